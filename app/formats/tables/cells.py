@@ -78,6 +78,7 @@ class Sheet(NamedTuple):
 
     names: Sequence[str]
     read: Callable[[Sequence[int]], Cells]
+    warnings: Sequence[str] = ()
 
 
 def check_names(names: Sequence[str]) -> None:

@@ -4,7 +4,6 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Sequence
 from typing import Any
 
 from charset_normalizer import from_bytes
@@ -12,7 +11,7 @@ from charset_normalizer import from_bytes
 from app.formats.errors import UnknownFormat
 from app.formats.json import parse_json
 from app.formats.limits import Limits
-from app.formats.tables.cells import Cells, Sheet, check_names
+from app.formats.tables.cells import Sheet, check_names
 from app.formats.tables.delimited import open_delimited
 from app.formats.tables.header import HEAD_ROWS, Expected
 from app.formats.tables.parquet import open_parquet
@@ -30,11 +29,11 @@ _OTHER_FORMATS = {
     rb"%PDF": "a PDF",
     rb"(?i)\s*<(!doctype|html|\?xml|table)": "HTML or XML",
 }
-_BINARY = re.compile(r"[\x01-\x08\x0e-\x19]|^\0\0")
+_BINARY = re.compile(r"[\x01-\x08\x0e-\x19]|^.?\0")
 _FENCE = re.compile(r"\s*```[a-z]*\r?\n")
 _JSON = re.compile(r'\s*(//.*\n\s*)?(\[\s*[{\]]|\{\s*")')
 _NEXT_OBJECT = re.compile(r"\}[ \t\r]*\n\s*\{")
-_UNICODE = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_32"]
+_UNICODE = ["utf_8", "utf_16", "utf_32"]
 
 
 def open_table(data: Data, expected: Expected, limits: Limits) -> Sheet:
@@ -70,10 +69,12 @@ def _gunzip(data: bytes, limits: Limits) -> bytes:
 
 
 def _open_text(data: bytes, expected: Expected, limits: Limits) -> Sheet:
-    # A table has too little prose to judge a code page by: only one is offered, and valid UTF-8 comes first.
-    encodings = [*_UNICODE, expected.encoding or "cp1252"]
-    matches = from_bytes(data, cp_isolation=encodings, threshold=1, preemptive_behaviour=False)
-    decoded = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
+    named = expected.encoding or "cp1252"
+    encodings = [named] if named.startswith("utf") else [*_UNICODE, named]
+    # The first that decodes. No sample is judged, since a table's symbols look like damage beside prose.
+    decoded = from_bytes(
+        data, steps=1, chunk_size=0, cp_isolation=encodings, preemptive_behaviour=False
+    ).best()
     if decoded is None or _BINARY.search(text := str(decoded), 0, 1024):
         raise UnknownFormat(f"The file is no table, or is text that needs `encoding`. {_ADVICE}")
     if fence := _FENCE.match(text):  # Copied from a README. Blank lines keep the lines' numbers.
@@ -81,15 +82,9 @@ def _open_text(data: bytes, expected: Expected, limits: Limits) -> Sheet:
     sheet = _open_json(text, limits) if _JSON.match(text) else open_delimited(text, expected, limits)
     if expected.encoding or decoded.encoding in _UNICODE:
         return sheet
-
-    def read(which: Sequence[int]) -> Cells:
-        cells = sheet.read(which)
-        cells.warnings.append(
-            "The file is not UTF-8, and was read as Windows-1252. `encoding` names another."
-        )
-        return cells
-
-    return Sheet(sheet.names, read)
+    return sheet._replace(
+        warnings=["The file is not UTF-8, and was read as Windows-1252. `encoding` names another."]
+    )
 
 
 def _open_json(text: str, limits: Limits) -> Sheet:

@@ -92,6 +92,7 @@ def lacking_error(wanted: Sequence[str], names: Sequence[str], role: str = "colu
 def read_columns(sheet: Sheet, which: Sequence[int], names: Sequence[str]) -> Cells:
     cells = sheet.read(which)
     cells.names = names
+    cells.warnings += sheet.warnings
     return cells
 
 

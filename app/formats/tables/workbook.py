@@ -55,7 +55,7 @@ def open_workbook(data: bytes, expected: Expected, limits: Limits) -> Sheet:
     (sheet, header), *others = [(sheet, header) for sheet, header in found if header.hits == most]
     limits.check("columns", len(header.names))
     remarks = [f"Only the sheet {quote(sheet.title)} was read. `sheet` chooses another."] if others else []
-    return Sheet(header.names, partial(_read, sheet, header, remarks, limits))
+    return Sheet(header.names, partial(_read, sheet, header, limits), remarks)
 
 
 @contextmanager
@@ -92,7 +92,7 @@ def _header(rows: list[Sequence[Any]], expected: Expected) -> Header:
     return find_header([(row + [""] * width)[:width] for row in head], expected)
 
 
-def _read(sheet: Any, header: Header, remarks: list[str], limits: Limits, which: Sequence[int]) -> Cells:
+def _read(sheet: Any, header: Header, limits: Limits, which: Sequence[int]) -> Cells:
     blocks, lines = [], []
     values: list[Any] = []
     seen = characters = 0
@@ -117,7 +117,7 @@ def _read(sheet: Any, header: Header, remarks: list[str], limits: Limits, which:
                 values = []
         blocks.append(value_block(values))
     cells = join_blocks(blocks, len(which))
-    cells.lines, cells.typed, cells.warnings = np.array(lines), False, list(remarks)
+    cells.lines, cells.typed = np.array(lines), False
     cells.empty_rows = lines[-1] - lines[0] + 1 - len(lines) if lines else 0
     return cells
 

@@ -99,6 +99,29 @@ def test_a_code_page_is_named_in_a_warning_or_by_the_caller():
     assert plain(reader(table).read("x\nМосква\n".encode())[0]) == [[0]]
 
 
+@pytest.mark.parametrize(
+    ("text", "saved", "named"),
+    [
+        ("≥65", "utf-8", None),
+        ("№", "utf-8", "cp1251"),
+        ("€5 ÀÉÎÕÜ", "cp1252", None),
+        ("Łódź", "cp1250", "cp1250"),
+        ("北京", "gbk", "gbk"),
+        ("北京", "utf-32", None),
+        ("plain", "utf-16-le", "utf-16-le"),
+    ],
+)
+def test_symbols_do_not_change_the_encoding(text, saved, named):
+    data = ("x\ty\n" + f"{text}\ta\n" * 300).encode(saved)
+    assert train(data, encoding=named).rows.features[0].categories == (text,)
+
+
+@pytest.mark.parametrize("saved", ["utf-16-le", "utf-16-be"])
+def test_utf_16_with_no_mark_must_be_named(saved):
+    with pytest.raises(UnknownFormat, match="`encoding`"):
+        train(CLEAN.encode(saved))
+
+
 def test_a_file_with_no_header():
     data = "35,5\tno\tflu\r\n40,1\tyes\tno\r\n".encode("utf-16")
     assert "`columns`" in train(data, "flu").warnings[0]
