@@ -9,11 +9,13 @@ import numpy as np
 
 from app.formats.options import DateOrder
 from app.formats.tables.cells import NO_WORD, Cells
+from app.formats.tables.messages import BAD_CELL_ADVICE
 from app.formats.tables.spellings import MARKERS, NUMBER, Spellings
 from core.arrays import Floats
 
 _EPOCH, _DAY = datetime(1899, 12, 30), timedelta(days=1)
 _UNIX_DAY = 25569
+_YEARS_AND_CODES = 10_000  # Among written dates, a number below this, such as 2023 or -999, is no day.
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:size]: month for month, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, 9)}
 _TIME = (
@@ -102,10 +104,12 @@ def _both_orders(cells: Cells, spellings: Spellings, column: int) -> tuple[Float
     texts = cells.texts(distinct)
     parsed = np.array([_parse(text) for text in texts]).reshape(-1, 3)
     days[worded] = parsed[inverse, :2]
+    if not np.isnan(parsed[:, :2]).all():
+        days[numbers < _YEARS_AND_CODES] = np.nan
     present = ~np.isnan(numbers)
     present[worded] = np.array([text.lower() not in MARKERS for text in texts], dtype=bool)[inverse]
     if (wrong := present & np.isnan(days).all(axis=1)).any():
-        raise cells.refuse(column, wrong, "is not a date. Correct it, or list it in `missing_values`.")
+        raise cells.refuse(column, wrong, f"is not a date. {BAD_CELL_ADVICE}")
     if parsed[:, 2].any():
         cells.warn(column, "has years of two digits, which were read as 1969 to 2068.")
     return days[:, 0], days[:, 1]
@@ -122,18 +126,20 @@ def _order_shown(cells: Cells, column: int, dmy: Floats, mdy: Floats) -> DateOrd
 
 
 def _from_numbers(numbers: Floats) -> Floats:
-    """By size: a spreadsheet's day, 20240131, or Unix time in seconds or milliseconds."""
+    """By size: a spreadsheet's day, 20240131, or Unix time in seconds or milliseconds.
+
+    The bounds leave out 240131 and 20240131120000, which would pass for dates centuries away.
+    """
     size = np.abs(numbers)
     days = np.select(
-        [size < 1e6, size < 1e8, size < 1e10, size < 1e14],
+        [size < 1e5, size < 1e8, size < 1e10, size < 1e13],
         [numbers, np.nan, numbers / 86_400 + _UNIX_DAY, numbers / 86_400_000 + _UNIX_DAY],
         np.nan,
     )
     compact = (numbers >= 1e7) & (numbers < 1e8)
     distinct, inverse = np.unique(numbers[compact].astype(int), return_inverse=True)
-    days[compact] = np.array([_day(n // 10_000, n // 100 % 100, n % 100, timedelta()) for n in distinct])[
-        inverse
-    ]
+    spelled = np.array([_day(n // 10_000, n // 100 % 100, n % 100, timedelta()) for n in distinct])
+    days[compact] = spelled[inverse]
     return days
 
 

@@ -14,7 +14,7 @@ import polars as pl
 
 from app.formats.limits import Limits
 from app.formats.tables.cells import BLOCK_CELLS, PADDING, Cells, Sheet, join_blocks, text_block
-from app.formats.tables.header import HEAD_ROWS, Expected, Header, find_header, is_number
+from app.formats.tables.header import HEAD_ROWS, Expected, Header, find_header, repeat_warnings
 from app.formats.tables.messages import counted
 from core.arrays import Flags, Ints
 from core.errors import InputError
@@ -92,7 +92,8 @@ def _find_dialect(lines: list[str], separators: str, expected: Expected) -> tupl
         if separator == " " and len(separators) > 1 and not (header.hits or (expected.layouts and share)):
             continue
         several = any(len(row) > 1 for row in rows[max(header.start - 1, 0) :]) and width > 1
-        score = (header.hits, bool(expected.layouts) and share > 0.5, several, share)
+        # In a tie, the one that takes fewer rows for titles: the other may be a mark within cells.
+        score = (header.hits, bool(expected.layouts) and share > 0.5, several, share, -header.start)
         candidates.append((score, separator, header, ends[header.start]))
     return max(candidates, key=lambda candidate: candidate[0])[1:]
 
@@ -110,7 +111,8 @@ def _read(
 ) -> Cells:
     quoted = text.find('"', start) >= 0
     split = _split_quoted if quoted or separator == " " else _split_plain
-    blocks, lines, count, empty_rows = [], [np.empty(0, dtype=np.int64)], 0, 0
+    blocks, lines = [], [np.empty(0, dtype=np.int64)]
+    count = empty_rows = header_rows = 0
     for run in split(_pieces(text, start, limits), separator, line):
         cells = run.cells.str.strip_chars(PADDING)
         starts = np.cumsum(run.lengths) - run.lengths
@@ -120,7 +122,9 @@ def _read(
             kept |= run.lengths == 1
         empty_rows += int((~kept & (run.lengths > 1)).sum())
         _check_widths(run, starts, filled, kept, header, count)
-        kept[kept] = ~_repeats_header(cells, starts[kept], header, which)
+        repeats = _repeats_header(cells, starts[kept], header)
+        kept[kept] = ~repeats
+        header_rows += int(repeats.sum())
         count += int(kept.sum())
         limits.check("rows", count)
         limits.check("cells", count * len(header.names))
@@ -131,6 +135,7 @@ def _read(
         lines.append(run.lines[kept])
     table = join_blocks(blocks, len(which))
     table.lines, table.empty_rows = np.concatenate(lines), empty_rows
+    table.warnings += repeat_warnings(header_rows)
     table.separator, table.typed = separator, False
     return table
 
@@ -150,15 +155,13 @@ def _check_widths(run: _Run, starts: Ints, filled: Ints, kept: Flags, header: He
         )
 
 
-def _repeats_header(cells: pl.Series, starts: Ints, header: Header, which: Sequence[int]) -> Flags:
-    """Files that were joined end to end have the header again."""
-    repeats = np.full(len(starts), header.hits > 0 and len(which) > 1)
-    for column in which:
-        name = header.names[column]
-        if not repeats.any() or is_number(name):
-            return np.zeros_like(repeats)
-        if name:
-            repeats[repeats] = (cells.gather(starts[repeats] + column) == name).to_numpy()
+def _repeats_header(cells: pl.Series, starts: Ints, header: Header) -> Flags:
+    signature = header.signature()
+    repeats = np.full(len(starts), bool(signature))
+    for column, name in signature:
+        if not repeats.any():
+            break
+        repeats[repeats] = (cells.gather(starts[repeats] + column) == name).to_numpy()
     return repeats
 
 

@@ -7,6 +7,7 @@ from statistics import median_low
 from typing import NamedTuple
 
 from app.formats.tables.cells import PADDING
+from app.formats.tables.messages import counted
 from core.schema import name_key
 
 HEAD_ROWS = 100
@@ -21,9 +22,7 @@ class Expected:
     """What the caller knows of a file before it is opened."""
 
     keys: frozenset[str]  # the `name_key` of names that the header should hold
-    layouts: Sequence[
-        Sequence[str]
-    ] = ()  # the names that a file with no header may have, told by their count
+    layouts: Sequence[Sequence[str]] = ()  # the names that a file with no header may have, by their count
     sheet: str | None = None
     encoding: str | None = None
     first: bool = True  # whether the options were written for this very file
@@ -33,6 +32,16 @@ class Header(NamedTuple):
     names: list[str]
     start: int  # the first row of data
     hits: int  # how many expected names it has
+
+    def signature(self) -> list[tuple[int, str]]:
+        """The cells that mark a repeat of the header, as in joined files. Empty if data might too."""
+        named = [(column, name) for column, name in enumerate(self.names) if name]
+        telling = self.hits and sum(not is_number(name) for _, name in named) > 1
+        return named if telling else []
+
+
+def repeat_warnings(count: int) -> list[str]:
+    return [f"Skipped {counted(count, 'row')} with the same cells as the header."] if count else []
 
 
 def find_header(head: Sequence[Sequence[str]], expected: Expected) -> Header:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from core.schema import Value
 
+BAD_CELL_ADVICE = "Correct it, list it in `missing_values`, or name the column in `categorical` or `ignore`."
+
 
 def quote(value: Value, most: int = 60) -> str:
     """Short, and with control characters escaped."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from app.formats.options import DecimalMark
 from app.formats.tables.cells import NO_WORD, Cells
-from app.formats.tables.messages import listed
+from app.formats.tables.messages import BAD_CELL_ADVICE, listed
 from app.formats.tables.spellings import COMMA, NUMBER, OPEN_COMMA, OPEN_POINT, POINT, TEXT, UNIT, Spellings
 from core.arrays import Flags, Ints
 from core.errors import InputError
@@ -63,7 +63,7 @@ def read_numbers(
 
 
 def _not_a_number(cells: Cells, spellings: Spellings, column: int, where: Flags) -> InputError:
-    advice = "Correct it, or list it in `missing_values`, or name the column in `categorical`."
+    advice = BAD_CELL_ADVICE
     no_number = np.isnan(cells.numbers[0]).all() and not (spellings.flags[cells.codes[0]] & NUMBER).any()
     if where[0] and no_number and cells.lines is not None:
         advice += " If the row holds units or a second header, remove it."

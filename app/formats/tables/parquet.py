@@ -73,7 +73,12 @@ def _simple(column: pl.Series) -> pl.Series:
             return numbers
     if kind.is_integer() or kind == pl.Boolean:
         return LITERAL + column.cast(pl.String)
-    text = column.dt.to_string() if kind.is_temporal() else column.cast(pl.String)
+    try:
+        text = column.dt.to_string() if kind.is_temporal() else column.cast(pl.String)
+    except pl.exceptions.ComputeError:
+        raise InputError(
+            f"Column {quote(column.name)} holds binary data. Leave it out with `ignore`."
+        ) from None
     return text.str.strip_chars(PADDING)
 
 

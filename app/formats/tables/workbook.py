@@ -23,7 +23,7 @@ from app.formats.tables.cells import (
     join_blocks,
     value_block,
 )
-from app.formats.tables.header import HEAD_ROWS, Expected, Header, find_header
+from app.formats.tables.header import HEAD_ROWS, Expected, Header, find_header, repeat_warnings
 from app.formats.tables.messages import listed, quote
 from core.errors import InputError
 from core.schema import UNMATCHED, match_names
@@ -95,7 +95,8 @@ def _header(rows: list[Sequence[Any]], expected: Expected) -> Header:
 def _read(sheet: Any, header: Header, limits: Limits, which: Sequence[int]) -> Cells:
     blocks, lines = [], []
     values: list[Any] = []
-    seen = characters = 0
+    seen = characters = header_rows = 0
+    signature, last = header.signature(), header.start
     with _as_input_error():
         for line, row in enumerate(islice(_rows(sheet), header.start, None), start=header.start + 1):
             seen += len(row)
@@ -103,8 +104,12 @@ def _read(sheet: Any, header: Header, limits: Limits, which: Sequence[int]) -> C
             if all(cell is None or (isinstance(cell, str) and not cell.strip(PADDING)) for cell in row):
                 limits.check("rows", line - 2**20)  # A sheet may be formatted down to its last row.
                 continue
+            last = line
             if any(cell not in (None, "") for cell in row[len(header.names) :]):
                 raise InputError(f"Line {line} has a cell to the right of the last column that has a name.")
+            if signature and all(_text(row, column) == name for column, name in signature):
+                header_rows += 1
+                continue
             # A long text that is stored once may stand in every cell.
             characters += sum(len(cell) for cell in row if isinstance(cell, str))
             limits.check("unpacked_bytes", characters, "The workbook")
@@ -118,8 +123,13 @@ def _read(sheet: Any, header: Header, limits: Limits, which: Sequence[int]) -> C
         blocks.append(value_block(values))
     cells = join_blocks(blocks, len(which))
     cells.lines, cells.typed = np.array(lines), False
-    cells.empty_rows = lines[-1] - lines[0] + 1 - len(lines) if lines else 0
+    cells.empty_rows = last - header.start - len(lines) - header_rows
+    cells.warnings += repeat_warnings(header_rows)
     return cells
+
+
+def _text(row: Sequence[Any], column: int) -> str:
+    return str(row[column]).strip(PADDING) if column < len(row) else ""
 
 
 def _plain(cell: Any) -> Any:

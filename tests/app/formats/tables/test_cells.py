@@ -47,6 +47,8 @@ def test_a_column(cells, values):
         (["01/02/2024", "03/04/2024"], "row 1.*`date_order`"),
         (["13/02/2024", "14/02/2024", "02/13/2024"], "row 3.*another order"),
         (["2024-01-31", "2024-02-30", "2024-03-01"], "row 2.*not a date"),
+        (["2024-01-31", "2024-02-01", "2023"], "row 3.*not a date"),
+        (["2024-01-31", "2024-02-01", "-999"], "row 3.*not a date"),
     ],
 )
 def test_a_cell_that_is_wrong_or_ambiguous(cells, message):
@@ -98,6 +100,12 @@ def test_a_date_is_the_day_that_a_spreadsheet_gives_it(date):
 @pytest.mark.parametrize("number", [20240131, 1706659200, 1706659200000])
 def test_dates_spelled_as_numbers(number):
     assert columns(train(column_file([number]), dates="x").rows) == {"x": [45322]}
+
+
+@pytest.mark.parametrize("number", [240131, 20240131120000])
+def test_numbers_that_would_be_dates_centuries_away(number):
+    with pytest.raises(InputError, match="not a date"):
+        train(column_file([number]), dates="x")
 
 
 def test_the_order_of_day_and_month():

@@ -71,6 +71,9 @@ FORMS = {
         row_group_size=2,
     ),
     "xlsx": workbook(notes=[["Read me"]], data=[["Visits"], [], FRAME.columns, *FRAME.rows()]),
+    "xlsx with the header again": workbook(
+        data=[FRAME.columns, FRAME.row(0), FRAME.columns, *FRAME.rows()[1:]]
+    ),
 }
 
 
@@ -142,6 +145,16 @@ def test_a_class_that_is_spelled_as_the_label_is_no_header():
         train("age,chol,result\n63,233,healthy\n41,204,disease\n50,190,healthy\n", "disease")
 
 
+def test_values_that_are_spelled_as_their_columns_are_a_row():
+    read = reader(train("smoker,drinker,y\nsmoker,drinker,a\nno,no,b\n")).read
+    assert plain(read(b"id,smoker,drinker\n1,smoker,drinker\n2,no,no\n")[0]) == [[1, 0], [0, 1]]
+
+
+def test_a_mark_in_every_row_is_not_the_separator():
+    rows = train("tags,n\na;b,2\nc;d,4\n", None).rows
+    assert columns(rows) == {"tags": ["a;b", "c;d"], "n": [2, 4]}
+
+
 def test_a_single_column():
     read = reader(train("x,y\n1,a\n")).read
     assert plain(read(b'x\n1.5\n""\n\n2\n')[0]) == [[1.5], [None], [2]]
@@ -152,6 +165,10 @@ def test_what_is_left_out_is_reported():
     assert "column 1, which has no name" in train(FORMS["index"]).warnings[0]
     assert train(FORMS["trailing separator"]).warnings == []
     assert "Skipped 1 row" in reader(train(CLEAN)).read(FORMS["empty rows"].encode())[1][0]
+    for form in ("header again", "xlsx with the header again"):
+        assert train(FORMS[form]).warnings == ["Skipped 1 row with the same cells as the header."]
+    leading_gap = workbook(data=[FRAME.columns, [], *FRAME.rows()])
+    assert "Skipped 1 row" in reader(train(CLEAN)).read(leading_gap)[1][0]
     assert "units" in reader(train(CLEAN)).read(f"{HEADER}\n-,-,,,\n{BODY}".encode())[1][0]
 
 
@@ -172,6 +189,8 @@ def test_parquet_keeps_types():
     assert repr(rows.classes) == "(False, True)"
     with pytest.raises(InputError, match="'x' holds lists"):
         train(parquet(pl.DataFrame({"x": [[1]], "y": [1]})))
+    with pytest.raises(InputError, match="'x' holds binary data"):
+        train(parquet(pl.DataFrame({"x": [b"\xff"], "y": [1]})))
 
 
 @pytest.mark.parametrize("quote", ["", '"'])
