@@ -21,15 +21,12 @@ def fit(
     from app.formats.tree_document import write_document
     from app.settings import load_settings
     from app.validation import validate
-    from core.errors import InputError
     from core.trees.fit import fit_source
 
     check_output(data, to)
     table = read_training(read(data), label, validate(TableOptions, reading.given()), load_settings())
     output.warn(table.warnings)
     rows = table.rows.labelled()
-    if not len(rows):
-        raise InputError("No row of the table has a label.")
     forest = fit_source(rows, learner)
     output.write(to, output.as_json(write_document(forest)))
     output.remark("Fitted", f"a {learner} of {len(forest.nodes.feature):,} nodes, on {len(rows):,} rows.")

@@ -1,6 +1,5 @@
 """Arguments and options that several commands take."""
 
-import csv
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 from app.commands import output
+from app.formats.lists import split_list
 
 if TYPE_CHECKING:
     from treegraft_client import Client
@@ -46,11 +46,8 @@ def check_output(data: Path, to: Path | None) -> None:
 
 
 def names(given: list[str] | None) -> list[str] | None:
-    """An option that is repeated, or has commas. An item with a comma of its own is quoted."""
-    if not given:
-        return None
-    lines = csv.reader((line for text in given for line in text.splitlines()), skipinitialspace=True)
-    return [item.strip() for line in lines for item in line if item.strip()]
+    """An option that is repeated, or has commas."""
+    return [item for text in given for item in split_list(text)] if given else None
 
 
 @dataclass
@@ -116,17 +113,24 @@ class Reading:
     rename: Annotated[str | None, _table_option('Such as {"Alter": "age"}.', "JSON")] = None
     label_map: Annotated[str | None, _table_option('Such as {"0": "healthy"}.', "JSON")] = None
     value_map: Annotated[str | None, _table_option('Such as {"sex": {"1": "male"}}.', "JSON")] = None
-    missing_values: Annotated[str | None, _table_option("Such as -999,-1. JSON names them by column.")] = None
-    decimal: Annotated[Literal[".", ","] | None, _table_option("The decimal mark, if it is in doubt.")] = None
-    date_order: Annotated[Literal["dmy", "mdy"] | None, _table_option("Day or month first, if in doubt.")] = (
+    missing_values: Annotated[list[str] | None, names_option("Such as -999,-1; JSON by column.", _TABLE)] = (
         None
     )
+    decimal: Annotated[Literal[".", ","] | None, _table_option("The decimal mark, if it is in doubt.")] = None
+    date_order: Annotated[Literal["dmy", "mdy"] | None, _table_option("The order, if it is in doubt.")] = None
     dates: Annotated[list[str] | None, names_option("Columns of dates written as 20240131.", _TABLE)] = None
     sheet: Annotated[str | None, _table_option("The worksheet, in a workbook that has several.")] = None
     encoding: Annotated[str | None, _table_option("The code page of a file that is not Unicode.")] = None
 
     def given(self, **more: Any) -> dict[str, Any]:
-        flags = {key: value for key, value in vars(self).items() if value}
-        return {
-            key: names(value) if isinstance(value, list) else value for key, value in flags.items()
-        } | more
+        flags = {
+            key: names(value) if isinstance(value, list) else value
+            for key, value in vars(self).items()
+            if value
+        }
+        missing = self.missing_values or []
+        if any(text.lstrip().startswith(("{", "[")) for text in missing):
+            if len(missing) > 1:
+                raise typer.BadParameter("JSON must hold all of them.", param_hint="--missing-values")
+            flags["missing_values"] = missing[0]
+        return flags | more

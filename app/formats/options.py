@@ -18,6 +18,7 @@ from pydantic import (
 
 from app.formats.json import parse_json
 from app.formats.limits import Limits
+from app.formats.lists import split_list
 
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy"]
@@ -47,10 +48,9 @@ def _from_list(value: Any) -> Any:
     value = _from_json(value)
     if isinstance(value, str):
         try:
-            lines = list(csv.reader(value.splitlines(), skipinitialspace=True))
+            return split_list(value)
         except csv.Error as error:
             raise ValueError(f"is not a comma-separated list: {error}") from None
-        return [item.strip() for line in lines for item in line if item.strip()]
     return [value] if isinstance(value, int | float) else value
 
 

@@ -69,6 +69,14 @@ def test_fit_needs_no_server_and_gives_the_tree_that_one_would_fit(run, table, t
     assert "withheld" in run("sources", "add", name, "--model", tmp_path / "tree.json").stdout
 
 
+def test_every_use_of_a_repeated_flag_counts(run):
+    flags = ["--missing-values", "-999,-9", "--missing-values", "-1"]
+    rows = "x,y\n-999,a\n-9,a\n-1,b\n3,a\n4,b\n"
+    task = json.loads(run("tasks", "add", fresh(), "-", "--label", "y", *flags, "--json", input=rows).stdout)
+    assert task["features"][0]["min"] == 3
+    run("tasks", "add", fresh(), "-", *flags, "--missing-values", '{"x": [3]}', input=rows, code=2)
+
+
 def test_tables_for_people_and_json_for_scripts(run, server, name):
     header, line = run("sources", "list", "--tag", name).stdout.splitlines()
     assert (
