@@ -116,7 +116,8 @@ class Client:
         """
         if model is not None and not is_file(model) and not isinstance(model, Mapping):
             columns = options.get("columns") if is_file(data) else options.pop("columns", None)
-            model = tree_document(model, None if columns is None else [c for c in columns if c != label])
+            others = (label, *(options.get("ignore") or ()))
+            model = tree_document(model, None if columns is None else [c for c in columns if c not in others])
         request = body({"name": name, "label": label, **options}, data, model)
         return cast(Source, self._call("POST", "sources", **request))
 

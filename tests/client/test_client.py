@@ -148,6 +148,9 @@ def test_models_come_as_objects_documents_and_files(client, name):
         source = client.add_source(name, data, label=label, model=model, columns=columns, tags=["a b"])
         assert (source["rows"], source["tags"]) == (None if data is None else 60, ["a b"])
         assert client.source_document(name) == document
+    numbered = rows.to_csv(header=False).encode()
+    client.add_source(name, numbered, label="outcome", model=tree, columns=["id", *rows], ignore=["id"])
+    assert client.source_document(name) == document
     with pytest.raises(ServiceError, match="skops") as raised:
         client.add_source(name, model=pickle.dumps(tree))
     assert raised.value.status == 415
