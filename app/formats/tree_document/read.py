@@ -1,63 +1,24 @@
-"""The tree document: trees as JSON, the form in which they enter and leave the registry."""
+"""From a document to a forest, with errors that name the tree and the node."""
 
 import math
 import reprlib
 import sys
 from collections.abc import Set
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, Field
 
 from app.formats.limits import Limits
+from app.formats.tree_document.schemas import FORMAT
 from core.errors import InputError
 from core.schema import Feature, Value, value_key
 from core.trees.forest import LEAF, Forest, Nodes, sum_leaves_upward
 
-FORMAT = "treegraft/1"
 MAX_COUNT = 1e18  # far enough from overflow that counts can be summed and squared
 
 _NUMBERS = {int, float}
 _SPLIT_KEYS = {"feature", "threshold", "categories", "missing", "left", "right"}
 _UNSTATED = -1
-
-
-class DocumentFeature(BaseModel):
-    name: str
-    type: Literal["number", "category"]
-    min: float | None = None
-    max: float | None = None
-    categories: list[Value] | None = None
-
-
-class DocumentSplit(BaseModel):
-    feature: str
-    threshold: float | None = Field(None, description="At most this goes left. Null: every value does.")
-    categories: list[Value] | None = Field(None, description="These go left, and any other goes right.")
-    missing: Literal["left", "right"] | None = Field(None, description="By default, the larger child.")
-    left: int
-    right: int
-
-
-class DocumentLeaf(BaseModel):
-    counts: list[float] = Field(description="Training rows, in the order of `classes`.")
-
-
-class DocumentTree(BaseModel):
-    nodes: list[DocumentSplit | DocumentLeaf] = Field(description="Node 0 is the root.")
-
-
-class TreeDocument(BaseModel):
-    """One or more decision trees. A forest predicts the mean of its trees' leaf frequencies."""
-
-    # This class only describes the document to OpenAPI: an object per node is too slow for a large forest.
-    format: Literal["treegraft/1"]
-    precision: Literal["float32", "float64"] = Field(
-        "float64", description="Values are rounded to this before they meet a threshold."
-    )
-    features: list[DocumentFeature]
-    classes: list[Value]
-    trees: list[DocumentTree]
 
 
 def read_document(document: Any, limits: Limits) -> Forest:
@@ -85,50 +46,6 @@ def read_document(document: Any, limits: Limits) -> Forest:
     for number, nodes in enumerate(trees):
         reader.add_tree(number, nodes)
     return Forest(features, classes, reader.finish(), precision)
-
-
-def write_document(forest: Forest) -> dict[str, Any]:
-    nodes = forest.nodes
-    features, thresholds = nodes.feature.tolist(), nodes.threshold.tolist()
-    left, right, missing_left = nodes.left.tolist(), nodes.right.tolist(), nodes.missing_left.tolist()
-    set_start, set_codes = nodes.set_start.tolist(), nodes.set_codes.tolist()
-    at_leaves = nodes.counts[nodes.left < 0]
-    counts = iter((at_leaves if (at_leaves % 1).any() else at_leaves.astype(np.int64)).tolist())
-
-    def write_node(node: int, root: int) -> dict[str, Any]:
-        if left[node] < 0:
-            return {"counts": next(counts)}
-        feature = forest.features[features[node]]
-        written: dict[str, Any] = {"feature": feature.name}
-        if feature.type == "category":
-            codes = set_codes[set_start[node] : set_start[node + 1]]
-            written["categories"] = [feature.categories[code] for code in codes]
-        else:
-            written["threshold"] = thresholds[node] if thresholds[node] < math.inf else None
-        written["missing"] = "left" if missing_left[node] else "right"
-        written["left"], written["right"] = left[node] - root, right[node] - root
-        return written
-
-    roots = nodes.roots.tolist()
-    return {
-        "format": FORMAT,
-        "precision": forest.precision,
-        "features": [write_feature(feature) for feature in forest.features],
-        "classes": list(forest.classes),
-        "trees": [
-            {"nodes": [write_node(node, root) for node in range(root, end)]}
-            for root, end in zip(roots, [*roots[1:], len(left)], strict=True)
-        ],
-    }
-
-
-def write_feature(feature: Feature) -> dict[str, Any]:
-    written: dict[str, Any] = {"name": feature.name, "type": feature.type}
-    if feature.type == "category":
-        return written | {"categories": list(feature.categories)}
-    return written | {
-        key: end for key, end in (("min", feature.min), ("max", feature.max)) if end is not None
-    }
 
 
 def _read_feature(item: Any, position: int) -> Feature:

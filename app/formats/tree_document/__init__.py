@@ -1,0 +1,7 @@
+"""The tree document: trees as JSON, the form in which they enter and leave the registry."""
+
+from app.formats.tree_document.read import read_document
+from app.formats.tree_document.schemas import DocumentFeature, TreeDocument
+from app.formats.tree_document.write import write_document, write_feature
+
+__all__ = ["DocumentFeature", "TreeDocument", "read_document", "write_document", "write_feature"]
