@@ -9,7 +9,8 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from app.formats.models.budget import Budget
-from app.formats.models.onnx_graph import Attributes, Graph, read_attributes
+from app.formats.models.onnx_graph import Graph, read_attributes
+from app.formats.models.onnx_operators import Attributes
 from core.errors import InputError
 from treegraft_client.folding.trees import Split, Tree, fold
 
