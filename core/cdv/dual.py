@@ -7,6 +7,7 @@ boost = domains / coupling. The hinge loss has upper = C and no ridge. The squar
 bound and ridge = 1 / 2C. The target's decision function is f(x) = Σ_i α_i y_i (k(x_i, x) + 1).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -20,6 +21,7 @@ from core.predictors.parts import TARGET
 from core.threads import spread
 
 Matrix = NDArray[np.floating[Any]]
+Function = Callable[[int], tuple[Floats, Floats]]  # a domain's weights (points, outputs) and bias
 
 NUMERICAL_FAILURE = "The solver failed on these numbers. Set `standardize`, or use a smaller `C`."
 
@@ -67,30 +69,28 @@ class Dual:
 
     def outputs(self, points: Ints, coefficients: Floats, rows: Ints | None = None) -> Floats:
         """Each row's own domain's decision values, for coefficients α · y at `points`. Rows are in order."""
-        offsets = self.boost * coefficients
-        x, domain = (self.x, self.domain) if rows is None else (self.x[rows], self.domain[rows])
         own = self.domain[points]
-        return self.expand(x, domain, self.x[points], own, coefficients, offsets) + _biases(
-            domain, own, coefficients, offsets
-        )
 
-    def expand(
-        self, x: Matrix, domain: Ints, points: Matrix, own: Ints, common: Floats, offsets: Floats
-    ) -> Floats:
-        """Σ_p k(x, p) · (common[p] + offsets[p] if p, whose domain is own[p], is in the row's source)."""
-        out = np.zeros((len(x), common.shape[1]))
-        packed = None if self.gamma is None else rbf.pack(points, self.gamma)
+        def function(domain: int) -> tuple[Floats, Floats]:
+            weights = coefficients * (1 + self.boost * (own == domain) * (domain != TARGET))[:, None]
+            return weights, weights.sum(axis=0)
 
-        def fill(rows: slice) -> None:
-            source = domain[rows.start]
-            weights = common if source == TARGET else common + offsets * (own == source)[:, None]
-            if packed is None:
-                out[rows] = x[rows] @ (points.T @ weights)
-            else:
-                out[rows] = rbf.kernel_sums(x[rows], packed, weights)
+        return self.expand(self.x[points], function, slice(None) if rows is None else rows)
 
-        spread(fill, domain_runs(domain, rbf.rows_per_share(len(x), points.size)))
-        return out
+    def expand(self, points: Matrix | None, function: Function, rows: Ints | slice = slice(None)) -> Floats:
+        """Σ_p k(x, p) · weights[p] + bias, by the function of each row's domain. No points: x · weights."""
+        x, domain = self.x[rows], self.domain[rows]
+        packed = None if self.gamma is None or points is None else rbf.pack(points, self.gamma)
+
+        def values(run: slice) -> Floats:
+            weights, bias = function(int(domain[run.start]))
+            if packed is not None:
+                return rbf.kernel_sums(x[run], packed, weights) + bias
+            return np.asarray(x[run] @ (weights if points is None else points.T @ weights) + bias)
+
+        longest = len(x) if packed is None else rbf.rows_per_share(len(x), packed.tiles.size)
+        runs = domain_runs(domain, max(longest, 1))
+        return np.concatenate([*spread(values, runs), function(TARGET)[0][:0]])
 
     def violations(self, alpha: Floats, outputs: Floats) -> Floats:
         """How far each α is from optimal: the size of its projected gradient, or, if it is rightly at
@@ -134,11 +134,3 @@ def couple(kernel: Matrix, domain: Ints, boost: float) -> Matrix:
         for j in range(len(domain)):
             kernel[i, j] = (kernel[i, j] + one) * (factor if domain[j] == own else one)
     return kernel
-
-
-def _biases(domain: Ints, own: Ints, common: Floats, offsets: Floats) -> Floats:
-    """What the kernel's + 1 adds to each row."""
-    by_source = np.zeros((max(domain.max(initial=0), own.max(initial=0)) + 2, common.shape[1]))
-    np.add.at(by_source, own, offsets)
-    by_source[TARGET] = 0
-    return np.asarray((common.sum(axis=0) + by_source)[domain])

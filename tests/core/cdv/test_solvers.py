@@ -28,6 +28,10 @@ def matrix_of(dual):
     return coupled(dual.x.astype(float), dual.domain, dual.gamma, dual.boost)
 
 
+def stripes(x):
+    return np.where(np.sin(2 * (x[:, 0] - x[:, 1])) > 0, "a", "b")
+
+
 def separated(count):
     x = draw(count, 0, width=2).x
     x = x[np.abs(x.sum(axis=1)) > 0.8]
@@ -94,18 +98,22 @@ def test_the_farthest_rows_are_added_first(gamma, monkeypatch):
 @KERNELS
 @pytest.mark.parametrize("rule", [diagonal, three_bands])
 @pytest.mark.parametrize("from_a_sample", [False, True])
-def test_the_refit_minimises_its_objective(gamma, rule, from_a_sample, monkeypatch):
+@pytest.mark.parametrize("whole", [0, 1, 2], ids="{} offsets on the whole basis".format)
+def test_the_refit_minimises_its_objective(gamma, rule, from_a_sample, whole, monkeypatch):
     if from_a_sample:
         monkeypatch.setattr("core.cdv.refit._LEAST_SAMPLE", 1)
         monkeypatch.setattr("core.cdv.refit._SAMPLE_ROWS", 1)
-        monkeypatch.setattr("core.cdv.refit._GAP", 1e-6)  # or it may rightly stop a step short
-    monkeypatch.setattr("core.cdv.refit._DIRECT_CELLS", 0)  # as with very many columns
+    monkeypatch.setattr("core.cdv.refit._GAP", 1e-6)  # or it may rightly stop a step short
+    monkeypatch.setattr("core.cdv.basis._DIRECT_CELLS", 0)  # as with very many columns
     dual = problem(draw(300, 0, rule, noise=0.2), gamma, squared=True)
     basis = np.array([*range(0, 290, 20), 295, 299])
+    monkeypatch.setattr("core.cdv.basis._WHOLE_CELLS", whole * (len(basis) + 1) ** 2 * dual.signs.shape[1])
     x = dual.x.astype(float)
     # One group of weights for the common function, and one for each source's offset.
     groups = [(basis, np.ones(300), 1)]
-    groups += [(basis[dual.domain[basis] == j], dual.domain == j, 1 / dual.boost) for j in (0, 1)]
+    groups += [
+        (basis[(dual.domain[basis] == j) | (j < whole)], dual.domain == j, 1 / dual.boost) for j in (0, 1)
+    ]
     design = np.hstack(
         [np.c_[kernel(x, x[own], gamma) - 1, np.ones(300)] * applies[:, None] for own, applies, _ in groups]
     )
@@ -125,6 +133,15 @@ def test_the_refit_minimises_its_objective(gamma, rule, from_a_sample, monkeypat
         np.testing.assert_allclose(found.outputs[:, k], design @ best, atol=0.01)
         ours = np.append(found.coefficients[:, k], found.bias[k])
         np.testing.assert_allclose(common @ ours, common @ best[: len(ours)], atol=0.01)
+
+
+def test_large_sources_do_not_outvote_the_target():
+    """The exact solution follows the target's rows here, and so must the refit."""
+    task, new = draw(60, 0, width=2), draw(500, 1, width=2)
+    others = [draw(2000, seed, stripes, width=2, noise=0.2) for seed in range(2, 8)]
+    sources = [source(f"s{number}", rows) for number, rows in enumerate(others)]
+    setting = {"C": 10, "coupling": 0.1, "kernel_gamma": 1, "max_core_set": 60}
+    assert accuracy(fit("cdv-cvm", task, sources, **setting), new) > 0.9
 
 
 def test_a_small_core_set_classifies_noisy_data_well():
