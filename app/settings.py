@@ -1,6 +1,5 @@
 """Settings. Each is read from the environment variable TREEGRAFT_ plus its name."""
 
-import os
 from typing import Annotated, Literal
 
 import platformdirs
@@ -12,16 +11,13 @@ from app.access.settings import AccessSettings
 from app.errors import SetupError
 from app.formats.limits import Limits
 from app.formats.options import Names
+from core.threads import usable_cores
 
 MEGABYTE = 1 << 20
 
 
 def _default_database() -> str:
     return f"sqlite:///{platformdirs.user_data_path('treegraft', appauthor=False) / 'treegraft.db'}"
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Settings(BaseSettings, Limits, AccessSettings):
@@ -35,7 +31,7 @@ class Settings(BaseSettings, Limits, AccessSettings):
     model_cache_bytes: PositiveInt = 512 * MEGABYTE
 
     worker_jobs: PositiveInt = 1
-    worker_threads: PositiveInt = Field(default_factory=_usable_cores)
+    worker_threads: PositiveInt = Field(default_factory=usable_cores)
     worker_timeout_seconds: PositiveFloat = 10
     drain_seconds: NonNegativeInt = 20
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from core.explain.profile import Profile
+from core.explain.profile import Profile, Similarity
 from core.predictors.model import Model
 from core.schema import Value
 from core.source import Skipped
@@ -104,6 +104,7 @@ class Trained:
     skipped: list[Skipped]
     warnings: list[str]
     rule: Rule | None = None
+    compared: list[Similarity] | None = None  # the sources that the rule saw, best first
     solver: SolverState | None = None
     evidence: Evidence | None = None
     profile: Profile | None = None  # `core.methods.train` adds it

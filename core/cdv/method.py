@@ -7,7 +7,7 @@ from core.arrays import Floats
 from core.cdv.fitting import Fitter
 from core.evidence import gather_evidence
 from core.lineup import Matcher, model_schema
-from core.params import CdvParams, CvmParams
+from core.params import DEFAULT_TOP, CdvParams, CvmParams
 from core.results import Progress, SourceUse, Trained, within
 from core.rows import Rows
 from core.source import Skipped, Source
@@ -51,6 +51,7 @@ def train_svm(
         skipped=skipped + passed_over,
         warnings=warnings,
         rule=ranking.rule if ranking else None,
+        compared=ranking.best(DEFAULT_TOP) if ranking else None,
         solver=fitted.solver,
     )
     if not params.evaluate:

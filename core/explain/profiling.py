@@ -10,7 +10,6 @@ from core.explain.explainer import whole
 from core.explain.origins import tree_origins
 from core.explain.profile import NO_CLASS, Profile, Similarity, SourceTree
 from core.explain.shapley import sample_values
-from core.params import DEFAULT_TOP
 from core.predictors.model import Model
 from core.results import Trained
 from core.rows import Rows, match_features, sample_indices
@@ -35,13 +34,14 @@ def make_profile(trained: Trained, task: Rows, sources: Sequence[Source]) -> Pro
     weighted = [place for place, use in enumerate(trained.sources) if use.weight > 0]
     weighted.sort(key=lambda place: -trained.sources[place].weight)
     with_trees = tree_origins(model.predictor) | set(weighted[:1])
+    leading = [lineage[place] for place in weighted[:SHOWN_SOURCES]]
 
     x = task.sample(_TASK_ROWS, seed=0).under(model.features, ()).x
     baseline = typical_row(model.features, x)
     return Profile(
         baseline,
         *_importance(model, baseline, x),
-        _similarities(trained, task, sources, [lineage[place] for place in weighted[:SHOWN_SOURCES]]),
+        trained.compared or _similarities(task, leading, trained.params["seed"]),
         {place: _first_tree(lineage[place]) for place in weighted if place in with_trees},
     )
 
@@ -72,24 +72,12 @@ def _importance(model: Model, baseline: Floats, x: Floats) -> tuple[Floats, Ints
     return moved / len(x), np.where(leans, best[1], NO_CLASS).astype(np.int32)
 
 
-def _similarities(
-    trained: Trained, task: Rows, offered: Sequence[Source], leading: Sequence[Source]
-) -> list[Similarity]:
-    """Those that the θ rule saw or, where it was not used, those of the sources that count most."""
-    rule, params = trained.rule, trained.params
-    if rule is None:
-        task, sources = task.labelled().sample(_TASK_ROWS, seed=0), leading
-    elif rule.decision == "single" and rule.margin > 0:  # the lineage lacks the sources that lost
-        sources = [source for source in offered if source.rows is not None or trained.solver is None]
-    else:
-        known = [Similarity(use.name, use.version, use.similarity or 0.0) for use in trained.sources]
-        return sorted(known, key=lambda item: -item.value)
+def _similarities(task: Rows, sources: Sequence[Source], seed: int) -> list[Similarity]:
+    """For a report on a model that did not use the θ rule."""
     try:
-        ranking = score(task, sources, basis=params.get("basis", "auto"), seed=params["seed"])
+        return score(task.labelled().sample(_TASK_ROWS, seed=0), sources, seed=seed).best(len(sources))
     except InputError:  # no label, or no tree that fits the task
         return []
-    seen = ranking.sources[: params.get("top", DEFAULT_TOP) if rule else None]
-    return [Similarity(item.name, item.version, item.similarity) for item in seen]
 
 
 def _first_tree(source: Source) -> SourceTree:

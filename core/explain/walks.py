@@ -13,7 +13,7 @@ from core.arrays import Floats, Ints, compiled
 from core.predictors.parts import Chain, Credit, Encoder, Kernel, Linear, Link, Part, Sum, Trees
 from core.threads import chunks
 from core.trees.forest import ABSENT, LEAF, Nodes
-from core.trees.walk import lists_category, share_of
+from core.trees.walk import lists_category, share_of, smooth_step
 
 NARROW = 128
 """Up to this many inputs, a kernel's vector code on every step is faster than a running sum."""
@@ -160,7 +160,7 @@ def _tree_changes(
     roots, feature, threshold, left, right, missing_left, set_start, set_codes, counts = nodes
 
     def left_share(node: int, value: float) -> float:
-        """As in `reach_leaves`."""
+        """As in `reach_leaves`. A closure, since a shared function would count its arrays' references."""
         if feature[node] == ABSENT:
             return share_of(counts, left[node], node)
         if np.isnan(value):
@@ -169,8 +169,7 @@ def _tree_changes(
         if np.isnan(gap):
             return 1.0 * lists_category(set_start, set_codes, node, value)
         if len(widths) and abs(gap) < widths[node]:
-            offset: float = gap / widths[node]
-            return 0.5 + offset * (0.75 - 0.25 * offset * offset)
+            return smooth_step(gap / widths[node])
         return 1.0 * (gap >= 0)
 
     # At most two stretches wait at each split of a path.

@@ -49,6 +49,7 @@ def train_stdt(task: Rows, sources: Sequence[Source], params: StdtParams, progre
         skipped=ranking.skipped,
         warnings=[f"{item.name}: {warning}" for item in chosen for warning in item.warnings],
         rule=ranking.rule,
+        compared=ranking.best(params.top),
     )
     if not params.evaluate:
         return trained

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from core.errors import InputError
+from core.explain.profile import Similarity
 from core.lineup import Lineup, Matcher, require_some
 from core.params import DEFAULT_THETA, DEFAULT_TOP, Basis
 from core.results import Rule
@@ -39,6 +40,9 @@ class Ranking:
     rule: Rule
     sources: list[Scored]  # best first
     skipped: list[Skipped]
+
+    def best(self, count: int) -> list[Similarity]:
+        return [Similarity(item.name, item.version, item.similarity) for item in self.sources[:count]]
 
 
 def score(

@@ -35,6 +35,12 @@ def share_of(counts: Floats, child: int, parent: int) -> float:
 
 
 @compiled
+def smooth_step(offset: float) -> float:
+    """Rises from 0 at an offset of −1 to 1 at +1."""
+    return 0.5 + offset * (0.75 - 0.25 * offset * offset)
+
+
+@compiled
 def reach_leaves(nodes: Nodes, root: np.int32, x: Floats, widths: Floats) -> tuple[Ints, Ints, Floats]:
     """Where each row ends up in one tree: row i has shares[start[i]:start[i + 1]] in those `leaves`.
 
@@ -63,8 +69,7 @@ def reach_leaves(nodes: Nodes, root: np.int32, x: Floats, widths: Floats) -> tup
                     elif np.isnan(threshold[node]):
                         goes_left = 1.0 * lists_category(set_start, set_codes, node, value)
                     elif len(widths) and abs(threshold[node] - value) < widths[node]:
-                        offset = (threshold[node] - value) / widths[node]
-                        goes_left = 0.5 + offset * (0.75 - 0.25 * offset * offset)
+                        goes_left = smooth_step((threshold[node] - value) / widths[node])
                     else:
                         goes_left = 1.0 * (value <= threshold[node])
                     if 0 < goes_left < 1:
