@@ -24,6 +24,10 @@ class Source:
     def nbytes(self) -> int:
         return self.forest.nbytes + (0 if self.rows is None else self.rows.nbytes)
 
+    def prepare(self) -> None:
+        """Work out now what scoring would on first use."""
+        _ = self.layout, self.ranges, self.forest.exact_nodes, self.forest.split_features
+
     @cached_property
     def layout(self) -> bytes:
         """A digest that is equal for sources that line up with every task in the same way."""

@@ -31,6 +31,11 @@ class SourceLoader:
         decoded = dict(self._decode(connection, missing))
         return [hit or decoded[source.id] for source, hit in zip(chosen, cached, strict=True)]
 
+    def anticipate(self, chosen: Chosen, forest: bytes, rows: bytes | None) -> None:
+        """Have a new source ready for the first task that is scored against it, if that displaces nothing."""
+        if self._cache.nbytes + len(forest) + len(rows or b"") < self._cache.max_bytes:
+            self._keep(chosen, forest, rows).prepare()
+
     def sweep(self, connection: sa.Connection) -> None:
         """Forget deleted sources, and rows that are no longer stored."""
         stored = connection.execute(sa.select(sources.c.id, sources.c.has_rows)).all()
@@ -50,8 +55,10 @@ class SourceLoader:
                 for source_id, forest, rows in connection.execute(
                     query.where(source_contents.c.source_id.in_(batch))
                 ):
-                    name, version = wanted[source_id][:2]
-                    source = Source(name, version, load_forest(forest), load_rows(rows) if rows else None)
-                    size = source.nbytes + schema_bytes(source.forest.features) * (2 if rows else 1)
-                    self._cache.put((source_id, with_rows), source, size)
-                    yield source_id, source
+                    yield source_id, self._keep(wanted[source_id], forest, rows)
+
+    def _keep(self, chosen: Chosen, forest: bytes, rows: bytes | None) -> Source:
+        source = Source(chosen.name, chosen.version, load_forest(forest), load_rows(rows) if rows else None)
+        size = source.nbytes + schema_bytes(source.forest.features) * (2 if rows else 1)
+        self._cache.put((chosen.id, chosen.with_rows), source, size)
+        return source

@@ -16,6 +16,7 @@ from app.paging import Page
 from app.receipts import idempotent, remember
 from app.service import Service
 from app.sources.drafts import Draft, draft_sources
+from app.sources.loading import Chosen
 from app.sources.schemas import NewSource, SourceFilter, SourceInfo, SourceSummary
 from app.sources.selection import has_tag
 from app.tables import shares, source_contents, source_tags, sources
@@ -33,11 +34,12 @@ def add_sources(service: Service, caller: Caller, upload: NewSource) -> list[Sou
     tags = list(dict.fromkeys((upload.tags or []) + ([] if upload.split_by is None else [upload.name])))
     contents = [_contents(upload, draft, tags) for draft in drafts]
     with service.db.write() as connection:
-        added = [
-            _show(connection, caller, _insert(connection, caller, draft, content, tags))
-            for draft, content in zip(drafts, contents, strict=True)
-        ]
+        records = [_insert(connection, caller, *pair, tags) for pair in zip(drafts, contents, strict=True)]
+        added = [_show(connection, caller, record) for record in records]
         remember(connection, caller, added)  # before the table's warnings, which are never stored
+    for record, content in zip(records, contents, strict=True):
+        chosen = Chosen(record.name, record.version, record.id, record.has_rows)
+        service.sources.anticipate(chosen, content["forest"], content["rows"])
     for source, draft in zip(added, drafts, strict=True):
         source["warnings"] += draft.table_warnings
     return added

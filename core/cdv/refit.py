@@ -93,7 +93,7 @@ class _Normal:
 
     def _whiten(self, group: Group) -> tuple[Floats, Floats, Floats]:
         """L, where LLᵀ is an offset's own block, and L⁻¹ times its products with ψ and with the signs."""
-        lower = np.linalg.cholesky(self.products[group.span, group.columns] + group.penalty)
+        lower = np.asarray(np.linalg.cholesky(self.products[group.span, group.columns] + group.penalty))
         cross = solve_triangular(lower, self.products[group.span], lower=True, check_finite=False)
         return lower, cross, solve_triangular(lower, self.right[group.span], lower=True, check_finite=False)
 

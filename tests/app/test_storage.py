@@ -6,7 +6,11 @@ from app.caller import LOCAL
 from app.db import announce_change
 from app.migrate import alembic_config, open_database
 from app.settings import Settings
+from app.sources.loading import Chosen, SourceLoader
 from app.versions import SOURCES
+from core.storage import dump_forest, dump_rows
+from core.trees.fit import fit_source
+from tests.core.builders import draw
 from tests.support.servers import database_url
 
 
@@ -34,6 +38,18 @@ def test_a_failed_write_leaves_nothing(db):
     with pytest.raises(LookupError):
         write(fail=True)
     assert (write(fail=False), db.generation) == (1, 1)
+
+
+@pytest.mark.parametrize(("cache_bytes", "kept"), [(1 << 20, True), (100, False)])
+def test_a_new_source_is_ready_if_there_is_room_and_forgotten_once_it_is_gone(db, cache_bytes, kept):
+    loader, chosen, rows = SourceLoader(cache_bytes), Chosen("a", 1, 7, with_rows=True), draw(30, 0)
+    loader.anticipate(chosen, dump_forest(fit_source(rows)), dump_rows(rows))
+    with db.read() as connection:  # the database has no such source, so only the cache can give it
+        if kept:
+            assert (loader.load(connection, [chosen])[0].rows.x == rows.x).all()
+            loader.sweep(connection)
+        with pytest.raises(KeyError):
+            loader.load(connection, [chosen])
 
 
 def test_the_cache_drops_what_was_used_longest_ago():
