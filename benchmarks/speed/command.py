@@ -15,6 +15,7 @@ PARTS = {
     "svm": training.against_svc,
     "tasks": training.over_several_tasks,
     "wide": training.on_wide_data,
+    "wide-generated": training.on_more_wide_data,
     "million": training.on_a_million_rows,
     "scoring": scoring.against_fitting,
     "registry": scoring.in_a_large_registry,

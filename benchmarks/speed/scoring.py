@@ -20,7 +20,7 @@ _COPIES = 10
 
 @dataclass(frozen=True)
 class _Times:
-    first: float  # which reads and decodes the sources that were just uploaded
+    first: float
     warm: float
 
 
@@ -37,9 +37,12 @@ def against_fitting(run: Run) -> Iterator[Result]:
                 table, label = (as_parquet(rows), "label") if with_rows else (None, None)
                 model = tree_document(tree, names(rows))
                 server.client.add_source(f"tree-{number}", table, label=label, model=model)
-            times = _score(run, server, len(trees))
+            times = _score(run, server, len(trees), "task")
+            with run_treegraft("--no-worker", beside=server) as fresh:
+                cold = _score(run, fresh, len(trees), "other").first
         yield faster(f"Scoring {work}", times.warm, "fitting them", fitting, 20)
-        yield faster(f"Scoring {work}, first call", times.first, "fitting them", fitting)
+        yield faster(f"Scoring {work}, first call", times.first, "fitting them", fitting, 20)
+        yield faster(f"Scoring {work}, first call to a new process", cold, "fitting them", fitting)
 
 
 def in_a_large_registry(run: Run) -> Iterator[Result]:
@@ -51,11 +54,11 @@ def in_a_large_registry(run: Run) -> Iterator[Result]:
             for number, document in enumerate(documents):
                 server.client.add_source(f"tree-{number}-{copy}", model=document)
             if copy == 0:
-                small = _score(run, server, len(documents))
-        large = _score(run, server, _COPIES * len(documents))
+                small = _score(run, server, len(documents), "small")
+        large = _score(run, server, _COPIES * len(documents), "large")
     work, base = f"Scoring {_COPIES * len(documents):,} trees", f"itself on {len(documents):,}"
     yield costlier(work, large.warm, base, small.warm, 12, f"each tree under {_COPIES} names")
-    yield costlier(f"{work}, first call", large.first, base, small.first, notes="a tenth were decoded before")
+    yield costlier(f"{work}, first call", large.first, base, small.first, 12)
 
 
 def _samples(run: Run) -> list[Rows]:
@@ -73,12 +76,12 @@ def _fit(samples: list[Rows]) -> tuple[float, list[DecisionTreeClassifier]]:
     )
 
 
-def _score(run: Run, server: Treegraft, expected: int) -> _Times:
+def _score(run: Run, server: Treegraft, expected: int, prefix: str) -> _Times:
     """Every call is for a new task, and its answer lists every source."""
     own, seconds = run.weather.rows.take(run.weather.domain == 0), []
     with httpx.Client(base_url=server.url, timeout=None, trust_env=False) as http:
         for seed in range(6):
-            name = f"task-{expected}-{seed}"
+            name = f"{prefix}-{seed}"
             server.client.add_task(name, as_parquet(own.sample(TASK_ROWS, seed)), label="label")
             taken, answer = timed(partial(http.post, f"/v1/tasks/{name}/scores"))
             assert len(answer.raise_for_status().json()["sources"]) == expected

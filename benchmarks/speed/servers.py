@@ -55,11 +55,12 @@ class Treegraft:
 
 
 @contextmanager
-def run_treegraft(*flags: str) -> Iterator[Treegraft]:
-    """`treegraft serve` with its default settings, on an empty SQLite database."""
+def run_treegraft(*flags: str, beside: Treegraft | None = None) -> Iterator[Treegraft]:
+    """`treegraft serve` with its default settings, on an empty SQLite database or that of another."""
     with TemporaryDirectory() as folder:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("TREEGRAFT_")}
         environment["TREEGRAFT_DATABASE_URL"] = f"sqlite:///{folder}/registry.db"
+        environment = beside.environment if beside else environment
         url = f"http://{_HOST}:{(port := free_port())}"
         command = module_command("app", "serve", "--host", _HOST, "--port", str(port), *flags)
         with (

@@ -73,16 +73,12 @@ def over_several_tasks(run: Run) -> Iterator[Result]:
 
 def on_wide_data(run: Run) -> Iterator[Result]:
     data = read_numeric(run.folder, "gas_drift")
-    problem = draw(data, run.size(len(data.rows)))
-    with run_treegraft() as server:
-        server.await_worker()
-        server.upload(problem)
-        jobs = [_train(server, problem, method, " of `gas_drift`") for method in ("cdv", "cdv-cvm")]
-    seconds, _, quality = _fit_svc(problem)
-    for job in jobs:
-        yield _against(problem, job, "`SVC`", seconds, quality)
-    if run.peers:
-        yield _against(problem, jobs[0], "intelex's `SVC`", *_fit_intelex(run.peers, problem))
+    yield from _both_against_svc(run, draw(data, run.size(len(data.rows))), " of `gas_drift`")
+
+
+def on_more_wide_data(run: Run) -> Iterator[Result]:
+    problem = draw(read_numeric(run.folder, "gas_drift"), run.size(40_000), generated=True)
+    yield from _both_against_svc(run, problem, " generated from `gas_drift`")
 
 
 def on_a_million_rows(run: Run) -> Iterator[Result]:
@@ -97,6 +93,18 @@ def on_a_million_rows(run: Run) -> Iterator[Result]:
     notes = problem.compare(large.quality, small.quality)
     yield costlier(large.name, large.seconds, f"itself on {run.size(100_000):,}", small.seconds, 12, notes)
     yield large.memory()
+
+
+def _both_against_svc(run: Run, problem: Problem, of: str) -> Iterator[Result]:
+    with run_treegraft() as server:
+        server.await_worker()
+        server.upload(problem)
+        jobs = [_train(server, problem, method, of) for method in ("cdv", "cdv-cvm")]
+    seconds, _, quality = _fit_svc(problem)
+    for job in jobs:
+        yield _against(problem, job, "`SVC`", seconds, quality)
+    if run.peers:
+        yield _against(problem, jobs[0], "intelex's `SVC`", *_fit_intelex(run.peers, problem))
 
 
 def _fixed_and_tuned(problem: Problem, method: str) -> tuple[_Job, _Job]:
