@@ -3,21 +3,25 @@ PORT ?= 8000
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
+# Modules are compiled when first imported, which halves the install, so Python must be free to keep them.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-postgres warm lint lock
 
 demo: .venv/.runtime
 	$(BIN)/treegraft demo --port $(PORT) $(ARGS)
 
-# Tests that need PostgreSQL are skipped, and listed, if it is not installed.
+# Tests that need PostgreSQL or Chromium are skipped, and listed, if it is not installed.
+# There is one process more than two cores can run, since many tests wait for a server.
+PYTEST := $(BIN)/pytest -n 3 --dist loadfile
 test: warm
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(PYTEST) $(ARGS)
 
-# The tests that are about what is stored, again with their servers on PostgreSQL.
-# ARGS='tests/app/test_jobs.py tests/operations' adds the slow ones.
-STORING := $(patsubst %,tests/app/test_%.py,idempotency models predictions sources storage tasks) \
-	tests/app/access/test_sharing.py
+# The service's tests again, with their servers on PostgreSQL. Left out: those that make no use of
+# the database, those that always run on both, and the browser and the fuzzer, which take long.
 test-postgres: warm
-	$(BIN)/pytest -n 2 --dist loadfile --postgres $(STORING) $(ARGS)
+	$(PYTEST) --postgres tests/app tests/operations/test_workers.py \
+		$(addprefix --ignore=tests/app/,formats test_cli.py test_schemathesis.py reports/test_pages.py) $(ARGS)
 
 # Compiles the loops once, which every process of the tests would otherwise do at the same time.
 warm: .venv/.dev
@@ -42,6 +46,6 @@ $(BIN)/python:
 
 .venv/.runtime .venv/.dev: .venv/.%: requirements/%.txt requirements/build.txt | $(BIN)/python
 	@echo "Installing into .venv, which takes a minute or two"
-	$(PIP) install --require-hashes -r $< -r requirements/build.txt
+	$(PIP) install --no-compile --require-hashes -r $< -r requirements/build.txt
 	$(PIP) install --no-deps --no-build-isolation --editable .
 	touch $@

@@ -3,6 +3,7 @@ import pytest
 pytest.register_assert_rewrite("tests.support", "tests.promises.registry")
 
 from benchmarks.faults.postgres import MISSING, find_programs, run_postgres  # noqa: E402
+from core.threads import limit_threads  # noqa: E402
 from tests.support import servers  # noqa: E402
 
 
@@ -11,6 +12,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    limit_threads(2)
     if config.getoption("--postgres") and find_programs() is None:
         raise pytest.UsageError(MISSING)
 

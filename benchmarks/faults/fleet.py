@@ -1,21 +1,18 @@
 """The API processes and workers under test, each started again when it ends."""
 
 import json
-import multiprocessing
 import os
-import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from app.cli import main
+from benchmarks.faults.forks import Forked
 from benchmarks.faults.postgres import free_port
 
 # Takeover comes sooner than by default, and training keeps its share of a machine that is never idle.
@@ -25,15 +22,15 @@ _SETTINGS = {
     "TREEGRAFT_JOB_NICENESS": "0",
 }
 _DOWN_SECONDS = 0.3
-_FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["benchmarks.faults.template"])
 
 
 class Member:
     """One `treegraft` command. `lines` is its log through all its lives."""
 
     def __init__(self, database_url: str, *arguments: str) -> None:
-        self._command = database_url, arguments
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("TREEGRAFT_")}
+        self._environment = inherited | _SETTINGS | {"TREEGRAFT_DATABASE_URL": database_url}
+        self._arguments = arguments
         self._ending = False
         self._changing = threading.Lock()
         self.lines: list[dict[str, Any]] = []
@@ -59,15 +56,15 @@ class Member:
         self.kill()
         self._keeper.join()
 
-    def _start(self) -> tuple[psutil.Process, Connection]:
-        reading, writing = _FORKS.Pipe(duplex=False)
-        with writing:
-            (process := _FORKS.Process(target=_run, args=(writing, *self._command))).start()
+    def _start(self) -> tuple[psutil.Process, int]:
+        reading, writing = os.pipe()
+        process = Forked(self._arguments, self._environment, writing, writing)
+        os.close(writing)
         return psutil.Process(process.pid), reading
 
     def _keep(self) -> None:
         while True:
-            with self._log, os.fdopen(self._log.fileno(), closefd=False) as log:
+            with os.fdopen(self._log) as log:
                 for line in log:
                     self.lines.append(_parse(line))
             time.sleep(_DOWN_SECONDS)
@@ -76,15 +73,6 @@ class Member:
                     return
                 self._born = len(self.lines)
                 self._process, self._log = self._start()
-
-
-def _run(log: Connection, database_url: str, arguments: list[str]) -> None:
-    os.dup2(log.fileno(), 2)
-    for name in [name for name in os.environ if name.startswith("TREEGRAFT_")]:
-        del os.environ[name]
-    os.environ.update(_SETTINGS, TREEGRAFT_DATABASE_URL=database_url)
-    sys.argv[1:] = arguments
-    main()
 
 
 def _parse(line: str) -> dict[str, Any]:

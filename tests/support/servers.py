@@ -9,12 +9,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from tempfile import mkstemp
+from tempfile import TemporaryFile, mkstemp
 
 import httpx
 import psutil
 
-from app.processes import module_command
+from benchmarks.faults.forks import Forked
 
 # The first start after a change to core/ compiles its loops.
 PATIENCE = 240
@@ -59,7 +59,7 @@ def environment(folder, **settings):
 
 @dataclass
 class Process:
-    popen: subprocess.Popen
+    popen: Forked
     log_file: Path
 
     @property
@@ -90,18 +90,23 @@ class Server(Process):
 
 
 def run_to_end(folder, *arguments, **settings):
-    env = environment(folder, **settings) | {"TMPDIR": str(folder)}
-    command = module_command("app", *arguments)
-    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=PATIENCE)
+    with TemporaryFile("w+") as out, TemporaryFile("w+") as log:
+        process = Forked(arguments, environment(folder, **settings), out.fileno(), log.fileno())
+        try:
+            status = process.wait(PATIENCE)
+        finally:
+            process.kill()
+        out.seek(0)
+        log.seek(0)
+        return subprocess.CompletedProcess(arguments, status, out.read(), log.read())
 
 
 @contextmanager
 def run_command(folder, *arguments, **settings):
     """`treegraft ARGUMENTS`, until the block ends."""
     descriptor, log_file = mkstemp(".log", arguments[0], folder)
-    with os.fdopen(descriptor, "w") as log:
-        command = module_command("app", *arguments)
-        popen = subprocess.Popen(command, env=environment(folder, **settings), stdout=log, stderr=log)
+    popen = Forked(arguments, environment(folder, **settings), descriptor, descriptor)
+    os.close(descriptor)
     try:
         yield Process(popen, Path(log_file))
     finally:
