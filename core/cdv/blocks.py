@@ -1,6 +1,6 @@
 """The exact solver that never forms H.
 
-Each step takes a block of the worst violators and the free variables, solves it by coordinate descent, and
+Each step takes a block of violators and free variables, solves it by coordinate descent, and
 updates the decision values with one fused kernel product. Rows that are firmly at a bound are set aside
 for a round of steps, and then brought up to date with the round's net change. All classes share the blocks.
 """
@@ -28,7 +28,7 @@ def solve_blocks(
     """`start` is α and its decision values."""
     alpha, outputs = np.zeros((2, *dual.signs.shape)) if start is None else np.array(start)
     limit = 300 + len(dual) // 50 if max_steps is None else max_steps
-    steps, done = 0, 0.0
+    steps, done, rng = 0, 0.0, np.random.default_rng(0)
     while True:
         violations = dual.violations(alpha, outputs).max(axis=1)
         worst = float(violations.max())
@@ -41,19 +41,21 @@ def solve_blocks(
         active, resting = np.flatnonzero(in_play), np.flatnonzero(~in_play)
         new_alpha, new_outputs = alpha[active], outputs[active]
         most = min(_STEPS_PER_ROUND, limit - steps)
-        steps += _round(dual.take(active), new_alpha, new_outputs, max(worst / 10, tol), tol, most)
+        steps += _round(dual.take(active), new_alpha, new_outputs, max(worst / 10, tol), tol, most, rng)
         _apply(dual, active, new_alpha, alpha, outputs, resting)
         outputs[active] = new_outputs
 
 
-def _round(dual: Dual, alpha: Floats, outputs: Floats, goal: float, tol: float, most: int) -> int:
+def _round(
+    dual: Dual, alpha: Floats, outputs: Floats, goal: float, tol: float, most: int, rng: np.random.Generator
+) -> int:
     """Take steps, in place, until no violation is above `goal`. Returns how many."""
     for step in range(most):
         violations = dual.violations(alpha, outputs).max(axis=1)
         worst = float(violations.max())
         if worst <= goal:
             return step
-        rows = _choose_block(dual, alpha, violations)
+        rows = _choose_block(dual, alpha, violations, rng)
         # A block is worth solving exactly only if no row outside it will undo the work.
         accuracy = tol / 2 if len(rows) == len(dual) and worst < 100 * tol else max(tol / 2, worst / 20)
         better = descend(dual, dual.block(rows), dual.signs[rows], alpha[rows], outputs[rows], accuracy)
@@ -61,16 +63,18 @@ def _round(dual: Dual, alpha: Floats, outputs: Floats, goal: float, tol: float, 
     return most
 
 
-def _choose_block(dual: Dual, alpha: Floats, violations: Floats) -> Ints:
-    """Half the block is for free variables, which let the rest move without tipping the decision function."""
+def _choose_block(dual: Dual, alpha: Floats, violations: Floats, rng: np.random.Generator) -> Ints:
+    """Half the block is for free variables, which let the rest move without tipping the decision function.
+
+    Rows are drawn in proportion to their violations. The worst ones alone are so alike that they all push
+    the function one way, and can hardly move.
+    """
     free = np.flatnonzero(((alpha > 0) & (alpha < dual.upper)).any(axis=1))
     size = int(np.clip(2 * len(free), _BLOCK, _LARGEST_BLOCK))
     if len(dual) <= size:
         return np.arange(len(dual))
-    priority = violations.copy()
-    priority[free[np.argsort(-violations[free], kind="stable")[: size // 2]]] = np.inf
-    if not alpha.any():  # every row ties at the start
-        priority = np.random.default_rng(0).random(len(dual))
+    priority = np.where(violations > 0, violations / rng.exponential(size=len(dual)), violations)
+    priority[free[np.argsort(-priority[free], kind="stable")[: size // 2]]] = np.inf
     return np.sort(np.argpartition(-priority, size)[:size])
 
 

@@ -55,6 +55,21 @@ def test_many_small_blocks_and_several_classes(gamma, squared, monkeypatch):
     assert dual.relative_gap(expected / 2, matrix @ (expected / 2 * dual.signs)) > 0.1
 
 
+def test_overlapping_classes_do_not_stall_the_blocks(monkeypatch):
+    """More rows are free than a block holds. Blocks of the worst violators leave this far from solved."""
+    monkeypatch.setattr(blocks, "_BLOCK", 64)
+    monkeypatch.setattr(blocks, "_LARGEST_BLOCK", 192)
+    rng = np.random.default_rng(0)
+    y = rng.integers(6, size=3000)
+    x = (rng.normal(size=(6, 10))[y] + rng.normal(size=(3000, 10))).astype(np.float32)
+    dual = Dual(x, np.repeat(np.int32([0, 1, 2, 3]), 750), signs_of(y), gamma=0.03, boost=1.0, cost=1.0)
+
+    solution = solve_blocks(dual, 1e-3)
+
+    assert solution.converged
+    assert dual.relative_gap(solution.alpha, matrix_of(dual) @ (solution.alpha * dual.signs)) < 1e-3
+
+
 def ball(dual, rows, alpha):
     """(squared radius, every row's squared distance from the centre), in the space that adds Δ."""
     signs = dual.signs[:, 0]
