@@ -17,9 +17,12 @@ from core.source import Skipped, Source
 from core.stdt.constituent import Side, constituent_similarity
 from core.stdt.path import path_similarity, space_of
 from core.stdt.rule import apply_rule
+from core.threads import chunks, spread
 from core.trees.fit import fit_target
 from core.trees.forest import Nodes
 from core.trees.graft import graft, map_schema
+
+_SOURCES_PER_THREAD = 64
 
 
 @dataclass
@@ -60,8 +63,7 @@ def score(
     if basis == "auto":
         # The two bases have different scales, so one decision uses one of them.
         basis = "constituent" if all(source.rows is not None for source in usable) else "path"
-    comparer = _Comparer(matcher, seed)
-    scored = [comparer.compare(source, basis) for source in usable]
+    scored = _Comparer(matcher, seed).compare_all(usable, basis)
     scored.sort(key=lambda item: -round(item.similarity, 12))  # stable, so ties go to the first name
     rule, weights = apply_rule([item.similarity for item in scored], theta, top)
     for item, weight in zip(scored, weights, strict=True):
@@ -85,7 +87,16 @@ class _Comparer:
         self._targets: dict[Lineup, Nodes] = {}
         self._sides: dict[Lineup, tuple[Side, Side]] = {}
 
-    def compare(self, source: Source, basis: Basis) -> Scored:
+    def compare_all(self, sources: list[Source], basis: Basis) -> list[Scored]:
+        # Only walking rows stays long enough in compiled code for more threads to pay.
+        size = _SOURCES_PER_THREAD if any(source.rows is not None for source in sources) else len(sources)
+        parts = spread(
+            lambda part: [self._compare(source, basis) for source in sources[part]],
+            chunks(len(sources), size),
+        )
+        return [item for part in parts for item in part]
+
+    def _compare(self, source: Source, basis: Basis) -> Scored:
         lineup, nodes = self._matcher.lineup(source), source.forest.exact_nodes
         path = path_similarity(
             nodes, lineup.forest_to_task, lineup.forest_classes, self._target(lineup), self._space

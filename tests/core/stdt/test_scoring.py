@@ -113,3 +113,9 @@ def test_the_model_is_the_weighted_mean_of_the_sources_leaves(seed):
         expected[:, columns] += use.weight * np.array([predict(forest, record) for record in records(rows)])
     np.testing.assert_allclose(probabilities(trained, rows), expected, atol=1e-12)
     np.testing.assert_allclose(expected.sum(axis=1), 1)
+
+
+def test_sources_spread_over_threads_score_as_they_do_alone():
+    sources = [source(f"site-{seed}", draw(30, seed, noise=0.2)) for seed in range(1, 150)]
+    together = {item.name: item.similarity for item in score(TASK, sources).sources}
+    assert together == {one.name: score(TASK, [one]).sources[0].similarity for one in sources}
