@@ -19,6 +19,7 @@ def usable_cores() -> int:
 
 _budget = usable_cores()
 _this_thread = threading.local()
+_pool_in_use = threading.Lock()
 
 
 def limit_threads(count: int) -> None:
@@ -41,11 +42,19 @@ def _pool(size: int) -> ThreadPoolExecutor:
 
 
 def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`function` of each item, in order. It gains only where the function releases the GIL."""
+    """
+    `function` of each item, in order. It gains only where the function releases the GIL.
+
+    While another caller has the pool, this one works on its own thread, so that a small prediction
+    never queues behind a large piece of work.
+    """
     items = list(items)
-    if len(items) < 2 or thread_budget() == 1:
+    if len(items) < 2 or thread_budget() == 1 or not _pool_in_use.acquire(blocking=False):
         return [function(item) for item in items]
-    return list(_pool(_budget).map(function, items))
+    try:
+        return list(_pool(_budget).map(function, items))
+    finally:
+        _pool_in_use.release()
 
 
 def chunks(count: int, size: int) -> list[slice]:

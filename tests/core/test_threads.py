@@ -1,3 +1,6 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from core import threads
@@ -10,6 +13,29 @@ def test_work_that_is_spread_out_does_not_spread_again(monkeypatch):
     monkeypatch.setattr(threads, "_budget", 2)
     found = threads.spread(lambda item: (threads.thread_budget(), threads.spread(abs, [-item, 1])), range(4))
     assert found == [(1, [item, 1]) for item in range(4)]
+
+
+def test_no_caller_queues_behind_anothers_work(monkeypatch):
+    monkeypatch.setattr(threads, "_budget", 2)
+    occupied, answered = threading.Barrier(3), threading.Event()
+
+    def hold(_):
+        occupied.wait(10)
+        return answered.wait(10)
+
+    with ThreadPoolExecutor(1) as other:
+        held = other.submit(threads.spread, hold, range(2))
+        occupied.wait(10)
+        assert threads.spread(abs, [-1, -2]) == [1, 2]
+        answered.set()
+    assert held.result() == [True, True]
+
+
+def test_the_pool_is_free_again_after_an_error(monkeypatch):
+    monkeypatch.setattr(threads, "_budget", 2)
+    with pytest.raises(ValueError, match="invalid literal"):
+        threads.spread(int, ["1", "x"])
+    assert threading.get_ident() not in threads.spread(lambda _: threading.get_ident(), range(2))
 
 
 @pytest.mark.parametrize("method", METHODS)
