@@ -33,8 +33,10 @@ class SourceLoader:
 
     def anticipate(self, chosen: Chosen, forest: bytes, rows: bytes | None) -> None:
         """Have a new source ready for the first task that is scored against it, if that displaces nothing."""
-        if self._cache.nbytes + len(forest) + len(rows or b"") < self._cache.max_bytes:
-            self._keep(chosen, forest, rows).prepare()
+        source, size = _decoded(chosen, forest, rows)
+        if self._cache.nbytes + size <= self._cache.max_bytes:
+            self._cache.put((chosen.id, chosen.with_rows), source, size)
+            source.prepare()
 
     def sweep(self, connection: sa.Connection) -> None:
         """Forget deleted sources, and rows that are no longer stored."""
@@ -55,10 +57,12 @@ class SourceLoader:
                 for source_id, forest, rows in connection.execute(
                     query.where(source_contents.c.source_id.in_(batch))
                 ):
-                    yield source_id, self._keep(wanted[source_id], forest, rows)
+                    source, size = _decoded(wanted[source_id], forest, rows)
+                    self._cache.put((source_id, with_rows), source, size)
+                    yield source_id, source
 
-    def _keep(self, chosen: Chosen, forest: bytes, rows: bytes | None) -> Source:
-        source = Source(chosen.name, chosen.version, load_forest(forest), load_rows(rows) if rows else None)
-        size = source.nbytes + schema_bytes(source.forest.features) * (2 if rows else 1)
-        self._cache.put((chosen.id, chosen.with_rows), source, size)
-        return source
+
+def _decoded(chosen: Chosen, forest: bytes, rows: bytes | None) -> tuple[Source, int]:
+    """The source, and the bytes that it takes in the cache."""
+    source = Source(chosen.name, chosen.version, load_forest(forest), load_rows(rows) if rows else None)
+    return source, source.nbytes + schema_bytes(source.forest.features) * (2 if rows else 1)

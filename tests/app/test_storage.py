@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import pytest
 from alembic import command
 
@@ -50,6 +52,24 @@ def test_a_new_source_is_ready_if_there_is_room_and_forgotten_once_it_is_gone(db
             loader.sweep(connection)
         with pytest.raises(KeyError):
             loader.load(connection, [chosen])
+
+
+def test_a_new_source_displaces_none(db):
+    rows, first = draw(30, 0), Chosen("a", 1, 1, with_rows=True)
+    contents = dump_forest(fit_source(rows)), dump_rows(rows)
+
+    def kept(cache_bytes, *ids):
+        loader = SourceLoader(cache_bytes)
+        for source_id in ids:
+            loader.anticipate(first._replace(id=source_id), *contents)
+        with db.read() as connection, suppress(KeyError):
+            return bool(loader.load(connection, [first]))
+        return False
+
+    sizes = range(1000, 30_000, 1000)
+    alone = [size for size in sizes if kept(size, 1)]
+    assert alone
+    assert [size for size in sizes if kept(size, 1, 2)] == alone
 
 
 def test_the_cache_drops_what_was_used_longest_ago():
