@@ -1,0 +1,53 @@
+"""The text of every warning, by its code. Each module holds the templates for one subject."""
+
+from collections.abc import Iterable, Mapping
+from string import Formatter
+from typing import Any
+
+from app.formats.warnings import evaluation, model_files, registry, tables, training
+from core.data.schema import listed
+from core.notice import Notice
+
+TEMPLATES = (
+    evaluation.TEMPLATES | model_files.TEMPLATES | registry.TEMPLATES | tables.TEMPLATES | training.TEMPLATES
+)
+
+_LONGEST_QUOTE = 60
+
+
+class _Templates(Formatter):
+    """As `str.format`, with three additions.
+
+    A list is written as its first few items. `{name!r}` quotes text, or each text in a list, and shortens it.
+    `{rows:row/rows}` writes a count with its noun: "1 row" or "2,000 rows".
+    """
+
+    def convert_field(self, value: Any, conversion: str | None) -> Any:
+        if conversion != "r":
+            return value
+        if isinstance(value, list | tuple):
+            return [self.convert_field(item, conversion) for item in value]
+        if not isinstance(value, str):
+            return listed([value])
+        return repr(value if len(value) <= _LONGEST_QUOTE else value[:_LONGEST_QUOTE] + "…")
+
+    def format_field(self, value: Any, format_spec: str) -> str:
+        if isinstance(value, list | tuple):
+            return listed(value)
+        if "/" in format_spec:
+            return f"{value:,} {format_spec.split('/')[value != 1]}"
+        return format(value, format_spec)
+
+
+def sentence(notice: Notice) -> str:
+    return _Templates().vformat(TEMPLATES[notice.code], (), notice.values)
+
+
+def sentences(notices: Iterable[Notice]) -> list[str]:
+    """Each different sentence once, in order."""
+    return list(dict.fromkeys(map(sentence, notices)))
+
+
+def load_notices(stored: Iterable[Mapping[str, Any]]) -> list[Notice]:
+    """Read notices back from JSON."""
+    return [Notice(item["code"], item["values"]) for item in stored]

@@ -1,0 +1,3 @@
+"""Warnings about predictions, evidence and validation."""
+
+TEMPLATES: dict[str, str] = {}

@@ -1,0 +1,3 @@
+"""Warnings about an uploaded model."""
+
+TEMPLATES: dict[str, str] = {}

@@ -1,0 +1,3 @@
+"""Warnings about a table."""
+
+TEMPLATES: dict[str, str] = {}

@@ -1,0 +1,3 @@
+"""Warnings about training, and about how sources align with a task."""
+
+TEMPLATES: dict[str, str] = {}
