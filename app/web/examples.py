@@ -34,7 +34,7 @@ NEW_SOURCE = {
     "name": OWN_SOURCE,
     "description": "Heavy birds are male. The counts are made up.",
     "model": {
-        "format": "treegraft/1",
+        "format": "treegraft/2",
         "features": [{"name": "body_mass_g", "type": "number", "min": 2800, "max": 4800}],
         "classes": ["female", "male"],
         "trees": [

@@ -1,4 +1,4 @@
-"""From a model to a document: treegraft/1 where that can express it."""
+"""Write a model as a treegraft/2 document."""
 
 import math
 from collections.abc import Sequence
@@ -19,20 +19,14 @@ Json = dict[str, Any]
 def write_document(model: SourceModel) -> Json:
     if isinstance(model, MergedModel):
         merged = [None if place == UNMATCHED else model.classes[place] for place in model.places]
-        return write_document(model.whole) | {
-            "format": "treegraft/2",
-            "classes": list(model.classes),
-            "outputs": merged,
-        }
-    counted = _as_first_format(model) if isinstance(model, TreeEnsemble) else None
-    first, model = counted is not None, counted or model
+        return write_document(model.whole) | {"classes": list(model.classes), "outputs": merged}
     # Ends of `between` are held for float64 values, so beside a linear score thresholds are written so too.
     rounds = all(isinstance(body, TreeEnsemble) and body.precision == "float32" for body in model.bodies)
-    document: Json = {"format": "treegraft/1" if first else "treegraft/2"}
+    document: Json = {"format": "treegraft/2"}
     document["precision"] = "float32" if rounds else "float64"
     document["features"] = [write_feature(feature) for feature in model.features]
     document |= {"classes": list(model.classes)} if model.classes else {"target": "quantity"}
-    if not first and model.rows is not None:
+    if model.rows is not None:
         document["rows"] = int(model.rows) if model.rows % 1 == 0 else model.rows
     bodies = [_write_body(body, exact=not rounds) for body in model.bodies]
     if not isinstance(model, MeanModel):
@@ -47,24 +41,6 @@ def write_feature(feature: Feature) -> Json:
     if feature.coded:
         written |= {"type": "category", "categories": [], "coded": True}
     return written | {key: n for key in FEATURE_NUMBERS if (n := getattr(feature, key)) is not None}
-
-
-def _as_first_format(model: TreeEnsemble) -> TreeEnsemble | None:
-    """The model with counts in its leaves, if those say all. Where no cover is known, a leaf counts as 1."""
-    if model.surrogates or not model.classes or model.forest is None or not _has_plain_splits(model):
-        return None
-    if model.counts is not None:
-        return model if model.is_counted_forest else None
-    counts = model.forest.values * model.nodes.cover[:, None]
-    counted = TreeEnsemble.from_counts(model.features, model.classes, model.nodes, counts, model.precision)
-    return counted if counted.rows == model.rows else None
-
-
-def _has_plain_splits(model: TreeEnsemble) -> bool:
-    """Whether no split asks only if a category is present, and no feature says more than its range."""
-    asked = np.unique(model.nodes.feature[model.nodes.threshold == math.inf]).tolist()
-    numbers_only = all(model.features[column].type == "number" for column in asked)
-    return numbers_only and all(feature.typical is None and not feature.coded for feature in model.features)
 
 
 def _write_body(model: SourceModel, exact: bool) -> Json:

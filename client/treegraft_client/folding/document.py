@@ -24,13 +24,12 @@ def fold(
                 feature["typical"] = found[0]
 
     only = scores[0] if len(scores) == 1 else None
-    counted = only is not None and only.counted
     return {
-        "format": "treegraft/1" if counted else "treegraft/2",
+        "format": "treegraft/2",
         "precision": "float32" if features.float32 else "float64",
         "features": listed,
         **({"target": "quantity"} if classes is None else {"classes": classes}),
-        **({"rows": only.rows} if only and only.rows and not counted else {}),
+        **({"rows": only.rows} if only and only.rows else {}),
         **(bodies[0] if only else {"mean": bodies}),
     }
 

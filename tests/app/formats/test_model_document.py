@@ -56,11 +56,6 @@ def test_which_models_are_a_mean_of_trees():
     assert forests == {"counted", "shares", "summed shares", "surrogates", "presence", "regression forest"}
 
 
-def test_the_first_format_is_given_back_where_it_is_enough():
-    written = write_document(read(changed("counted", ["rows"], REMOVE)))
-    assert written == changed("counted", ["rows"], REMOVE) | {"format": "treegraft/1"}
-
-
 def test_default_links():
     for kind in ("logistic", "multinomial", "least squares"):
         assert write_document(read(changed(kind, ["link"], REMOVE))) == DOCUMENTS[kind]

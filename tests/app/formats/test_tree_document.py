@@ -13,7 +13,8 @@ from app.formats.tree_document import TreeDocument, read_document, write_documen
 from core.errors import InputError
 
 DOCUMENT = {
-    "format": "treegraft/1",
+    "format": "treegraft/2",
+    "rows": 2,
     "precision": "float64",
     "features": [
         {"name": "dose", "type": "number", "min": 0, "max": 9.5},
@@ -57,6 +58,11 @@ def test_a_download_equals_the_upload():
     assert written == DOCUMENT
     assert json.dumps(written["features"][1]) == json.dumps(DOCUMENT["features"][1])
     TypeAdapter(TreeDocument).validate_python(written)
+
+
+def test_the_first_format_is_read_and_comes_back_as_the_second():
+    first = changed(["rows"], REMOVE) | {"format": "treegraft/1"}
+    assert write_document(read_document(first, Limits())) == DOCUMENT
 
 
 def test_a_forest_predicts_the_mean_of_its_leaf_frequencies():

@@ -87,7 +87,7 @@ def test_trees_and_forests(seed, dtype):
     assert "how many rows" in warnings[0]
     assert "missing values" in warnings[1]
     written = write_document(forest)
-    assert (written["format"], "rows" in written) == ("treegraft/1", False)
+    assert (written["format"], "rows" in written) == ("treegraft/2", False)
     again, hard = read_document(written, Limits()), rows[NUMBERS].to_numpy(float)
     np.testing.assert_allclose(again.predict(hard), forest.predict(hard), atol=1e-6)
 
