@@ -9,6 +9,7 @@ import pandas as pd
 from app.formats.limits import Limits
 from app.formats.models import read_model
 from app.formats.tree_document import write_document
+from app.formats.warnings import sentences
 from core.data.schema import UNMATCHED, value_key
 
 NUMBERS = ["age", "dose", "score"]
@@ -58,7 +59,8 @@ class Upload:
     """A model file, as the service reads it."""
 
     def __init__(self, content, **limits):
-        self.model, self.warnings = read_model(bytes(content), None, Limits(**limits))
+        self.model, notices = read_model(bytes(content), None, Limits(**limits))
+        self.warnings = sentences(notices)
         self.document = write_document(self.model)
         self.names = [feature["name"] for feature in self.document["features"]]
 

@@ -10,8 +10,6 @@ from core.errors import InputError
 Json = dict[str, Any]
 Link = Literal["identity", "exp", "logistic", "softmax"]
 
-ONE_AGAINST_REST = "The model scores each class against the rest. Its probabilities are divided by their sum."
-
 
 def number_features(names: Sequence[str] | None, count: int, budget: Budget) -> list[Json]:
     """All of a model's inputs, as numbers until `as_category` says otherwise."""

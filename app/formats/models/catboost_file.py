@@ -9,6 +9,7 @@ from app.formats.json import parse_json
 from app.formats.limits import Budget
 from app.formats.models import boosted
 from app.formats.models.boosted import Json, Link, at, unreadable
+from core.notice import Notice, notice
 
 SIGNATURE = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"(ctr_data|features_info|model_info|oblivious_trees)"')
 
@@ -20,7 +21,7 @@ _LINKS: dict[str, Link] = {
 }
 
 
-def read_catboost(content: bytes, budget: Budget) -> tuple[Json, list[str]]:
+def read_catboost(content: bytes, budget: Budget) -> tuple[Json, list[Notice]]:
     """The model's document, with warnings."""
     model = parse_json(content, budget.limits)
     info = model["model_info"] or {}
@@ -44,7 +45,7 @@ def read_catboost(content: bytes, budget: Budget) -> tuple[Json, list[str]]:
     document = boosted.document(reader.features, _LINKS[objective], outputs, "float32", body)
     if classes and "classes" in document:
         document["classes"] = classes
-    return document, [boosted.ONE_AGAINST_REST] if objective == "MultiClassOneVsAll" else []
+    return document, [notice("one_against_rest")] if objective == "MultiClassOneVsAll" else []
 
 
 def _classes(info: Json) -> list[Any]:

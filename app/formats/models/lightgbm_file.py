@@ -13,6 +13,7 @@ from app.formats.limits import Budget
 from app.formats.models import boosted
 from app.formats.models.boosted import Json, Link, at, unreadable
 from core.errors import InputError
+from core.notice import Notice, notice
 
 SIGNATURE = re.compile(rb"(\xef\xbb\xbf)?tree\r?\n")
 
@@ -34,7 +35,7 @@ _NO_GAPS, _ZERO_IS_GAP, _NAN_IS_GAP = range(3)
 _ZERO = float(np.float32(1e-35))  # a number no larger than this is read as 0
 
 
-def read_lightgbm(content: bytes, budget: Budget) -> tuple[Json, list[str]]:
+def read_lightgbm(content: bytes, budget: Budget) -> tuple[Json, list[Notice]]:
     """The model's document, with warnings."""
     text, end, tail = content.decode().replace("\r\n", "\n").partition("\nend of trees")
     if not end:
@@ -57,7 +58,7 @@ def read_lightgbm(content: bytes, budget: Budget) -> tuple[Json, list[str]]:
     # Without bagging, every tree is grown on all the rows.
     if len(reader.rows) == 1 and re.search(r"^\[bagging_freq: 0\]$", tail, re.MULTILINE):
         body["rows"] = reader.rows.pop()
-    warnings = [boosted.ONE_AGAINST_REST] if objective == "multiclassova" else []
+    warnings = [notice("one_against_rest")] if objective == "multiclassova" else []
     return boosted.document(reader.features, link, outputs, "float64", body), warnings
 
 

@@ -13,23 +13,15 @@ from app.formats.models.onnx_graph import Graph
 from app.formats.models.onnx_operators import CannotFold
 from app.formats.models.onnx_scores import class_scores, quantity_scores
 from core.errors import InputError
+from core.notice import Notice, notice
 from treegraft_client.folding.document import fold
 from treegraft_client.folding.scores import Score
 from treegraft_client.folding.steps import Cell
 
-_NO_COVER = (
-    "ONNX does not keep how many rows reached each leaf, which makes similarity less exact. "
-    "A skops file, or the library's own, keeps that."
-)
-_NO_DIRECTION = (
-    "The ONNX trees state no direction for missing values: unless an imputer fills them, they fail every "
-    "test, as in onnxruntime. That may differ from the original model."
-)
-
 
 def fold_onnx(
     content: bytes, columns: Sequence[str] | None, budget: Budget
-) -> tuple[dict[str, Any], list[str]]:
+) -> tuple[dict[str, Any], list[Notice]]:
     """The file's model document, with warnings."""
     try:
         model = onnx.ModelProto.FromString(content)
@@ -48,7 +40,9 @@ def fold_onnx(
     if any(score.trees for score in scores):
         stated = (item for node in model.graph.node for item in node.attribute)
         directed = any(any(item.ints) for item in stated if item.name == "nodes_missing_value_tracks_true")
-        warnings = [_NO_COVER] if directed else [_NO_COVER, _NO_DIRECTION]
+        warnings = [notice("no_leaf_counts", format="ONNX")] + (
+            [] if directed else [notice("no_missing_direction")]
+        )
     return fold(graph.names, classes, scores, budget.charge), warnings
 
 

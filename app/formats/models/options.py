@@ -1,6 +1,6 @@
 """Put an uploaded model into the registry's terms: other names, classes, categories and units."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import TypeVar
@@ -11,6 +11,7 @@ from app.formats.options import TableOptions
 from core.data.schema import UNMATCHED, Feature, Value, listed, match_names, match_values, value_key
 from core.data.target import Classes, move_outputs
 from core.errors import InputError
+from core.notice import Notice, notice
 from core.sources.ensemble import TreeEnsemble
 from core.sources.model import MergedModel, SourceModel
 from core.sources.recoding import Lookup, Recoding
@@ -48,37 +49,40 @@ def apply_options(model: SourceModel, options: TableOptions, label: str | None =
     return model
 
 
-def unfitting_options(model: SourceModel, options: TableOptions, label: str | None = None) -> list[str]:
-    """Warnings of the entries that `apply_options` would pass over."""
-    labels, label_key = list(options.label_map or {}), _label_key(model, options, label)
+def check_options(model: SourceModel, options: TableOptions, label: str | None = None) -> list[Notice]:
+    """Refuse an option that names no feature of the model, and warn of values that it lacks."""
+    label_key, value_maps = _label_key(model, options, label), options.value_map or {}
+    named = {
+        "rename": [old for old, new in (options.rename or {}).items() if label not in (old, new)],
+        "value_map": list(value_maps),
+        "categorical": options.categorical or [],
+        "units": [key for key in options.units or {} if key != label_key],
+        "missing_values": list(options.missing_values) if isinstance(options.missing_values, dict) else [],
+        "dates": options.dates or [],
+        "ignore": options.ignore or [],
+    }
+    for option, keys in named.items():
+        found = _find(keys, model.features) if option == "rename" else _locate(model, options, keys)
+        if unknown := [repr(key) for key, column in zip(keys, found, strict=True) if column == UNMATCHED]:
+            raise InputError(
+                f"`{option}` names {listed(unknown)}, but the model has no such feature. "
+                f"It has {listed([feature.name for feature in model.features])}."
+            )
+    if options.ignore:
+        raise InputError(f"`ignore` cannot take {options.ignore[0]!r} out of a model. Fit it without that.")
 
-    def unknown(keys: Sequence[str]) -> list[str]:
-        return list(compress(keys, np.equal(_locate(model, options, keys), UNMATCHED)))
+    notices = []
+    if classes := _lacking(options.label_map or {}, model.classes):
+        notices.append(notice("unknown_model_classes", classes=classes))
+    for column, mapping in _by_feature(model, options, value_maps).items():
+        feature = model.features[column]
+        if feature.type == "category" and (categories := _lacking(mapping, feature.categories)):
+            notices.append(notice("unknown_model_categories", categories=categories, feature=feature.name))
+    return notices
 
-    rename = list(options.rename or {})
-    misses: list[tuple[str, str, Iterable[str]]] = [
-        ("rename", "feature", compress(rename, np.equal(_find(rename, model.features), UNMATCHED))),
-        ("label_map", "class", compress(labels, match_values(labels, model.classes) == UNMATCHED)),
-        ("value_map", "feature", unknown(list(options.value_map or {}))),
-        ("categorical", "feature", unknown(options.categorical or [])),
-        (
-            "units",
-            "feature" if model.classes else "feature, and `label` does not name it",
-            unknown([key for key in options.units or {} if key != label_key]),
-        ),
-    ]
-    value_maps = options.value_map or {}
-    for (name, mapping), column in zip(
-        value_maps.items(), _locate(model, options, list(value_maps)), strict=True
-    ):
-        if column != UNMATCHED and (feature := model.features[column]).type == "category":
-            missed = match_values(list(mapping), feature.categories) == UNMATCHED
-            misses.append(("value_map", f"category of {name!r}", compress(mapping, missed)))
-    return [
-        f"{option} names {listed(keys)}, but the model has no such {what}."
-        for option, what, unfitting in misses
-        if (keys := [repr(key) for key in unfitting])
-    ]
+
+def _lacking(mapping: ValueMap, values: Sequence[Value]) -> list[str]:
+    return list(compress(mapping, match_values(list(mapping), values) == UNMATCHED))
 
 
 def _find(keys: Sequence[str], features: Sequence[Feature]) -> list[int]:

@@ -20,6 +20,7 @@ from app.formats.models.naming import has_names, name_inputs
 from app.formats.models.skops_file import SCHEMA, fold_skops
 from app.formats.tree_document import read_document
 from core.errors import InputError
+from core.notice import Notice
 from core.sources.model import SourceModel
 from treegraft_client.errors import UnsupportedModel
 
@@ -57,7 +58,7 @@ _DAMAGE = (
 
 def read_model(
     content: bytes, columns: Sequence[str] | None, limits: Limits, keep_names: bool = False
-) -> tuple[SourceModel, list[str]]:
+) -> tuple[SourceModel, list[Notice]]:
     """The model in a file, with warnings.
 
     `columns` names its inputs: with `keep_names`, only if the file does not.
@@ -75,19 +76,17 @@ def read_model(
 
 def read_named_document(
     document: Any, columns: Sequence[str] | None, limits: Limits, keep_names: bool = False
-) -> tuple[SourceModel, list[str]]:
+) -> tuple[SourceModel, list[Notice]]:
     """As `read_model`. A document that was made with these `columns` may lack some of them."""
     model = read_document(document, limits)
     if not columns or {feature.name for feature in model.features} <= set(columns):
         return model, []
     if has_names(model) and keep_names:
         return model, []
-    if has_names(model) and len(columns) != len(model.features):
-        return model, ["'columns' does not fit the document, which keeps its own names."]
     return name_inputs(model, columns), []
 
 
-def _as_document(content: bytes, columns: Sequence[str] | None, limits: Limits) -> tuple[Any, list[str]]:
+def _as_document(content: bytes, columns: Sequence[str] | None, limits: Limits) -> tuple[Any, list[Notice]]:
     for kind, signature, read in _READERS:
         if signature.match(content):
             with _reading(kind):

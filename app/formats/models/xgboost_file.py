@@ -15,6 +15,7 @@ from app.formats.limits import Budget, Limits
 from app.formats.models import boosted
 from app.formats.models.boosted import Json, Link, at, unreadable
 from app.formats.models.ubjson import parse_ubjson
+from core.notice import Notice, notice
 
 _JSON = rb'(\xef\xbb\xbf)?\s*\{\s*("version"\s*:[\d\s,\[\]]*)?"learner"'
 SIGNATURE = re.compile(rb"\{[iUIlL]\x00*\x07learner|" + _JSON)
@@ -30,7 +31,7 @@ _LINKS: dict[str, Link] = {
 _LEAF = -1
 
 
-def read_xgboost(content: bytes, budget: Budget) -> tuple[Json, list[str]]:
+def read_xgboost(content: bytes, budget: Budget) -> tuple[Json, list[Notice]]:
     """The model's document, with warnings."""
     parse = _parse_json if re.match(_JSON, content) else parse_ubjson
     model = parse(content, budget.limits)
@@ -56,10 +57,7 @@ def read_xgboost(content: bytes, budget: Budget) -> tuple[Json, list[str]]:
         forest = booster.get("gbtree", booster)["model"]
         count = _trees_used(forest, wrapper | learner["attributes"], outputs)
         if count < len(forest["trees"]):
-            warnings.append(
-                f"The model stopped early, so {count:,} trees of {len(forest['trees']):,} were read, "
-                "as XGBoost's scikit-learn classes do. Booster.predict uses all unless given iteration_range."
-            )
+            warnings.append(notice("early_stopping", used=count, trees=len(forest["trees"])))
         weights = booster.get("weight_drop", forest.get("weight_drop", ()))
         reader = _TreeReader(
             features, _categories(learner, forest, model["version"], budget), missing, budget

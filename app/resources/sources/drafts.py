@@ -9,15 +9,16 @@ from dataclasses import dataclass, field, replace
 
 from app.formats.models import (
     apply_options,
+    check_options,
     has_names,
     name_classes,
     read_model,
     read_named_document,
-    unfitting_options,
 )
 from app.formats.options import TableOptions
 from app.formats.tables import Table, read_groups, read_training
 from app.formats.tables.messages import listed
+from app.formats.warnings import sentence, sentences
 from app.platform.errors import TooLarge
 from app.platform.limits import Limits
 from app.resources.sources.schemas import NewSource
@@ -25,12 +26,13 @@ from core.data.rows import Rows, match_features
 from core.data.schema import UNMATCHED, match_values
 from core.data.target import TargetKind
 from core.errors import InputError
+from core.notice import Notice, notice
 from core.sources.alignment import Alignment, binary_inputs
 from core.sources.fitting import TooManyLeaves, fit_source
 from core.sources.model import SourceModel
 
 _NAME_LENGTH = 128
-_NO_NAMES = "The model's inputs have no names, so they are x0, x1 and so on. `columns` names them, in order."
+_NO_NAMES = notice("unnamed_inputs")
 
 
 @dataclass(frozen=True)
@@ -119,12 +121,12 @@ def _from_model(upload: NewSource, limits: Limits) -> SourceDraft:
         model = name_classes(model, upload.classes)
     options = upload.options()
     if not upload.has_table:
-        warnings = warnings + unfitting_options(model, options, upload.label)
+        warnings = warnings + check_options(model, options, upload.label)
     model = apply_options(model, options, upload.label)
     if not upload.has_table:
         if isinstance(upload.model, bytes) and not inputs and not has_names(model):
             warnings.append(_NO_NAMES)
-        return SourceDraft(upload.name, model, options, model_warnings=warnings)
+        return SourceDraft(upload.name, model, options, model_warnings=sentences(warnings))
     known = [replace(f, type="category") if f.coded else f for f in model.features]
     table = read_training(
         upload.table(), _label(upload), options, limits, known=known, target=model.target.kind
@@ -132,15 +134,20 @@ def _from_model(upload: NewSource, limits: Limits) -> SourceDraft:
     rows = _labelled(table)
     # Only the spelling is stored: the rest of the alignment could name the table's rare categories.
     alignment = Alignment(model.features, model.target, binary_inputs(model), rows)
-    table_warnings = table.warnings + _disagreements(alignment.model(model), rows)
+    table_warnings = table.warnings + sentences(_disagreements(alignment.model(model), rows))
     model = alignment.respell(model)
     rows = rows.under(rows.features, model.target).labelled()
     return SourceDraft(
-        upload.name, model, table.options, rows if upload.keep_data else None, warnings, table_warnings
+        upload.name,
+        model,
+        table.options,
+        rows if upload.keep_data else None,
+        sentences(warnings),
+        table_warnings,
     )
 
 
-def _disagreements(model: SourceModel, rows: Rows) -> list[str]:
+def _disagreements(model: SourceModel, rows: Rows) -> list[Notice]:
     """Raises if the rows cannot be the model's at all."""
     classes = match_values(rows.classes, model.classes)
     unknown = [value for value, index in zip(rows.classes, classes, strict=True) if index == UNMATCHED]
@@ -154,15 +161,13 @@ def _disagreements(model: SourceModel, rows: Rows) -> list[str]:
         feature.name for feature, index in zip(model.features, columns, strict=True) if index == UNMATCHED
     ]
     if absent and len(absent) == len(model.features):
-        remedy = "" if has_names(model) else f" {_NO_NAMES}"
+        remedy = "" if has_names(model) else f" {sentence(_NO_NAMES)}"
         raise InputError(f"The table has none of the model's features ({listed(absent)}).{remedy}")
     warnings = []
     if unknown:
-        warnings.append(
-            f"The model lacks these classes of the table: {listed(unknown)}. Their rows are left out."
-        )
+        warnings.append(notice("classes_not_in_model", classes=unknown))
     if absent:
-        warnings.append(f"The table lacks these features of the model: {listed(absent)}.")
+        warnings.append(notice("features_not_in_table", features=absent))
     return warnings
 
 

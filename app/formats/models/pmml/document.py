@@ -14,27 +14,23 @@ from app.formats.models.pmml.fields import File, Scope
 from app.formats.models.pmml.models import Classes, Reading, declared_classes, read_model, target_field
 from app.formats.models.pmml.sums import ONE, Linked, Score, Sum
 from app.formats.models.pmml.trees import Leaf, Tree
-from core.data.schema import listed, value_key
+from core.data.schema import value_key
 from core.errors import InputError
+from core.notice import Notice, notice
 from treegraft_client.folding.scores import output
 
 SIGNATURE = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff\0)?\s*<")
 
 _NOT_MODELS = ("Header", "MiningBuildTask", "DataDictionary", "TransformationDictionary")
-_NO_COVER = "The PMML file does not say how many rows reached each leaf, which makes similarity less exact."
-_TEXT = (
-    "The PMML model changes the case of text, or cuts it short. The source knows only the categories that "
-    "the file names, and takes any other for unseen."
-)
 
 
-def read_pmml(content: bytes, budget: Budget) -> tuple[Json, list[str]]:
+def read_pmml(content: bytes, budget: Budget) -> tuple[Json, list[Notice]]:
     """The model's document, with warnings."""
     root = parse(content, budget.limits)
     models = [item for item in parts(root) if item.tag not in _NOT_MODELS]
     if len(models) != 1:
         raise InputError(f"The PMML file must hold one model, and has {len(models)}.")
-    model, file, warnings = models[0], File(root, Work(budget.limits, len(content))), list[str]()
+    model, file, warnings = models[0], File(root, Work(budget.limits, len(content))), list[Notice]()
     scope = Scope(file).enter(model, *root.iterfind("TransformationDictionary/DerivedField"))
     prediction = read_model(model, scope)
     if isinstance(prediction, Classes):
@@ -61,17 +57,17 @@ def read_pmml(content: bytes, budget: Budget) -> tuple[Json, list[str]]:
             "base": base
         }
         if not any("cover" in node for node in body["trees"][0]["nodes"]):
-            warnings.append(_NO_COVER)
+            warnings.append(notice("no_leaf_counts", format="PMML"))
         elif model.tag == "TreeModel" and (rows := float(model.findall("Node")[0].get("recordCount", 0))) > 1:
             head["rows"] = rows
     else:
         body = {"linear": {"intercept": base, "terms": _terms(weights, len(inner), file)}}
     if file.unanswered:
-        warnings.append(
-            f"The PMML trees give no prediction for some rows, such as those with a gap in "
-            f"{listed(list(file.unanswered))}. The source sends a gap to the child with more rows."
-        )
-    warnings += [_TEXT] * file.reads_text
+        warnings.append(notice("pmml_no_prediction", features=list(file.unanswered)))
+    for field, length in file.shortened:
+        # A category as long as the cut stands for longer texts too, which the file does not list.
+        if any(len(str(category)) >= length for category in field.categories or ()):
+            raise unreadable(f"a test on only the first {length} characters of", field.name)
     return {"format": "treegraft/2", "features": _features(file)} | head | body, warnings
 
 
@@ -91,19 +87,19 @@ def _classes(prediction: Classes, model: Element, scope: Scope) -> tuple[Json, l
     return {"classes": [parse_cell(texts[key], kind) for key in keys]}, scores
 
 
-def _quantity(score: Score, model: Element, scope: Scope, warnings: list[str]) -> tuple[Json, list[Score]]:
+def _quantity(score: Score, model: Element, scope: Scope, warnings: list[Notice]) -> tuple[Json, list[Score]]:
     """R's gbm leaves its first guess and its link to outputs, so the last such output is the answer."""
     for item in reversed(model.findall("Output/OutputField")):
         found = scope.known[name := item.attrib["name"]]
         if item.get("feature") == "transformedValue" and item.get("isFinalResult") != "false":
             if isinstance(found, Sum | Linked) and found != score:
-                warnings.append(f"The source predicts the PMML model's output {name[:60]!r}.")
+                warnings.append(notice("pmml_output", output=name))
                 score = found
                 break
             if isinstance(found, InputError) and item.get("dataType") in ("double", "float"):
                 raise found
     if isinstance(score, Linked) and score.link != "exp":
-        warnings.append("The PMML model predicts a probability. It is read as that of class 1, against 0.")
+        warnings.append(notice("pmml_probability"))
         return {"classes": [0, 1]}, [score]
     return {"target": "quantity"}, [score]
 

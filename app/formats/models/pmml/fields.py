@@ -34,7 +34,7 @@ class File:
         self.fields: dict[str, Field] = {}
         self.unanswered: dict[str, None] = {}  # fields with a value, or a gap, for which a tree has no answer
         self.averages = True  # nothing is boosted
-        self.reads_text = False
+        self.shortened: list[tuple[Field, int]] = []  # text with unlisted values, and where it is cut
 
 
 class Scope:
@@ -132,7 +132,9 @@ class Scope:
         plain = [value for value in inputs if isinstance(value, Column)]
         together = len(plain) == len(inputs) and len({column.source for column in plain} - {None}) < 2
         if together and function not in ("sum", "avg", "product"):
-            self.file.reads_text |= function in ("uppercase", "lowercase", "substring")
+            if function == "substring" and plain[0].verbatim and plain[0].source:
+                start, length = (int(column.value(None)) for column in plain[1:])
+                self.file.shortened.append((plain[0].source, length if start == 1 else 0))
             return apply(function, plain)
         return sums.calculate(function, [as_score(value) for value in inputs], self.file.budget)
 

@@ -84,8 +84,7 @@ def test_trees_and_forests(seed, dtype):
     forest, warnings = assert_same_predictions(model, rows[NUMBERS], NUMBERS)
     assert list(forest.classes) == sorted(set(labels))
     assert (forest.rows, forest.has_cover) == (None, False)
-    assert "how many rows" in warnings[0]
-    assert "missing values" in warnings[1]
+    assert [found.code for found in warnings] == ["no_leaf_counts", "no_missing_direction"]
     written = write_document(forest)
     assert (written["format"], "rows" in written) == ("treegraft/2", False)
     again, hard = read_document(written, Limits()), rows[NUMBERS].to_numpy(float)

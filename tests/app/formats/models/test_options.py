@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from app.formats.limits import Limits
-from app.formats.models import apply_options, unfitting_options
+from app.formats.models import apply_options, check_options
 from app.formats.models.naming import name_classes, name_inputs
 from app.formats.options import TableOptions
 from app.formats.tree_document import read_document, write_document
+from app.formats.warnings import sentences
 from core.errors import InputError
 from core.sources.codecs import dump_source_model, load_source_model
 from core.sources.units import Conversion
@@ -44,18 +45,31 @@ def test_rename_overlooks_case_and_columns_that_the_model_lacks():
     assert document["trees"][0]["nodes"][0]["feature"] == "gender"
 
 
-def test_entries_that_fit_nothing_are_named():
+def test_values_that_the_model_lacks_are_named():
     options = TableOptions(
-        rename={"ward": "unit", "Alter": "age"},
+        rename={"ward": "unit"},
         label_map={"1.0": "ill", "3": "ill"},
-        value_map={"unit": {"1": "east", "9": "west"}, "sex": {"0": "f"}, "town": {}},
+        value_map={"unit": {"1": "east", "9": "west"}, "sex": {"0": "f"}},
     )
-    assert unfitting_options(read_document(DOCUMENT, Limits()), options) == [
-        "rename names 'Alter', but the model has no such feature.",
-        "label_map names '3', but the model has no such class.",
-        "value_map names 'town', but the model has no such feature.",
-        "value_map names '9', but the model has no such category of 'unit'.",
+    assert sentences(check_options(read_document(DOCUMENT, Limits()), options)) == [
+        "`label_map` names '3', but the model has no such class.",
+        "`value_map` names '9', but the model has no such category of 'ward'.",
     ]
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"rename": {"town": "city"}},
+        {"value_map": {"town": {}}},
+        {"units": {"town": {"times": 2}}},
+        {"missing_values": {"town": [0]}},
+        *({name: ["ward", "town"]} for name in ("categorical", "dates", "ignore")),
+    ],
+)
+def test_an_option_that_names_no_feature_is_refused(option):
+    with pytest.raises(InputError, match=f"`{next(iter(option))}` names 'town'"):
+        check_options(read_document(DOCUMENT, Limits()), TableOptions(**option))
 
 
 def test_classes_that_map_to_one_are_merged():

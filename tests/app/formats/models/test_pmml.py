@@ -51,7 +51,7 @@ def test_surrogates_do_not_copy_subtrees():
 
 
 def test_what_the_file_leaves_open_is_told():
-    assert any("gap in age" in warning for warning in Upload(FILES["nyoka-tree.pmml"]).warnings)
+    assert any("missing value in age" in warning for warning in Upload(FILES["nyoka-tree.pmml"]).warnings)
     assert any("'response'" in warning for warning in Upload(FILES["layout-gbm-bernoulli.pmml"]).warnings)
 
 

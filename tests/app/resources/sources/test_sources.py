@@ -56,8 +56,8 @@ def test_options_rename_an_uploaded_model(server):
     source = answer(server.http.get(f"/v1/sources/{name}"))
     assert (source["features"][0]["name"], source["classes"]) == ("x", ["a", "b"])
     assert (source["options"]["rename"], source["warnings"]) == ({"u": "x"}, [])
-    [warning] = answer(server.http.get(f"/v1/sources/{add_source(server, rename={'v': 'x'})}"))["warnings"]
-    assert "rename names 'v'" in warning
+    misnamed = {"name": name, "model": stump(), "rename": {"v": "x"}}
+    assert "`rename` names 'v'" in answer(server.http.post("/v1/sources", json=misnamed), 422)["detail"]
 
 
 @pytest.mark.parametrize(
