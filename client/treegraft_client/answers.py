@@ -208,12 +208,12 @@ class SourcePredictions(TypedDict):
 
 
 class Predictions(SourcePredictions):
-    """A quantity's `values` come with `intervals` and their `level`."""
+    """A quantity's `values` come with `intervals` at a `level`, or None if the labels were too few."""
 
     ids: NotRequired[list[Value | None]]
     margins: NotRequired[list[list[float]]]
     operating_point: NotRequired[OperatingPoint]
-    intervals: NotRequired[list[list[float]]]
+    intervals: NotRequired[list[list[float]] | None]
     level: NotRequired[float]
 
 
@@ -238,8 +238,8 @@ class Performance(TypedDict):
     rmse: NotRequired[float]
     mae: NotRequired[float]
     r2: NotRequired[float | None]
-    coverage: NotRequired[float]
-    width: NotRequired[float]
+    coverage: NotRequired[float | None]
+    width: NotRequired[float | None]
 
 
 class Difference(TypedDict):

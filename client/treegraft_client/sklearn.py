@@ -200,11 +200,11 @@ class TreegraftRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         return np.array(self._predictions(X)["values"], dtype=np.float64)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> NDArray[np.float64]:
-        """(rows, 2): the lower and the upper ends. It warns if the labels were too few for this `level`."""
+        """(rows, 2): the lower and the upper ends, or NaN and a warning with too few labels for `level`."""
         answer = self._predictions(X, level=level)
         for warning in answer["warnings"]:
             warnings.warn(warning, stacklevel=2)
-        return np.array(answer["intervals"], dtype=np.float64)
+        return np.array(answer["intervals"] or np.full((len(answer["values"]), 2), np.nan), dtype=np.float64)
 
 
 def _in_worker() -> bool:

@@ -15,7 +15,7 @@ import safetensors.numpy
 
 from core.errors import InputError
 
-FORMAT = 2
+FORMAT = 3
 """The newest format that can be read. A file states the oldest that has all of its kinds."""
 
 Stored = TypeVar("Stored")

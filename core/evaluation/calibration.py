@@ -28,11 +28,11 @@ def fit_slope(y: Ints, scores: Floats, usual: float, spread: float) -> float:
     return float(usual * np.exp(minimize_scalar(cost, bounds=(-4, 3), options={"xatol": 1e-3}).x))
 
 
-def fit_intervals(y: Floats, held_out: Floats, guess: float) -> Intervals:
+def fit_intervals(y: Floats, held_out: Floats) -> Intervals:
     """From labels and held-out predictions. Errors may grow with the prediction, as a skewed label's do."""
     errors = np.abs(y - held_out)
     if len(y) < 3 or not held_out.std() or not errors.any():
-        return Intervals(np.sort(errors), guess, Curve(np.zeros(1), np.ones(1)))
+        return Intervals(np.sort(errors), Curve(np.zeros(1), np.ones(1)))
     usual = errors.clip(max=_WILD * np.quantile(errors, 0.8) or np.inf)
     places = ((held_out - held_out.mean()) / held_out.std()).clip(-3, 3)
 
@@ -45,4 +45,4 @@ def fit_intervals(y: Floats, held_out: Floats, guess: float) -> Intervals:
     growth = Curve(
         held_out.mean() + grid * held_out.std(), np.exp(minimize_scalar(cost, bounds=(-1, 1)).x * grid)
     )
-    return Intervals(np.sort(errors / np.interp(held_out, *growth)), guess, growth)
+    return Intervals(np.sort(errors / np.interp(held_out, *growth)), growth)

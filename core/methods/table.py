@@ -14,6 +14,7 @@ from core.evaluation.overlap import without_flattery
 from core.methods.auto.method import AUTO, Fitter
 from core.methods.auto.recipe import Recipe
 from core.methods.cdv.method import CDV, CDV_CVM
+from core.methods.nonnegative import keep_nonnegative
 from core.methods.params import Params
 from core.methods.profiling import make_profile
 from core.methods.results import Method, Needs, Trained
@@ -73,7 +74,7 @@ def train(
     check(method, task, sources, params)
     split = _FITTING_SHARE if params.evaluate else 1.0
     trained, held_out = METHODS[method].train(task, sources, params, within(progress, 0, split)), None
-    trained = with_weights(trained, task)
+    trained = with_weights(keep_nonnegative(trained, task, sources), task)
     if params.evaluate:
         alone = Fitter(task, [], Recipe(), params.seed)
         usable = Matcher(task).select(sources, needs.source_rows)[0]

@@ -9,7 +9,7 @@ from core.data.encoding import Encoder
 from core.numerics.arrays import Floats
 from core.predictors.intervals import Intervals
 from core.predictors.model import Model
-from core.predictors.parts import Chain, Credit, Kernel, Linear, Link, Sum, Trees
+from core.predictors.parts import Chain, Clip, Credit, Kernel, Linear, Link, Sum, Trees
 from core.predictors.scores import Blank, Curve, Factors, InverseLink, Products
 from core.trees.nodes import Nodes
 
@@ -154,8 +154,11 @@ CODECS: list[Codec[Any]] = [
     Codec(
         "Intervals",
         Intervals,
-        lambda i: {"errors": i.errors, "guess": i.guess, "growth": i.growth},
-        lambda f: Intervals(f["errors"], f["guess"], f["growth"]),
-        since=2,
+        lambda i: {"errors": i.errors, "growth": i.growth, "lowest": i.lowest},
+        lambda f: Intervals(f["errors"], f["growth"], f.get("lowest")),
+        since=3,
+    ),
+    Codec(
+        "Clip", Clip, lambda p: {"low": p.low, "high": p.high}, lambda f: Clip(f["low"], f["high"]), since=3
     ),
 ]

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
 
 from core.numerics.arrays import Floats
 from core.predictors.scores import Curve
@@ -14,41 +13,40 @@ from core.predictors.scores import Curve
 class Intervals:
     """An interval is the prediction ± a quantile of `errors`, times `growth` at the prediction.
 
-    `errors` are the sorted sizes of the held-out errors, each over its own growth. With none, `guess` stands
-    in for their standard deviation.
+    `errors` are the sorted absolute held-out errors, each divided by its growth. No end is below `lowest`.
     """
 
     errors: Floats
-    guess: float
     growth: Curve
+    lowest: float | None = None
 
     def __call__(self, values: Floats, level: float) -> Floats:
-        """(rows, 2): the lower and the upper end for each of `values` (rows,)."""
-        reach = self._quantile(level) * np.interp(values, *self.growth)
-        return np.column_stack([values - reach, values + reach])
+        """Return (rows, 2), the lower and upper ends for `values` (rows,), or NaN with too few errors."""
+        reach = self.quantile(level) * np.interp(values, *self.growth)
+        ends = np.column_stack([values - reach, values + reach])
+        return ends if self.lowest is None else ends.clip(self.lowest)
+
+    def can_estimate(self, level: float) -> bool:
+        return len(self.errors) >= labels_needed(level)
 
     def shortfall(self, level: float) -> str | None:
         """A warning, if there were too few labels to measure this level."""
-        needed = math.ceil(level / (1 - level) - 1e-9)
-        if len(self.errors) >= needed:
+        if self.can_estimate(level):
             return None
-        basis = "extrapolated, as if errors were normal" if len(self.errors) else "a guess from the sources"
         return (
-            f"A level of {level:g} needs {needed:,} held-out labels, and the model has {len(self.errors):,}. "
-            f"These intervals are {basis}, and may hold less often."
+            f"There are no intervals: a level of {level:g} needs {labels_needed(level):,} held-out labels, "
+            f"and the model has {len(self.errors):,}. Label more rows, or lower `level`."
         )
 
-    def _quantile(self, level: float) -> float:
-        """A new error is as likely to fall in any of the n + 1 gaps among the n that were seen."""
-        count, tail = len(self.errors), (1 + level) / 2
-        if not count:
-            return self.guess * float(ndtri(tail))
-        rank = level * (count + 1)
-        if rank <= count + 1e-9:
-            ends = np.append(0, self.errors)
-            # Else one wild label would widen every interval from part of a rank away.
-            return float(
-                min(np.interp(rank, np.arange(count + 1), ends), 2 * ends[int(rank + 1e-9)] or np.inf)
-            )
-        deviation = math.hypot(*self.errors) / math.sqrt(count)
-        return max(deviation * float(stdtrit(count, tail)), float(self.errors[-1]))
+    def quantile(self, level: float) -> float:
+        """A new error is equally likely to fall in any of the n + 1 gaps among the n that were seen."""
+        if not self.can_estimate(level):
+            return math.nan
+        rank, ends = level * (len(self.errors) + 1), np.append(0, self.errors)
+        interpolated = np.interp(rank, np.arange(len(ends)), ends)
+        # The cap stops one outlier at the next rank from widening every interval.
+        return float(min(interpolated, 2 * ends[int(rank + 1e-9)] or np.inf))
+
+
+def labels_needed(level: float) -> int:
+    return max(math.ceil(level / (1 - level) - 1e-9), 1)

@@ -124,6 +124,17 @@ class Linear:
 
 
 @dataclass(frozen=True, eq=False)
+class Clip:
+    """Each column, limited to its `low` and its `high`."""
+
+    low: Floats
+    high: Floats
+
+    def __call__(self, x: Floats) -> Floats:
+        return x.clip(self.low, self.high)
+
+
+@dataclass(frozen=True, eq=False)
 class Link:
     """`softmax` turns scores into probabilities, and `unit_length` scales each row to length 1.
 

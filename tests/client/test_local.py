@@ -90,7 +90,7 @@ def test_a_regressor_with_intervals_whose_copy_outlives_its_model(own):
     low, high = fitted.predict_interval(x, 0.8).T
     assert 0.6 < ((low < y) & (y < high)).mean() < 0.95
     with pytest.warns(UserWarning, match="needs 99"):
-        fitted.predict_interval(x[:1], 0.99)
+        assert np.isnan(fitted.predict_interval(x[:1], 0.99)).tolist() == [[True, True]]
     values, saved = fitted.predict(x), pickle.dumps(fitted)
     del fitted
     assert is_empty(own)

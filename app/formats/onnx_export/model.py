@@ -14,7 +14,6 @@ from app.formats.onnx_export.inputs import describe_input, read_inputs
 from app.formats.onnx_export.parts import translate
 from app.formats.tables import Plan
 from core.predictors.model import Model
-from core.predictors.scores import Curve
 
 _IR_VERSION, _OPSETS = 10, {"": 18, ML: 3}
 _ROWS_PER_TURN = 256
@@ -33,11 +32,13 @@ def write_onnx(model: Model, plan: Plan, labels: NDArray[Any], level: float) -> 
             "probabilities": (said, DOUBLE, [len(labels)]),
         }
     else:
-        knots = model.intervals.growth.x
-        reach = interpolate(said, Curve(knots, np.diff(model.intervals(knots, level))[:, 0] / 2))
+        reach = interpolate(said, model.intervals.growth) * model.intervals.quantile(level)
+        ends = (said - reach).op("Concat", said + reach, axis=1)
+        if (lowest := model.intervals.lowest) is not None:
+            ends = (ends < lowest).where(lowest, ends)  # unlike Max, this keeps NaN in every runtime
         outputs = {
             "value": (said.op("Reshape", [-1]), DOUBLE, []),
-            "interval": ((said - reach).op("Concat", said + reach, axis=1), DOUBLE, [2]),
+            "interval": (ends, DOUBLE, [2]),
         }
     described = []
     for name, (tensor, kind, shape) in outputs.items():

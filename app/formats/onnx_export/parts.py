@@ -9,7 +9,7 @@ from app.formats.onnx_export.graph import DOUBLE, INT, Tensor, code_keys, listed
 from app.formats.onnx_export.trees import translate_trees
 from core.data.encoding import Encoder
 from core.predictors import scores
-from core.predictors.parts import Chain, Credit, Kernel, Linear, Link, Part, Sum, Trees
+from core.predictors.parts import Chain, Clip, Credit, Kernel, Linear, Link, Part, Sum, Trees
 from core.predictors.scores import Blank, Factors, InverseLink, LinkName, Products
 
 _LARGEST_ENCODED, _LARGEST_FACTOR, _LARGEST_EXPONENT = 1e15, 1e50, 300.0
@@ -50,6 +50,11 @@ def _times(x: Tensor, factor: float) -> Tensor:
 @translate.register
 def _linear(part: Linear, x: Tensor) -> Tensor:
     return x @ part.weights + part.bias
+
+
+@translate.register
+def _clip(part: Clip, x: Tensor) -> Tensor:
+    return x.op("Max", part.low).op("Min", part.high)
 
 
 @translate.register

@@ -129,8 +129,8 @@ def _estimate(
         rmse=scores.rmse,
         mae=scores.mae,
         r2=scores.r2,
-        coverage=float(((low <= y) & (y <= high)).mean()),
-        width=float((high - low).mean()),
+        coverage=float(((low <= y) & (y <= high)).mean()) if intervals.can_estimate(level) else None,
+        width=float((high - low).mean()) if intervals.can_estimate(level) else None,
     )
     return values, performance, interval_warnings(served, level)
 

@@ -61,7 +61,8 @@ def _answer(
         answer["probabilities"] = np.ascontiguousarray(outputs)
     else:
         answer["values"] = np.ascontiguousarray(outputs[:, 0])
-        answer["intervals"] = model.intervals(answer["values"], decision.level)
+        known = model.intervals.can_estimate(decision.level)
+        answer["intervals"] = model.intervals(answer["values"], decision.level) if known else None
         answer["level"] = decision.level
         warnings = interval_warnings(served, decision.level) + warnings
     if margins is not None:
@@ -112,6 +113,8 @@ def as_csv(answer: Answer) -> bytes:
         "values": ["value"],
         "intervals": ["low", "high"],
     }
+    if answer.get("intervals", ()) is None:
+        answer = answer | {"intervals": np.full((len(answer["values"]), 2), None)}
     header: list[str] = []
     columns: list[list[Any]] = []
     for field, names in headings.items():

@@ -75,7 +75,10 @@ class QuantityPrediction(TypedDict):
     version: int
     ids: NotRequired[Ids]
     values: list[float]
-    intervals: Annotated[list[list[float]], Field(description="For each row, the lower and the upper end.")]
+    intervals: Annotated[
+        list[list[float]] | None,
+        Field(description="For each row, the lower and the upper end. Null with too few labels for `level`."),
+    ]
     level: Annotated[float, Field(description="How often an interval should hold the true value.")]
     warnings: Warnings
 
@@ -126,8 +129,10 @@ class QuantityPerformance(TypedDict):
     rmse: float
     mae: float
     r2: Annotated[float | None, Field(description="Null if the labels are all equal.")]
-    coverage: Annotated[float, Field(description="The share of the labels that lie in their intervals.")]
-    width: Annotated[float, Field(description="The intervals' mean width.")]
+    coverage: Annotated[
+        float | None, Field(description="The share of the labels that lie in their intervals.")
+    ]
+    width: Annotated[float | None, Field(description="The intervals' mean width. Null if there are none.")]
 
 
 class QuantityComparison(QuantityPerformance):

@@ -30,7 +30,7 @@ _TILTS = np.array([(0, a, b) for a in np.arange(-6, 9, 0.25) for b in np.arange(
 
 
 def fit(rows: Rows, views: ViewSet, recipe: Recipe, seed: int) -> Model:
-    target, prior, chosen = rows.target, views.prior, sample_indices(len(rows), KERNEL_ROWS, seed)
+    target, chosen = rows.target, sample_indices(len(rows), KERNEL_ROWS, seed)
     if target.classes:  # one row of each is added, so that no sample misses a rare one
         chosen = np.union1d(chosen, np.unique(rows.y, return_index=True)[1])
     x, truth = rows.x[chosen], target.outputs(rows.y[chosen])
@@ -58,9 +58,8 @@ def fit(rows: Rows, views: ViewSet, recipe: Recipe, seed: int) -> Model:
 
     terms = Sum(tuple(parts), tuple(weights.tolist()), offset)
     if not target.classes:
-        guess = (prior.spread + prior.scatter) ** 0.5 or abs(float(offset[0]))
         measured = slice(None) if len(x) > 1 else slice(0)
-        intervals = fit_intervals(truth[measured, 0], held_out[measured, 0], guess)
+        intervals = fit_intervals(truth[measured, 0], held_out[measured, 0])
         return Model(rows.features, target, terms, intervals=intervals)
     link = Link("log_softplus", _KNEE / (target.width / 2) ** 0.5)
     slope = fit_slope(rows.y[chosen], link(held_out), _USUAL_SLOPE, _SLOPE_SPREAD)

@@ -59,7 +59,7 @@ def mixture(task: Rows, weights: dict[Source, float]) -> Model:
         return Model(features, target, total)
     # No source has seen the task's labels, so its errors on them are all but held out.
     rows = matcher.task.labelled().sample(_ERROR_ROWS, seed=0)
-    return Model(features, target, total, intervals=fit_intervals(rows.y, total(rows.x)[:, 0], guess=0.0))
+    return Model(features, target, total, intervals=fit_intervals(rows.y, total(rows.x)[:, 0]))
 
 
 STDT = Method(

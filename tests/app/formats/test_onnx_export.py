@@ -128,3 +128,5 @@ def test_a_quantity_far_from_zero_keeps_its_digits(method, tolerance):
     np.testing.assert_allclose(found["value"], values, rtol=0, atol=tolerance)
     np.testing.assert_allclose(found["interval"], model.intervals(values, 0.8), rtol=0, atol=2 * tolerance)
     assert translated(model, x[:0])["interval"].shape == (0, 2)
+    assert found["interval"].min() >= 0
+    assert np.isnan(translated(fit(method, rows(3, 0), sources).model, x)["interval"]).all()

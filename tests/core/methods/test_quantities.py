@@ -100,7 +100,7 @@ def test_hardly_any_label(labels):
     )
     assert error(trained) < 0.7
     assert "needs 9 held-out labels" in trained.model.intervals.shortfall(0.9)
-    assert (np.diff(trained.model.intervals(np.zeros(1), 0.9)) > 0).all()
+    assert np.isnan(trained.model.intervals(np.zeros(1), 0.9)).all()
 
 
 @pytest.mark.parametrize("value", [0.0, 7.0])
@@ -131,10 +131,25 @@ def test_intervals_hold_at_their_level_and_widen_with_a_skewed_label(method):
 
 
 def test_a_level_needs_enough_errors():
-    intervals = Intervals(np.arange(1.0, 10), 0.0, Curve(np.zeros(1), np.ones(1)))
+    intervals = Intervals(np.arange(1.0, 10), Curve(np.zeros(1), np.ones(1)))
     assert (intervals.shortfall(0.9), intervals(np.zeros(1), 0.9).tolist()) == (None, [[-9, 9]])
     assert "needs 99" in intervals.shortfall(0.99)
-    assert intervals(np.zeros(1), 0.99)[0, 1] > 9
+    assert np.isnan(intervals(np.zeros(1), 0.99)).all()
+
+
+@pytest.mark.parametrize("method", ["auto", "stdt"])
+def test_a_count_is_never_negative_unless_a_source_is(method):
+    def counts(count, seed):
+        rows = amounts(count, seed)
+        return replace(rows, y=np.random.default_rng(seed).poisson(np.exp(rows.y / 2 - 1)).astype(float))
+
+    def lowest(sources):
+        model = load_model(dump_model(fit(method, counts(40, 1), sources).model))
+        values = model.predict(3 * TEST.x)[:, 0]
+        return min(values.min(), model.intervals(values, 0.9).min())
+
+    assert lowest([source("counts", counts(300, 2))]) == 0
+    assert lowest([source("changes", moved(counts(300, 2), plus=-0.1))]) < 0
 
 
 def test_rows_and_evidence():

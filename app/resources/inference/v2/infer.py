@@ -4,6 +4,7 @@ import math
 from typing import Any, cast
 
 import numpy as np
+import orjson
 import pydantic_core
 
 from app.formats.json import check_structure
@@ -165,6 +166,8 @@ def _respond(
         if name not in known:
             raise InputError(f"The model has no output {name!r}. It has {' and '.join(map(repr, known))}.")
         output, values = cast(ResponseOutput, {**known[name]}), answer[_FIELDS[name]]
+        if unknown := values is None:
+            values = np.full(output["shape"], np.nan)
         if output["datatype"] == "BYTES":
             values = [value if isinstance(value, str) else dump_json(value).decode() for value in values]
         elif isinstance(values, np.ndarray):
@@ -173,6 +176,8 @@ def _respond(
             blobs.append(write_tensor(values, output["datatype"]))
             output["parameters"] = output.get("parameters", {}) | {"binary_data_size": len(blobs[-1])}
         else:
+            # The protocol's clients read NaN, which orjson would write as null.
+            values = orjson.Fragment(pydantic_core.to_json(values.tolist())) if unknown else values
             output["data"] = values
         outputs.append(output)
     parameters = {"level": answer["level"]} if "level" in answer else {}

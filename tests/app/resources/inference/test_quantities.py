@@ -66,6 +66,19 @@ def test_values_come_with_intervals_that_widen_with_the_level(server, model):
     assert "beyond" in refusal(evaluate(server, model, rows=[NEW[0] | {"y": 1e300}]), 422)
 
 
+def test_too_few_labels_for_a_level_give_no_intervals(server, model):
+    assert predict(server, model, NEW[:2], level=0.99)["intervals"] is None
+    figures = answer(evaluate(server, model, level=0.99))
+    assert (figures["coverage"], figures["width"]) == (None, None)
+    body, accept = {"rows": NEW[:2], "level": 0.99}, {"Accept": "text/csv"}
+    table = server.http.post(f"/v1/models/{model}/predict", json=body, headers=accept).text
+    assert [(row["low"], row["high"]) for row in csv.DictReader(io.StringIO(table))] == [("", "")] * 2
+    inputs = [{"name": "rows", "shape": [2, 3], "datatype": "BYTES", "data": ["0.1", "0.2", "red"] * 2}]
+    body = {"inputs": inputs, "parameters": {"level": 0.99}}
+    interval = answer(server.http.post(f"/v2/models/{model}/infer", json=body))["outputs"][1]
+    assert np.isnan(interval["data"]).tolist() == [True] * 4
+
+
 def test_csv_and_v2_say_the_same(server, model):
     rows = with_ids(NEW[:3])
     said = predict(server, model, rows, level=0.8)
