@@ -177,8 +177,8 @@ def _respond(
             output["parameters"] = output.get("parameters", {}) | {"binary_data_size": len(blobs[-1])}
         else:
             # The protocol's clients read NaN, which orjson would write as null.
-            values = orjson.Fragment(pydantic_core.to_json(values.tolist())) if unknown else values
-            output["data"] = values
+            data: Any = orjson.Fragment(pydantic_core.to_json(values.tolist())) if unknown else values
+            output["data"] = data
         outputs.append(output)
     parameters = {"level": answer["level"]} if "level" in answer else {}
     if point := answer.get("operating_point"):
