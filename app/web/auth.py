@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from app.access.caller import Caller
 from app.access.hosts import is_own_host
 from app.access.policy import ROUTES, RoutePolicy
 from app.platform.database import UNAVAILABLE
 from app.platform.errors import Forbidden, TooMany, Unauthorized
 from app.registry.service import Service
 from app.web.problems import answer_error
+from app.web.query import check_query
 
 _BEARER = 'Bearer realm="Treegraft"'
 _BASIC = 'Basic realm="Treegraft: any user name, and your key as the password"'
@@ -47,14 +49,19 @@ class CrossSiteGuard:
 
 
 async def admit(request: Request) -> None:
-    """Apply the route's rule, before its body is read, and note the caller for `caller_of`."""
+    """Check the key and the query, before the body is read, and note the caller for `caller_of`."""
     scope = request.scope
     route = f"{scope['method']} {scope['route'].path_format}"
     rule = ROUTES.get(route)
     if rule is None:
         raise Forbidden(f"{route} has no rule in app.access.policy.")
-    if not rule.roles:
-        return
+    if rule.roles:
+        scope["caller"] = await _authenticate(scope, rule)
+    if scope["query_string"]:
+        check_query(scope)
+
+
+async def _authenticate(scope: Scope, rule: RoutePolicy) -> Caller:
     service: Service = scope["state"]["service"]
     key = _key(scope["headers"], rule)
     caller = await service.keyring.identify(key)
@@ -68,7 +75,7 @@ async def admit(request: Request) -> None:
         )
     if caller.role not in rule.roles:
         raise Forbidden(f"This needs the role {' or '.join(rule.roles)}, and the key's is {caller.role}.")
-    scope["caller"] = caller
+    return caller
 
 
 def _key(headers: Iterable[tuple[bytes, bytes]], rule: RoutePolicy) -> bytes:

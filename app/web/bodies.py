@@ -2,7 +2,7 @@
 
 import hashlib
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from io import BytesIO
 from typing import Any, cast
@@ -10,7 +10,6 @@ from typing import Any, cast
 from python_multipart import FormParser
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, parse_options_header
-from starlette.datastructures import QueryParams
 from starlette.requests import ClientDisconnect, Request
 
 from app.formats.json import parse_json
@@ -36,6 +35,7 @@ class Body:
     sent: bytes
     headers: dict[str, str]  # by name in lower case
     settings: Settings
+    query: Sequence[tuple[str, str]] = ()  # the fields that were given in the query instead
 
     @property
     def media_type(self) -> str:
@@ -58,13 +58,13 @@ class Body:
         hashed.update(content)
         return hashed.digest()
 
-    def parse(self, schema: type[Schema], query: QueryParams | None = None) -> Schema:
-        return validate(schema, self.fields(query))
+    def parse(self, schema: type[Schema]) -> Schema:
+        return validate(schema, self.fields())
 
-    def fields(self, query: QueryParams | None = None) -> dict[str, Any]:
-        """The body's fields, over those in `query`. A body that is a table is the field `data`."""
+    def fields(self) -> dict[str, Any]:
+        """The body's fields, over those in the query. A body that is a table is the field `data`."""
         fields = self._own_fields()
-        return _gather(query.multi_items()) | fields if query else fields
+        return _gather(self.query) | fields if self.query else fields
 
     def _own_fields(self) -> dict[str, Any]:
         content, kind = self.content(), self.media_type
@@ -95,7 +95,7 @@ async def read_body(request: Request, settings: Settings) -> Body:
         chunks.append(message.get("body", b""))
         size, more = size + len(chunks[-1]), message.get("more_body", False)
         _check_size(size, settings)
-    return Body(b"".join(chunks), headers, settings)
+    return Body(b"".join(chunks), headers, settings, request.scope.get("query_fields", ()))
 
 
 def _check_size(size: int, settings: Settings) -> None:

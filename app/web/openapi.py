@@ -140,9 +140,8 @@ def _declare_roles(path: str, method: str, operation: Document) -> None:
 def _declare_errors(path: str, method: str, operation: Document) -> None:
     """Add the errors that follow from the kind of route, and give every error its schema."""
     protocol, responses = speaks_protocol(path), operation["responses"]
-    statuses = [403]
-    if responses.pop("422", None) or "requestBody" in operation or "{" in path:
-        statuses.append(400 if protocol else 422)
+    responses.pop("422", None)  # FastAPI's own
+    statuses = [403, 400 if protocol else 422]
     if method != "get":
         statuses += [413, 415]
     if "{" in path:

@@ -72,11 +72,10 @@ async def predict_route(request: Request) -> Response:
     service = await service_of(request)
     body = await read_body(request, service.settings)
     served = await service.models.get(await caller_of(request), request.path_params["name"])
-    query = request.query_params if request.scope["query_string"] else None
     accept = body.headers.get("accept", "")
     if not body.is_smaller_than(SMALL_BODY):
-        return await run_in_threadpool(lambda: _answer(served, body.fields(query), accept))
-    fields = body.fields(query)
+        return await run_in_threadpool(lambda: _answer(served, body.fields(), accept))
+    fields = body.fields()
     rows = fields.get("rows")
     if isinstance(rows, list) and len(rows) <= SMALL_BATCH and is_quick(fields):
         if len(fields) == 1 and served.options.id is None:
@@ -94,15 +93,13 @@ async def predict_route(request: Request) -> Response:
     )
     | {"parameters": query_parameters(EvaluateRequest, "against", *DECISIONS)},
 )
-def evaluate_model(
-    name: ModelReference, request: Request, body: TheBody, service: TheService, caller: TheCaller
-) -> Response:
+def evaluate_model(name: ModelReference, body: TheBody, service: TheService, caller: TheCaller) -> Response:
     """
     Accuracy, AUC, and precision and recall by class; or a quantity's errors, and how often its intervals
     hold. Use rows that the model was not trained on.
     """
     served = service.models.load(caller, name)
-    return Json(evaluate(service, caller, served, body.parse(EvaluateRequest, request.query_params)))
+    return Json(evaluate(service, caller, served, body.parse(EvaluateRequest)))
 
 
 @router.post(
@@ -112,12 +109,10 @@ def evaluate_model(
     responses=declared(409),
     openapi_extra=accepts(TableUpload, examples.EVALUATE, files=["data"], csv_example=examples.LABELLED_CSV),
 )
-def check_for_drift(
-    name: ModelReference, request: Request, body: TheBody, service: TheService, caller: TheCaller
-) -> Response:
+def check_for_drift(name: ModelReference, body: TheBody, service: TheService, caller: TheCaller) -> Response:
     """Which columns differ from those of the model's task. It needs no label, and keeps no row."""
     served = service.models.load(caller, name)
-    return Json(check_drift(service, served, body.parse(TableUpload, request.query_params)))
+    return Json(check_drift(service, served, body.parse(TableUpload)))
 
 
 @source_router.post(
@@ -129,14 +124,13 @@ def check_for_drift(
 )
 def predict_with_source(
     name: Annotated[str, reference_in_path(examples.OWN_SOURCE)],
-    request: Request,
     body: TheBody,
     service: TheService,
     caller: TheCaller,
 ) -> Response:
     """Unadapted, to check an upload against the original. The rows have the registry's names and units."""
     source = load_shared_source(service, caller, name)
-    answer = predict_source(source, body.parse(TableUpload, request.query_params), service.settings)
+    answer = predict_source(source, body.parse(TableUpload), service.settings)
     return _respond(answer, body.headers.get("accept", ""))
 
 

@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Response
 from fastapi.responses import HTMLResponse
 
 from app.resources.models.routes import ModelReference
@@ -32,14 +32,12 @@ def home(view: Annotated[HomeView, Query()], service: TheService, caller: TheCal
     )
     | {"parameters": query_parameters(ExplainRequest, "top")},
 )
-def explain(
-    name: ModelReference, request: Request, body: TheBody, service: TheService, caller: TheCaller
-) -> Response:
+def explain(name: ModelReference, body: TheBody, service: TheService, caller: TheCaller) -> Response:
     """
     For each row, two breakdowns of how its probabilities differ from those of a typical row of the task,
     and the rule that it follows in each source's tree. At most 1,000 rows, and fewer for a large model.
     """
-    return Json(explain_rows(service, caller, name, body.parse(ExplainRequest, request.query_params)))
+    return Json(explain_rows(service, caller, name, body.parse(ExplainRequest)))
 
 
 @router.get("/v1/models/{name}/report", summary="Show a model in pictures", response_class=HTMLResponse)

@@ -1,38 +1,55 @@
 """The protocol's messages."""
 
+import re
 from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 from typing_extensions import TypedDict
+
+from app.resources.inference.schemas import DECISIONS
 
 Datatype = Literal[
     "BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64",
     "FP16", "FP32", "FP64", "BYTES",
 ]  # fmt: skip
 Parameters = dict[str, str | bool | int | float]
-# Clients write null for a parameter that is not set.
-RequestParameters = Annotated[
-    dict[str, str | bool | int | float | None],
-    AfterValidator(lambda given: {name: value for name, value in given.items() if value is not None}),
-]
+# What tritonclient, KServe and MLServer may send, and this server has no use for.
+_IGNORED = re.compile(
+    "content_type|headers|priority|timeout|sequence_(id|start|end)|classification|(triton|shared_memory)_.+"
+)
+
+
+def _only(*known: str) -> BeforeValidator:
+    """Refuse any other parameter. Clients write null for one that is not set."""
+
+    def check(given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        used = {name: v for name, v in given.items() if v is not None and not _IGNORED.fullmatch(name)}
+        for name in used:
+            if name not in known:
+                raise ValueError(f"{name[:100]!r} is not known here. The known ones are {', '.join(known)}")
+        return used
+
+    return BeforeValidator(check)
 
 
 class RequestInput(BaseModel):
     name: str
     shape: list[Annotated[int, Field(ge=0, lt=2**63)]] = Field(max_length=2)
     datatype: Datatype
-    parameters: RequestParameters | None = None
+    parameters: Annotated[Parameters | None, _only("binary_data_size")] = None
     data: list[Any] | None = Field(None, description="Flat or nested. Null, NaN and empty text are missing.")
 
 
 class RequestOutput(BaseModel):
     name: Literal["label", "probabilities", "value", "interval"]
-    parameters: RequestParameters | None = None
+    parameters: Annotated[Parameters | None, _only("binary_data")] = None
 
 
 class InferenceRequest(BaseModel):
     id: str | None = None
-    parameters: RequestParameters | None = Field(
+    parameters: Annotated[Parameters | None, _only(*DECISIONS, "binary_data_output")] = Field(
         None, description="`positive` with `threshold`, `sensitivity` or `specificity`; or `level`."
     )
     inputs: list[RequestInput] = Field(min_length=1)

@@ -145,3 +145,21 @@ def test_a_category_in_a_narrow_float_is_the_decimal_that_was_meant(server, clie
         result = client.infer(model, [tensor(name, np.array([[0.1], [0.3], [2]], kind), binary)])
         assert result.as_numpy("label").tolist() == [b"a", b"b", b"c"]
         assert "parameters" not in result.get_response()
+
+
+def test_a_parameter_that_no_usual_client_defines_is_refused(server, client, model):
+    inputs = [tensor(name, values) for name, values in COLUMNS.items()]
+    usual = {"content_type": "pd", "triton_enable_empty_final_response": False}
+    client.infer(model, inputs, sequence_id=7, priority=1, timeout=10**9, parameters=usual)
+    with pytest.raises(InferenceServerException, match=r"400.*'treshold' is not known.*threshold"):
+        client.infer(model, inputs, parameters={"positive": "low", "treshold": 0})
+
+    def status(part, parameters):
+        matrix = {"name": "rows", "datatype": "BYTES", "shape": [1, 3], "data": ["0.1", "0", "red"]}
+        request = {"inputs": [matrix], "outputs": [{"name": "label"}]}
+        request[part][0]["parameters"] = parameters
+        return server.http.post(f"/v2/models/{model}/infer", json=request).status_code
+
+    for part in ("inputs", "outputs"):
+        assert status(part, {"content_type": "str", "headers": {"x-request-id": "1"}}) == 200
+        assert status(part, {"threshold": 0.3}) == 400
