@@ -149,7 +149,7 @@ def test_a_category_in_a_narrow_float_is_the_decimal_that_was_meant(server, clie
 
 def test_a_parameter_that_no_usual_client_defines_is_refused(server, client, model):
     inputs = [tensor(name, values) for name, values in COLUMNS.items()]
-    usual = {"content_type": "pd", "triton_enable_empty_final_response": False}
+    usual = {"content_type": "pd"}
     client.infer(model, inputs, sequence_id=7, priority=1, timeout=10**9, parameters=usual)
     with pytest.raises(InferenceServerException, match=r"400.*'treshold' is not known.*threshold"):
         client.infer(model, inputs, parameters={"positive": "low", "treshold": 0})
