@@ -6,7 +6,7 @@ from dataclasses import replace
 from benchmarks.papers.product import treegraft
 from benchmarks.papers.rivals.kernels import Setting
 from benchmarks.papers.trial import Learner, Problem, join
-from core.evaluation.folds import deal_folds
+from core.evaluation.folds import deal_labels
 from core.evaluation.held_out import cross_predict
 from core.evaluation.metrics import auc_terms
 from core.methods.cdv.tuning import DEFAULT_COUPLING
@@ -26,7 +26,7 @@ def tuned(method: KernelMethod) -> Learner:
 
     def learn(problem: Problem) -> Floats:
         y = problem.target.y
-        folds = deal_folds(y, problem.seed)
+        folds = deal_labels(y, problem.seed)
 
         def merit(setting: Setting) -> tuple[float, float]:
             scores = cross_predict(

@@ -17,12 +17,15 @@ class Rows:
 
     x: (rows, features), C order, finite or NaN for missing. A category is its index in the feature's
        `categories`, or UNMATCHED for one that is not listed.
+    groups: a number for each row. Rows that share one, such as a patient's visits, are held out together.
+       They are set for training, and are not stored with the rows.
     """
 
     features: tuple[Feature, ...]
     target: Target
     x: Floats
     y: Labels
+    groups: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -36,12 +39,21 @@ class Rows:
         """Which columns have a value in some row."""
         return np.asarray(~np.isnan(self.x).all(axis=0))
 
+    @cached_property
+    def group_numbers(self) -> Ints:
+        """Each row's group, numbered from 0 in order of appearance. Without groups, each row has its own."""
+        if self.groups is None:
+            return np.arange(len(self))
+        _, first, inverse = np.unique(self.groups, return_index=True, return_inverse=True)
+        return np.unique(first[inverse], return_inverse=True)[1]
+
     @property
     def nbytes(self) -> int:
         return self.x.nbytes + self.y.nbytes
 
     def take(self, which: Ints | Flags | slice) -> "Rows":
-        return replace(self, x=self.x[which], y=self.y[which])
+        groups = None if self.groups is None else self.groups[which]
+        return replace(self, x=self.x[which], y=self.y[which], groups=groups)
 
     def sample(self, size: int, seed: int) -> "Rows":
         """At most `size` rows, in their order."""
@@ -72,7 +84,9 @@ class Rows:
         target = self.target
         if isinstance(target, Classes):
             target = Classes(tuple(target.classes[code] for code in np.unique(self.labelled().y)))
-        return Rows(tuple(features), target, x, self.target.relabel(self.y, target))
+        return replace(
+            self, features=tuple(features), target=target, x=x, y=self.target.relabel(self.y, target)
+        )
 
     def under(self, features: tuple[Feature, ...], target: Target | None = None) -> "Rows":
         """The same rows in another schema. Features and classes that do not match become missing."""
@@ -85,8 +99,8 @@ class Rows:
                 codes = match_values(self.features[column].categories, feature.categories)
                 x[present, index] = recode(x[present, index].astype(np.int32), codes)
         if target is None:
-            return Rows(features, self.target, x, self.y)
-        return Rows(features, target, x, self.target.relabel(self.y, target))
+            return replace(self, features=features, x=x)
+        return replace(self, features=features, target=target, x=x, y=self.target.relabel(self.y, target))
 
 
 def typical_row(features: Sequence[Feature], x: Floats) -> Floats:

@@ -60,7 +60,7 @@ def gather_evidence(
     if unusual < 2 or len(task) < 4:
         summary = f"Nothing can be held out until the task has four labelled rows, two {commonest}."
         return Evidence("unclear", summary, len(task), baseline="auto"), None
-    folds, truth = deal_folds(task.y, seed), task.target.outputs(task.y)
+    folds, truth = deal_folds(task, seed), task.target.outputs(task.y)
     ours = cross_predict(task, folds, learner, within(progress, 0, 0.7))
     theirs = cross_predict(task, folds, alone, within(progress, 0.7, 1))
     gain = _widened(metrics.loss_gain(truth, ours, theirs, CONFIDENCE))

@@ -1,7 +1,7 @@
 """Predictions for a task's labelled rows from models that did not see them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -23,6 +23,11 @@ class HeldOut:
     y: Labels
     predictions: Floats  # (rows, outputs)
 
+    def at(self, positions: Ints) -> "HeldOut":
+        """The same predictions, in order, for a task in which row i is at `positions[i]`."""
+        order = np.argsort(positions[self.rows])
+        return HeldOut(positions[self.rows][order], self.y[order], self.predictions[order])
+
 
 def cross_predict(task: Rows, folds: Ints, learner: Learner, progress: Progress = quietly) -> Floats:
     """(rows, outputs): each row's prediction from a model that was trained on the other folds."""
@@ -38,7 +43,7 @@ def as_learner(fit: Callable[[Rows], Model]) -> Learner:
     """For a `fit` whose models may have other categories and classes than the rows."""
 
     def learner(rows: Rows, x: Floats) -> Floats:
-        model, asked = fit(rows), replace(rows, x=x, y=rows.target.unlabelled(len(x)))
+        model, asked = fit(rows), Rows(rows.features, rows.target, x, rows.target.unlabelled(len(x)))
         said = model.predict(asked.under(model.features).x)
         return move_outputs(said, model.target.match(rows.target), rows.target.width)
 

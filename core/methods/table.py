@@ -9,6 +9,7 @@ from core.data.rows import Rows
 from core.errors import InputError
 from core.evaluation.chosen_rows import chosen_rows_caveat, without_site_figures
 from core.evaluation.evidence import gather_evidence
+from core.evaluation.grouping import arrange
 from core.evaluation.held_out import as_learner
 from core.evaluation.overlap import without_flattery
 from core.methods.auto.method import AUTO, Fitter
@@ -72,6 +73,7 @@ def train(
     needs = METHODS[method].needs(params)
     sources = list(map(Aligner(task).align, _offered(sources, needs)))
     check(method, task, sources, params)
+    task, positions = arrange(task)
     split = _FITTING_SHARE if params.evaluate else 1.0
     trained, held_out = METHODS[method].train(task, sources, params, within(progress, 0, split)), None
     trained = with_weights(keep_nonnegative(trained, task, sources), task)
@@ -91,7 +93,10 @@ def train(
         used = {(use.name, use.version) for use in trained.sources}
         found = without_flattery(found, task, [s for s in usable if (s.name, s.version) in used])
         trained = replace(trained, evidence=found)
-    if chosen is not None and (caveat := chosen_rows_caveat(chosen[task.target.known(task.y)], task.target)):
+        held_out = held_out and held_out.at(positions)
+    if chosen is not None and (
+        caveat := chosen_rows_caveat(chosen[positions][task.target.known(task.y)], task.target)
+    ):
         evidence = trained.evidence and without_site_figures(trained.evidence, caveat)
         trained = replace(trained, evidence=evidence, warnings=[*trained.warnings, caveat])
     return replace(trained, profile=make_profile(trained, task, sources, held_out))

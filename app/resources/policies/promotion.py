@@ -99,4 +99,4 @@ def _held_out(task: Rows, trained: Trained) -> HeldOut | None:
     rows = task.take(places).under(task.features, trained.model.target)
     if len(rows) - np.unique(rows.y, return_counts=True)[1].max() < 2:
         return None
-    return HeldOut(places, rows.y, cross_predict(rows, deal_folds(rows.y, 0), as_learner(trained.refit)))
+    return HeldOut(places, rows.y, cross_predict(rows, deal_folds(rows, 0), as_learner(trained.refit)))

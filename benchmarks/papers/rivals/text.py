@@ -9,7 +9,7 @@ from benchmarks.papers.rivals.boosting import multi_source_tradaboost
 from benchmarks.papers.rivals.pool import pool_of, svm_learner, text_gram
 from benchmarks.papers.rivals.trees import ROUNDS
 from benchmarks.papers.trial import Problem
-from core.evaluation.folds import FOLDS, deal_folds
+from core.evaluation.folds import FOLDS, deal_labels
 from core.numerics.arrays import Floats, Ints
 
 
@@ -33,7 +33,7 @@ def weighted_sum_rule(problem: Problem) -> Floats:
         return np.asarray(svm.predict_proba(gram[:, rows])[:, 1])
 
     said = np.column_stack([member(rows) for rows in (*pool.sources, target)])
-    folds = deal_folds(pool.y[target], problem.seed)
+    folds = deal_labels(pool.y[target], problem.seed)
     for fold in range(FOLDS):
         held = target[folds == fold]
         said[held, -1] = member(target[folds != fold])[held]

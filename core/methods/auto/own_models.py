@@ -38,7 +38,7 @@ class OwnModel:
 def fit(learn: Learn, rows: Rows, chosen: Ints, seed: int) -> OwnModel:
     """Fit to all the rows, and cross-validate on the `chosen` ones."""
     labels = rows.target.outputs(rows.y[chosen])
-    shifts, folds = np.empty(labels.shape), deal_folds(rows.y[chosen], seed)
+    shifts, folds = np.empty(labels.shape), deal_folds(rows.take(chosen), seed)
     for fold in np.unique(folds).tolist():
         others = rows.take(np.delete(np.arange(len(rows)), chosen[folds == fold]))
         shifts[folds == fold] = learn(others, seed + 1 + fold, True)(rows.x[chosen[folds == fold]])

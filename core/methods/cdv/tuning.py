@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from core.data.rows import Rows, sample_indices
-from core.evaluation.folds import deal_folds
+from core.evaluation.folds import deal_folds, deal_labels
 from core.evaluation.metrics import auc_difference, auc_terms, loss_gain
 from core.methods.cdv.calibration import class_scores, usual_probabilities
 from core.methods.cdv.descent import descend
@@ -46,7 +46,7 @@ class Tuner:
     def tune(self, target: Rows) -> tuple[Setting, Ints, Floats]:
         """The setting, and the labels and held-out margins of the rows that it was chosen on."""
         target = target.sample(_TARGET_ROWS, self._seed)
-        folds, best = deal_folds(target.y, self._seed), self._start
+        folds, best = deal_folds(target, self._seed), self._start
         margins = {best: self._held_out_margins(target, folds, best)}
         for _ in range(_MOVES if len(np.unique(target.y)) > 1 else 0):
             fresh = [setting for setting in self._neighbours(best) if setting not in margins]
@@ -85,7 +85,7 @@ class Tuner:
         """By the common function, which is the one that the target gets."""
         dual = self._domains.dual(self._domains.no_target, setting, self._sample)
         block, zeros = dual.block(np.arange(len(dual))), np.zeros(dual.signs.shape)
-        folds, margins = deal_folds(self._domains.y[self._sample], self._seed), zeros.copy()
+        folds, margins = deal_labels(self._domains.y[self._sample], self._seed), zeros.copy()
         for fold in np.unique(folds):
             held = folds == fold
             signs = dual.signs * ~held[:, None]

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from core.evaluation.evidence import gather_evidence
-from core.evaluation.folds import deal_folds
+from core.evaluation.folds import deal_folds, deal_labels
 from core.evaluation.held_out import cross_predict
 from core.numerics.progress import quietly
 from core.trees.grow import grow_forest
@@ -34,10 +34,10 @@ def judge(task, learner, sources=guess):
 
 def test_folds_are_even_within_each_class():
     y = np.repeat([0, 1, 2], [13, 7, 1])
-    folds = deal_folds(y, 0)
+    folds = deal_labels(y, 0)
     for group in (folds, folds[y == 0], folds[y == 1]):
         assert np.ptp(np.bincount(group, minlength=5)) <= 1
-    assert deal_folds(y, 0).tolist() == folds.tolist() != deal_folds(y, 1).tolist()
+    assert deal_labels(y, 0).tolist() == folds.tolist() != deal_labels(y, 1).tolist()
 
 
 def test_each_row_is_predicted_once_by_a_learner_that_saw_all_other_folds():
@@ -47,7 +47,7 @@ def test_each_row_is_predicted_once_by_a_learner_that_saw_all_other_folds():
         assert sorted([*rows.x[:, 0], *x[:, 0]]) == list(range(12))
         return np.hstack([x, x])
 
-    assert cross_predict(task, deal_folds(task.y, 0), learner)[:, 0].tolist() == list(range(12))
+    assert cross_predict(task, deal_folds(task, 0), learner)[:, 0].tolist() == list(range(12))
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pytest
 
 from core.errors import InputError
 from core.evaluation import evidence
+from core.evaluation.grouping import arrange
 from core.methods.table import METHODS, check, train
 from core.storage import dump_model
 from tests.core.builders import (
@@ -156,10 +157,11 @@ def test_a_folds_predictions_do_not_depend_on_its_labels(method, params, monkeyp
 
     monkeypatch.setattr(evidence, "deal_folds", lambda y, seed: folds)
     monkeypatch.setattr(evidence, "cross_predict", recording)
-    flipped = replace(TASK, y=np.where(folds == 4, 1 - TASK.y, TASK.y))
+    given = replace(arrange(TASK)[0], groups=None)  # in the order in which the folds are dealt
+    flipped = replace(given, y=np.where(folds == 4, 1 - given.y, given.y))
     # A choice of sources that saw every label would favour the copy of its own task.
-    copies = [source(name, rows.take(np.arange(100) % 20)) for name, rows in [("p", TASK), ("q", flipped)]]
-    for task in (TASK, flipped):
+    copies = [source(name, rows.take(np.arange(100) % 20)) for name, rows in [("p", given), ("q", flipped)]]
+    for task in (given, flipped):
         fit(method, task, [GOOD[0], *copies], evaluate=True, **params)
 
     model, alone, model_after, alone_after = predictions

@@ -59,7 +59,7 @@ def test_the_margins_that_tuning_sees_are_held_out(kind):
 
     _, _, found = Tuner(Domains(task, [other.rows], params), params).tune(task)
 
-    folds = deal_folds(task.y, 0)
+    folds = deal_folds(task, 0)
     for fold in range(5):
         rest, held = task.take(folds != fold), folds == fold
         expected = decision_values(rest, [other], task.x[held], squared=kind is CvmParams, **setting)
