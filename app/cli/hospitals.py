@@ -3,7 +3,8 @@
 from importlib.resources import files
 from typing import Any
 
-import polars as pl
+import numpy as np
+from numpy.typing import NDArray
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.impute import SimpleImputer
@@ -15,7 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 CREDIT = "UCI Heart Disease, by Janosi, Steinbrunn, Pfisterer and Detrano (CC BY 4.0)"
 LABEL = "diagnosis"
 
-# By name: the hospital's file, what it lends, and the estimator, which nobody has tuned.
+# By name: the hospital's file, what it shares, and the estimator, which nobody has tuned.
 PARTNERS = {
     "cleveland": ("cleveland", "a logistic regression", LogisticRegression()),
     "long-beach": ("va", "boosted trees", GradientBoostingClassifier(random_state=0)),
@@ -44,33 +45,44 @@ _COLUMNS: dict[str, dict[int, str]] = {
     "thallium scan": {3: "normal", 6: "fixed defect", 7: "reversible defect"},
     LABEL: {0: "healthy", 1: "disease", 2: "disease", 3: "disease", 4: "disease"},
 }
+_ZERO_IS_MISSING = ("blood pressure", "cholesterol")
+
+Patients = list[dict[str, float | str | None]]
 
 
-def read_patients(hospital: str) -> pl.DataFrame:
-    """An impossible 0 stands for a value that was not measured."""
-    content = (files("app") / f"examples/heart/processed.{hospital}.data").read_bytes()
-    table = pl.read_csv(
-        content, has_header=False, schema=dict.fromkeys(_COLUMNS, pl.Float64), null_values="?"
-    )
-    return table.with_columns(
-        pl.col("blood pressure", "cholesterol").replace(0, None),
-        *(pl.col(name).cast(pl.Int64).replace_strict(codes) for name, codes in _COLUMNS.items() if codes),
-    )
+def read_patients(hospital: str) -> Patients:
+    lines = (files("app") / f"examples/heart/processed.{hospital}.data").read_text().splitlines()
+    return [
+        {name: _value(name, cell) for name, cell in zip(_COLUMNS, line.split(","), strict=True)}
+        for line in lines
+    ]
 
 
-def split_budapest() -> tuple[pl.DataFrame, pl.DataFrame]:
+def _value(column: str, cell: str) -> float | str | None:
+    if cell == "?" or (column in _ZERO_IS_MISSING and float(cell) == 0):
+        return None
+    return _COLUMNS[column][int(float(cell))] if _COLUMNS[column] else float(cell)
+
+
+def split_budapest() -> tuple[Patients, Patients]:
     """Every tenth patient from the first, and the others. This rule was fixed before its result was seen."""
     patients = read_patients("hungarian")
-    is_labelled = pl.int_range(pl.len()) % 10 == 0
-    return patients.filter(is_labelled), patients.filter(~is_labelled)
+    return patients[::10], [patient for place, patient in enumerate(patients) if place % 10]
 
 
-def fit_at_home(patients: pl.DataFrame, estimator: Any) -> Any:
-    """An ordinary scikit-learn pipeline, on the columns that the hospital has measured."""
-    measured = [column.name for column in patients.drop(LABEL) if column.count()]
-    numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
-    columns = make_column_transformer(
-        (numbers, [name for name in measured if not _COLUMNS[name]]),
-        (OneHotEncoder(handle_unknown="ignore"), [name for name in measured if _COLUMNS[name]]),
+def as_matrix(patients: Patients, columns: list[str]) -> NDArray[np.object_]:
+    return np.array(
+        [[np.nan if row[name] is None else row[name] for name in columns] for row in patients], object
     )
-    return make_pipeline(columns, estimator).fit(patients[measured], patients[LABEL].to_list())
+
+
+def fit_at_home(patients: Patients, estimator: Any) -> tuple[Any, list[str]]:
+    """Return an ordinary scikit-learn pipeline, and its columns: those that the hospital has measured."""
+    measured = [name for name in _COLUMNS if name != LABEL and any(row[name] is not None for row in patients)]
+    is_category = np.array([bool(_COLUMNS[name]) for name in measured])
+    columns = make_column_transformer(
+        (make_pipeline(SimpleImputer(strategy="median"), StandardScaler()), np.flatnonzero(~is_category)),
+        (OneHotEncoder(handle_unknown="ignore"), np.flatnonzero(is_category)),
+    )
+    labels = [patient[LABEL] for patient in patients]
+    return make_pipeline(columns, estimator).fit(as_matrix(patients, measured), labels), measured

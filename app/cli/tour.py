@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from sklearn.metrics import roc_auc_score
 
-from app.cli.hospitals import CREDIT, LABEL, PARTNERS, fit_at_home, read_patients, split_budapest
+from app.cli.hospitals import CREDIT, LABEL, PARTNERS, as_matrix, fit_at_home, read_patients, split_budapest
 from treegraft_client import Client
 
 _TASK, _MODEL, _ALONE = "budapest", "budapest", "budapest-alone"
@@ -26,11 +26,9 @@ def take_tour(url: str, console: Console) -> None:
         fitted, predictions = {}, {}
         for name, (hospital, kind, estimator) in PARTNERS.items():
             patients = read_patients(hospital)
-            fitted[name], pipeline = len(patients), fit_at_home(patients, estimator)
-            client.add_source(name, model=pipeline, description=f"It lends {kind}. {CREDIT}")
-            predictions[f"{name}'s model, as it is"] = pipeline.predict_proba(
-                others[[*pipeline.feature_names_in_]]
-            )
+            fitted[name], (pipeline, columns) = len(patients), fit_at_home(patients, estimator)
+            client.add_source(name, model=pipeline, columns=columns, description=f"It lends {kind}. {CREDIT}")
+            predictions[f"{name}'s model, as it is"] = pipeline.predict_proba(as_matrix(others, columns))
         predictions["Their average"] = np.mean(list(predictions.values()), axis=0)
         client.add_task(_TASK, labelled, label=LABEL)
         client.train(_ALONE, _TASK, sources=[])
@@ -51,7 +49,9 @@ def take_tour(url: str, console: Console) -> None:
     results = _table(f"On Budapest's other {len(others)} patients", "Model", "Accuracy", "AUC", "Brier score")
     results.caption, results.caption_justify = "A lower Brier score is better.", "left"
     for title, probabilities in predictions.items():
-        results.add_row(title, *_measure(others[LABEL].to_list(), model["classes"], probabilities))
+        results.add_row(
+            title, *_measure([str(row[LABEL]) for row in others], model["classes"], probabilities)
+        )
     console.print(results)
     if lead := comparison["auc_difference"]:
         console.print(
