@@ -1,65 +1,93 @@
 """How good predictions are, and how sure we can be that one set is better than another."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import stdtrit
 
+from core.evaluation.estimates import Estimate, Interval, Sample, wilson
 from core.numerics.arrays import Floats, Ints
 
 _LEAST_PROBABILITY = 1e-15
+_ROUNDING = 1e-20  # of a variance
+
+Difference = Estimate
 
 
-@dataclass(frozen=True)
-class Difference:
-    """One model's figure less another's, with an interval."""
-
-    estimate: float
-    low: float
-    high: float
-
-
-def auc_terms(y: Ints, scores: Floats) -> tuple[float, Floats]:
+def auc_terms(y: Ints, scores: Floats, weights: Floats | None = None) -> tuple[float, Floats]:
     """The one-against-rest AUC, weighted by prevalence, and each row's influence on it (DeLong).
 
     `y` must show two classes. The influences sum to zero, and their sum of squares is the variance.
     """
+    weights = np.ones(len(y)) if weights is None else weights
     auc, influence = 0.0, np.zeros(len(y))
     for k in np.unique(y):
         inside = y == k
-        positives, negatives = scores[inside, k], scores[~inside, k]
-        beats, beaten = _share_below(positives, negatives), 1 - _share_below(negatives, positives)
-        prevalence, area = inside.mean(), beats.mean()
+        cases, others = scores[inside, k], scores[~inside, k]
+        of_cases, of_others = (weights[side] / weights[side].sum() for side in (inside, ~inside))
+        beats, beaten = (
+            _share_below(cases, others, weights[~inside]),
+            1 - _share_below(others, cases, weights[inside]),
+        )
+        prevalence, area = np.average(inside, weights=weights), np.average(beats, weights=weights[inside])
         auc += float(prevalence * area)
-        influence[inside] += prevalence * (beats - area) / len(positives)
-        influence[~inside] += prevalence * (beaten - area) / len(negatives)
+        influence[inside] += prevalence * (beats - area) * of_cases
+        influence[~inside] += prevalence * (beaten - area) * of_others
     return auc, influence
 
 
-def _share_below(values: Floats, others: Floats) -> Floats:
-    ordered = np.sort(others)
-    below = np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")
-    return below / (2 * len(others))
+def _share_below(values: Floats, others: Floats, weights: Floats) -> Floats:
+    """For each value, the weighted share of `others` below it. A tie counts as half."""
+    order = np.argsort(others)
+    ordered, totals = others[order], np.append(0, weights[order].cumsum())
+    below = (
+        totals[np.searchsorted(ordered, values, "left")] + totals[np.searchsorted(ordered, values, "right")]
+    )
+    return np.asarray(below / (2 * totals[-1]))
 
 
-def auc_difference(y: Ints, scores: Floats, other: Floats, confidence: float) -> Difference:
+def estimate_auc(y: Ints, scores: Floats, sample: Sample) -> tuple[float | None, Interval | None]:
+    """Return the AUC, which needs two classes, and its interval, which needs two rows outside the commonest.
+
+    The interval is Wilson's, at the sample size that gives DeLong's variance. That variance is 0 when the
+    classes are perfectly separated, and then the size of the smaller side is used, which is the worst case.
+    """
+    if not (minority := _minority(y)):
+        return None, None
+    auc, influence = auc_terms(y, scores, sample.weights)
+    if minority < 2:
+        return auc, None
+    variance = np.square(influence).sum() * sample.design_effect(influence) * minority / (minority - 1)
+    interval = wilson(min(auc, 1.0), auc * (1 - auc) / variance if variance > _ROUNDING else minority)
+    return auc, Interval(interval.low, interval.high)
+
+
+def auc_difference(
+    y: Ints, scores: Floats, other: Floats, confidence: float, sample: Sample | None = None
+) -> Estimate:
     """The paired difference in AUC.
 
     The variance allows for one more row, of the classes other than the commonest, on which the two
     disagree. Without it, a few rows that happen to agree would give an interval of no width.
     """
-    (first, first_influence), (second, second_influence) = auc_terms(y, scores), auc_terms(y, other)
-    minority = len(y) - int(np.bincount(y).max())
-    variance = np.sum((first_influence - second_influence) ** 2) + (0.5 / (minority + 1)) ** 2
-    return _interval(first - second, variance, len(y), confidence)
+    sample = sample or Sample.of(len(y))
+    (first, ours), (second, theirs) = (auc_terms(y, one, sample.weights) for one in (scores, other))
+    variance = np.square(ours - theirs).sum() * sample.design_effect(ours - theirs)
+    return _interval(first - second, variance + (0.5 / (_minority(y) + 1)) ** 2, len(y), confidence)
 
 
-def accuracy_difference(y: Ints, scores: Floats, other: Floats, confidence: float) -> Difference:
+def accuracy_difference(
+    y: Ints, scores: Floats, other: Floats, confidence: float, sample: Sample | None = None
+) -> Estimate:
     """The paired difference in accuracy, with half a row added to each outcome (Agresti and Min)."""
+    sample = sample or Sample.of(len(y))
     gain = (scores.argmax(axis=1) == y).astype(float) - (other.argmax(axis=1) == y)
-    rows = len(y) + 2
-    variance = (np.abs(gain).sum() + 1 - gain.sum() ** 2 / rows) / rows**2
-    return _interval(float(gain.mean()), variance, len(y), confidence)
+    mean, size = sample.mean(gain), sample.effective_size(gain)
+    variance = (size * sample.mean(np.abs(gain)) + 1 - (size * mean) ** 2 / (size + 2)) / (size + 2) ** 2
+    return _interval(mean, variance, len(y), confidence)
+
+
+def _minority(y: Ints) -> int:
+    """How many rows are outside the commonest class."""
+    return len(y) - int(np.bincount(y).max())
 
 
 def squared_errors(truth: Floats, predictions: Floats) -> Floats:
@@ -93,5 +121,6 @@ def _interval(
     return Difference(estimate, max(estimate - reach, -limit), min(estimate + reach, limit))
 
 
-def log_loss(y: Ints, probabilities: Floats) -> float:
-    return float(-np.log(probabilities[np.arange(len(y)), y].clip(_LEAST_PROBABILITY)).mean())
+def log_loss(y: Ints, probabilities: Floats, weights: Floats | None = None) -> float:
+    given = probabilities[np.arange(len(y)), y].clip(_LEAST_PROBABILITY)
+    return float(np.average(-np.log(given), weights=weights))

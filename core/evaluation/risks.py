@@ -1,0 +1,138 @@
+"""Validate predicted risks of an event: discrimination, calibration and net benefit."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, logit
+
+from core.evaluation.estimates import Estimate, Sample, Z
+from core.numerics.arrays import Flags, Floats
+
+THRESHOLDS = np.arange(1, 100) / 100
+
+# A risk of exactly 0 or 1 has no log-odds. It counts as this far from certain, or as the model's most
+# extreme other risk if that is closer. A forest of 500 trees cannot tell a smaller risk from 0.
+_CERTAINTY_MARGIN = 0.001
+_ROUNDING = 1e-12
+_ROWS_PER_BIN = 20
+_MOST_BINS = 10
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """How predictions agree with outcomes. Ideally `intercept` is 0, and the others are 1.
+
+    The intercept is fitted with the slope fixed at 1. A figure that cannot be estimated is None.
+    """
+
+    intercept: Estimate | None
+    slope: Estimate | None
+    observed_expected: Estimate | None
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """The result of flagging each row whose risk is at least `threshold`. A rate of no rows is None."""
+
+    threshold: float
+    sensitivity: float | None
+    specificity: float | None
+    ppv: float | None
+    npv: float | None
+    flagged: float
+    net_benefit: float
+
+
+def calibrate(is_case: Flags, risks: Floats, sample: Sample) -> Calibration:
+    """Fit logit P(case) = intercept + logit(risk), and logit P(case) = a + slope · logit(risk)."""
+    expected = sample.mean(risks)
+    ratio = sample.estimate_proportion(is_case).divided_by(expected) if expected > _ROUNDING else None
+    doubt = np.minimum(risks, 1 - risks)
+    if is_case.all() or not is_case.any() or not (doubt > _ROUNDING).any():
+        return Calibration(None, None, ratio)
+    margin = min(doubt[doubt > _ROUNDING].min(), _CERTAINTY_MARGIN)
+    log_odds, ones = logit(risks.clip(margin, 1 - margin)), np.ones(len(risks))
+    intercept = _last_coefficient(is_case, ones[:, None], log_odds, sample)
+    cases, others = log_odds[is_case], log_odds[~is_case]
+    if min(cases.max() - others.min(), others.max() - cases.min()) <= _ROUNDING:
+        return Calibration(intercept, None, ratio)  # Without overlap, the likelihood has no maximum.
+    scaled = np.column_stack([ones, (log_odds - log_odds.mean()) / log_odds.std()])
+    slope = _last_coefficient(is_case, scaled, 0 * ones, sample).divided_by(float(log_odds.std()))
+    return Calibration(intercept, slope, ratio)
+
+
+def count_certain_errors(is_case: Flags, risks: Floats) -> int:
+    """How many rows had an outcome to which the model gave no chance at all."""
+    return int((np.where(is_case, risks, 1 - risks) <= _ROUNDING).sum())
+
+
+def _last_coefficient(is_case: Flags, x: Floats, offset: Floats, sample: Sample) -> Estimate:
+    """Fit a logistic regression by maximum likelihood. Return its last coefficient with Wald's interval."""
+    weights = sample.weights / sample.weights.sum()
+
+    def loss(coefficients: Floats) -> tuple[float, Floats]:
+        scores = offset + x @ coefficients
+        return weights @ (np.logaddexp(0, scores) - is_case * scores), weights * (expit(scores) - is_case) @ x
+
+    def curvature(coefficients: Floats) -> Floats:
+        scores = offset + x @ coefficients
+        return np.asarray(x.T * (weights * expit(scores) * expit(-scores)) @ x)
+
+    start = np.zeros(x.shape[1])
+    fitted = minimize(loss, start, jac=True, hess=curvature, method="trust-exact", tol=1e-10).x
+    scores = offset + x @ fitted
+    leverage = weights * (x @ np.linalg.pinv(curvature(fitted))[-1])
+    variance = np.square(leverage) @ (expit(scores) * expit(-scores))
+    reach = Z * math.sqrt(variance * sample.design_effect(leverage * (is_case - expit(scores))))
+    estimate = float(fitted[-1])
+    return Estimate(estimate, estimate - reach, estimate + reach)
+
+
+def tabulate_thresholds(is_case: Flags, risks: Floats, sample: Sample) -> list[Threshold]:
+    """Net benefit is, per row, true positives − false positives × the odds of the threshold."""
+    reached = np.searchsorted(THRESHOLDS, risks, "right")
+    total, table = float(sample.weights.sum()), []
+    # For cases and for the others: the weight below each threshold, and then the whole weight.
+    missed, cleared = (
+        np.bincount(reached, sample.weights * side, len(THRESHOLDS) + 1).cumsum().tolist()
+        for side in (is_case, ~is_case)
+    )
+    for threshold, false_negatives, true_negatives in zip(THRESHOLDS.tolist(), missed, cleared, strict=False):
+        true_positives, false_positives = missed[-1] - false_negatives, cleared[-1] - true_negatives
+        table.append(
+            Threshold(
+                threshold,
+                sensitivity=_rate(true_positives, false_negatives),
+                specificity=_rate(true_negatives, false_positives),
+                ppv=_rate(true_positives, false_positives),
+                npv=_rate(true_negatives, false_negatives),
+                flagged=(true_positives + false_positives) / total,
+                net_benefit=(true_positives - false_positives * threshold / (1 - threshold)) / total,
+            )
+        )
+    return table
+
+
+def net_benefit_of_flagging_all(prevalence: float) -> Floats:
+    """At each of the THRESHOLDS."""
+    return prevalence - (1 - prevalence) * THRESHOLDS / (1 - THRESHOLDS)
+
+
+def _rate(right: float, wrong: float) -> float | None:
+    return right / (right + wrong) if right + wrong else None
+
+
+def bin_by_risk(is_case: Flags, risks: Floats, sample: Sample) -> list[tuple[float, Estimate]]:
+    """The mean risk and the observed proportion in bins of about equal size. Equal risks share a bin."""
+    count = min(max(len(risks) // _ROWS_PER_BIN, 2), _MOST_BINS)
+    middle_ranks = np.mean(
+        [np.searchsorted(np.sort(risks), risks, side) for side in ("left", "right")], axis=0
+    )
+    bins = (middle_ranks * count / len(risks)).astype(int)
+    members = [bins == place for place in np.unique(bins)]
+    return [
+        (sample.take(rows).mean(risks[rows]), sample.take(rows).estimate_proportion(is_case[rows]))
+        for rows in members
+    ]
