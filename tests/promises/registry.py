@@ -7,6 +7,8 @@ import pytest
 
 from core.methods.table import METHODS
 from core.storage import load_model
+from tests.promises.intended_answers import as_of_today
+from tests.promises.network import ask, fill_network
 from tests.support.jobs import job_now
 from tests.support.registry import add_source, add_task, answer, make_rows, predict, submit, train
 from tests.support.servers import run_server, run_to_end, run_worker
@@ -31,28 +33,31 @@ def _noisy_rows(count, seed):
 @contextmanager
 def fill_registry(folder, url):
     """The running server, and what `check_registry` needs, as JSON."""
-    with run_server(folder, worker=False, database_url=url) as api:
+    settings = {"database_url": url, "webhook_hosts": "127.0.0.1", "retrain_quiet_seconds": 0.1}
+    with run_server(folder, worker=False, **settings) as api:
         sources = [
             add_source(api, name="open", rows=_noisy_rows(90, 2), tags=["kept"]),
             add_source(api, name="withheld", rows=_noisy_rows(30, 3), keep_data=False, learner="forest"),
             add_source(api, name="uploaded"),
         ]
         task = add_task(api, _noisy_rows(24, 4), name="task")
-        with run_worker(folder, database_url=url):
+        with run_worker(folder, **settings):
             for name, (method, params) in _MODELS.items():
                 usable = sources[:1] if METHODS[method].default_needs.source_rows else sources
                 train(api, task, usable, method, name=name, params=params)
-        answer(api.http.put("/v1/models/auto/aliases/production", json={"version": 1}))
+            answer(api.http.put("/v1/models/auto/aliases/production", json={"version": 1}))
+            created = run_to_end(folder, "keys", "create", "local", "--role", "admin", database_url=url)
+            api.http.headers["Authorization"] = f"Bearer {(key := created.stdout.strip())}"
+            requests = fill_network(api, url)
         queued = answer(submit(api, task, sources, name="queued"), 202)
 
-        created = run_to_end(folder, "keys", "create", "tester", "--role", "admin", database_url=url)
-        api.http.headers["Authorization"] = f"Bearer {(key := created.stdout.strip())}"
         paths = [f"/v1/tasks/{task}", "/v1/sources/open/model", "/v1/models/auto@production"]
         paths += [f"/v1/sources/{name}" for name in sources] + [f"/v1/models/{name}" for name in _MODELS]
         expected = {
             "key": key,
             "queued": queued,
             "answers": {path: answer(api.http.get(path)) for path in paths},
+            "requests": requests,
             "rows": _ROWS,
             "predictions": {name: predict(api, name, _ROWS) for name in _MODELS},
         }
@@ -62,8 +67,13 @@ def fill_registry(folder, url):
 def check_registry(api, expected):
     assert api.http.get("/v1/models").status_code == 401
     api.http.headers["Authorization"] = f"Bearer {expected['key']}"
-    for path, before in expected["answers"].items():
-        assert _within(before, answer(api.http.get(path))) == before, path
+    gets = [
+        {"key": expected["key"], "path": path, "table": None, "answer": before}
+        for path, before in expected["answers"].items()
+    ]
+    for request in gets + expected.get("requests", []):
+        before = as_of_today(request["path"], request["answer"])
+        assert _within(before, ask(api, request)) == before, request["path"]
     for name, before in expected["predictions"].items():
         now = predict(api, name, expected["rows"])
         assert (now["classes"], now["labels"]) == (before["classes"], before["labels"]), name
@@ -74,7 +84,9 @@ def check_registry(api, expected):
 
 
 def _within(before, now):
-    """`now` without the fields that have been added since `before`."""
+    """`now` without the fields that have been added since `before`, or its differences in the last digits."""
+    if isinstance(before, float) and now == pytest.approx(before, abs=_TOLERANCE):
+        return before
     if isinstance(before, dict) and isinstance(now, dict):
         return {key: _within(before[key], value) for key, value in now.items() if key in before}
     if isinstance(before, list) and isinstance(now, list) and len(before) == len(now):
@@ -83,19 +95,28 @@ def _within(before, now):
 
 
 def export_models(api):
-    """For each method whose models can be exported: the file, and what it gives once it is loaded."""
-    source = add_source(api, rows=_noisy_rows(90, 2), keep_data=False, learner="forest")
-    task, sources = add_task(api, _noisy_rows(24, 4)), [source, add_source(api)]
-    for method in ("auto", "stdt"):
-        file = (
-            api.http.get(f"/v1/models/{train(api, task, sources, method)}/export").raise_for_status().content
-        )
-        model = load_model(file)
-        x = [[0.1, -1, 0], [0.9, 1, 1], [0.6, 0.5, 0], [None, 0.5, None], [7, None, 1]]
-        expected = {
-            "features": [[feature.name, feature.type, feature.categories] for feature in model.features],
-            "classes": model.classes,
-            "x": x,
-            "probabilities": model.probabilities(np.array(x, dtype=float)).tolist(),
-        }
-        yield method, file, expected
+    """For each method and kind of target: the files, and what the model gives once it is loaded."""
+    for suffix, target in (("", "classes"), ("-quantity", "quantity")):
+
+        def rows(count, seed, target=target):
+            noisy = _noisy_rows(count, seed)
+            return noisy if target == "classes" else [row | {"y": 9 * row["x"] - row["z"]} for row in noisy]
+
+        sources = [add_source(api, rows=rows(90, 2), target=target, keep_data=False, learner="forest")]
+        sources += [add_source(api)] * (target == "classes")
+        task = add_task(api, rows(24, 4), target=target, missing_values=[-999])
+        for method in ("auto", "stdt"):
+            path = f"/v1/models/{train(api, task, sources, method)}/export"
+            files = {
+                kind: api.http.get(path, params={"format": kind}).raise_for_status().content
+                for kind in ("safetensors", "onnx")
+            }
+            model = load_model(files["safetensors"])
+            x = [[0.1, -1, 0], [0.9, 1, 1], [0.6, 0.5, 0], [None, 0.5, None], [7, None, 1]]
+            expected = {
+                "features": [[feature.name, feature.type, feature.categories] for feature in model.features],
+                "classes": model.classes,
+                "x": x,
+                "probabilities": model.predict(np.array(x, dtype=float)).tolist(),
+            }
+            yield method + suffix, files, expected

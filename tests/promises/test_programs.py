@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from app.formats.exported import read_exported
 from core import warm
 from core.storage import load_model
 from tests.promises.snapshots import RELEASES, read, releases
@@ -27,8 +28,11 @@ def test_a_released_export_loads_and_predicts_the_same(release):
         model = load_model((RELEASES / release / f"{method}.safetensors").read_bytes())
         features = [[feature.name, feature.type, list(feature.categories)] for feature in model.features]
         assert (features, list(model.classes)) == (before["features"], before["classes"])
-        now = model.probabilities(np.array(before["x"], dtype=float))
+        now = model.predict(np.array(before["x"], dtype=float))
         np.testing.assert_allclose(now, before["probabilities"], atol=1e-5)
+        for file in (RELEASES / release).glob(f"{method}.*"):
+            carried = read_exported(file.read_bytes()).model
+            np.testing.assert_array_equal(carried.predict(np.array(before["x"], dtype=float)), now)
 
 
 def test_the_image_can_compile_the_loops_ahead():

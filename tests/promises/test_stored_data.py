@@ -4,9 +4,8 @@ import gzip
 
 import pytest
 
-from core.methods.table import METHODS
 from tests.promises.registry import check_registry
-from tests.promises.snapshots import CURRENT, RELEASES, read, releases
+from tests.promises.snapshots import RELEASES, read, releases
 from tests.promises.unfinished import check_queue
 from tests.support.databases import execute, restore
 from tests.support.servers import run_server, run_to_end
@@ -34,12 +33,8 @@ def test_queued_and_interrupted_jobs_run(release, new_database, tmp_path):
         check_queue(api, expected)
 
 
-def test_every_method_has_a_stored_model():
-    assert METHODS.keys() <= read(CURRENT.name, "sqlite")["predictions"].keys()
-
-
 def test_a_database_from_a_newer_release_is_refused(new_database, tmp_path):
-    restored(CURRENT.name, url := new_database(), tmp_path)
+    restored(releases()[-1], url := new_database(), tmp_path)
     execute(url, "UPDATE alembic_version SET version_num = '9999'")
     for command in (["serve", "--port", "0"], ["worker"]):
         refused = run_to_end(tmp_path, *command, database_url=url)

@@ -12,18 +12,18 @@ from tests.support.servers import PATIENCE, environment
 
 
 @contextmanager
-def database_of(server):
-    db = Database(environment(server.folder)["TREEGRAFT_DATABASE_URL"])
+def database_of(server, url=None):
+    db = Database(url or environment(server.folder)["TREEGRAFT_DATABASE_URL"])
     try:
         yield db
     finally:
         db.engine.dispose()
 
 
-def holder(server, role, owner=None):
+def holder(server, role, owner=None, url=None):
     """A copy of `server` whose requests carry a new key, by default of a new owner."""
     owner = owner or fresh_name()
-    with database_of(server) as db, db.write() as connection:
+    with database_of(server, url) as db, db.write() as connection:
         key = create_key(connection, owner, role)
     # It keeps no connection, so it needs no closing, and has no certificates to load.
     http = httpx.Client(
