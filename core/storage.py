@@ -9,9 +9,8 @@ from core.predictors import codecs as predictor_codecs
 from core.predictors.model import Model
 from core.sources import codecs as source_codecs
 
-_CONTAINER = Container(
-    [*data_codecs.CODECS, *predictor_codecs.CODECS, *source_codecs.CODECS, *explain_codecs.CODECS]
-)
+CODECS = [*data_codecs.CODECS, *predictor_codecs.CODECS, *source_codecs.CODECS, *explain_codecs.CODECS]
+_CONTAINER = Container(CODECS)
 
 
 def dump_rows(rows: Rows) -> bytes:
@@ -35,5 +34,4 @@ def dump_profile(profile: Profile) -> bytes:
 
 
 def load_profile(content: bytes) -> Profile:
-    first = explain_codecs.read_first_profile(content)
-    return first or _CONTAINER.load(content, Profile, "profile")
+    return _CONTAINER.load(content, Profile, "profile")

@@ -16,7 +16,9 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from app.formats.tables import Plan
+from app.formats.warnings import load_notices, sentences
 from core.errors import InputError
+from core.notice import Notice
 from core.predictors.model import Model
 from core.storage import load_model
 
@@ -26,13 +28,13 @@ _LARGEST = 2**31 - 1  # bytes, of a protobuf message
 
 @dataclass(frozen=True)
 class Exported:
-    """A stored model, with its plan as it is stored. Release 0.1.0 exported the model alone."""
+    """A stored model, with its plan as it is stored. The earliest exports have the model alone."""
 
     stored: bytes
     name: str | None = None
     version: int = 0
     plan: dict[str, Any] | None = None
-    caveats: Sequence[str] = ()  # on all that is drawn from its held-out rows
+    caveats: Sequence[Notice] = ()  # on all that is drawn from its held-out rows
 
     @cached_property
     def model(self) -> Model:
@@ -59,7 +61,7 @@ class Exported:
             **({"classes": model.classes} if model.intervals is None else {"level": level}),
             "categories": {f.name: f.categories for f in model.features if f.type == "category"},
             "plan": self.plan,
-            "warnings": [shortfall, *self.caveats] if shortfall else self.caveats,
+            "warnings": ([shortfall] if shortfall else []) + sentences(self.caveats),
         }
         for key, value in metadata.items():
             written.metadata_props.add(key=key, value=orjson.dumps(value).decode())
@@ -74,7 +76,8 @@ def read_exported(content: bytes) -> Exported:
     try:
         stored = content if content[8:9] == b"{" else _carried_by_onnx(content)
         header = orjson.loads(stored[8 : 8 + int.from_bytes(stored[:8], "little")])
-        exported = Exported(stored, **orjson.loads(header.get("__metadata__", {}).get(_KEY, "{}")))
+        about = orjson.loads(header.get("__metadata__", {}).get(_KEY, "{}"))
+        exported = Exported(stored, **about | {"caveats": load_notices(about.get("caveats", ()))})
         _ = exported.options
     except (AttributeError, LookupError, TypeError, ValueError, zlib.error):
         raise InputError("The file is damaged, or is not a model that Treegraft exported.") from None

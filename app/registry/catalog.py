@@ -10,6 +10,7 @@ from pydantic import Field
 from app.access.caller import Caller
 from app.access.policy import visible
 from app.formats.tables.plan import without_findings
+from app.formats.warnings import load_notices, sentences
 from app.platform.database import Record
 from app.registry.names import NAME
 from app.registry.paging import CURSOR, Page, Paging, fetch_page
@@ -33,7 +34,10 @@ class Catalog:
         table = self.versions.table
         query = sa.select(table, self.contents.c.summary, self.contents.c.details).join(self.contents)
         full = connection.execute(query.where(table.c.id == record.id)).one()
-        return self._summaries(connection, [full])[0] | without_findings(full.details)
+        warnings = sentences(load_notices(full.details["warnings"]))
+        return (
+            self._summaries(connection, [full])[0] | without_findings(full.details) | {"warnings": warnings}
+        )
 
     def page(
         self,

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import sqlalchemy as sa
 from starlette.concurrency import run_in_threadpool
@@ -14,6 +13,7 @@ from app.access.caller import Caller
 from app.formats.options import TableOptions
 from app.formats.tables import Plan, RowReader
 from app.formats.tables.ranges import UnusualCells
+from app.formats.warnings import load_notices
 from app.platform.cache import SizedCache, schema_bytes
 from app.platform.database import Database, Record
 from app.platform.errors import NotFound
@@ -26,8 +26,9 @@ from app.registry.job_states import IS_ACTIVE
 from app.registry.names import REFERENCE_PATTERN
 from app.registry.versions import MODELS
 from core.data.schema import Value, name_key
-from core.evaluation.chosen_rows import NO_SAMPLE
+from core.evaluation.chosen_rows import caveats_of
 from core.evaluation.held_out import HeldOut
+from core.notice import Notice
 from core.predictors.model import Model
 from core.storage import load_model, load_profile
 
@@ -49,7 +50,7 @@ class LoadedModel:
     label: str | None
     options: Plan
     limits: Limits
-    caveats: Sequence[str] = ()  # on all that is drawn from its held-out rows
+    caveats: Sequence[Notice] = ()  # on all that is drawn from its held-out rows
     counter: RowCounter | None = None
     read_held_out: Callable[[], HeldOut | None] = lambda: None
 
@@ -106,10 +107,6 @@ def find_model(connection: sa.Connection, caller: Caller, reference: str) -> Rec
             reason = f" {job.error}" if job.error and may_read_jobs else ""
             raise NotFound(f"There is no model {reference!r}: its job {job.uuid} {ending}{reason}") from None
         raise
-
-
-def caveats_of(details: dict[str, Any]) -> list[str]:
-    return [warning for warning in details["warnings"] if NO_SAMPLE in warning]
 
 
 def _last_job(connection: sa.Connection, caller: Caller, reference: str) -> Record | None:
@@ -174,7 +171,7 @@ class ModelLoader:
             details["label"],
             options,
             self._settings,
-            caveats_of(details),
+            caveats_of(load_notices(details["warnings"])),
             RowCounter(record.name, record.version),
             partial(self._held_out, record.id),
         )

@@ -122,7 +122,7 @@ class SourceLoader:
 
 
 def _contents(connection: sa.Connection, with_rows: bool) -> Query:
-    """Release 0.1.0 could store more than PostgreSQL can send. Such files come as null."""
+    """A file that is larger than PostgreSQL can send comes as null, so that the others still load."""
     files: list[Any] = [source_contents.c.forest, source_contents.c.rows if with_rows else sa.null()]
     if connection.dialect.name == "postgresql":
         sent = files if with_rows else files[:1]

@@ -6,14 +6,13 @@ import safetensors.numpy
 import sqlalchemy as sa
 
 from app.platform.database import Database
-from app.platform.tables import model_contents, models, tasks
+from app.platform.tables import model_contents
 from app.registry.model_loader import LoadedModel
 from core.data.rows import Rows
 from core.evaluation.drift import ColumnCounts, count_columns
 from core.evaluation.fingerprints import fingerprints
 from core.numerics.arrays import Ints
 from core.predictors.model import Model
-from core.storage import load_rows
 
 
 class RowSummary(NamedTuple):
@@ -33,12 +32,10 @@ def dump_summary(summary: RowSummary) -> bytes:
 
 
 def load_summary(db: Database, served: LoadedModel) -> RowSummary | None:
-    """Release 0.1.0 stored none, so for its models the task's present rows stand in, while there are any."""
-    of_model = sa.select(model_contents.c.task_summary).where(model_contents.c.model_id == served.id)
-    of_task = sa.select(tasks.c.rows).where(tasks.c.id == models.c.task_id, models.c.id == served.id)
+    """None for a model that is older than summaries, if its task was gone when they were filled in."""
+    query = sa.select(model_contents.c.task_summary).where(model_contents.c.model_id == served.id)
     with db.read() as connection:
-        if stored := connection.scalar(of_model):
-            arrays = safetensors.numpy.load(stored)
-            return RowSummary(labelled=arrays.pop("labelled"), columns=ColumnCounts(**arrays))
-        rows = connection.scalar(of_task)
-    return summarise(load_rows(rows), served.model) if rows else None
+        if not (stored := connection.scalar(query)):
+            return None
+    arrays = safetensors.numpy.load(stored)
+    return RowSummary(labelled=arrays.pop("labelled"), columns=ColumnCounts(**arrays))

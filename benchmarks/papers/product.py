@@ -29,7 +29,7 @@ def treegraft(method: str, *, share_rows: bool = True, **params: Any) -> Learner
         ]
         settings = METHODS[method].params(evaluate=False, seed=problem.seed, **params)
         model = train(method, problem.target, sources, settings, quietly).model
-        probabilities = model.probabilities(_test_rows(problem).under(model.features).x)
+        probabilities = model.predict(_test_rows(problem).under(model.features).x)
         classes = problem.target.classes
         return probabilities @ np.eye(len(classes))[match_values(model.classes, classes)]
 

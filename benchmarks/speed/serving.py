@@ -75,7 +75,7 @@ def _serve_forest(server: Treegraft, problem: Problem, trees: int) -> tuple[Rand
 def _predict_in_process(run: Run, server: Treegraft, forest: RandomForestClassifier) -> Result:
     """scikit-learn gets the better of one thread and all of them."""
     model, x = load_model(server.client.export("forest")), run.weather.rows.sample(run.size(10_000), 0).x
-    ours, found = timed(lambda: model.probabilities(x), 7)
+    ours, found = timed(lambda: model.predict(x), 7)
     timings = []
     for jobs in (-1, None):
         forest.set_params(n_jobs=jobs)

@@ -71,9 +71,7 @@ def over_several_tasks(run: Run) -> Iterator[Result]:
         say(f"Training both SVMs for domain {target}")
         turned = replace(data, domain=(data.domain - target) % count)
         problems = {"cdv-cvm": draw(turned, run.size(130_000)), "cdv": draw(turned, run.size(40_000))}
-        pairs.append(
-            [p.quality(_train_here(p, m).model.probabilities(p.held_out.x)) for m, p in problems.items()]
-        )
+        pairs.append([p.quality(_train_here(p, m).model.predict(p.held_out.x)) for m, p in problems.items()])
     ours, theirs = np.mean(pairs, axis=0).tolist()
     notes = "differences " + ", ".join(f"{cvm - cdv:+.3f}" for cvm, cdv in pairs)
     yield _auc_kept(f"Mean AUC of `cdv-cvm` over {len(pairs)} tasks", ours, "`cdv`", theirs, notes)
@@ -199,7 +197,7 @@ def _predict_in_process(run: Run, problem: Problem, svc: SVC) -> Result:
     say("Predicting in process")
     trained = _train_here(problem, "cdv")
     x = run.weather.rows.sample(run.size(10_000), seed=0).x
-    ours, _ = timed(lambda: trained.model.probabilities(x), 5)
+    ours, _ = timed(lambda: trained.model.predict(x), 5)
     theirs, _ = timed(lambda: svc.decision_function(x))
     assert trained.solver is not None
     notes = f"{trained.solver.support_vectors:,} support vectors against {len(svc.support_):,}"

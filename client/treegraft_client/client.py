@@ -7,15 +7,12 @@ from treegraft_client.answers import (
     Identity,
     Json,
 )
-from treegraft_client.calls.base import Decisions, Selection, SourceOptions
 from treegraft_client.calls.models import ModelCalls
 from treegraft_client.calls.predictions import PredictionCalls
 from treegraft_client.calls.sources import SourceCalls
 from treegraft_client.calls.tasks import TaskCalls
 from treegraft_client.connection import Connection
 from treegraft_client.errors import ServiceError, Unreachable
-
-__all__ = ["Client", "Decisions", "Selection", "SourceOptions"]
 
 
 class Client(SourceCalls, TaskCalls, ModelCalls, PredictionCalls):

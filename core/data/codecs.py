@@ -1,8 +1,9 @@
 """The stored form of features, targets and rows."""
 
+from dataclasses import asdict
 from typing import Any
 
-from core.data.container import Codec, Fields
+from core.data.container import Codec, Fields, plain_codec
 from core.data.rows import Rows
 from core.data.schema import Feature, Value
 from core.data.target import Classes, Quantity, Target
@@ -17,38 +18,21 @@ def read_target(stored: tuple[Value, ...] | Quantity) -> Target:
     return stored if isinstance(stored, Quantity) else Classes(stored)
 
 
-def _write_feature(f: Feature) -> Fields:
-    return {"name": f.name, "type": f.type, "categories": f.categories, "min": f.min, "max": f.max}
+_FEATURE_KEYS = "name", "type", "categories", "min", "max", "typical", "missing_value", "coded"
+_FEATURE_DEFAULTS = asdict(Feature("", "number"))
 
 
-def _read_feature(f: Fields) -> Feature:
-    return Feature(f["name"], f["type"], f["categories"], f["min"], f["max"])
-
-
-def _read_model_feature(f: Fields) -> Feature:
-    head = f["name"], f["type"], f["categories"], f["min"], f["max"]
-    return Feature(*head, f["typical"], f["missing_value"], f["coded"])
+def _write_feature(feature: Feature) -> Fields:
+    """Defaults are left out, since a large registry's load time is mostly that of its features."""
+    head = {"name": feature.name, "type": feature.type}
+    values = {key: getattr(feature, key) for key in _FEATURE_KEYS}
+    return head | {key: value for key, value in values.items() if value != _FEATURE_DEFAULTS[key]}
 
 
 CODECS: list[Codec[Any]] = [
-    Codec(
-        "Feature",
-        Feature,
-        lambda f: (
-            _write_feature(f) if f.typical is None and f.missing_value is None and not f.coded else None
-        ),
-        _read_feature,
-    ),
-    Codec(
-        "ModelFeature",
-        Feature,
-        lambda f: (
-            _write_feature(f) | {"typical": f.typical, "missing_value": f.missing_value, "coded": f.coded}
-        ),
-        _read_model_feature,
-        since=2,
-    ),
-    Codec("Quantity", Quantity, lambda _: {}, lambda _: Quantity(), since=2),
+    Codec("Feature", Feature, _write_feature, lambda f: Feature(**f)),
+    Codec("ModelFeature", Feature, None, lambda f: Feature(**f)),
+    plain_codec("Quantity", Quantity),
     Codec(
         "Rows",
         Rows,

@@ -6,7 +6,7 @@ and {"kind": tag, "fields": {...}} for an object that has a codec. Loading build
 
 import json
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -16,7 +16,7 @@ import safetensors.numpy
 from core.errors import InputError
 
 FORMAT = 3
-"""The newest format that can be read. A file states the oldest that has all of its kinds."""
+"""The format that is written. It and every earlier one can be read."""
 
 Stored = TypeVar("Stored")
 Fields = dict[str, Any]
@@ -29,26 +29,38 @@ _DAMAGE = (safetensors.SafetensorError, AttributeError, LookupError, RecursionEr
 class Codec(Generic[Stored]):
     """How one kind of object is stored. Its `tag` and its fields' keys are the format: never change them.
 
-    `write` may give None for an object that needs a later codec of the same type.
+    A codec without `write` reads what earlier releases stored.
     """
 
     tag: str
     type: type[Stored]
-    write: Callable[[Stored], Fields | None]
+    write: Callable[[Stored], Fields] | None
     read: Callable[[Fields], Stored]
-    since: int = 1
+
+
+def plain_codec(tag: str, kind: type[Stored], *keys: str, **renamed: str) -> Codec[Stored]:
+    """Store these attributes under their own names, and those in `renamed` as `key="attribute"`.
+
+    An attribute that a file lacks takes its default, so a key can be added later.
+    """
+    attributes = {key: key for key in keys} | renamed
+    return Codec(
+        tag,
+        kind,
+        lambda item: {key: getattr(item, name) for key, name in attributes.items()},
+        lambda fields: kind(**{attributes[key]: value for key, value in fields.items()}),
+    )
 
 
 class Container:
     """Writes and reads objects with a set of codecs."""
 
-    def __init__(self, codecs: Iterable[Codec[Any]]) -> None:
-        self._codecs = list(codecs)
-        self._readers = {codec.tag: codec.read for codec in self._codecs}
+    def __init__(self, codecs: Sequence[Codec[Any]]) -> None:
+        self._readers = {codec.tag: codec.read for codec in codecs}
+        self._writers = {codec.type: (codec.tag, codec.write) for codec in codecs if codec.write}
 
     def dump(self, content: object) -> bytes:
         arrays: dict[str, Any] = {}
-        formats = {1}
 
         def outline(item: Any) -> Any:
             if item is None or isinstance(item, str | int | float):
@@ -58,16 +70,11 @@ class Container:
                 return {"array": key}
             if type(item) is tuple:
                 return [outline(member) for member in item]
-            for codec in self._codecs:
-                if codec.type is type(item) and (fields := codec.write(item)) is not None:
-                    formats.add(codec.since)
-                    return {"kind": codec.tag, "fields": {name: outline(v) for name, v in fields.items()}}
-            raise TypeError(f"There is no codec for {type(item).__name__}.")
+            tag, write = self._writers[type(item)]
+            return {"kind": tag, "fields": {key: outline(value) for key, value in write(item).items()}}
 
-        written = outline(content)
-        text = json.dumps(
-            {"format": max(formats), "content": written}, separators=(",", ":"), allow_nan=False
-        )
+        stored = {"format": FORMAT, "content": outline(content)}
+        text = json.dumps(stored, separators=(",", ":"), allow_nan=False)
         arrays["outline"] = np.frombuffer(text.encode(), np.uint8)
         return safetensors.numpy.save(arrays | {"checksum": np.array([_checksum(arrays)], np.uint32)})
 
@@ -83,7 +90,7 @@ class Container:
         return result
 
     def _build(self, arrays: dict[str, Any]) -> object:
-        stated = arrays.pop("checksum", None)  # release 0.1.0 wrote none
+        stated = arrays.pop("checksum", None)  # the earliest files have none
         if stated is not None and stated[0] != _checksum(arrays):
             raise ValueError("The checksum differs.")
         stored, readers = json.loads(arrays["outline"].tobytes()), self._readers

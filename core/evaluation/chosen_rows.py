@@ -1,33 +1,29 @@
 """What held-out figures cannot say, when the labelled rows were chosen for being informative."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
-from core.data.target import Target
 from core.evaluation.evidence import Evidence
 from core.evaluation.scores import QuantityScores, Scores
+from core.notice import Notice, notice
 from core.numerics.arrays import Flags
 
-NO_SAMPLE = "no sample of the site"
 _HARMLESS_SHARE = 0.1
 
 
-def chosen_rows_caveat(chosen: Flags, target: Target) -> str | None:
-    """Given which of the labelled rows were suggested. None if too few were to matter."""
+def chosen_rows_caveat(chosen: Flags) -> Notice | None:
+    """`chosen` marks the labelled rows that were suggested. None if too few were to matter."""
     if chosen.sum() <= _HARMLESS_SHARE * len(chosen):
         return None
-    untrue = (
-        "the AUC is withheld, and the other held-out figures, the class balance and any operating point"
-        if target.classes
-        else "the held-out errors and the intervals"
-    )
-    return (
-        f"{chosen.sum():,} of the {len(chosen):,} labelled rows were suggested, so they are {NO_SAMPLE}: "
-        f"{untrue} describe those rows, which are harder than most. To measure the model, evaluate it on "
-        "rows that were labelled at random."
-    )
+    return notice("suggested_labels", suggested=int(chosen.sum()), labelled=len(chosen))
 
 
-def without_site_figures(evidence: Evidence, caveat: str) -> Evidence:
+def caveats_of(warnings: Iterable[Notice]) -> list[Notice]:
+    """A model's warnings that apply to everything that is derived from its held-out rows."""
+    return [warning for warning in warnings if warning.code == "suggested_labels"]
+
+
+def without_site_figures(evidence: Evidence) -> Evidence:
     """The verdict stays, since both sides of it meet the same rows."""
 
     def withhold(scores: Scores | QuantityScores | None) -> Scores | QuantityScores | None:
@@ -35,7 +31,6 @@ def without_site_figures(evidence: Evidence, caveat: str) -> Evidence:
 
     return replace(
         evidence,
-        summary=f"{evidence.summary} {caveat}",
         model=withhold(evidence.model),
         target_only=withhold(evidence.target_only),
         sources_alone=withhold(evidence.sources_alone),

@@ -13,6 +13,7 @@ from scipy.special import betaincinv
 
 from core.errors import InputError
 from core.evaluation.quality import CONFIDENCE
+from core.notice import Notice, notice
 from core.numerics.arrays import Flags, Floats
 
 Aim = Literal["sensitivity", "specificity"]
@@ -42,7 +43,7 @@ class OperatingPoint:
 
 def choose_operating_point(
     is_case: Flags, scores: Floats, aim: Aim, wanted: float
-) -> tuple[OperatingPoint, list[str]]:
+) -> tuple[OperatingPoint, list[Notice]]:
     """The point, and warnings. `scores` are held-out probabilities of the positive class; 0 < wanted < 1."""
     cases, others = np.sort(scores[is_case]), np.sort(scores[~is_case])
     if not len(cases) or not len(others):
@@ -85,15 +86,15 @@ def _beta(a: float, b: float) -> Rate:
     return Rate(a / (a + b), low, high)
 
 
-def _warnings(point: OperatingPoint, counts: dict[Aim, int], aim: Aim, wanted: float) -> list[str]:
+def _warnings(point: OperatingPoint, counts: dict[Aim, int], aim: Aim, wanted: float) -> list[Notice]:
     warnings = []
     for name, count in counts.items():
         needed = max(math.ceil(wanted / (1 - wanted) - 1e-9) if name == aim else 0, _FEWEST_ROWS)
         if count < needed:
-            rate, rows = getattr(point, name), "cases" if name == "sensitivity" else "rows of other classes"
-            purpose = f"promise a {name} of {wanted:g}" if name == aim else f"measure the {name}"
+            rate = getattr(point, name)
             warnings.append(
-                f"The labelled {rows} are too few to {purpose}: that takes {needed:,}, and the model has "
-                f"{count:,}. It may be anywhere from {rate.low:.0%} to {rate.high:.0%}."
+                notice(
+                    "few_rows_for_rate", rate=name, rows=count, needed=needed, low=rate.low, high=rate.high
+                )
             )
     return warnings

@@ -6,17 +6,19 @@ from dataclasses import replace
 from core.data.rows import Rows
 from core.evaluation.evidence import Evidence
 from core.evaluation.fingerprints import count_known, fingerprints
+from core.notice import Notice, notice
 from core.sources.lineup import Matcher
 from core.sources.source import Source
 
-FLATTERED = "which flatters the figures"
 _HARMLESS_SHARE = 0.1
 
 
-def without_flattery(evidence: Evidence, task: Rows, sources: Sequence[Source]) -> Evidence:
+def without_flattery(
+    evidence: Evidence, task: Rows, sources: Sequence[Source]
+) -> tuple[Evidence, list[Notice]]:
     """Takes `helped` back if one of the sources has more of the task's rows than chance would give it."""
     if evidence.verdict != "helped":
-        return evidence
+        return evidence, []
     matcher, labelled = Matcher(task), task.labelled()
     harmless = _HARMLESS_SHARE * len(labelled)
     for source in sources:
@@ -27,7 +29,8 @@ def without_flattery(evidence: Evidence, task: Rows, sources: Sequence[Source]) 
         if count > harmless:
             summary = (
                 f"It is unclear whether transfer helped: {source.name} holds {count:,} of the task's "
-                f"{len(labelled):,} labelled rows, {FLATTERED}. Train without it."
+                f"{len(labelled):,} labelled rows, so the figures are too good. Train without it."
             )
-            return replace(evidence, verdict="unclear", summary=summary)
-    return evidence
+            leak = notice("source_has_task_rows", source=source.name, rows=count, labelled=len(labelled))
+            return replace(evidence, verdict="unclear", summary=summary), [leak]
+    return evidence, []

@@ -24,7 +24,7 @@ class Similarity(NamedTuple):
     name: str
     version: int
     value: float
-    basis: str | None = None  # 0.1.0 did not store it
+    basis: str | None  # None if it was not recorded
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class SourceTree:
 class Importance:
     """How far each feature moves a prediction, on average over some of the task's rows.
 
-    The arrays are (features,). 0.1.0 stored only the first two.
+    The arrays are (features,). The last three fields are None if they were not recorded.
     """
 
     mean: Floats
@@ -75,4 +75,4 @@ class Profile:
     trees: dict[int, SourceTree]  # by the source's place in the lineage
     scores: dict[int, LinearScore] = field(default_factory=dict)  # likewise
     held_out: HeldOut | None = None
-    kinds: tuple[ModelKind, ...] = ()  # of the sources' models. In 0.1.0 all were trees or forests
+    kinds: tuple[ModelKind, ...] = ()  # of the sources' models

@@ -8,6 +8,7 @@ from core.data.rows import Rows
 from core.evaluation.evidence import Evidence
 from core.explain.profile import Profile, Similarity
 from core.methods.params import Params
+from core.notice import Notice
 from core.numerics.progress import Progress
 from core.predictors.model import Model
 from core.sources.source import Skipped, Source
@@ -60,7 +61,7 @@ class Trained:
     params: dict[str, Any]
     sources: list[SourceUse]
     skipped: list[Skipped]
-    warnings: list[str]
+    warnings: list[Notice]
     target_weight: float | None = None  # None: the weights are yet to be measured
     rule: Rule | None = None
     compared: list[Similarity] | None = None  # the sources that the rule saw, best first

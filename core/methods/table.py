@@ -91,13 +91,11 @@ def train(
             within(progress, split, 1),
         )
         used = {(use.name, use.version) for use in trained.sources}
-        found = without_flattery(found, task, [s for s in usable if (s.name, s.version) in used])
-        trained = replace(trained, evidence=found)
+        found, leaks = without_flattery(found, task, [s for s in usable if (s.name, s.version) in used])
+        trained = replace(trained, evidence=found, warnings=[*trained.warnings, *leaks])
         held_out = held_out and held_out.at(positions)
-    if chosen is not None and (
-        caveat := chosen_rows_caveat(chosen[positions][task.target.known(task.y)], task.target)
-    ):
-        evidence = trained.evidence and without_site_figures(trained.evidence, caveat)
+    if chosen is not None and (caveat := chosen_rows_caveat(chosen[positions][task.target.known(task.y)])):
+        evidence = trained.evidence and without_site_figures(trained.evidence)
         trained = replace(trained, evidence=evidence, warnings=[*trained.warnings, caveat])
     return replace(trained, profile=make_profile(trained, task, sources, held_out))
 

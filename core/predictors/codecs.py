@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from core.data.codecs import read_target, write_target
-from core.data.container import Codec, Fields
+from core.data.container import Codec, Fields, plain_codec
 from core.data.encoding import Encoder
 from core.numerics.arrays import Floats
 from core.predictors.intervals import Intervals
@@ -55,7 +55,8 @@ def _write_model(m: Model) -> Fields:
         "classes": write_target(m.target),
         "predictor": m.predictor,
         "calibration": m.calibration,
-    } | ({} if m.intervals is None else {"intervals": m.intervals})
+        "intervals": m.intervals,
+    }
 
 
 CODECS: list[Codec[Any]] = [
@@ -74,91 +75,23 @@ CODECS: list[Codec[Any]] = [
         lambda p: {"nodes": StoredNodes.of(p.nodes), "values": p.values, "widths": p.widths},
         lambda f: Trees(f["nodes"].nodes, f["values"], f["widths"]),
     ),
-    Codec(
-        "Encoder",
-        Encoder,
-        lambda p: {
-            "columns": p.columns,
-            "codes": p.codes,
-            "pivot": p.pivot,
-            "knee": p.knee,
-            "fill": p.fill,
-            "centre": p.centre,
-            "scale": p.scale,
-        },
-        lambda f: Encoder(
-            f["columns"], f["codes"], f["pivot"], f["knee"], f["fill"], f["centre"], f["scale"]
-        ),
-    ),
-    Codec(
-        "Kernel",
-        Kernel,
-        lambda p: {"points": p.points, "coefficients": p.coefficients, "bias": p.bias, "gamma": p.gamma},
-        lambda f: Kernel(f["points"], f["coefficients"], f["bias"], f["gamma"]),
-    ),
-    Codec(
-        "Linear",
-        Linear,
-        lambda p: {"weights": p.weights, "bias": p.bias},
-        lambda f: Linear(f["weights"], f["bias"]),
-    ),
-    Codec(
-        "Link",
-        Link,
-        lambda p: {"function": p.function, "knee": p.knee},
-        lambda f: Link(f["function"], f["knee"]),
-    ),
-    Codec("Chain", Chain, lambda p: {"parts": p.parts}, lambda f: Chain(f["parts"])),
-    Codec(
-        "Sum",
-        Sum,
-        lambda p: {"parts": p.parts, "weights": p.weights, "bias": p.bias},
-        lambda f: Sum(f["parts"], f["weights"], f["bias"]),
-    ),
-    Codec(
-        "Credit",
-        Credit,
-        lambda p: {"part": p.part, "origins": p.origins, "shares": p.shares},
-        lambda f: Credit(f["part"], f["origins"], f["shares"]),
-    ),
-    Codec(
-        "Factors",
-        Factors,
-        lambda p: {
-            "columns": p.columns,
-            "kinds": p.kinds,
-            "numbers": p.numbers,
-            "set_start": p.set_start,
-            "set_codes": p.set_codes,
-            "gaps": p.gaps,
-        },
-        lambda f: Factors(f["columns"], f["kinds"], f["numbers"], f["set_start"], f["set_codes"], f["gaps"]),
-        since=2,
-    ),
-    Codec("Products", Products, lambda p: {"starts": p.starts}, lambda f: Products(f["starts"]), since=2),
-    Codec(
-        "Blank",
-        Blank,
-        lambda p: {"missing_values": p.missing_values},
-        lambda f: Blank(f["missing_values"]),
-        since=2,
-    ),
-    Codec("Curve", Curve, lambda c: {"x": c.x, "y": c.y}, lambda f: Curve(f["x"], f["y"]), since=2),
-    Codec(
-        "InverseLink",
-        InverseLink,
-        lambda p: {"link": p.link, "classes": p.classes, "calibration": p.calibration},
-        lambda f: InverseLink(f["link"], f["classes"], f["calibration"]),
-        since=2,
-    ),
+    plain_codec("Encoder", Encoder, "columns", "codes", "pivot", "knee", "fill", "centre", "scale"),
+    plain_codec("Kernel", Kernel, "points", "coefficients", "bias", "gamma"),
+    plain_codec("Linear", Linear, "weights", "bias"),
+    plain_codec("Link", Link, "function", "knee"),
+    plain_codec("Chain", Chain, "parts"),
+    plain_codec("Sum", Sum, "parts", "weights", "bias"),
+    plain_codec("Credit", Credit, "part", "origins", "shares"),
+    plain_codec("Factors", Factors, "columns", "kinds", "numbers", "set_start", "set_codes", "gaps"),
+    plain_codec("Products", Products, "starts"),
+    plain_codec("Blank", Blank, "missing_values"),
+    plain_codec("Curve", Curve, "x", "y"),
+    plain_codec("InverseLink", InverseLink, "link", "classes", "calibration"),
     Codec(
         "Intervals",
         Intervals,
         lambda i: {"errors": i.errors, "growth": i.growth, "lowest": i.lowest},
         lambda f: Intervals(f["errors"], f["growth"], f.get("lowest")),
-        since=3,
     ),
-    Codec(
-        "Clip", Clip, lambda p: {"low": p.low, "high": p.high}, lambda f: Clip(f["low"], f["high"]), since=3
-    ),
+    plain_codec("Clip", Clip, "low", "high"),
 ]

@@ -50,8 +50,6 @@ class Model:
         """(rows, outputs), for `x` under the model's features: the probabilities, or one column of values."""
         return self.probabilities_and_margins(x)[0]
 
-    probabilities = predict
-
     def probabilities_and_margins(self, x: Floats) -> tuple[Floats, Floats]:
         """The margins are (rows, 1) for two classes, else (rows, classes); see `has_margins`."""
         x = np.ascontiguousarray(x, dtype=np.float64)

@@ -18,14 +18,6 @@ def _head(model: SourceModel) -> Fields:
     return {"features": model.features, "classes": write_target(model.target), "rows": model.rows}
 
 
-def _write_forest(m: TreeEnsemble) -> Fields | None:
-    """The older form, for counted trees with nothing else to say."""
-    if m.counts is None or not m.is_counted_forest:
-        return None
-    nodes = StoredNodes(m.nodes, m.counts)
-    return {"features": m.features, "classes": m.classes, "nodes": nodes, "precision": m.precision}
-
-
 def _read_forest(f: Fields) -> TreeEnsemble:
     stored = f["nodes"]
     return TreeEnsemble.from_counts(f["features"], f["classes"], stored.nodes, stored.counts, f["precision"])
@@ -128,24 +120,22 @@ def _read_mean(f: Fields) -> MeanModel:
 
 
 CODECS: list[Codec[Any]] = [
-    Codec("Forest", TreeEnsemble, _write_forest, _read_forest),
-    Codec("TreeEnsemble", TreeEnsemble, _write_ensemble, _read_ensemble, since=2),
+    Codec("Forest", TreeEnsemble, None, _read_forest),
+    Codec("TreeEnsemble", TreeEnsemble, _write_ensemble, _read_ensemble),
     Codec(
         "Surrogate",
         Surrogate,
         _write_surrogate,
         lambda f: Surrogate(f["node"], f["feature"], float(f["threshold"]), f["codes"], f["left"]),
-        since=2,
     ),
-    Codec("Factor", Factor, _write_factor, _read_factor, since=2),
-    Codec("LinearScore", LinearScore, _write_score, _read_score, since=2),
-    Codec("MeanModel", MeanModel, _write_mean, _read_mean, since=2),
+    Codec("Factor", Factor, _write_factor, _read_factor),
+    Codec("LinearScore", LinearScore, _write_score, _read_score),
+    Codec("MeanModel", MeanModel, _write_mean, _read_mean),
     Codec(
         "MergedModel",
         MergedModel,
         lambda m: {"whole": m.whole, "classes": m.classes, "places": m.places},
         lambda f: MergedModel.of(f["whole"], f["classes"], f["places"]),
-        since=2,
     ),
 ]
 _CONTAINER = Container([*data_codecs.CODECS, *predictor_codecs.CODECS, *CODECS])

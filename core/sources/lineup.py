@@ -12,6 +12,7 @@ from core.data.rows import Rows, match_features, typical_row
 from core.data.schema import UNMATCHED, Feature, Value, listed, match_names, match_values, unite
 from core.data.target import Target, move_outputs
 from core.errors import InputError
+from core.notice import Notice, notice
 from core.numerics.arrays import Flags, Floats, Ints, compiled
 from core.predictors.parts import Chain, Linear, Part, Trees
 from core.sources.alignment import Aligner, Alignment
@@ -129,15 +130,15 @@ class Matcher:
             )
         return warnings
 
-    def model_warnings(self, sources: Sequence[Source]) -> list[str]:
+    def model_warnings(self, sources: Sequence[Source]) -> list[Notice]:
         """The warnings of a model that is built on these sources. Sources with the same warning share it."""
         if not sources:
-            return ["No source could be used, so the model rests on the task's rows alone."]
+            return [notice("no_usable_source")]
         names: dict[str, list[str]] = {}
         for source in sources:
             for warning in self.warnings(source):
                 names.setdefault(warning, []).append(source.name)
-        return [f"{listed(group)}: {warning}" for warning, group in names.items()]
+        return [notice("text", text=f"{listed(group)}: {warning}") for warning, group in names.items()]
 
     @cached_property
     def _quantities(self) -> tuple[Floats, float, float] | None:

@@ -76,7 +76,7 @@ def fit(method, task, sources, **params):
 
 
 def probabilities(trained, rows):
-    return trained.model.probabilities(rows.under(trained.model.features, trained.model.target).x)
+    return trained.model.predict(rows.under(trained.model.features, trained.model.target).x)
 
 
 def margins(trained, rows):

@@ -87,7 +87,7 @@ def features(described: Iterable[Mapping[str, Any]]) -> None:
 
 
 def evidence(found: Mapping[str, Any] | None) -> None:
-    """A model's held-out figures beside its rivals'. Release 0.1.0 stored no `sources_alone` or `gain`."""
+    """A model's held-out figures beside its rivals'. `sources_alone` and `gain` may be absent."""
     if not found or not found["model"]:
         return
     figures = [key for key in ("brier", "auc", "accuracy", "rmse", "mae", "r2") if key in found["model"]]

@@ -48,6 +48,6 @@ def sentences(notices: Iterable[Notice]) -> list[str]:
     return list(dict.fromkeys(map(sentence, notices)))
 
 
-def load_notices(stored: Iterable[Mapping[str, Any]]) -> list[Notice]:
-    """Read notices back from JSON."""
-    return [Notice(item["code"], item["values"]) for item in stored]
+def load_notices(stored: Iterable[Mapping[str, Any] | str]) -> list[Notice]:
+    """Read notices back from JSON. Files that were exported in format 2 have sentences instead."""
+    return [Notice("text", {"text": item}) if isinstance(item, str) else Notice(**item) for item in stored]

@@ -1,3 +1,23 @@
 """Warnings about predictions, evidence and validation."""
 
-TEMPLATES: dict[str, str] = {}
+TEMPLATES: dict[str, str] = {
+    "suggested_labels": (
+        "{suggested:,} of the {labelled:,} labelled rows were chosen by active learning, so they are not a "
+        "random sample, and are harder than most. To measure the model, evaluate it on rows that were "
+        "labelled at random."
+    ),
+    "source_has_task_rows": (
+        "The source {source} contains {rows:,} of the task's {labelled:,} labelled rows, so the held-out "
+        "figures are too good."
+    ),
+    "few_rows_for_rate": (
+        "The labelled rows are too few for the {rate}: it takes {needed:,} of the class that it concerns, "
+        "and the model has {rows:,}. It may be anywhere from {low:.0%} to {high:.0%}."
+    ),
+    "few_rows_for_drift": "With so few rows in the {side} ({rows}), only a large change can show.",
+    "no_margins": "This model has no margins: only cdv and cdv-cvm give them.",
+    "no_held_out_predictions": (
+        "The model has no held-out predictions. It was trained on too few labels, with `evaluate: false`, "
+        "or before they were recorded."
+    ),
+}

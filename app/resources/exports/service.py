@@ -9,17 +9,19 @@ from numpy.typing import NDArray
 from app.access import policy
 from app.access.caller import Caller
 from app.formats.exported import Exported
+from app.formats.warnings import load_notices
 from app.platform.database import Record
 from app.platform.errors import Conflict, Forbidden
 from app.platform.json import dump_json
 from app.platform.tables import model_contents, tasks
-from app.registry.model_loader import caveats_of, find_model
+from app.registry.model_loader import find_model
 from app.registry.service import Service
 from app.resources.inference.decisions import Decision
 from app.resources.inference.v2.tensors import datatype_of
 from app.resources.models.service import CATALOG
 from core.data.schema import Value
 from core.errors import InputError
+from core.evaluation.chosen_rows import caveats_of
 from core.predictors.parts import Kernel, within
 
 Format = Literal["safetensors", "onnx"]
@@ -35,7 +37,8 @@ def export_model(
         query = sa.select(model_contents.c.predictor, model_contents.c.details)
         predictor, details = connection.execute(query.where(model_contents.c.model_id == record.id)).one()
         task_owner = connection.scalar(sa.select(tasks.c.owner).where(tasks.c.id == record.task_id))
-    exported = Exported(predictor, record.name, record.version, details["options"], caveats_of(details))
+    caveats = caveats_of(load_notices(details["warnings"]))
+    exported = Exported(predictor, record.name, record.version, details["options"], caveats)
     if any(isinstance(part, Kernel) for part in within(exported.model.predictor)):
         try:
             policy.require_own_rows(caller, record.task, task_owner or record.owner)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
+from app.formats.warnings import sentences
 from app.registry.model_loader import LoadedModel
 from app.resources.inference.schemas import DEFAULT_LEVEL, Decisions
 from core.data.schema import UNMATCHED, match_values
@@ -61,10 +62,10 @@ def _aim(served: LoadedModel, positive: int, aim: Aim, wanted: float) -> Decisio
     if (held_out := served.held_out) is None:
         raise InputError(
             f"A {aim!r} is reached by way of held-out predictions, and {served.name} has none: it was "
-            "trained on too few labels, with `evaluate: false` or by release 0.1.0, or it is an exported "
-            "file. Give a 'threshold' instead."
+            "trained on too few labels, with `evaluate: false` or before they were recorded, or it is an "
+            "exported file. Give a 'threshold' instead."
         )
     point, warnings = choose_operating_point(
         held_out.y == positive, held_out.predictions[:, positive], aim, wanted
     )
-    return Decision(Cut(positive, point.threshold), point, warnings=[*warnings, *served.caveats])
+    return Decision(Cut(positive, point.threshold), point, warnings=sentences([*warnings, *served.caveats]))

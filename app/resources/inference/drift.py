@@ -2,6 +2,7 @@
 
 from typing import cast
 
+from app.formats.warnings import sentence
 from app.platform.errors import Conflict
 from app.registry.model_loader import LoadedModel
 from app.registry.service import Service
@@ -10,6 +11,7 @@ from app.resources.inference.predicting import reader_for
 from app.resources.inference.schemas import ColumnDrift, Drift
 from app.web.uploads import TableUpload
 from core.evaluation.drift import FALSE_ALARMS, find_drift
+from core.notice import notice
 
 _FEW_ROWS = 20
 
@@ -18,12 +20,12 @@ def check_drift(service: Service, served: LoadedModel, request: TableUpload) -> 
     """The answer rests on the task's column counts alone, so no run of questions can draw a row out."""
     x, warnings = reader_for(served, request).read(request.table())
     if (summary := load_summary(service.db, served)) is None:
-        raise Conflict(f"{served.name} was trained by release 0.1.0, and its task is gone. Train it again.")
+        raise Conflict(f"{served.name} has no record of its task's rows to compare with. Train it again.")
     found = find_drift(served.model.features, summary.columns, x)
     unusual = zip(*(cells.sum(axis=0).tolist() for cells in served.unusual_cells(x)), strict=True)
     if (fewer := min(len(x), summary.columns.rows)) < _FEW_ROWS:
-        whose = "the table" if fewer == len(x) else "the task"
-        warnings = [*warnings, f"With so few rows in {whose} ({fewer}), only a large change can show."]
+        side = "table" if fewer == len(x) else "task"
+        warnings = [*warnings, sentence(notice("few_rows_for_drift", side=side, rows=fewer))]
     return Drift(
         model=served.name,
         version=served.version,

@@ -7,6 +7,7 @@ import numpy as np
 
 from app.access import policy
 from app.access.caller import Caller
+from app.formats.warnings import sentences
 from app.platform.errors import Forbidden
 from app.registry.model_loader import LoadedModel
 from app.registry.service import Service
@@ -89,7 +90,7 @@ def _trained_on(service: Service, caller: Caller, served: LoadedModel, rows: Row
     return [
         f"{served.name} was trained on {count:,} of these {len(rows):,} rows, or on rows just like them. "
         "That flatters its figures: use rows that it has not seen.",
-        *served.caveats,
+        *sentences(served.caveats),
     ]
 
 
@@ -179,7 +180,7 @@ def _probabilities(served: LoadedModel, x: Floats, classes: tuple[Value, ...]) -
     """(rows, classes), where `classes` include the model's. It gives the others no chance."""
     probabilities = np.zeros((len(x), len(classes)))
     columns = match_values(served.model.classes, classes)
-    np.add.at(probabilities.T, columns, served.model.probabilities(x).T)
+    np.add.at(probabilities.T, columns, served.model.predict(x).T)
     return probabilities
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from app.formats.csv_out import write_csv
 from app.formats.tables import RowReader, read_ids
+from app.formats.warnings import sentence, sentences
 from app.registry.model_loader import LoadedModel
 from app.resources.inference.batching import predict_together
 from app.resources.inference.decisions import Decision, decision_for
@@ -13,6 +14,7 @@ from app.resources.inference.schemas import PredictRequest
 from app.web.uploads import JsonRows, TableUpload
 from core.data.schema import listed
 from core.evaluation.quality import decide
+from core.notice import notice
 from core.numerics.arrays import Floats
 
 SMALL_BODY = 32 * 1024
@@ -85,16 +87,13 @@ def predict(served: LoadedModel, request: PredictRequest) -> Answer:
     if ids is not None:
         answer["ids"] = ids
     if request.margins and not with_margins:
-        answer["warnings"] = [
-            *answer["warnings"],
-            "This model has no margins: only cdv and cdv-cvm give them.",
-        ]
+        answer["warnings"] = [*answer["warnings"], sentence(notice("no_margins"))]
     return answer
 
 
 def interval_warnings(served: LoadedModel, level: float) -> list[str]:
     shortfall = served.model.intervals and served.model.intervals.shortfall(level)
-    return [shortfall, *served.caveats] if shortfall else list(served.caveats)
+    return ([shortfall] if shortfall else []) + sentences(served.caveats)
 
 
 def reader_for(served: LoadedModel, request: TableUpload) -> RowReader:

@@ -10,7 +10,6 @@ import logging
 import time
 from datetime import timedelta
 from functools import partial
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -19,7 +18,7 @@ from app.access.keys import caller_for
 from app.platform.database import UNAVAILABLE, Record, now
 from app.platform.errors import Conflict, Forbidden, NotFound, TooMany
 from app.platform.logs import facts
-from app.platform.tables import jobs, lineage, model_contents, models, policies, sources, tasks
+from app.platform.tables import jobs, model_contents, models, policies, tasks
 from app.registry import job_states
 from app.registry.row_index import load_index
 from app.registry.service import Service
@@ -27,7 +26,6 @@ from app.registry.versions import MODELS
 from app.resources.jobs.submitting import enqueue_job, insert_job
 from app.resources.models.schemas import NewModel
 from core.errors import InputError
-from core.methods.table import METHODS
 
 _MOST_QUIET_PERIODS = 30  # a stream of labels that never pauses is cut after so many
 
@@ -77,7 +75,7 @@ def _check(service: Service, policy: Record) -> None:
         _require_unchanged(connection, policy)
         index = connection.execute(sa.select(tasks.c.row_index).filter_by(id=policy.task_id)).scalar_one()
         caller = caller_for(connection, policy.owner)
-        request = _request(connection, policy)
+        request = connection.scalars(sa.select(model_contents.c.request).filter_by(model_id=policy.id)).one()
     order = NewModel(name=policy.name, task=policy.task, method=policy.method, **request)
     if load_index(index).labels_changed_since(policy.task_revision) < policy.retrain_after:
         with service.db.write(("model", policy.name)) as connection:
@@ -113,19 +111,3 @@ def _note_checked(connection: sa.Connection, policy: Record) -> None:
     _require_unchanged(connection, policy)
     checked = {"checked_task": policy.task_id, "checked_revision": policy.revision}
     connection.execute(policies.update().where(policies.c.name == policy.name), checked)
-
-
-def _request(connection: sa.Connection, policy: Record) -> dict[str, Any]:
-    """The sources and params of the latest version, as they were asked for."""
-    query = sa.select(model_contents.c.request, model_contents.c.summary).filter_by(model_id=policy.id)
-    request, summary = connection.execute(query).one()
-    if request is not None:
-        return dict(request)
-    # Release 0.1.0 kept only what was finally used.
-    used = sa.select(lineage.c.source_name).where(lineage.c.model_id == policy.id)
-    names = connection.scalars(sa.select(sources.c.name).where(sources.c.name.in_(used)).distinct()).all()
-    known = METHODS[policy.method].params.model_fields
-    return {
-        "sources": names,
-        "params": {key: value for key, value in summary["params"].items() if key in known},
-    }

@@ -60,8 +60,7 @@ def _train(db: Database, loader: SourceLoader, limits: Limits, job: str) -> None
     given, chosen, loaded = inputs
     params = METHODS[given.method].params.model_validate(given.params)
     task = load_rows(given.rows)
-    # A job that release 0.1.0 queued may have no index.
-    suggested = load_index(given.row_index).state["suggested"] > 0 if given.row_index else None
+    suggested = load_index(given.row_index).state["suggested"] > 0
     with _reporting(db, job) as progress:
         trained = train(given.method, task, loaded, params, progress, chosen=suggested)
     trained = replace(trained, skipped=trained.skipped + loader.unreadable(chosen))

@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 
 from app.access import policy
 from app.access.caller import Caller
+from app.formats.warnings import sentence
 from app.platform.tables import model_contents, tasks
 from app.registry.model_loader import find_model
 from app.registry.row_index import load_index
@@ -16,6 +17,7 @@ from app.resources.tasks.rows import page_of_rows
 from app.resources.tasks.schemas import RowPaging
 from app.web.answers import Warnings
 from core.data.schema import UNMATCHED, Value
+from core.notice import notice
 from core.storage import load_profile
 
 
@@ -49,10 +51,9 @@ def list_held_out(service: Service, caller: Caller, reference: str, paging: RowP
         model=model.name, version=model.version, classes=classes, items=[], next=None, warnings=[]
     )
     if task is None:
-        return page | {"warnings": [f"The task {model.task} was deleted, and its rows with it."]}
+        return page | {"warnings": [sentence(notice("task_deleted", task=model.task))]}
     if held_out is None or stored.row_index is None:
-        reason = "It was trained on too few labels, with `evaluate: false`, or by release 0.1.0."
-        return page | {"warnings": [f"The model has no held-out predictions. {reason}"]}
+        return page | {"warnings": [sentence(notice("no_held_out_predictions"))]}
     index, pinned = load_index(task.row_index), load_index(stored.row_index)
     places = index.places_of(pinned)[held_out.rows]
     shown, page["next"] = page_of_rows(pinned.state["number"][held_out.rows], places != UNMATCHED, paging)

@@ -61,7 +61,7 @@ def publish_model(
         "task_id": job.task_id,
         "task_revision": job.task_revision,
     }
-    given = {"row_index": job.row_index, "request": job.selection and job.selection | {"params": job.params}}
+    given = {"row_index": job.row_index, "request": job.selection | {"params": job.params}}
     model_id = connection.execute(models.insert().returning(models.c.id), row).scalar_one()
     connection.execute(model_contents.insert(), {"model_id": model_id, **contents, **given})
     ids = {(source.name, source.version): source.id for source in pinned}

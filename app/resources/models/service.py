@@ -18,7 +18,7 @@ from app.resources.models.schemas import ModelFilter, ModelInfo, ModelSummary
 CATALOG = Catalog(
     MODELS,
     model_contents,
-    lambda record: {"task": record.task, "method": record.method, "job": record.job, "target": "classes"},
+    lambda record: {"task": record.task, "method": record.method, "job": record.job},
 )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from app.access.caller import Caller
+from app.formats.warnings import sentences
 from app.platform.errors import Forbidden
 from app.registry.service import Service
 from app.resources.models.held_out import HeldOutRow, list_held_out
@@ -16,8 +17,7 @@ from app.resources.pages.task_columns import TaskColumns
 from app.resources.pages.tree_drawing import draw_tree
 from app.resources.tasks.schemas import RowPaging
 from core.data.schema import Value
-from core.evaluation.chosen_rows import NO_SAMPLE
-from core.evaluation.overlap import FLATTERED
+from core.evaluation.chosen_rows import caveats_of
 from core.explain.profile import NO_CLASS, Similarity
 from core.methods.profiling import SHOWN_SOURCES
 
@@ -67,9 +67,9 @@ def report_values(service: Service, caller: Caller, reference: str) -> dict[str,
         "features": _feature_bars(subject),
         "sampled_rows": subject.profile.importance.rows,
         "dates": subject.dates,
-        "is_from_first_release": subject.profile.importance.rows is None,
-        "caveat": next((warning for warning in info["warnings"] if NO_SAMPLE in warning), None),
-        "flattered": bool(info["evidence"] and FLATTERED in info["evidence"].summary),
+        "weights_are_measured": subject.profile.importance.rows is not None,
+        "caveat": " ".join(sentences(caveats_of(subject.notices))),
+        "flattered": any(notice.code == "source_has_task_rows" for notice in subject.notices),
         "may_see_rows": held_out is not None,
         "scatter": held_out and draw_scatter(held_out),
         **_source_models(subject),
@@ -91,14 +91,10 @@ def _source_bars(subject: ExplainedModel) -> list[SourceBar]:
         SourceBar(
             use.name, use.version, use.weight, similar.pop((use.name, use.version), None), use.uses_rows, kind
         )
-        for use, kind in zip(subject.info["sources"], _kinds(subject), strict=True)
+        for use, kind in zip(subject.info["sources"], subject.profile.kinds, strict=True)
     ]
     bars.sort(key=lambda bar: -bar.weight)
     return bars + [SourceBar(*source, 0.0, similarity) for source, similarity in similar.items()]
-
-
-def _kinds(subject: ExplainedModel) -> list[str]:
-    return [*subject.profile.kinds] or ["tree"] * len(subject.info["sources"])
 
 
 def _feature_bars(subject: ExplainedModel) -> list[FeatureBar]:
@@ -127,7 +123,7 @@ def _source_models(subject: ExplainedModel) -> dict[str, Any]:
     """The heaviest source's tree, of those that have one, and the linear scores among the heaviest."""
     uses, kinds, profile, task = (
         subject.info["sources"],
-        _kinds(subject),
+        subject.profile.kinds,
         subject.profile,
         TaskColumns(subject),
     )

@@ -7,12 +7,14 @@ from pydantic import TypeAdapter
 
 from app.access.caller import Caller
 from app.access.policy import hidden_trees
+from app.formats.warnings import load_notices
 from app.platform.tables import lineage, model_contents, sources
 from app.registry.model_loader import find_model
 from app.registry.service import Service
 from app.resources.models.schemas import ModelInfo
 from app.resources.models.service import get_model
 from core.explain.profile import Profile
+from core.notice import Notice
 from core.storage import load_profile
 
 _INFO = TypeAdapter(ModelInfo)
@@ -24,6 +26,7 @@ class ExplainedModel:
 
     info: ModelInfo
     profile: Profile
+    notices: list[Notice]
     hidden: set[str]  # the sources whose models are not for this caller
     deleted: set[str]  # those of them that are gone, with their sharing
 
@@ -37,16 +40,17 @@ def load_subject(service: Service, caller: Caller, reference: str) -> ExplainedM
     info = _INFO.validate_python(get_model(service, caller, reference))  # which turns JSON into dataclasses
     with service.db.read() as connection:
         model_id = find_model(connection, caller, pinned(info)).id
-        query = sa.select(model_contents.c.profile).where(model_contents.c.model_id == model_id)
-        profile = load_profile(connection.execute(query).scalar_one())
+        query = sa.select(model_contents.c.profile, model_contents.c.details).filter_by(model_id=model_id)
+        stored = connection.execute(query).one()
         hidden = set(hidden_trees(connection, caller, model_id))
         remains = sa.exists().where(sources.c.name == lineage.c.source_name)
         query = sa.select(lineage.c.source_name).where(lineage.c.model_id == model_id, ~remains)
         deleted = hidden.intersection(connection.scalars(query))
+    profile, notices = load_profile(stored.profile), load_notices(stored.details["warnings"])
     shown = {place for place, use in enumerate(info["sources"]) if use.name not in hidden}
     trees = {place: tree for place, tree in profile.trees.items() if place in shown}
     scores = {place: score for place, score in profile.scores.items() if place in shown}
-    return ExplainedModel(info, replace(profile, trees=trees, scores=scores), hidden, deleted)
+    return ExplainedModel(info, replace(profile, trees=trees, scores=scores), notices, hidden, deleted)
 
 
 def pinned(info: ModelInfo) -> str:

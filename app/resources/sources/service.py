@@ -129,9 +129,6 @@ def _withhold(connection: sa.Connection, caller: Caller, shown: Sequence[Any]) -
     query = sa.select(sources.c.id).where(sources.c.id.in_(ids), policy.has_rows_for(caller))
     available = set(connection.scalars(query))
     for source_id, source in zip(ids, shown, strict=True):
-        # Release 0.1.0 stored neither.
-        source.setdefault("kind", "tree" if source["trees"] == 1 else "forest")
-        source.setdefault("target", "classes")
         if source_id not in available:
             source |= {"data": "withheld", "rows": None}
 

@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 
 from app.access import audit, policy
 from app.access.caller import Caller
+from app.formats.warnings import sentence
 from app.platform.database import Record
 from app.platform.errors import Conflict
 from app.platform.tables import tasks
@@ -17,6 +18,7 @@ from app.registry.service import Service
 from app.web.answers import Warnings
 from core.data.schema import Value
 from core.methods.suggestions import MOST_SUGGESTIONS, suggest
+from core.notice import notice
 from core.storage import load_rows
 
 
@@ -46,7 +48,7 @@ def suggest_rows(service: Service, caller: Caller, reference: str, wanted: Sugge
     )
     places = suggest(model, load_rows(task.rows), wanted.count)
     _mark(service, caller, task, RowIndex(index.state[places]))
-    short = f"Only {len(places):,} of the rows of {task.name} had no label. Add more to choose from."
+    short = sentence(notice("few_unlabelled_rows", rows=len(places), task=task.name))
     return Suggestions(
         model=record.name,
         version=record.version,

@@ -14,6 +14,7 @@ from app.formats.errors import NoRows
 from app.formats.tables import Plan
 from app.formats.tables.plan import without_findings
 from app.formats.tree_document import write_feature
+from app.formats.warnings import load_notices, sentences
 from app.platform.database import Record, now
 from app.platform.errors import Conflict
 from app.platform.tables import tasks
@@ -113,7 +114,14 @@ def load_contents(task: Record) -> TaskContents:
     """Of a task that was found with its rows."""
     options = Plan(**task.details["options"])
     rows, index = load_rows(task.rows), load_index(task.row_index)
-    return TaskContents(rows, index, task.summary["label"], options, task.revision, task.details["warnings"])
+    return TaskContents(
+        rows,
+        index,
+        task.summary["label"],
+        options,
+        task.revision,
+        sentences(load_notices(task.details["warnings"])),
+    )
 
 
 def get_task(service: Service, caller: Caller, name: str) -> TaskInfo:
@@ -174,8 +182,9 @@ def _stored(contents: TaskContents) -> dict[str, Any]:
 
 def _summary(record: Record) -> dict[str, Any]:
     times = {"created_at": record.created_at, "updated_at": record.updated_at}
-    return {"name": record.name, "target": "classes", **record.summary, "owner": record.owner, **times}
+    return {"name": record.name, **record.summary, "owner": record.owner, **times}
 
 
 def _info(record: Record) -> TaskInfo:
-    return cast(TaskInfo, _summary(record) | without_findings(record.details))
+    warnings = sentences(load_notices(record.details["warnings"]))
+    return cast(TaskInfo, _summary(record) | without_findings(record.details) | {"warnings": warnings})

@@ -17,6 +17,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from core.data.rows import sample_indices
 from core.methods.cdv.dual import Dual
+from core.notice import Notice, notice
 from core.numerics.arrays import Flags, Floats, Ints
 from core.predictors.parts import TARGET
 
@@ -48,13 +49,10 @@ class Basis:
         self.common = Group(slice(self.width), slice(None), penalty, cho_factor(penalty))
 
         whole = self._large(counts) | self.direct
-        self.warnings: tuple[str, ...] = ()
+        self.warnings: tuple[Notice, ...] = ()
         if (counts > self.width).any() and not whole.any():
             fitting = math.isqrt(_WHOLE_CELLS // dual.signs.shape[1]) - 1
-            self.warnings = (
-                f"A core set of {len(rows):,} rows leaves no room to give any source a whole offset, so "
-                f"large sources may outvote the task. Set `max_core_set` well below {fitting:,}, or use cdv.",
-            )
+            self.warnings = (notice("core_set_too_large", rows=len(rows), fitting=fitting),)
         scaled = penalty / dual.boost
         factor = cho_factor(scaled) if whole.any() else None
         self.offsets: dict[int, Group] = {}

@@ -18,6 +18,7 @@ from core.methods.cdv.shares import domain_shares
 from core.methods.cdv.tuning import Tuner
 from core.methods.params import CdvParams, CvmParams
 from core.methods.results import SolverState
+from core.notice import Notice
 from core.numerics.arrays import Floats, Ints
 from core.numerics.progress import Progress, quietly, within
 from core.predictors.model import Model
@@ -33,7 +34,7 @@ class Fitted:
     model: Model
     setting: Setting
     solver: SolverState
-    warnings: tuple[str, ...]
+    warnings: tuple[Notice, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ class _Expansion:
     bias: Floats
     alpha: Floats
     solver: SolverState
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Notice, ...] = ()
 
 
 class Fitter:

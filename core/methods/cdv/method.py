@@ -10,6 +10,7 @@ from core.methods.cdv.qp import MAX_QP_ROWS
 from core.methods.params import DEFAULT_TOP, CdvParams, CvmParams
 from core.methods.results import Method, Needs, SourceUse, Trained
 from core.methods.stdt.scoring import Ranking, score
+from core.notice import notice
 from core.numerics.progress import Progress, within
 from core.predictors.model import Model
 from core.sources.lineup import Matcher, model_schema
@@ -42,10 +43,7 @@ def train_svm(
 
     warnings = [*matcher.model_warnings(chosen), *fitted.warnings]
     if not fitted.solver.converged:
-        warnings.append(
-            "The solver stopped at its iteration limit, with a duality gap of "
-            f"{fitted.solver.duality_gap:.2g}. A smaller `C`, a larger tolerance or `standardize` would help."
-        )
+        warnings.append(notice("solver_stopped", duality_gap=fitted.solver.duality_gap))
     similarities = {(item.name, item.version): item.similarity for item in ranking.sources} if ranking else {}
     used = {"solver": fitted.solver.name} if isinstance(params, CdvParams) else {}
     return Trained(

@@ -13,6 +13,7 @@ from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
 from core.methods.cdv.basis import Basis, Group
 from core.methods.cdv.dual import Dual, domain_runs
+from core.notice import Notice
 from core.numerics.arrays import Flags, Floats, Ints
 from core.numerics.progress import Progress, quietly
 from core.numerics.threads import chunks, spread
@@ -36,7 +37,7 @@ class Refit:
     steps: int
     gap: float  # relative duality gap of the problem above
     converged: bool
-    warnings: tuple[str, ...]
+    warnings: tuple[Notice, ...]
 
 
 class _Normal:

@@ -44,10 +44,12 @@ def cut_trees(content: bytes) -> StoredTrees | None:
     """From what `dump_source_model` wrote. None if it is damaged, or anything but a plain mean of trees."""
     try:
         header, arrays = _split(content)
-        stated, checksum = arrays.pop("checksum", None), 0  # release 0.1.0 wrote none
+        stated, checksum = arrays.pop("checksum", None), 0  # the earliest files have none
         for key in sorted(arrays):
             checksum = zlib.crc32(arrays[key], checksum)
         if stated and int.from_bytes(stated, "little") != checksum:
+            return None
+        if arrays.keys() != {"outline", *map(str, range(len(arrays) - 1))}:
             return None
         form, keys = _read_outline(_OWN_NUMBERS.sub(b"", arrays["outline"]))
         if not keys or [header[key]["dtype"] for key in keys] != _TYPES[: len(keys)]:

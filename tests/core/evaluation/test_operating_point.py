@@ -32,11 +32,8 @@ def test_too_few_cases_give_a_cautious_threshold_and_a_warning():
     point, (warning,) = choose_operating_point(is_case, scores, "sensitivity", 0.95)
     assert 0 < point.threshold < scores[is_case].min()
     assert point.sensitivity.low == pytest.approx(0.025 ** (1 / 4))
-    assert "too few to promise a sensitivity of 0.95: that takes 19, and the model has 4" in warning
-    assert (
-        "too few to measure the sensitivity"
-        in choose_operating_point(is_case, scores, "specificity", 0.8)[1][0]
-    )
+    assert warning.values.items() >= {"rate": "sensitivity", "needed": 19, "rows": 4}.items()
+    assert choose_operating_point(is_case, scores, "specificity", 0.8)[1][0].values["rate"] == "sensitivity"
 
 
 def test_equal_scores_stay_on_the_side_of_the_aim():

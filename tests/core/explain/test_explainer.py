@@ -32,7 +32,7 @@ def explainer(trained):
 def assert_adds_up(trained, x):
     explaining = explainer(trained)
     explanations = explaining.explain(x)
-    for explanation, expected in zip(explanations, trained.model.probabilities(x), strict=True):
+    for explanation, expected in zip(explanations, trained.model.predict(x), strict=True):
         for breakdown in (explanation.features, explanation.origins):
             np.testing.assert_allclose(explaining.base + breakdown.sum(axis=0), expected, rtol=0, atol=1e-12)
     return explanations

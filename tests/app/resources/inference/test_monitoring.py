@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from app.cli import cli
 from tests.promises.test_stored_data import restored
+from tests.support.databases import execute
 from tests.support.keys import holder
 from tests.support.registry import (
     add_source,
@@ -159,11 +160,15 @@ def test_the_command_line(owner, models, tmp_path):
     assert "expect a sensitivity of 0.70 (" in run("evaluate", "--positive", "b", "--sensitivity", "0.7")
 
 
-def test_a_released_model_is_compared_with_its_task_while_that_lasts(tmp_path):
+@pytest.mark.parametrize("task_remains", [True, False])
+def test_a_model_of_the_first_release_is_compared_with_its_task_at_the_upgrade(task_remains, tmp_path):
     stored = restored("0.1.0", url := sqlite_url(tmp_path), tmp_path)
+    if not task_remains:
+        execute(url, "UPDATE tasks SET name = 'another'")
     with run_server(tmp_path, database_url=url, worker=False) as api:
         api.http.headers["Authorization"] = f"Bearer {stored['key']}"
-        assert answer(post(api, "auto", "drift", [row | {"x": 2} for row in NEW]))["drifted"] == ["x"]
-        answer(api.http.post(f"/v1/jobs/{stored['queued']['id']}/cancel"))
-        answer(api.http.delete("/v1/tasks/task"), 204)
-        assert "task is gone" in refusal(post(api, "auto", "drift"), 409)
+        response = post(api, "auto", "drift", [row | {"x": 2} for row in NEW])
+        if task_remains:
+            assert answer(response)["drifted"] == ["x"]
+        else:
+            assert "Train it again" in refusal(response, 409)

@@ -144,9 +144,7 @@ def test_an_export_predicts_what_the_service_does(server):
     assert f"{name}-1.safetensors" in response.headers["content-disposition"]
     rows = make_rows(10)
     x = np.array([[row["x"], row["z"], 0] for row in rows])
-    assert (
-        load_model(response.content).probabilities(x).tolist() == predict(server, name, rows)["probabilities"]
-    )
+    assert load_model(response.content).predict(x).tolist() == predict(server, name, rows)["probabilities"]
 
 
 def test_a_source_that_the_model_holds_is_in_its_lineage_even_with_no_weight(server):

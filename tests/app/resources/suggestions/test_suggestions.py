@@ -38,9 +38,9 @@ def test_a_model_of_suggested_rows_withholds_its_auc_and_says_why(server):
     assert not set(answer(ask(server, model))["ids"]) & set(ids)
     shown = answer(server.http.get(f"/v1/models/{train(server, task, [], 'auto', params={})}"))
     assert shown["evidence"]["model"]["auc"] is None
-    assert "15 of the 25 labelled rows were suggested" in " ".join(shown["warnings"])
+    assert "15 of the 25 labelled rows were chosen by active learning" in " ".join(shown["warnings"])
     exported = server.http.get(f"/v1/models/{shown['name']}/export", params={"format": "onnx"}).content
-    assert "were suggested" in metadata(open_onnx(exported))["warnings"][0]
+    assert "were chosen by active learning" in metadata(open_onnx(exported))["warnings"][0]
 
 
 def test_suggestions_that_were_not_followed_change_nothing(server):

@@ -149,7 +149,7 @@ def test_a_withheld_source_is_skipped(method):
     trained = fit(method, draw(20, 0), [source("s", draw(50, 1), withheld=True)])
     assert (trained.sources, trained.target_weight) == ([], 1)
     assert "withheld" in trained.skipped[0].reason
-    assert "task's rows alone" in trained.warnings[0]
+    assert trained.warnings[0].code == "no_usable_source"
 
 
 @pytest.mark.parametrize("method", ["cdv", "cdv-cvm"])
@@ -159,7 +159,7 @@ def test_a_solver_at_its_limit_says_so(method, monkeypatch):
     trained = fit(method, *sites(), **({"max_core_set": 40} if method == "cdv-cvm" else {}))
     assert not trained.solver.converged
     assert trained.solver.duality_gap > 1e-4
-    assert any("iteration limit" in warning for warning in trained.warnings)
+    assert any(warning.code == "solver_stopped" for warning in trained.warnings)
 
 
 @pytest.mark.parametrize(
@@ -169,7 +169,7 @@ def test_a_core_set_too_large_for_any_whole_offset_is_reported(room, source_rows
     monkeypatch.setattr(basis, "_WHOLE_CELLS", room**2)
     trained = fit("cdv-cvm", *sites(size=source_rows), max_core_set=40)
     assert trained.solver.refitted
-    assert any("`max_core_set` well below 39" in warning for warning in trained.warnings) == warned
+    assert any(warning.values.get("fitting") == 39 for warning in trained.warnings) == warned
 
 
 def test_the_general_solver_converges_on_unscaled_columns():
