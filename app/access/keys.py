@@ -59,6 +59,12 @@ def has_keys(connection: sa.Connection) -> bool:
     return connection.scalar(sa.select(keys.c.id).limit(1)) is not None
 
 
+def has_valid_key(owner: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
+    """Whether anyone can still act for this owner. Its policies and webhooks run only while that holds."""
+    acts_for = sa.or_(keys.c.owner == owner, sa.and_(owner == LOCAL.name, keys.c.role == "admin"))
+    return sa.or_(~sa.exists().select_from(keys), sa.exists().where(keys.c.revoked_at.is_(None), acts_for))
+
+
 def caller_for(connection: sa.Connection, owner: str) -> Caller:
     """Who acts for an owner with no request. It is an admin only while the owner is one."""
     query = sa.select(keys.c.id).filter_by(owner=owner, role="admin", revoked_at=None)

@@ -2,11 +2,11 @@
 The access policy: every rule on who may do what.
 
 - A key's role decides which routes it may call (`ROUTES`).
-- A thing is seen by its owner and by admins. Whoever may train also sees the others' sources.
+- A thing is seen by its owner and by admins. A source is also seen by those whom it is shared with.
   What a caller may not see is answered as if it did not exist.
 - A thing is changed only by its owner or an admin. A source's or a model's name has one owner, for good.
-- A source's rows are used, and its tree is shown, only for its owner and those whom it is shared with.
-  That binds admins too, who can name themselves, but not without a trace in the audit log.
+- A source is used only by its owner and those whom it is shared with. Its rows and its model are each shared
+  separately. That binds admins too, who can name themselves, but not without a trace in the audit log.
 - A task's single rows are shown only to its owner's keys that may train, and not to another owner's admin.
 - What was made while the service was open belongs to `local`, and every admin counts as its owner.
 """
@@ -17,10 +17,11 @@ from typing import Literal
 import sqlalchemy as sa
 
 from app.access.caller import LOCAL, Caller, Role
+from app.platform.database import Record
 from app.platform.errors import Forbidden, NotFound
-from app.platform.tables import lineage, names, shares, sources
+from app.platform.tables import lineage, shares, sources
 
-Part = Literal["rows", "model"]
+Part = Literal["use", "rows", "model"]
 EVERYONE = "*"
 
 
@@ -114,18 +115,23 @@ ROUTES = {
 }
 
 
-def sees(caller: Caller, kind: str, owner: str) -> bool:
-    return owner == caller.name or _sees_all(caller, kind)
+def sees(caller: Caller, kind: Literal["model"], owner: str) -> bool:
+    """`visible`, with no query."""
+    return caller.is_admin or owner == caller.name
 
 
 def visible(caller: Caller, kind: str, table: sa.Table) -> sa.ColumnElement[bool]:
-    """`sees`, as a condition on the table of that kind."""
-    return sa.true() if _sees_all(caller, kind) else table.c.owner == caller.name
+    """What the caller sees, as a condition on the table of that kind."""
+    if caller.is_admin:
+        return sa.true()
+    return may_use(caller) if kind == "source" else table.c.owner == caller.name
 
 
 def unknown(caller: Caller, kind: str, name: str) -> NotFound:
     """The same words whether the thing is another's or does not exist."""
-    whose = "" if _sees_all(caller, kind) else f" that belongs to {caller.name}"
+    whose = "" if caller.is_admin else f" that belongs to {caller.name}"
+    if kind == "source" and caller.role in TRAIN.roles and caller.key:
+        whose = f" that belongs to {caller.name} or is shared with it"
     return NotFound(f"There is no {kind} named {name!r}{whose}.")
 
 
@@ -139,46 +145,45 @@ def require_owner(caller: Caller, kind: str, name: str, owner: str) -> None:
 
 
 def require_own_rows(caller: Caller, task: str, owner: str) -> None:
-    if caller.role not in TRAIN.roles or owner not in _owners(caller):
+    if caller.role not in TRAIN.roles or owner not in own_names(caller):
         raise Forbidden(f"The rows of the task {task!r} are only for its owner's keys that may train.")
 
 
 def acting_for(caller: Caller, owner: str) -> Caller:
     """An admin who trains another's model may use only the rows which that owner may: it gets the model."""
-    return caller if owner in _owners(caller) else Caller(owner, "train")
+    return caller if owner in own_names(caller) else Caller(owner, "train")
+
+
+def may_use(caller: Caller, part: Part = "use") -> sa.ColumnElement[bool]:
+    """The source versions that are the caller's own, or of which it has been given this part."""
+    own = sources.c.owner.in_(own_names(caller))
+    if caller.role == "upload":
+        return own
+    shared = sa.select(shares.c.source_name).where(shares.c.grantee.in_([caller.name, EVERYONE]))
+    return sa.or_(own, sources.c.name.in_(shared if part == "use" else shared.where(shares.c.part == part)))
 
 
 def has_rows_for(caller: Caller) -> sa.ColumnElement[bool]:
     """The sources whose rows this caller may use. To it, the others are withheld."""
-    return sa.and_(sources.c.has_rows, _granted(caller, "rows", sources.c.name, sources.c.owner))
+    return sa.and_(sources.c.has_rows, may_use(caller, "rows"))
 
 
-def may_see_tree(connection: sa.Connection, caller: Caller, source: str) -> bool:
-    """Of the source with this bare name. A deleted one is shared with nobody."""
-    granted = _granted(caller, "model", names.c.name, names.c.owner)
-    query = sa.select(names.c.name).where(names.c.kind == "source", names.c.name == source, granted)
-    return connection.scalar(query) is not None
+def require_shared(connection: sa.Connection, caller: Caller, source: Record, part: Part) -> None:
+    if not connection.scalar(sa.select(may_use(caller, part)).where(sources.c.id == source.id)):
+        raise Forbidden(
+            f"The {part} of {source.name} is not shared with {caller.name}. Its owner can add it to `{part}`."
+        )
 
 
 def hidden_trees(connection: sa.Connection, caller: Caller, model_id: int) -> list[str]:
-    """The names of a model's sources whose trees this caller may not see."""
-    granted = _granted(caller, "model", lineage.c.source_name, lineage.c.source_owner)
-    query = sa.select(lineage.c.source_name).where(lineage.c.model_id == model_id, ~granted)
+    """Name a model's sources whose models this caller may not see. Nobody shares a deleted version."""
+    shared = sa.exists().where(sources.c.id == lineage.c.source_id, may_use(caller, "model"))
+    query = sa.select(lineage.c.source_name).where(
+        lineage.c.model_id == model_id, lineage.c.source_owner.not_in(own_names(caller)), ~shared
+    )
     return sorted(set(connection.scalars(query)))
 
 
-def _sees_all(caller: Caller, kind: str) -> bool:
-    return caller.is_admin or (kind == "source" and caller.role == "train")
-
-
-def _owners(caller: Caller) -> list[str]:
+def own_names(caller: Caller) -> list[str]:
+    """The owners whose things count as the caller's own."""
     return [caller.name, LOCAL.name] if caller.is_admin else [caller.name]
-
-
-def _granted(
-    caller: Caller, part: Part, name: sa.ColumnElement[str], owner: sa.ColumnElement[str]
-) -> sa.ColumnElement[bool]:
-    shared = sa.select(shares.c.source_name).where(
-        shares.c.part == part, shares.c.grantee.in_([caller.name, EVERYONE])
-    )
-    return sa.or_(owner.in_(_owners(caller)), name.in_(shared))

@@ -52,8 +52,9 @@ class Queue:
         )
         self._client.enqueue_in_transaction(connection, options, job)
 
-    def cancel(self, job: str) -> None:
-        self._client.cancel_workflow(job)
+    def cancel(self, *jobs: str) -> None:
+        for job in jobs:
+            self._client.cancel_workflow(job)
 
 
 class QueueConsumer(Queue):

@@ -170,6 +170,7 @@ model_contents = sa.Table(
     _column("row_index", sa.LargeBinary, nullable=True),
     _column("task_summary", sa.LargeBinary, nullable=True),  # for drift, and to know its training rows again
     _column("request", _OPTIONAL_JSON, nullable=True),  # the selection of sources and the params, as given
+    _column("contains_rows", sa.Boolean, server_default=sa.false()),
 )
 
 # The sources that a model was built on. There is no foreign key, since a model outlives its sources.
@@ -191,9 +192,13 @@ policies = sa.Table(
     _column("name", _NAME, primary_key=True),
     _column("retrain_after", sa.Integer),
     _column("alias", _NAME),
-    # The task, and its revision, whose labels were last counted.
-    _column("checked_task", _ID, server_default="0"),
-    _column("checked_revision", sa.Integer, server_default="0"),
+    _column("keep", sa.Integer, nullable=True),
+    # What it repeats. There is no foreign key, since a policy outlives its task.
+    _column("task", _NAME),
+    _column("task_id", _ID, nullable=True),
+    _column("request", sa.JSON),
+    _column("owners", sa.JSON),  # those whose new sources it admits
+    _column("checked_revision", sa.Integer, server_default="0"),  # in which the labels were last counted
 )
 
 webhooks = _owned(
@@ -203,6 +208,8 @@ webhooks = _owned(
     _column("events", sa.JSON),
     _column("secret", _NAME),
     _column("last_error", _OPTIONAL_JSON, nullable=True),
+    _column("paused_until", _TIME, nullable=True),  # its receiver asked for a pause
+    _column("disabled", sa.Boolean, server_default=sa.false()),  # its receiver answered 410
 )
 
 # The outbox: an event stays here until its webhook's receiver has taken it.
@@ -236,7 +243,7 @@ keys = sa.Table(
     _column("revoked_at", _TIME, nullable=True),
 )
 
-# Who, beside its owner, may use a source's `rows` or see its `model`. It holds for every version.
+# Who, beside its owner, may `use` a source, use its `rows` or see its `model`. It holds for every version.
 shares = sa.Table(
     "shares",
     metadata,
@@ -268,4 +275,14 @@ receipts = sa.Table(
     _column("request", sa.LargeBinary),
     _column("result", sa.JSON),
     _column("expires_at", _TIME, index=True),
+)
+
+# What each receipt's answer describes.
+receipt_subjects = sa.Table(
+    "receipt_subjects",
+    metadata,
+    _column("owner", _NAME, primary_key=True),
+    _column("key", sa.String(255), primary_key=True),
+    _column("subject", sa.String(160), primary_key=True, index=True),
+    sa.ForeignKeyConstraint(["owner", "key"], ["receipts.owner", "receipts.key"], ondelete="CASCADE"),
 )

@@ -6,17 +6,15 @@ transaction, so whatever dies, there is either the change with its receipt or ne
 """
 
 from collections.abc import Callable
-from datetime import timedelta
 from functools import wraps
 from typing import Concatenate, ParamSpec, TypeVar, cast
 
 import sqlalchemy as sa
 
 from app.access.caller import Caller
-from app.platform.database import Record, now
 from app.platform.errors import Conflict, Refusal
 from app.platform.locks import lock_too
-from app.platform.tables import receipts
+from app.registry.receipts import find_receipt, store_receipt
 from app.registry.service import Service
 from core.errors import InputError
 
@@ -36,14 +34,14 @@ def idempotent(
         if caller.attempt is None:
             return write(service, caller, *args, **kwargs)
         with service.db.read() as connection:
-            receipt = _find(connection, caller)
+            receipt = find_receipt(connection, caller.name, caller.attempt)
         if receipt is None:
             try:
                 return write(service, caller, *args, **kwargs)
             except (Refusal, InputError):
                 # A twin of this request may have got in first.
                 with service.db.read() as connection:
-                    receipt = _find(connection, caller)
+                    receipt = find_receipt(connection, caller.name, caller.attempt)
                 if receipt is None:
                     raise
         if receipt.request != caller.attempt.request:
@@ -53,25 +51,14 @@ def idempotent(
     return once
 
 
-def remember(connection: sa.Connection, caller: Caller, result: Result) -> Result:
-    """Call it inside the write. `result` is stored, so it must quote no source's rows."""
+def remember(connection: sa.Connection, caller: Caller, result: Result, *subjects: str) -> Result:
+    """
+    Call it inside the write. `result` is stored, so it must quote no source's rows. If it has more than
+    names, give the `subjects` that it describes.
+    """
     if attempt := caller.attempt:
         lock_too(connection, ("receipt", f"{caller.name} {attempt.key}"))
-        if _find(connection, caller):
+        if find_receipt(connection, caller.name, attempt):
             raise Conflict("Another request with this Idempotency-Key got in first.")
-        # The expired ones go: this key's for certain, and the others unless another write is at them.
-        connection.execute(receipts.delete().filter_by(owner=caller.name, key=attempt.key))
-        key = receipts.c.owner, receipts.c.key
-        expired = sa.select(*key).where(receipts.c.expires_at <= now()).with_for_update(skip_locked=True)
-        connection.execute(receipts.delete().where(sa.tuple_(*key).in_(expired)))
-        kept = {"result": result, "expires_at": now() + timedelta(seconds=attempt.seconds)}
-        connection.execute(
-            receipts.insert(), {"owner": caller.name, "key": attempt.key, "request": attempt.request, **kept}
-        )
+        store_receipt(connection, caller.name, attempt, result, subjects)
     return result
-
-
-def _find(connection: sa.Connection, caller: Caller) -> Record | None:
-    assert caller.attempt
-    query = receipts.select().filter_by(owner=caller.name, key=caller.attempt.key)
-    return connection.execute(query.where(receipts.c.expires_at > now())).first()

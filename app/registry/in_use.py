@@ -1,17 +1,18 @@
-"""Things that jobs and policies use: refuse to delete them, or fail the jobs that may no longer use them."""
+"""Things that jobs use: refuse to delete them, or fail the jobs that may no longer use them."""
 
 from collections.abc import Sequence
 
 import sqlalchemy as sa
 
 from app.access.caller import Caller
-from app.access.policy import visible
+from app.access.keys import caller_for
+from app.access.policy import has_rows_for, may_use, visible
 from app.platform.database import Record
 from app.platform.errors import Conflict
-from app.platform.tables import aliases, job_inputs, job_sources, jobs, policies, sources
+from app.platform.tables import job_inputs, job_sources, jobs, sources
 from app.registry.job_states import IS_ACTIVE, end
 
-_ACTIVE_JOBS = sa.select(jobs.c.uuid, jobs.c.state, jobs.c.model_name, jobs.c.model_version).where(IS_ACTIVE)
+_ACTIVE_JOBS = jobs.select().where(IS_ACTIVE)
 
 
 def lock_sources(connection: sa.Connection, name: str) -> None:
@@ -20,7 +21,7 @@ def lock_sources(connection: sa.Connection, name: str) -> None:
 
 
 def refuse_if_sources_held(connection: sa.Connection, records: Sequence[Record]) -> None:
-    """Of the versions of one source."""
+    """The records are versions of one source."""
     lock_sources(connection, records[0].name)
     for source in records:
         query = _ACTIVE_JOBS.join(job_sources).where(job_sources.c.source_id == source.id)
@@ -36,20 +37,8 @@ def refuse_if_model_held(connection: sa.Connection, caller: Caller, reference: s
     _refuse(job_training(connection, caller, reference), f"the model {reference}")
 
 
-def refuse_if_model_served(connection: sa.Connection, records: Sequence[Record]) -> None:
-    """Of the versions of one model."""
-    name = records[0].name
-    query = sa.select(aliases).filter_by(kind="model", name=name)
-    query = query.where(aliases.c.alias.in_(sa.select(policies.c.alias).filter_by(name=name)))
-    if (live := connection.execute(query).first()) and any(r.version == live.version for r in records):
-        raise Conflict(
-            f"{name}@{live.version} is served by its policy's alias {live.alias}. "
-            "Move the alias or drop the policy first."
-        )
-
-
 def job_training(connection: sa.Connection, caller: Caller, reference: str) -> Record | None:
-    """A job that is yet to give this model, or this version of it."""
+    """Find a job that is yet to publish this model, or this version of it."""
     named = jobs.c.model_name == reference.partition("@")[0]
     active = connection.execute(_ACTIVE_JOBS.where(named, visible(caller, "job", jobs))).all()
     return next(
@@ -58,17 +47,26 @@ def job_training(connection: sa.Connection, caller: Caller, reference: str) -> R
     )
 
 
-def end_jobs_on_rows(
-    connection: sa.Connection, name: str, which: sa.ColumnElement[bool], reason: str
-) -> list[str]:
+def lost_sources(connection: sa.Connection, user: Caller, job: Record) -> list[str]:
+    """Name the job's sources that `user` may no longer use, or not with the rows that the job was given."""
+    allowed = sa.and_(may_use(user), sa.or_(~job_sources.c.with_rows, has_rows_for(user)))
+    pinned = sa.select(sources.c.name).join(job_sources).filter_by(job_id=job.id)
+    return list(connection.scalars(pinned.where(~allowed)))
+
+
+def end_jobs_without_access(connection: sa.Connection, name: str, reason: str) -> list[str]:
     """
-    Fail the jobs that were given a source's rows, where `which` holds of the job and the source. They can
-    then no longer publish; cancel them in the queue after the commit, to stop their processes too.
+    Fail the jobs that have lost a source or its rows, so that they cannot publish. Cancel them in the queue
+    after the commit, to stop their processes too.
     """
     lock_sources(connection, name)
-    query = _ACTIVE_JOBS.select_from(jobs.join(job_sources).join(sources))
-    given = set(connection.scalars(query.where(job_sources.c.with_rows, sources.c.name == name, which)))
-    return [job for job in sorted(given) if end(connection, job, "failed", reason)]
+    pinned = sa.select(job_sources.c.job_id).join(sources).where(sources.c.name == name)
+    return [
+        job.uuid
+        for job in connection.execute(_ACTIVE_JOBS.where(jobs.c.id.in_(pinned)).order_by(jobs.c.uuid)).all()
+        if name in lost_sources(connection, caller_for(connection, job.owner), job)
+        and end(connection, job.uuid, "failed", reason)
+    ]
 
 
 def _refuse(job: Record | None, held: str) -> None:

@@ -1,5 +1,6 @@
 """Patterns and types for names, references and tags."""
 
+import re
 from typing import Annotated
 
 from pydantic import Field, StringConstraints
@@ -10,6 +11,8 @@ REFERENCE_PATTERN = f"^{NAME}(@{NAME})?$"
 GRANTEE_PATTERN = rf"^(\*|{NAME})$"
 IDEMPOTENCY_PATTERN = r"^[ -~]{0,255}$"
 TAG_PATTERN = r"^[^\x00-\x1f,]{1,128}$"
+# A form's text that lists owners. A name with a dot needs a JSON list, so that a file's name is never one.
+OWNERS_TEXT = re.compile(rb'[\w*, -]+|\[[\w*.,\s"-]*\]')
 
 _NAME_RULE = "A name starts with a letter or digit, and has up to 128 of A-Z, a-z, 0-9, '.', '_' and '-'"
 PATTERN_RULES = {

@@ -15,7 +15,7 @@ EventType = Literal["job.succeeded", "job.failed", "job.cancelled", "alias.moved
 def publish_event(connection: sa.Connection, owner: str, event: str, **data: Any) -> None:
     """For each of the owner's webhooks that wants it. `data` leaves the service, so it must quote no row."""
     body = dump_json({"type": event, "timestamp": now(), "data": data})
-    query = sa.select(webhooks.c.id, webhooks.c.events).where(webhooks.c.owner == owner)
+    query = sa.select(webhooks.c.id, webhooks.c.events).filter_by(owner=owner, disabled=False)
     # The lock keeps a webhook from being deleted before its delivery is stored.
     for webhook in connection.execute(query.with_for_update(read=True, key_share=True)).all():
         if event in webhook.events:

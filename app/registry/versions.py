@@ -16,6 +16,7 @@ from app.platform import tables
 from app.platform.database import Record, announce_change, batches
 from app.platform.errors import Conflict, NotFound
 from app.registry.outbox import publish_event
+from app.registry.receipts import purge_receipts
 from core.errors import InputError
 
 _NUMBER = re.compile(r"[0-9]+(\.[0-9]*)?")
@@ -79,10 +80,15 @@ class Versions:
     def find(self, connection: sa.Connection, caller: Caller, reference: str) -> Record:
         return self.find_each(connection, caller, [reference])[0]
 
-    def find_each(self, connection: sa.Connection, caller: Caller, references: Sequence[str]) -> list[Record]:
-        """The version that each of `name`, `name@3` and `name@alias` means."""
+    def find_each(
+        self, connection: sa.Connection, caller: Caller, references: Sequence[str], *, to_use: bool = False
+    ) -> list[Record]:
+        """
+        Find the version that each of `name`, `name@3` and `name@alias` means. With `to_use`, even an admin
+        finds only the sources that it may use.
+        """
         parsed = [reference.partition("@")[::2] for reference in references]
-        versions = self._by_name(connection, caller, list({name for name, _ in parsed}))
+        versions = self._by_name(connection, caller, list({name for name, _ in parsed}), to_use)
         aliases = self.aliases(connection, list({name for name, at in parsed if at and not at.isdigit()}))
         found = []
         for name, at in parsed:
@@ -114,15 +120,25 @@ class Versions:
         table, newer = self.table, self.table.alias()
         return ~sa.exists().where(newer.c.name == table.c.name, newer.c.version > table.c.version)
 
+    def refuse_if_aliased(self, connection: sa.Connection, records: Sequence[Record]) -> None:
+        """The records are versions of one name, which are about to be deleted."""
+        name, versions = records[0].name, {record.version for record in records}
+        for alias, version in self.aliases(connection, [name])[name].items():
+            if version in versions:
+                raise Conflict(
+                    f"The alias {alias} points at {name}@{version}. Move or drop the alias first, "
+                    "or send force=true to delete it too."
+                )
+
     def delete(self, connection: sa.Connection, caller: Caller, records: Sequence[Record]) -> None:
-        """Delete these versions and their aliases. A model's policy goes with its last version."""
+        """Delete these versions and their aliases. A policy or the sharing goes with the last version."""
         for record in records:
             connection.execute(self.table.delete().where(self.table.c.id == record.id))
             self._delete_aliases(connection, record.name, record.version == _LAST_MEANT)
             audit.record(connection, caller, "delete", self.kind, record.name, version=record.version)
-            if self.kind == "model":
-                remains = sa.exists().where(self.table.c.name == record.name)
-                connection.execute(tables.policies.delete().filter_by(name=record.name).where(~remains))
+            purge_receipts(connection, f"{self.kind} {record.name}@{record.version}")
+            if not connection.scalar(sa.select(sa.exists().where(self.table.c.name == record.name))):
+                self._forget_name(connection, record.name)
         announce_change(connection)
 
     def aliases(self, connection: sa.Connection, names: Sequence[str]) -> dict[str, dict[str, int]]:
@@ -187,6 +203,13 @@ class Versions:
         audit.record(connection, caller, "unalias", self.kind, name, alias=alias)
         announce_change(connection)
 
+    def _forget_name(self, connection: sa.Connection, name: str) -> None:
+        if self.kind == "source":
+            connection.execute(tables.shares.delete().filter_by(source_name=name))
+        else:
+            connection.execute(tables.policies.delete().filter_by(name=name))
+            purge_receipts(connection, f"policy {name}")
+
     def _alias(self, connection: sa.Connection, name: str, alias: str) -> Record | None:
         return connection.execute(
             tables.aliases.select().filter_by(kind=self.kind, name=name, alias=alias)
@@ -197,10 +220,12 @@ class Versions:
         connection.execute(table.delete().where(table.c.kind == self.kind, table.c.name == name, which))
 
     def _by_name(
-        self, connection: sa.Connection, caller: Caller, names: Sequence[str]
+        self, connection: sa.Connection, caller: Caller, names: Sequence[str], to_use: bool = False
     ) -> dict[str, dict[int, Record]]:
         found: dict[str, dict[int, Record]] = {}
-        seen = self.table.select().where(policy.visible(caller, self.kind, self.table))
+        seen = self.table.select().where(
+            policy.may_use(caller) if to_use else policy.visible(caller, self.kind, self.table)
+        )
         for batch in batches(names):
             for record in connection.execute(seen.where(self.table.c.name.in_(batch))).all():
                 found.setdefault(record.name, {})[record.version] = record

@@ -15,6 +15,7 @@ from starlette.requests import ClientDisconnect, Request
 from app.formats.json import parse_json
 from app.platform.errors import TooLarge, UnknownFormat
 from app.platform.settings import Settings
+from app.registry.names import OWNERS_TEXT
 from app.registry.validation import Schema, validate
 from core.errors import InputError
 
@@ -132,6 +133,8 @@ def _read_multipart(content: bytes, content_type: str) -> list[tuple[str, str | 
             raise TooLarge(f"The form has more than {_MOST_PARTS:,} fields. Separate a list with commas.")
         name = (part.field_name or b"").decode(errors="replace")
         value = cast(BytesIO, part.file_object).getvalue() if isinstance(part, File) else part.value or b""
+        if name == "model" and isinstance(part, Field) and OWNERS_TEXT.fullmatch(value):
+            name = "share_model"  # a source's upload has a file and a sharing list of that name
         if name in FILE_FIELDS:
             # A file input that was left blank has no file name. An empty file has one.
             if value or (isinstance(part, File) and part.file_name):

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Annotated, Any
 
-from fastapi import Depends, Header, Path, Request
+from fastapi import Depends, Header, Path, Query, Request
 from starlette.concurrency import run_in_threadpool
 
 from app.access.caller import Caller, IdempotencyKey
@@ -51,6 +51,12 @@ async def writer_of(
 
 
 TheWriter = Annotated[Caller, Depends(writer_of)]
+
+FORCE = "Delete it even if an alias points at it."
+DeleteModels = Annotated[
+    bool | None,
+    Query(description="Whether to delete the models that may contain the rows. Required if there are any."),
+]
 
 REFERENCE = "`name` for the latest version, `name@3` for a version, or `name@production` for an alias."
 EVERY_VERSION = "`name` for every version; `name@3` or `name@alias` for one."

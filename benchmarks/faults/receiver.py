@@ -18,10 +18,11 @@ class Received(NamedTuple):
 
 @dataclass
 class Receiver:
-    """`status` gives each answer, and may take its time."""
+    """`status` gives each answer, and may take its time. Each answer has the `headers`."""
 
     status: Callable[[], int]
     url: str = ""
+    headers: dict[str, str] = field(default_factory=lambda: {"location": "/moved"})
     requests: list[Received] = field(default_factory=list)
 
     def events(self) -> list[dict[str, Any]]:
@@ -43,7 +44,8 @@ def run_receiver(status: Callable[[], int] = lambda: 204) -> Iterator[Receiver]:
             receiver.requests.append(request := Received(self.path, headers, body, receiver.status()))
             with suppress(OSError):
                 self.send_response_only(request.status)
-                self.send_header("location", "/moved")
+                for name, value in receiver.headers.items():
+                    self.send_header(name, value)
                 self.end_headers()
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:

@@ -38,6 +38,7 @@ class Source(SourceSummary):
 
 
 class Sharing(TypedDict):
+    use: list[str]
     rows: list[str]
     model: list[str]
     warnings: NotRequired[list[str]]
@@ -130,7 +131,12 @@ class Policy(TypedDict):
     name: str
     retrain_after: int
     alias: str
+    keep: int | None
+    task: str
+    request: Json
+    owners: list[str]
     new_labels: int
+    suspended: bool
     warnings: list[str]
 
 
@@ -138,6 +144,7 @@ class Webhook(TypedDict):
     id: str
     url: str
     events: list[str]
+    state: Literal["active", "suspended", "disabled"]
     pending: int
     last_error: str | None
     secret: NotRequired[str]

@@ -41,6 +41,11 @@ class Model:
     def has_margins(self) -> bool:
         return self.calibration is not None
 
+    @property
+    def contains_rows(self) -> bool:
+        """Whether training rows can be read back from it. A kernel's points are such rows."""
+        return any(isinstance(part, Kernel) for part in within(self.predictor))
+
     @cached_property
     def nbytes(self) -> int:
         """With the copies that predicting makes."""

@@ -40,6 +40,7 @@ assert "<html" in client.report(name)
 assert client.export(name)
 
 assert client.withdraw_source(table)["models"] == []
+client.drop_model_alias(name, "production")
 client.delete_model(name)
 client.delete_task(name)
 try:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import httpx
 
-from app.access.keys import create_key
+from app.access.keys import create_key, revoke_keys
 from app.platform.database import Database
 from tests.support.registry import fresh_name
 from tests.support.servers import PATIENCE, environment
@@ -37,6 +37,12 @@ def holder(server, role, owner=None, url=None):
     held = replace(server, http=http)
     held.owner, held.key = owner, key
     return held
+
+
+def revoke(server):
+    """Revoke every key of the holder's owner."""
+    with database_of(server) as db, db.write() as connection:
+        revoke_keys(connection, server.owner)
 
 
 def share(server, source, **lists):

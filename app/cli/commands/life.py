@@ -38,11 +38,16 @@ def set_policy(
     name: Name,
     retrain_after: Annotated[int, Option(min=1, help="Retrain once this many labels are new or changed.")],
     alias: Annotated[
-        str, Option(help="Moved to each new version, unless it is clearly worse.")
+        str, Option(help="Moved to each new version, if a comparison allows it.")
     ] = "production",
+    keep: Annotated[
+        int | None,
+        Option(min=1, help="How many of its versions to retain, besides those that an alias needs."),
+    ] = None,
 ) -> None:
     """Retrain a model as labels arrive."""
-    service.show(service.client.set_policy(name, retrain_after=retrain_after, alias=alias), _describe_policy)
+    stored = service.client.set_policy(name, retrain_after=retrain_after, alias=alias, keep=keep)
+    service.show(stored, _describe_policy)
 
 
 @command(models.cli)
@@ -78,7 +83,7 @@ def add(
 @command(webhooks, "list")
 def list_webhooks(service: Answering) -> None:
     """List the webhooks, and how their deliveries go."""
-    keys = "id", "url", "events", "pending", "last_error"
+    keys = "id", "url", "events", "state", "pending", "last_error"
     service.show(service.client.webhooks(), lambda items: output.listing(items, *keys))
 
 
@@ -89,4 +94,5 @@ def delete(service: Service, id: Annotated[str, Argument(help="The webhook's id.
 
 
 def _describe_policy(answer: Mapping[str, Any]) -> None:
-    output.details(answer, "name", "retrain_after", "alias", "new_labels")
+    keys = "name", "task", "owners", "retrain_after", "new_labels", "alias", "keep", "suspended"
+    output.details(answer, *keys)

@@ -9,7 +9,7 @@ from typer import Option
 
 from app.cli.commands import output
 from app.cli.commands.command import command
-from app.cli.commands.options import Answering, Name, Output, Reference, Service
+from app.cli.commands.options import Answering, Force, Name, Output, Reference, Service
 
 cli = typer.Typer(name="models", help="Trained models.", no_args_is_help=True)
 
@@ -84,9 +84,9 @@ def unalias(service: Service, name: Name, alias: Name) -> None:
 
 
 @command(cli)
-def delete(service: Service, model: Reference) -> None:
+def delete(service: Service, model: Reference, force: Force = False) -> None:
     """Delete a version or, given a bare name, every version."""
-    service.client.delete_model(model)
+    service.client.delete_model(model, force=force)
 
 
 def describe(model: Mapping[str, Any]) -> None:

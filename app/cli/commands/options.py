@@ -20,6 +20,11 @@ _FILE: dict[str, Any] = {"exists": True, "dir_okay": False, "allow_dash": True, 
 _FORMATS = "CSV, TSV, JSON, Parquet or xlsx; - reads standard input"
 
 Name = Annotated[str, Argument(help="Letters, digits, '.', '_' and '-'.")]
+Force = Annotated[bool, Option("--force", help="Delete it even if an alias points at it.")]
+DeleteModels = Annotated[
+    bool | None,
+    Option("--models/--keep-models", help="Delete or keep the models that may contain what is erased."),
+]
 Reference = Annotated[str, Argument(help="NAME for the latest version, NAME@3 or NAME@ALIAS.")]
 Data = Annotated[Path, Argument(help=f"The table: {_FORMATS}.", **_FILE)]
 OptionalData = Annotated[Path | None, Argument(help=f"The table: {_FORMATS}.", **_FILE)]

@@ -11,6 +11,8 @@ from app.cli.commands.command import command
 from app.cli.commands.options import (
     Answering,
     Data,
+    DeleteModels,
+    Force,
     Label,
     Learner,
     ModelFile,
@@ -31,6 +33,10 @@ cli = typer.Typer(name="sources", help="Other sites' trees and rows.", no_args_i
 
 _COLUMNS = ("name", "version", "aliases", "data", "rows", "trees", "target", "classes", "tags", "owner")
 
+_Use = Annotated[list[str] | None, names_option("All who may see and train on it; * for everyone.")]
+_Rows = Annotated[list[str] | None, names_option("All who may also train on its rows; * for everyone.")]
+_Model = Annotated[list[str] | None, names_option("All who may also see its model; * for everyone.")]
+
 
 @command(cli)
 def add(
@@ -50,6 +56,9 @@ def add(
     split_by: Annotated[str | None, Option(help="Add a source for each value of this column.")] = None,
     description: Annotated[str | None, Option(help="Free text.")] = None,
     tags: Annotated[list[str] | None, names_option("Words by which to select the source.")] = None,
+    use: _Use = None,
+    share_rows: _Rows = None,
+    share_model: _Model = None,
 ) -> None:
     """Add a table with its label, a model, or both; or a task's labelled rows."""
     options = reading.given(
@@ -59,6 +68,9 @@ def add(
         keep_data=keep_data,
         description=description,
         tags=names(tags),
+        use=names(use),
+        share_rows=names(share_rows),
+        share_model=names(share_model),
     )
     if split_by is None:
         table, trees = data and read(data), model and read(model)
@@ -147,16 +159,12 @@ def unalias(service: Service, name: Name, alias: Name) -> None:
 
 
 @command(cli)
-def share(
-    service: Answering,
-    name: Name,
-    rows: Annotated[list[str] | None, names_option("All who may train on its rows; * for everyone.")] = None,
-    model: Annotated[list[str] | None, names_option("All who may see its tree; * for everyone.")] = None,
-) -> None:
-    """Say who may use a source. This replaces both lists."""
-    service.show(
-        service.client.share_source(name, rows=names(rows) or [], model=names(model) or []), _sharing
+def share(service: Answering, name: Name, use: _Use = None, rows: _Rows = None, model: _Model = None) -> None:
+    """Say who may use a source. This replaces `rows` and `model`, and `use` if it is given; '' is nobody."""
+    lists = service.client.share_source(
+        name, use=names(use), rows=names(rows) or [], model=names(model) or []
     )
+    service.show(lists, _sharing)
 
 
 @command(cli)
@@ -166,14 +174,8 @@ def sharing(service: Answering, name: Name) -> None:
 
 
 @command(cli)
-def withdraw(
-    service: Answering,
-    source: Reference,
-    models: Annotated[
-        bool, Option("--models", help="Also delete the models that hold some of them.")
-    ] = False,
-) -> None:
-    """Erase a source's rows, and keep its tree."""
+def withdraw(service: Answering, source: Reference, models: DeleteModels = None) -> None:
+    """Erase a source's rows, and keep its model."""
 
     def describe(answer: Mapping[str, Any]) -> None:
         output.say(f"The rows of {source} are erased.")
@@ -188,13 +190,13 @@ def withdraw(
 
 
 @command(cli)
-def delete(service: Service, source: Reference) -> None:
+def delete(service: Service, source: Reference, force: Force = False) -> None:
     """Delete a version or, given a bare name, every version."""
-    service.client.delete_source(source)
+    service.client.delete_source(source, force=force)
 
 
 def _sharing(answer: Mapping[str, Any]) -> None:
-    output.details(answer, "rows", "model")
+    output.details(answer, "use", "rows", "model")
 
 
 def _list(sources: Sequence[Mapping[str, Any]]) -> None:

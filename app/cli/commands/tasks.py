@@ -12,6 +12,7 @@ from app.cli.commands.command import command
 from app.cli.commands.options import (
     Answering,
     Data,
+    DeleteModels,
     Label,
     Name,
     OptionalData,
@@ -84,9 +85,14 @@ def label(
 
 
 @command(cli)
-def erase_row(service: Service, task: Name, id: Annotated[str, Argument(help="The row's id.")]) -> None:
-    """Erase a row. Models that were trained on it stay as they are."""
-    service.client.erase_row(task, id)
+def erase_row(
+    service: Service,
+    task: Name,
+    id: Annotated[str, Argument(help="The row's id.")],
+    models: DeleteModels = None,
+) -> None:
+    """Erase a row."""
+    service.client.erase_row(task, id, models=models)
 
 
 @command(cli, "list")

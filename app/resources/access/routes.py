@@ -12,6 +12,7 @@ from app.web import examples
 from app.web.answers import Json
 from app.web.context import (
     EVERY_VERSION,
+    DeleteModels,
     TheBody,
     TheCaller,
     TheService,
@@ -20,6 +21,7 @@ from app.web.context import (
     reference_in_path,
 )
 from app.web.openapi import accepts
+from app.web.problems import declared
 
 SECTION = "Access"
 router = APIRouter(prefix="/v1", tags=[SECTION])
@@ -42,10 +44,10 @@ async def whoami(caller: TheCaller) -> Response:
     "/sources/{name}/sharing",
     summary="Say who may use a source",
     response_model=sharing.NewSharing,
-    openapi_extra=accepts(sharing.Sharing, {"rows": ["zurich"], "model": ["*"]}),
+    openapi_extra=accepts(sharing.Sharing, {"use": ["*"], "rows": ["zurich"], "model": ["zurich", "basel"]}),
 )
 def set_sharing(name: SourceName, body: TheBody, service: TheService, caller: TheWriter) -> Response:
-    """Replaces both lists, for every version. Whoever may train on rows can probe them through the model."""
+    """Replaces the lists, for every version. Whoever may train on rows can probe them through the model."""
     return Json(sharing.set_sharing(service, caller, name, body.parse(sharing.Sharing)))
 
 
@@ -54,15 +56,20 @@ def get_sharing(name: SourceName, service: TheService, caller: TheCaller) -> Res
     return Json(sharing.get_sharing(service, caller, name))
 
 
-@router.post("/sources/{name}/withdraw", summary="Erase a source's rows", response_model=Withdrawal)
+@router.post(
+    "/sources/{name}/withdraw",
+    summary="Erase a source's rows",
+    response_model=Withdrawal,
+    responses=declared(409),
+)
 def withdraw_source(
     name: Annotated[str, reference_in_path(examples.OWN_SOURCE, EVERY_VERSION)],
     service: TheService,
     caller: TheWriter,
-    models: Annotated[bool, Query(description="Also delete the models, whoever owns them.")] = False,
+    models: DeleteModels = None,
 ) -> Response:
-    """Its tree stays. The answer names the models that were trained on the rows, and may hold some."""
-    withdrawal = withdraw(service, caller, name, with_models=models)
+    """Its model stays. If models were trained on the rows, whoever owns them, it needs `models`."""
+    withdrawal = withdraw(service, caller, name, delete_models=models)
     service.db.scrub()
     return Json(withdrawal)
 

@@ -13,10 +13,11 @@ from app.platform.database import Record, announce_change
 from app.platform.errors import NotFound
 from app.platform.locks import Scope
 from app.platform.tables import lineage, models, source_contents, sources
+from app.registry.erasure import settle_models
 from app.registry.idempotency import idempotent, remember
-from app.registry.in_use import end_jobs_on_rows
+from app.registry.in_use import end_jobs_without_access, lock_sources
 from app.registry.service import Service
-from app.registry.versions import MODELS, SOURCES
+from app.registry.versions import SOURCES
 
 
 class Holder(TypedDict):
@@ -34,40 +35,36 @@ class Withdrawal(TypedDict):
 
 
 @idempotent
-def withdraw(service: Service, caller: Caller, reference: str, *, with_models: bool) -> Withdrawal:
+def withdraw(service: Service, caller: Caller, reference: str, *, delete_models: bool | None) -> Withdrawal:
     """A bare name means every version, even the deleted ones, whose rows may live on in models."""
     name = reference.partition("@")[0]
-    scopes: list[Scope] = [] if with_models else [("source", name)]  # the models may be anyone's
+    scopes: list[Scope] = [] if delete_models else [("source", name)]  # the models may be anyone's
     with service.db.write(*scopes) as connection:
         records = _affected(connection, caller, reference)
         ids = [record.id for record in records]
-        ended = end_jobs_on_rows(
-            connection, name, sources.c.id.in_(ids), f"The rows of {name} were withdrawn."
-        )
-        # Only now, since a job may have published while it was being ended.
-        holders = _holders(
-            connection, lineage.c.source_id.in_(ids) if "@" in reference else lineage.c.source_name == name
-        )
+        lock_sources(connection, name)
         connection.execute(sources.update().where(sources.c.id.in_(ids)), {"has_rows": False})
         connection.execute(
             source_contents.update().where(source_contents.c.source_id.in_(ids)), {"rows": None}
         )
+        ended = end_jobs_without_access(connection, name, f"The rows of {name} were withdrawn.")
+        # Only now, since a job may have published while it was being ended.
+        which = lineage.c.source_id.in_(ids) if "@" in reference else lineage.c.source_name == name
+        holders = _holders(connection, which)
         versions = sorted(record.version for record in records)
         held = [f"{model.name}@{model.version}" for model in holders]
         audit.record(connection, caller, "withdraw", "source", name, versions=versions, models=held)
-        if with_models:
-            MODELS.delete(connection, caller, holders)
+        settle_models(connection, caller, holders, delete_models)
         announce_change(connection)
         withdrawal = Withdrawal(
             name=name,
             versions=versions,
             models=[Holder(name=model.name, version=model.version, owner=model.owner) for model in holders],
-            models_deleted=with_models,
+            models_deleted=bool(delete_models),
             jobs=ended,
         )
         remember(connection, caller, withdrawal)
-    for job in ended:
-        service.queue.cancel(job)
+    service.queue.cancel(*ended)
     return withdrawal
 
 

@@ -9,7 +9,6 @@ from app.access.policy import EVERYONE
 from app.platform.errors import Conflict, Forbidden, NotFound
 from app.registry.names import NAME_PATTERN
 from app.registry.service import Service
-from app.resources.access.sharing import Sharing, set_sharing
 from app.resources.sources.schemas import NewSource
 from app.resources.sources.service import add_sources, get_source
 from app.resources.tasks.schemas import NewTask
@@ -67,9 +66,10 @@ def _add_colony(service: Service, caller: Caller, name: str) -> None:
         label=penguins.LABEL,
         rows=penguins.colonies()[name],
         keep_data=name in penguins.OPEN_SOURCES,
+        share_rows=[EVERYONE],
+        share_model=[EVERYONE],
     )
     add_sources(service, caller, source)
-    set_sharing(service, caller, name, Sharing(rows=[EVERYONE], model=[EVERYONE]))
 
 
 def _add_task(service: Service, caller: Caller, name: str) -> None:

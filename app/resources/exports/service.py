@@ -22,7 +22,6 @@ from app.resources.models.service import CATALOG
 from core.data.schema import Value
 from core.errors import InputError
 from core.evaluation.chosen_rows import caveats_of
-from core.predictors.parts import Kernel, within
 
 Format = Literal["safetensors", "onnx"]
 
@@ -39,7 +38,7 @@ def export_model(
         task_owner = connection.scalar(sa.select(tasks.c.owner).where(tasks.c.id == record.task_id))
     caveats = caveats_of(load_notices(details["warnings"]))
     exported = Exported(predictor, record.name, record.version, details["options"], caveats)
-    if any(isinstance(part, Kernel) for part in within(exported.model.predictor)):
+    if exported.model.contains_rows:
         try:
             policy.require_own_rows(caller, record.task, task_owner or record.owner)
         except Forbidden as error:

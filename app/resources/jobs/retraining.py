@@ -1,8 +1,8 @@
 """
 Start the jobs that policies call for.
 
-No trigger is stored, so none can be lost: a retraining is due while the task has enough labels that the
-latest version has not had. The policy notes the revision that was last looked at, in the transaction that
+No trigger is stored, so none can be lost: a retraining is due while the task has enough labels that no
+version was trained on. The policy notes the revision that was last looked at, in the transaction that
 makes the job. So each revision makes at most one job, however many processes look.
 """
 
@@ -14,31 +14,32 @@ from functools import partial
 import sqlalchemy as sa
 
 from app.access.caller import Caller
-from app.access.keys import caller_for
+from app.access.keys import caller_for, has_valid_key
+from app.access.policy import own_names
 from app.platform.database import UNAVAILABLE, Record, now
 from app.platform.errors import Conflict, Forbidden, NotFound, TooMany
 from app.platform.logs import facts
-from app.platform.tables import jobs, model_contents, models, policies, tasks
+from app.platform.tables import jobs, names, policies, tasks
 from app.registry import job_states
 from app.registry.row_index import load_index
 from app.registry.service import Service
-from app.registry.versions import MODELS
+from app.registry.versions import SOURCES
 from app.resources.jobs.submitting import enqueue_job, insert_job
 from app.resources.models.schemas import NewModel
+from app.resources.policies.service import POLICIES, TRAINED_REVISION
 from core.errors import InputError
 
 _MOST_QUIET_PERIODS = 30  # a stream of labels that never pauses is cut after so many
 
-# Policies whose task has changed since it was last looked at, unless their model is being trained.
+# Policies whose task has changed since it was last looked at, unless they are suspended or their model is
+# being trained.
 _CHANGED = (
-    sa.select(policies, models.c.id, models.c.owner, models.c.task, models.c.method)
-    .add_columns(models.c.task_id, models.c.task_revision, tasks.c.revision)
-    .select_from(policies)
-    .join(models, sa.and_(models.c.name == policies.c.name, MODELS.is_latest()))
-    .join(tasks, tasks.c.id == models.c.task_id)
+    POLICIES.add_columns(tasks.c.revision)
+    .join(tasks, tasks.c.id == policies.c.task_id)
     .where(
-        tasks.c.revision > models.c.task_revision,
-        sa.or_(policies.c.checked_task != tasks.c.id, policies.c.checked_revision < tasks.c.revision),
+        tasks.c.revision > policies.c.checked_revision,
+        tasks.c.revision > TRAINED_REVISION,
+        has_valid_key(names.c.owner),
         ~sa.exists().where(jobs.c.model_name == policies.c.name, job_states.IS_ACTIVE),
     )
 )
@@ -75,22 +76,33 @@ def _check(service: Service, policy: Record) -> None:
         _require_unchanged(connection, policy)
         index = connection.execute(sa.select(tasks.c.row_index).filter_by(id=policy.task_id)).scalar_one()
         caller = caller_for(connection, policy.owner)
-        request = connection.scalars(sa.select(model_contents.c.request).filter_by(model_id=policy.id)).one()
-    order = NewModel(name=policy.name, task=policy.task, method=policy.method, **request)
-    if load_index(index).labels_changed_since(policy.task_revision) < policy.retrain_after:
+        order = _order(connection, caller, policy)
+    if load_index(index).labels_changed_since(policy.trained_revision) < policy.retrain_after:
         with service.db.write(("model", policy.name)) as connection:
             _note_checked(connection, policy)
         return
     try:
-        job = enqueue_job(service, caller, order, for_policy=partial(_note_checked, policy=policy))
+        owners = policy.owners + own_names(caller)
+        job = enqueue_job(service, caller, order, partial(_note_checked, policy=policy), owners)
         log.info("A policy started a job", extra=facts(job=job["id"]))
     except (Conflict, TooMany, *UNAVAILABLE):
         raise
     except (InputError, NotFound, Forbidden) as error:
         _fail(service, caller, policy, order, str(error))
     except Exception as error:  # or one policy would hold up those after it, for good
-        log.exception("Retraining met an error of its own")
-        _fail(service, caller, policy, order, f"It met an error of its own ({type(error).__name__}).")
+        log.exception("A retraining failed with an internal error")
+        _fail(service, caller, policy, order, f"Internal error ({type(error).__name__}).")
+
+
+def _order(connection: sa.Connection, caller: Caller, policy: Record) -> NewModel:
+    """Repeat the stored request. An excluded source that is now gone would be refused as a misspelling."""
+    order = NewModel(name=policy.name, task=policy.task, **policy.request)
+    for reference in list(order.exclude or ()):
+        try:
+            SOURCES.find(connection, caller, reference)
+        except NotFound:
+            order.exclude = [other for other in order.exclude or () if other != reference]
+    return order
 
 
 def _fail(service: Service, caller: Caller, policy: Record, order: NewModel, reason: str) -> None:
@@ -109,5 +121,5 @@ def _require_unchanged(connection: sa.Connection, policy: Record) -> None:
 
 def _note_checked(connection: sa.Connection, policy: Record) -> None:
     _require_unchanged(connection, policy)
-    checked = {"checked_task": policy.task_id, "checked_revision": policy.revision}
+    checked = {"checked_revision": policy.revision}
     connection.execute(policies.update().where(policies.c.name == policy.name), checked)

@@ -1,17 +1,18 @@
 """Submit a job."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import sqlalchemy as sa
 
 from app.access import audit
 from app.access.caller import Caller
-from app.access.policy import acting_for, has_rows_for
+from app.access.policy import acting_for
 from app.platform.database import Record, now
 from app.platform.errors import Conflict, TooMany
-from app.platform.tables import job_inputs, job_sources, jobs, sources
+from app.platform.tables import job_inputs, job_sources, jobs
 from app.registry.idempotency import idempotent, remember
+from app.registry.in_use import lost_sources
 from app.registry.row_index import dump_index, load_index
 from app.registry.service import Service
 from app.registry.source_loader import SelectedSource
@@ -38,16 +39,17 @@ def enqueue_job(
     caller: Caller,
     order: NewModel,
     for_policy: Callable[[sa.Connection], None] | None = None,
+    owners: Sequence[str] | None = None,
 ) -> Job:
     """
     Refuse what can be known to fail; else pin the inputs and enqueue, in one transaction. A policy gives
-    what it must do first in that transaction.
+    what it must do first in that transaction, and the `owners` whose sources it admits.
     """
     params = validate(METHODS[order.method].params, order.params or {}, within="params")
     with service.db.read() as connection:
         task = find_task(connection, caller, order.task, with_rows=True)
         owner = MODELS.next_owner(connection, caller, order.name)
-        chosen = select_sources(connection, acting_for(caller, owner), order)
+        chosen = select_sources(connection, acting_for(caller, owner), order, owners)
         _refuse_named_without_rows(order, chosen)
         loaded = service.sources.load(connection, chosen)
     named = bool(order.sources or order.tags)
@@ -76,7 +78,9 @@ def enqueue_job(
                 {"job_id": job.id, "source_id": one.id, "with_rows": one.with_rows} for one in chosen
             ]:
                 connection.execute(job_sources.insert(), pins)
-            _refuse_lost_rows(connection, acting_for(caller, owner), job)
+            # They were chosen before this transaction. From their pinning on, `lock_sources` waits for it.
+            if lost := lost_sources(connection, acting_for(caller, owner), job):
+                raise Conflict(f"The source {lost[0]} was withheld just now. Send the request again.")
             service.queue.enqueue(connection, job.uuid)
             return remember(connection, caller, job_shown(job))
     except sa.exc.IntegrityError:
@@ -99,13 +103,6 @@ def _refuse_long_queue(connection: sa.Connection, owner: str, most: int) -> None
     queued = sa.select(sa.func.count()).where(jobs.c.state == "queued", jobs.c.owner == owner)
     if connection.execute(queued).scalar_one() >= most:
         raise TooMany(f"{owner} already has {most:,} jobs waiting (TREEGRAFT_MAX_QUEUED_JOBS).")
-
-
-def _refuse_lost_rows(connection: sa.Connection, user: Caller, job: Record) -> None:
-    """The sources were chosen before this transaction. From their pinning on, `lock_sources` waits for it."""
-    pinned = sa.select(sources.c.name).join(job_sources).filter_by(job_id=job.id, with_rows=True)
-    if name := connection.scalar(pinned.where(~has_rows_for(user))):
-        raise Conflict(f"The rows of {name} were withheld just now. Send the request again.")
 
 
 def insert_job(

@@ -20,6 +20,7 @@ from app.registry.source_loader import SelectedSource, SourceLoader
 from app.registry.versions import MODELS
 from app.resources.models.publishing import prepare_model, publish_model
 from app.resources.policies.promotion import Live, find_live, judge, load_live
+from app.resources.policies.retention import prune_versions
 from app.resources.policies.schemas import Promotion
 from core.errors import InputError
 from core.methods.table import METHODS, train
@@ -74,10 +75,12 @@ def _train(db: Database, loader: SourceLoader, limits: Limits, job: str) -> None
         if is_first := job_states.end(connection, job, "succeeded", promotion=promotion):
             publish_model(connection, given, contents, trained.sources, chosen)
             if live and promotion and promotion["promoted"]:
-                MODELS.set_alias(connection, Caller(given.owner, "train"), name, live.alias, version, job=job)
+                MODELS.set_alias(connection, owner, name, live.alias, version, job=job)
+            if live:
+                prune_versions(connection, owner, name)
         return is_first
 
-    name, version = given.model_name, given.model_version
+    name, version, owner = given.model_name, given.model_version, Caller(given.owner, "train")
     write = partial(db.write, ("model", name))
     is_first = live = promotion = None
     while is_first is None:

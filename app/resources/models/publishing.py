@@ -38,6 +38,7 @@ def prepare_model(trained: Trained, label: str | None, options: dict[str, Any], 
             "warnings": trained.warnings,
         },
         "predictor": dump_model(trained.model),
+        "contains_rows": trained.model.contains_rows,
         "profile": dump_profile(trained.profile),
         "task_summary": dump_summary(summarise(task, trained.model)),
     }

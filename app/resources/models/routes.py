@@ -14,6 +14,7 @@ from app.web.aliases import add_alias_routes
 from app.web.answers import Json
 from app.web.context import (
     EVERY_VERSION,
+    FORCE,
     TheCaller,
     TheService,
     TheWriter,
@@ -27,6 +28,10 @@ SECTION = "Models"
 router = APIRouter(prefix="/v1/models")
 
 ModelReference = Annotated[str, reference_in_path(examples.MODEL)]
+# The examples leave an alias behind. Swagger UI would prefill a plain default in place of the example.
+_FORCE = Query(
+    default_factory=bool, description=FORCE, openapi_examples={"with its aliases": {"value": True}}
+)
 
 
 @router.get(
@@ -76,6 +81,7 @@ def delete_model(
     name: Annotated[str, reference_in_path(examples.MODEL, EVERY_VERSION)],
     service: TheService,
     caller: TheWriter,
+    force: Annotated[bool, _FORCE],
 ) -> None:
-    models.delete_model(service, caller, name)
+    models.delete_model(service, caller, name, force=force)
     service.db.scrub()

@@ -8,7 +8,7 @@ from app.access.caller import Caller
 from app.platform.tables import lineage, model_contents, models
 from app.registry.catalog import Catalog, VersionPaging
 from app.registry.idempotency import idempotent, remember
-from app.registry.in_use import refuse_if_model_held, refuse_if_model_served
+from app.registry.in_use import refuse_if_model_held
 from app.registry.model_loader import find_model
 from app.registry.paging import Page
 from app.registry.service import Service
@@ -42,11 +42,12 @@ def list_versions(service: Service, caller: Caller, name: str, paging: VersionPa
 
 
 @idempotent
-def delete_model(service: Service, caller: Caller, reference: str) -> None:
+def delete_model(service: Service, caller: Caller, reference: str, *, force: bool = False) -> None:
     with service.db.write(("model", reference)) as connection:
         refuse_if_model_held(connection, caller, reference)
         records = MODELS.owned(connection, caller, reference)
-        refuse_if_model_served(connection, records)
+        if not force:
+            MODELS.refuse_if_aliased(connection, records)
         MODELS.delete(connection, caller, records)
         remember(connection, caller, None)
 

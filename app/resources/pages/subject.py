@@ -43,7 +43,7 @@ def load_subject(service: Service, caller: Caller, reference: str) -> ExplainedM
         query = sa.select(model_contents.c.profile, model_contents.c.details).filter_by(model_id=model_id)
         stored = connection.execute(query).one()
         hidden = set(hidden_trees(connection, caller, model_id))
-        remains = sa.exists().where(sources.c.name == lineage.c.source_name)
+        remains = sa.exists().where(sources.c.id == lineage.c.source_id)
         query = sa.select(lineage.c.source_name).where(lineage.c.model_id == model_id, ~remains)
         deleted = hidden.intersection(connection.scalars(query))
     profile, notices = load_profile(stored.profile), load_notices(stored.details["warnings"])

@@ -1,12 +1,13 @@
-"""Promotion: a retrained version takes its policy's alias, unless it is clearly worse than the live one."""
+"""Promotion: a retrained version takes its policy's alias if a comparison shows no clear harm."""
 
 from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
+from app.access.keys import has_valid_key
 from app.platform.database import Record
-from app.platform.tables import aliases, model_contents, models, policies
+from app.platform.tables import aliases, model_contents, models, names, policies
 from app.registry.row_index import load_index
 from app.resources.policies.schemas import Promotion
 from core.data.rows import Rows
@@ -36,14 +37,15 @@ class Live(NamedTuple):
 
 
 def find_live(connection: sa.Connection, name: str) -> Live | None:
-    """None if the model has no policy."""
+    """None if the model has no policy, or it is suspended."""
     its_alias = sa.and_(
         aliases.c.kind == "model", aliases.c.name == name, aliases.c.alias == policies.c.alias
     )
     its_version = sa.and_(models.c.name == name, models.c.version == aliases.c.version)
     query = sa.select(policies.c.alias, *(models.c[field] for field in Live._fields[1:]))
     query = query.select_from(policies.outerjoin(aliases, its_alias).outerjoin(models, its_version))
-    record = connection.execute(query.where(policies.c.name == name)).first()
+    owner = sa.select(names.c.owner).filter_by(kind="model", name=name).scalar_subquery()
+    record = connection.execute(query.where(policies.c.name == name, has_valid_key(owner))).first()
     return None if record is None else Live(*record)
 
 
@@ -56,22 +58,20 @@ def load_live(connection: sa.Connection, name: str) -> tuple[Live | None, Model 
 
 
 def judge(job: Record, task: Rows, trained: Trained, live: Live | None, serving: Model | None) -> Promotion:
-    """`job` has its inputs. The rows compared got their first label after the live version was trained."""
+    """Compare on the rows whose labels are new or changed since the live version. `job` has its inputs."""
     if live is None:
-        return Promotion(promoted=False, reason="The policy was dropped before the job ended.")
+        return Promotion(promoted=False, reason="The policy was dropped or suspended before the job ended.")
     if serving is None:
         return Promotion(promoted=True, reason=f"The alias {live.alias} served no version.")
     if live.version > job.model_version:
         return Promotion(promoted=False, reason=f"The alias {live.alias} already serves a later version.")
-    unjudged = f"It was not compared with version {live.version}"
     if live.task_id != job.task_id:
-        return Promotion(promoted=True, reason=f"{unjudged}, which was trained on another task.")
-    unseen = (load_index(job.row_index).state["labelled_in"] > live.task_revision) & task.target.known(task.y)
-    if unseen.sum() < _FEWEST_ROWS:
-        reason = f"{unjudged}: that takes {_FEWEST_ROWS} rows that neither saw, and there are {unseen.sum()}."
-        return Promotion(promoted=True, reason=reason)
+        return _uncompared(live, "that was trained on another task. Move the alias yourself")
+    unseen = (load_index(job.row_index).state["changed_in"] > live.task_revision) & task.target.known(task.y)
+    if (count := unseen.sum()) < _FEWEST_ROWS:
+        return _uncompared(live, f"it takes {_FEWEST_ROWS} new or changed labels, and there are {count}")
     if (held_out := _held_out(task, trained)) is None:
-        return Promotion(promoted=True, reason=f"{unjudged}: nearly all the rows have the same label.")
+        return _uncompared(live, "nearly all the rows have the same label")
 
     # Either version may know a class that the other does not.
     target, new = trained.model.target.unite([serving.target]), trained.model.target
@@ -80,8 +80,8 @@ def judge(job: Record, task: Rows, trained: Trained, live: Live | None, serving:
     x = task.take(held_out.rows[which]).under(serving.features).x
     theirs = move_outputs(serving.predict(x), serving.target.match(target), target.width)
     gain = loss_gain(labels[which], ours, theirs, CONFIDENCE)
-    worse = gain.high < -_TOLERANCE * float(labels.var(axis=0).sum())
-    losses = [squared_errors(labels[which], said).mean() for said in (ours, theirs)]
+    worse = gain.high < -_TOLERANCE * float(squared_errors(labels, labels.mean(axis=0)).mean())
+    losses = [squared_errors(labels[which], predicted).mean() for predicted in (ours, theirs)]
     return Promotion(
         promoted=not worse,
         reason=f"It is {'clearly' if worse else 'not clearly'} worse than version {live.version}: on "
@@ -89,6 +89,10 @@ def judge(job: Record, task: Rows, trained: Trained, live: Live | None, serving:
         f"was {figure(losses[0])} against {figure(losses[1])} (lower is better; {CONFIDENCE:.0%} interval "
         f"for the gain: {signed(gain.low)} to {signed(gain.high)}).",
     )
+
+
+def _uncompared(live: Live, cause: str) -> Promotion:
+    return Promotion(promoted=False, reason=f"It could not be compared with version {live.version}: {cause}.")
 
 
 def _held_out(task: Rows, trained: Trained) -> HeldOut | None:

@@ -8,6 +8,7 @@ from app.web import examples
 from app.web.answers import Json
 from app.web.context import TheBody, TheCaller, TheService, TheWriter, name_in_path
 from app.web.openapi import accepts
+from app.web.problems import declared
 
 SECTION = "Retraining"
 router = APIRouter(prefix="/v1/models/{name}/policy", tags=[SECTION])
@@ -19,10 +20,11 @@ ModelName = Annotated[str, name_in_path(examples.MODEL)]
     "",
     summary="Retrain a model as labels arrive",
     response_model=Policy,
+    responses=declared(409),
     openapi_extra=accepts(NewPolicy, {"retrain_after": 10, "alias": "production"}),
 )
 def set_policy(name: ModelName, body: TheBody, service: TheService, caller: TheWriter) -> Response:
-    """It is trained as its latest version was. The job's `promotion` says whether the alias moved."""
+    """It stores the latest version's task and request. A job's `promotion` says whether the alias moved."""
     return Json(policies.set_policy(service, caller, name, body.parse(NewPolicy)))
 
 

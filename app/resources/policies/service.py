@@ -1,30 +1,63 @@
 """Set, show and drop a model's policy."""
 
+from typing import Any
+
 import sqlalchemy as sa
 
 from app.access import audit
 from app.access.caller import Caller
-from app.access.policy import visible
-from app.platform.errors import NotFound
-from app.platform.tables import jobs, policies, tasks
+from app.access.keys import caller_for, has_valid_key
+from app.access.policy import may_use, visible
+from app.formats.warnings import sentences
+from app.platform.database import Record
+from app.platform.errors import Conflict, NotFound
+from app.platform.tables import jobs, lineage, model_contents, models, names, policies, sources, tasks
 from app.registry.idempotency import idempotent, remember
 from app.registry.model_loader import find_model
+from app.registry.receipts import purge_receipts
 from app.registry.row_index import load_index
 from app.registry.service import Service
 from app.registry.versions import MODELS, check_alias
+from app.resources.policies.retention import prune_versions
 from app.resources.policies.schemas import NewPolicy, Policy
+from app.resources.sources.selection import has_tag
+from core.notice import notice
+
+# Each policy, with its model's owner and the last revision of its task that a version was trained on.
+_ITS_VERSIONS = sa.and_(models.c.name == policies.c.name, models.c.task_id == policies.c.task_id)
+TRAINED_REVISION = (
+    sa.select(sa.func.coalesce(sa.func.max(models.c.task_revision), 0)).where(_ITS_VERSIONS).scalar_subquery()
+)
+POLICIES = sa.select(policies, names.c.owner, TRAINED_REVISION.label("trained_revision")).join(
+    names, sa.and_(names.c.kind == "model", names.c.name == policies.c.name)
+)
 
 
 @idempotent
 def set_policy(service: Service, caller: Caller, name: str, policy: NewPolicy) -> Policy:
-    """The labels are counted afresh, so this also repeats a retraining that failed or was cancelled."""
+    """Store the latest version's task and request. This also repeats a retraining that failed."""
     check_alias(policy.alias)
     with service.db.write(("model", name)) as connection:
-        find_model(connection, caller, name)
+        latest = find_model(connection, caller, name)
+        owner = caller_for(connection, latest.owner)
+        if _row_index(connection, owner, latest.task_id) is None:
+            raise Conflict(
+                f"The task of {name}@{latest.version} is deleted or another owner's, so the model cannot be "
+                f"retrained. Train it once on a task that belongs to {owner.name}."
+            )
+        query = sa.select(model_contents.c.request, model_contents.c.details).filter_by(model_id=latest.id)
+        request, details = connection.execute(query).one()
+        repeated = {
+            "task": latest.task,
+            "task_id": latest.task_id,
+            "request": {"method": latest.method} | request,
+            "owners": _source_owners(connection, owner, latest, request, details["skipped"]),
+        }
         connection.execute(policies.delete().where(policies.c.name == name))
-        connection.execute(policies.insert(), {"name": name, **policy.model_dump()})
-        audit.record(connection, caller, "policy", "model", name, **policy.model_dump())
-        return remember(connection, caller, _shown(connection, caller, name))
+        connection.execute(policies.insert(), {"name": name, **policy.model_dump(), **repeated})
+        audit.record(connection, caller, "policy", "model", name, **policy.model_dump(exclude_none=True))
+        prune_versions(connection, caller, name)
+        return remember(connection, caller, _shown(connection, caller, name), f"policy {name}")
 
 
 def get_policy(service: Service, caller: Caller, name: str) -> Policy:
@@ -37,36 +70,64 @@ def drop_policy(service: Service, caller: Caller, name: str) -> None:
     with service.db.write(("model", name)) as connection:
         _shown(connection, caller, name)
         connection.execute(policies.delete().where(policies.c.name == name))
+        purge_receipts(connection, f"policy {name}")
         audit.record(connection, caller, "unpolicy", "model", name)
         remember(connection, caller, None)
 
 
+def _source_owners(
+    connection: sa.Connection, owner: Caller, model: Record, request: dict[str, Any], skipped: list[Any]
+) -> list[str]:
+    """The model's owner, and the owners of the sources that its job used, or passed over."""
+    used = sa.select(lineage.c.source_owner).where(lineage.c.model_id == model.id)
+    found = {owner.name, *connection.scalars(used)}
+    job = connection.execute(jobs.select().where(jobs.c.uuid == model.job)).one()
+    if job.by_policy:
+        found.update(connection.scalar(sa.select(policies.c.owners).filter_by(name=model.name)) or ())
+    elif request.get("tags") is not None or request.get("sources") is None:
+        offered = sa.select(sources.c.name, sources.c.owner).where(
+            may_use(owner),
+            sources.c.created_at <= job.created_at,
+            sa.true() if request.get("tags") is None else has_tag(request["tags"]),
+        )
+        left_out = {source["name"] for source in skipped}
+        left_out |= {reference.partition("@")[0] for reference in request.get("exclude") or ()}
+        found |= {source.owner for source in connection.execute(offered) if source.name not in left_out}
+    return sorted(found)
+
+
+def _row_index(connection: sa.Connection, owner: Caller, task_id: int | None) -> bytes | None:
+    query = sa.select(tasks.c.row_index).where(tasks.c.id == task_id, visible(owner, "task", tasks))
+    index: bytes | None = connection.scalar(query)
+    return index
+
+
 def _shown(connection: sa.Connection, caller: Caller, name: str) -> Policy:
     latest = find_model(connection, caller, name)
-    stored = connection.execute(policies.select().where(policies.c.name == name)).first()
+    query = POLICIES.add_columns(has_valid_key(names.c.owner).label("is_active"))
+    stored = connection.execute(query.where(policies.c.name == name)).first()
     if stored is None:
         raise NotFound(f"The model {name!r} has no policy.")
-    task = sa.select(tasks.c.row_index).where(tasks.c.id == latest.task_id, visible(caller, "task", tasks))
-    new_labels, warnings = 0, []
-    if index := connection.scalar(task):
-        new_labels = load_index(index).labels_changed_since(latest.task_revision)
-    else:
-        warnings.append(
-            f"The task of {name}@{latest.version} is deleted or another owner's, so the model cannot be "
-            "retrained. Train it once on a task of yours."
-        )
+    warnings = []
+    if (index := _row_index(connection, caller_for(connection, stored.owner), stored.task_id)) is None:
+        warnings.append(notice("policy_without_task", task=stored.task))
     later = sa.select(jobs.c.state, jobs.c.error).where(
         jobs.c.model_name == name, jobs.c.by_policy, jobs.c.model_version > latest.version
     )
     last = connection.execute(later.order_by(jobs.c.model_version.desc()).limit(1)).first()
     if last and last.state == "failed":
-        warnings.append(f"The last retraining failed. {last.error}")
+        warnings.append(notice("retraining_failed", error=last.error))
     if stored.alias not in MODELS.aliases(connection, [name])[name]:
-        warnings.append(f"There is no {name}@{stored.alias} until you set it, or a retraining does.")
+        warnings.append(notice("policy_without_alias", model=name, alias=stored.alias))
     return Policy(
         name=name,
         retrain_after=stored.retrain_after,
         alias=stored.alias,
-        new_labels=new_labels,
-        warnings=warnings,
+        keep=stored.keep,
+        task=stored.task,
+        request=stored.request,
+        owners=stored.owners,
+        new_labels=load_index(index).labels_changed_since(stored.trained_revision) if index else 0,
+        suspended=not stored.is_active,
+        warnings=sentences(warnings),
     )

@@ -13,6 +13,7 @@ from app.web.aliases import add_alias_routes
 from app.web.answers import Json
 from app.web.context import (
     EVERY_VERSION,
+    FORCE,
     TheBody,
     TheCaller,
     TheService,
@@ -93,7 +94,8 @@ def delete_source(
     name: Annotated[str, reference_in_path(examples.OWN_SOURCE, EVERY_VERSION)],
     service: TheService,
     caller: TheWriter,
+    force: Annotated[bool, Query(description=FORCE)] = False,
 ) -> None:
     """Models that were built on it keep serving. A queued or running job that uses it blocks the delete."""
-    sources.delete_source(service, caller, name)
+    sources.delete_source(service, caller, name, force=force)
     service.db.scrub()

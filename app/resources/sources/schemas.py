@@ -1,15 +1,26 @@
 """Request and response schemas of the source routes."""
 
+import re
 from datetime import datetime
 from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator, TypeAdapter
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    model_validator,
+)
 from typing_extensions import TypedDict
 
+from app.access.policy import Part
 from app.formats.options import Names, Values
 from app.formats.tree_document import DocumentFeature, TreeDocument
 from app.registry.catalog import VersionPaging
 from app.registry.names import Name, Reference, Tag
+from app.registry.sharing import Grantees, Lists
 from app.web.answers import Warnings
 from app.web.uploads import TableUpload
 from core.data.schema import Value
@@ -19,13 +30,16 @@ from core.sources.model import ModelKind
 Availability = Literal["available", "withheld"]
 
 _TAGS = TypeAdapter(Annotated[list[Tag], Field(max_length=100)] | None)
+_Owners = Annotated[Names, AfterValidator(TypeAdapter(Grantees | None).validate_python)]
 
 
 class NewSource(TableUpload):
     name: Name
-    description: str = Field("", max_length=10_000, description="Free text.")
+    description: str | None = Field(
+        None, max_length=10_000, description="Free text. By default, that of the last version."
+    )
     tags: Annotated[Names, AfterValidator(_TAGS.validate_python)] = Field(
-        None, description="Words by which to select the source."
+        None, description="Words by which to select the source. By default, those of the last version."
     )
     label: str | None = Field(None, description="The table's column of labels.")
     target: TargetKind | None = Field(
@@ -41,10 +55,39 @@ class NewSource(TableUpload):
     split_by: str | None = Field(
         None, description="Make a source for each value of this column, named NAME-VALUE and tagged NAME."
     )
+    use: _Owners = Field(
+        None, description="Who may use the source, or `*`. A sharing list that is left out stays as it is."
+    )
+    share_rows: _Owners = Field(None, description="Who may use its rows. Names under `rows` mean the same.")
+    share_model: _Owners = Field(
+        None, description="Who may see its model. Names under `model` mean the same."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _find_sharing(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """`rows` and `model` are sharing lists where they hold names, and not a table or a model."""
+        fields = dict(fields)
+        for part in ("rows", "model"):
+            if _is_names(fields.get(part)) and f"share_{part}" not in fields:
+                fields[f"share_{part}"] = fields.pop(part)
+        return fields
+
+    @property
+    def sharing(self) -> Lists:
+        """The lists that the upload gives."""
+        lists: dict[Part, Any] = {"use": self.use, "rows": self.share_rows, "model": self.share_model}
+        return {part: owners for part, owners in lists.items() if owners is not None}
+
+
+def _is_names(value: Any) -> bool:
+    if isinstance(value, list):
+        return all(isinstance(item, str) for item in value)
+    return isinstance(value, str) and not re.search(r"[{\n]", value)
 
 
 class Selection(BaseModel):
-    """With neither `sources` nor `tags`, the latest version of every source."""
+    """With neither `sources` nor `tags`, the latest version of every source that you may use."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 

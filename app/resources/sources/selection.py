@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from app.access.caller import Caller
-from app.access.policy import has_rows_for
+from app.access.policy import has_rows_for, may_use
 from app.platform.database import batches
 from app.platform.tables import source_tags, sources
 from app.registry.source_loader import SelectedSource, SourceLoader
@@ -21,25 +21,32 @@ def has_tag(tags: Sequence[str]) -> sa.ColumnElement[bool]:
     return sources.c.id.in_(sa.select(source_tags.c.source_id).where(source_tags.c.tag.in_(tags)))
 
 
-def select_sources(connection: sa.Connection, caller: Caller, selection: Selection) -> list[SelectedSource]:
+def select_sources(
+    connection: sa.Connection, caller: Caller, selection: Selection, owners: Sequence[str] | None = None
+) -> list[SelectedSource]:
     """
     In order of name and version, so that the order of uploads changes nothing. This is the one place
-    that decides whether a source is used with its rows.
+    that decides whether a source is used with its rows. A source that is not named must belong to one of
+    `owners`, if they are given.
     """
     query = sa.select(sources.c.name, sources.c.version, sources.c.id, has_rows_for(caller))
-    wanted = list({record.id for record in SOURCES.find_each(connection, caller, selection.sources or [])})
+    found = SOURCES.find_each(connection, caller, selection.sources or [], to_use=True)
+    wanted = list({record.id for record in found})
     chosen = [
         SelectedSource(*record)
         for batch in batches(wanted)
         for record in connection.execute(query.where(sources.c.id.in_(batch))).all()
     ]
     if selection.tags is not None or selection.sources is None:
+        query = query.where(may_use(caller), sa.true() if owners is None else sources.c.owner.in_(owners))
         if selection.tags is not None:
             query = query.where(has_tag(selection.tags))
         named = {source.name for source in chosen}
         latest = connection.execute(query.where(SOURCES.is_latest())).all()
         if selection.tags and not latest and not named:
-            raise InputError(f"No source has the tag {' or '.join(map(repr, selection.tags[:10]))}.")
+            raise InputError(
+                f"No source that you may use has the tag {' or '.join(map(repr, selection.tags[:10]))}."
+            )
         chosen += [source for source in map(SelectedSource._make, latest) if source.name not in named]
     if selection.exclude:
         # An unknown name is an error, or a slip of the pen would let the source in.

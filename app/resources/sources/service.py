@@ -8,14 +8,15 @@ import sqlalchemy as sa
 from app.access import audit, policy
 from app.access.caller import Caller
 from app.formats.tree_document import write_document, write_feature
+from app.formats.warnings import sentences
 from app.platform.database import Record, now
-from app.platform.errors import Forbidden
-from app.platform.tables import shares, source_contents, source_tags, sources
+from app.platform.tables import source_contents, source_tags, sources
 from app.registry.catalog import Catalog, VersionPaging
 from app.registry.idempotency import idempotent, remember
 from app.registry.in_use import refuse_if_sources_held
 from app.registry.paging import Page
 from app.registry.service import Service
+from app.registry.sharing import check_grantees, share
 from app.registry.source_loader import SelectedSource
 from app.registry.versions import SOURCES
 from app.resources.sources.drafts import SourceDraft, draft_sources
@@ -39,13 +40,19 @@ def add_sources(service: Service, caller: Caller, upload: NewSource) -> list[Sou
         drafts = draft_sources(upload, service.settings)
     else:
         upload, drafts = draft_from_task(service, caller, upload, upload.task)
-    tags = list(dict.fromkeys((upload.tags or []) + ([] if upload.split_by is None else [upload.name])))
-    contents = [_contents(upload, draft, tags) for draft in drafts]
+    contents = [_contents(upload, draft) for draft in drafts]
     service.settings.check_stored("The upload", *contents)
     with service.db.write(*(("source", draft.name) for draft in drafts)) as connection:
-        records = [_insert(connection, caller, *pair, tags) for pair in zip(drafts, contents, strict=True)]
+        records = [_insert(connection, caller, upload, *pair) for pair in zip(drafts, contents, strict=True)]
+        lists = upload.sharing
+        ended = [job for record in records if lists for job in share(connection, caller, record.name, lists)]
         added = [_show(connection, caller, record) for record in records]
-        remember(connection, caller, added)  # before the table's warnings, which are never stored
+        warnings = sentences(check_grantees(connection, lists))
+        for source in added:
+            source["warnings"] += warnings
+        subjects = [f"source {record.name}@{record.version}" for record in records]
+        remember(connection, caller, added, *subjects)  # before the table's warnings, which are never stored
+    service.queue.cancel(*ended)
     for record, content in zip(records, contents, strict=True):
         chosen = SelectedSource(record.name, record.version, record.id, record.has_rows)
         service.sources.anticipate(chosen, content["forest"], content["rows"])
@@ -59,12 +66,13 @@ def get_source(service: Service, caller: Caller, reference: str) -> SourceInfo:
         return _show(connection, caller, SOURCES.find(connection, caller, reference))
 
 
-def load_shared_source(service: Service, caller: Caller, reference: str) -> Source:
-    """A source without its rows, for a caller who may see its model."""
+def load_shared_source(
+    service: Service, caller: Caller, reference: str, part: policy.Part = "model"
+) -> Source:
+    """Load a source without its rows, for a caller who has been given that part of it."""
     with service.db.read() as connection:
-        record = SOURCES.find(connection, caller, reference)
-        if not policy.may_see_tree(connection, caller, record.name):
-            raise Forbidden(f"The tree of {record.name} is not shared with {caller.name}.")
+        (record,) = SOURCES.find_each(connection, caller, [reference], to_use=True)
+        policy.require_shared(connection, caller, record, part)
         selected = [SelectedSource(record.name, record.version, record.id, with_rows=False)]
         loaded = service.sources.load(connection, selected)
     require_some(loaded, service.sources.unreadable(selected))
@@ -95,14 +103,13 @@ def list_versions(service: Service, caller: Caller, name: str, paging: VersionPa
 
 
 @idempotent
-def delete_source(service: Service, caller: Caller, reference: str) -> None:
+def delete_source(service: Service, caller: Caller, reference: str, *, force: bool = False) -> None:
     with service.db.write(("source", reference)) as connection:
         records = SOURCES.owned(connection, caller, reference)
         refuse_if_sources_held(connection, records)
+        if not force:
+            SOURCES.refuse_if_aliased(connection, records)
         SOURCES.delete(connection, caller, records)
-        name = records[0].name
-        remains = sa.exists().where(sources.c.name == name)
-        connection.execute(shares.delete().where(shares.c.source_name == name, ~remains))
         remember(connection, caller, None)
 
 
@@ -133,14 +140,12 @@ def _withhold(connection: sa.Connection, caller: Caller, shown: Sequence[Any]) -
             source |= {"data": "withheld", "rows": None}
 
 
-def _contents(upload: NewSource, draft: SourceDraft, tags: list[str]) -> dict[str, Any]:
+def _contents(upload: NewSource, draft: SourceDraft) -> dict[str, Any]:
     """Only the model's schema is ever shown: the rows' own has their exact extremes and rare categories."""
     model = draft.model
     ensembles = [body.nodes for body in model.bodies if isinstance(body, TreeEnsemble)]
     return {
         "summary": {
-            "description": upload.description,
-            "tags": tags,
             "kind": model.kind,
             "target": model.target.kind,
             "classes": sort_values(model.classes),
@@ -160,13 +165,25 @@ def _contents(upload: NewSource, draft: SourceDraft, tags: list[str]) -> dict[st
     }
 
 
+def _description_and_tags(connection: sa.Connection, upload: NewSource, name: str) -> dict[str, Any]:
+    """Those of the last version, unless the upload gives others."""
+    query = sa.select(source_contents.c.summary).join(sources).where(sources.c.name == name)
+    last = connection.scalar(query.order_by(sources.c.version.desc()).limit(1)) or {}
+    tags = last.get("tags", []) if upload.tags is None else upload.tags
+    return {
+        "description": last.get("description", "") if upload.description is None else upload.description,
+        "tags": list(dict.fromkeys(tags + ([] if upload.split_by is None else [upload.name]))),
+    }
+
+
 def _insert(
     connection: sa.Connection,
     caller: Caller,
+    upload: NewSource,
     draft: SourceDraft,
     content: dict[str, Any],
-    tags: Sequence[str],
 ) -> Record:
+    described = _description_and_tags(connection, upload, draft.name)
     row = {
         "name": draft.name,
         "owner": SOURCES.next_owner(connection, caller, draft.name),
@@ -175,7 +192,10 @@ def _insert(
         "created_at": now(),
     }
     record = connection.execute(sources.insert().returning(sources), row).one()
-    connection.execute(source_contents.insert(), {"source_id": record.id, **content})
+    connection.execute(
+        source_contents.insert(),
+        content | {"source_id": record.id, "summary": described | content["summary"]},
+    )
     audit.record(
         connection,
         caller,
@@ -186,6 +206,6 @@ def _insert(
         rows=record.has_rows,
         **({} if draft.task is None else {"task": draft.task}),
     )
-    if tags:
+    if tags := described["tags"]:
         connection.execute(source_tags.insert(), [{"source_id": record.id, "tag": tag} for tag in tags])
     return record

@@ -19,7 +19,7 @@ from app.resources.tasks.schemas import (
 )
 from app.web import examples
 from app.web.answers import Json
-from app.web.context import TheBody, TheCaller, TheService, TheWriter, name_in_path
+from app.web.context import DeleteModels, TheBody, TheCaller, TheService, TheWriter, name_in_path
 from app.web.openapi import CLEAN_UP, accepts
 from app.web.problems import declared
 
@@ -100,10 +100,14 @@ def set_labels(name: OwnTaskName, body: TheBody, service: TheService, caller: Th
     return Json(tasks.set_labels(service, caller, name, body.parse(NewLabels)))
 
 
-@router.delete("/{name}/rows/{id:path}", summary="Erase a row", tags=[SECTION], status_code=204)
-def erase_row(name: OwnTaskName, id: RowId, service: TheService, caller: TheWriter) -> None:
-    """Models that were trained on it stay as they are, and so do jobs that are already submitted."""
-    tasks.erase_row(service, caller, name, id)
+@router.delete(
+    "/{name}/rows/{id:path}", summary="Erase a row", tags=[SECTION], status_code=204, responses=declared(409)
+)
+def erase_row(
+    name: OwnTaskName, id: RowId, service: TheService, caller: TheWriter, models: DeleteModels = None
+) -> None:
+    """If models contain the row, as an SVM's support vectors do, it needs `models`."""
+    tasks.erase_row(service, caller, name, id, delete_models=models)
     service.db.scrub()
 
 

@@ -17,10 +17,13 @@ from app.formats.tree_document import write_feature
 from app.formats.warnings import load_notices, sentences
 from app.platform.database import Record, now
 from app.platform.errors import Conflict
+from app.platform.locks import Scope
 from app.platform.tables import tasks
+from app.registry.erasure import settle_models_of_row
 from app.registry.idempotency import idempotent, remember
 from app.registry.in_use import refuse_if_task_held
 from app.registry.paging import Page, fetch_page
+from app.registry.receipts import purge_receipts, rewrite_receipts
 from app.registry.row_index import NO_ROWS, dump_index, load_index
 from app.registry.service import Service
 from app.registry.task_finder import SHOWN, find_task
@@ -85,8 +88,18 @@ def set_labels(service: Service, caller: Caller, name: str, request: NewLabels) 
 
 
 @idempotent
-def erase_row(service: Service, caller: Caller, name: str, row_id: str) -> None:
-    edit_task(service, caller, name, "erase", lambda old: erased(old, row_id))
+def erase_row(
+    service: Service, caller: Caller, name: str, row_id: str, *, delete_models: bool | None
+) -> None:
+    ended: list[str] = []
+
+    def erase_copies(connection: sa.Connection, old: TaskContents, task: Record) -> None:
+        labelled_in = int(old.index.state["labelled_in"][old.index.places([row_id])[0]])
+        ended.extend(settle_models_of_row(connection, caller, task.id, labelled_in, delete_models))
+        rewrite_receipts(connection, f"task {name}", _info(task))
+
+    edit_task(service, caller, name, "erase", lambda old: erased(old, row_id), erase_copies)
+    service.queue.cancel(*ended)
 
 
 def edit_task(
@@ -95,18 +108,25 @@ def edit_task(
     name: str,
     action: audit.Action,
     edit: Callable[[TaskContents], TaskContents],
+    then: Callable[[sa.Connection, TaskContents, Record], None] | None = None,
 ) -> TaskInfo:
-    """The edit is made outside the write, and made again if another request got in first."""
+    """
+    The edit is made outside the write, and made again if another request got in first. `then` may change
+    anything else in the same write, which therefore runs alone.
+    """
+    scopes: list[Scope] = [] if then else [("task", name)]
     while True:
         with service.db.read() as connection:
             task = find_task(connection, caller, name, with_rows=True)
         if action not in ("append", "replace"):  # the others tell which rows there are
             policy.require_own_rows(caller, name, task.owner)
-        row = _stored(edit(load_contents(task)))
+        row = _stored(edit(old := load_contents(task)))
         service.settings.check_stored("The task", row)
         unchanged = tasks.update().filter_by(id=task.id, revision=task.revision, row_index=task.row_index)
-        with service.db.write(("task", name)) as connection:
+        with service.db.write(*scopes) as connection:
             if record := connection.execute(unchanged.returning(*SHOWN), row).first():
+                if then:
+                    then(connection, old, record)
                 return _changed(connection, caller, action, record)
 
 
@@ -143,13 +163,14 @@ def delete_task(service: Service, caller: Caller, name: str) -> None:
         task = find_task(connection, caller, name)
         refuse_if_task_held(connection, task)
         connection.execute(tasks.delete().where(tasks.c.id == task.id))
+        purge_receipts(connection, f"task {name}")
         audit.record(connection, caller, "delete", "task", name)
         remember(connection, caller, None)
 
 
 def _changed(connection: sa.Connection, caller: Caller, action: audit.Action, task: Record) -> TaskInfo:
     audit.record(connection, caller, action, "task", task.name, rows=task.summary["rows"])
-    return remember(connection, caller, _info(task))
+    return remember(connection, caller, _info(task), f"task {task.name}")
 
 
 def _stored(contents: TaskContents) -> dict[str, Any]:

@@ -8,17 +8,18 @@ and if this one dies, the event simply falls due again.
 import logging
 import threading
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
-from app.platform.database import UNAVAILABLE, Database, Record, now
+from app.access.keys import has_valid_key
+from app.platform.database import UNAVAILABLE, Database, Query, Record, now
 from app.platform.logs import facts
 from app.platform.settings import Settings
 from app.platform.tables import deliveries, webhooks
-from app.resources.webhooks.sending import send
+from app.resources.webhooks.sending import Outcome, send
 
-_LONGEST_PAUSE_SECONDS = 3600
+_LONGEST_BACKOFF_SECONDS = 3600
 _MOST_ATTEMPTS = 180  # which take a week
 
 log = logging.getLogger(__name__)
@@ -35,8 +36,7 @@ class Dispatcher:
     def dispatch(self) -> None:
         self._threads = {webhook: thread for webhook, thread in self._threads.items() if thread.is_alive()}
         with self._db.read() as connection:
-            query = sa.select(webhooks.c.uuid).join(deliveries).where(deliveries.c.due_at <= now()).distinct()
-            due = set(connection.scalars(query))
+            due = set(connection.scalars(_due(sa.select(webhooks.c.uuid).distinct())))
         for webhook in due - self._threads.keys():
             thread = threading.Thread(target=self._deliver, args=[webhook], name="webhook", daemon=True)
             thread.start()
@@ -48,32 +48,53 @@ class Dispatcher:
                 self._settle(event, send(event.url, event.secret, event.message, event.body, self._settings))
 
     def _claim(self, webhook: str) -> Record | None:
-        query = sa.select(deliveries, webhooks.c.uuid, webhooks.c.url, webhooks.c.secret).join(webhooks)
-        query = query.where(webhooks.c.uuid == webhook, deliveries.c.due_at <= now())
+        query = _due(sa.select(deliveries, webhooks.c.uuid, webhooks.c.url, webhooks.c.secret))
+        query = query.where(webhooks.c.uuid == webhook).order_by(deliveries.c.due_at, deliveries.c.id)
         with self._db.write(("webhook", webhook)) as connection:
-            if event := connection.execute(
-                query.order_by(deliveries.c.due_at, deliveries.c.id).limit(1)
-            ).first():
-                _postpone(connection, event, self._settings.webhook_timeout_seconds)
+            if event := connection.execute(query.limit(1)).first():
+                _postpone(connection, event, self._settings.webhook_timeout_seconds + _backoff(event))
             return event
 
-    def _settle(self, event: Record, error: str | None) -> None:
-        is_last = event.attempts + 1 >= _MOST_ATTEMPTS
-        if error:
+    def _settle(self, event: Record, outcome: Outcome) -> None:
+        is_last = outcome.is_gone or event.attempts + 1 >= _MOST_ATTEMPTS
+        if outcome.error:
             message = "An event was given up" if is_last else "A delivery failed"
             log.warning(
                 message, extra=facts(webhook=event.uuid, event=event.message, attempt=event.attempts + 1)
             )
+        webhook = webhooks.update().filter_by(id=event.webhook_id)
         with self._db.write(("webhook", event.uuid)) as connection:
-            connection.execute(webhooks.update().filter_by(id=event.webhook_id), {"last_error": error})
-            if error and not is_last:
-                _postpone(connection, event, 0)
+            connection.execute(webhook, {"last_error": outcome.error})
+            if outcome.pause is not None:
+                connection.execute(webhook, {"paused_until": _after(max(outcome.pause, _backoff(event)))})
+            if outcome.is_gone:
+                connection.execute(webhook, {"disabled": True})
+                connection.execute(deliveries.delete().filter_by(webhook_id=event.webhook_id))
+            elif outcome.error and not is_last:
+                _postpone(connection, event, _backoff(event))
             else:
                 connection.execute(deliveries.delete().filter_by(id=event.id))
 
 
+def _due(query: Query) -> Query:
+    """Limit a query to the events that may be sent now."""
+    return query.select_from(deliveries.join(webhooks)).where(
+        deliveries.c.due_at <= now(),
+        sa.or_(webhooks.c.paused_until.is_(None), webhooks.c.paused_until <= now()),
+        ~webhooks.c.disabled,
+        has_valid_key(webhooks.c.owner),
+    )
+
+
+def _backoff(event: Record) -> float:
+    """The seconds until the next attempt, which double each time."""
+    return float(min(2**event.attempts, _LONGEST_BACKOFF_SECONDS))
+
+
 def _postpone(connection: sa.Connection, event: Record, seconds: float) -> None:
-    """By so many seconds, and a pause that doubles with each attempt."""
-    due_at = now() + timedelta(seconds=seconds + min(2**event.attempts, _LONGEST_PAUSE_SECONDS))
-    values = {"attempts": event.attempts + 1, "due_at": due_at}
+    values = {"attempts": event.attempts + 1, "due_at": _after(seconds)}
     connection.execute(deliveries.update().filter_by(id=event.id), values)
+
+
+def _after(seconds: float) -> datetime:
+    return now() + timedelta(seconds=seconds)

@@ -1,7 +1,7 @@
 """Request and response schemas of the webhook routes."""
 
 from datetime import datetime
-from typing import Annotated, get_args
+from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
@@ -27,6 +27,10 @@ class Webhook(TypedDict):
     id: str
     url: str
     events: list[EventType]
+    state: Annotated[
+        Literal["active", "suspended", "disabled"],
+        Field(description="`suspended` while its owner has no valid key, and `disabled` after a 410."),
+    ]
     pending: Annotated[int, Field(description="Events that the receiver has not taken yet.")]
     last_error: Annotated[str | None, Field(description="Why the last attempt failed, if it did.")]
     owner: str
@@ -34,4 +38,6 @@ class Webhook(TypedDict):
 
 
 class CreatedWebhook(Webhook):
-    secret: Annotated[str, Field(description="It signs the deliveries, and is never shown again.")]
+    secret: Annotated[
+        str, Field(description="It signs the deliveries. Only this request, or its retry, shows it.")
+    ]

@@ -6,7 +6,10 @@ import hmac
 import secrets
 import ssl
 import time
+from datetime import UTC
+from email.utils import parsedate_to_datetime
 from functools import cache
+from typing import NamedTuple
 
 import httpx
 
@@ -15,6 +18,16 @@ from core.errors import InputError
 
 _SECRET_PREFIX = "whsec_"
 _PORTS = {"http": 80, "https": 443}
+_OVERLOADED = (429, 502, 504)  # Standard Webhooks says to throttle on these
+_LONGEST_PAUSE = 86_400.0  # seconds, so that one wrong header cannot silence a webhook for good
+
+
+class Outcome(NamedTuple):
+    """How an attempt ended."""
+
+    error: str | None = None
+    pause: float | None = None  # the least seconds for which to send this receiver nothing
+    is_gone: bool = False  # the receiver wants no more events
 
 
 def new_secret() -> str:
@@ -39,25 +52,45 @@ def allowed_url(text: str, settings: Settings) -> httpx.URL:
     return url
 
 
-def send(address: str, secret: str, message: str, body: bytes, settings: Settings) -> str | None:
-    """None if the receiver took it, and otherwise what went wrong. The list of hosts may have changed."""
+def send(address: str, secret: str, message: str, body: bytes, settings: Settings) -> Outcome:
+    """The address is checked again, since the list of hosts may have changed."""
     seconds = settings.webhook_timeout_seconds
     try:
         url = allowed_url(address, settings)
-        status = asyncio.run(_post(url, _headers(secret, message, body), body, seconds))
+        return _outcome(asyncio.run(_post(url, _headers(secret, message, body), body, seconds)))
     except InputError as error:
-        return str(error)
+        return Outcome(str(error))
     except TimeoutError:
-        return f"The receiver did not answer in {seconds:g} seconds (TREEGRAFT_WEBHOOK_TIMEOUT_SECONDS)."
+        return Outcome(
+            f"The receiver did not answer in {seconds:g} seconds (TREEGRAFT_WEBHOOK_TIMEOUT_SECONDS)."
+        )
     except (httpx.ConnectError, OSError) as error:
-        return f"No connection to the receiver: {error}"
+        return Outcome(f"No connection to the receiver: {error}")
     except httpx.HTTPError as error:  # its message could quote what the receiver sent
-        return f"The receiver gave no valid answer ({type(error).__name__})."
-    if httpx.codes.is_success(status):
-        return None
-    return f"The receiver answered {status}." + " Redirects are not followed." * httpx.codes.is_redirect(
-        status
-    )
+        return Outcome(f"The receiver gave no valid answer ({type(error).__name__}).")
+
+
+def _outcome(response: httpx.Response) -> Outcome:
+    if response.is_success:
+        return Outcome()
+    error = f"The receiver answered {response.status_code}."
+    if response.status_code == httpx.codes.GONE:
+        return Outcome(f"{error} The webhook is disabled: delete it, and add it again.", is_gone=True)
+    if response.is_redirect:
+        return Outcome(f"{error} Redirects are not followed.")
+    if response.status_code in _OVERLOADED or "retry-after" in response.headers:
+        return Outcome(error, min(_seconds_asked(response.headers.get("retry-after", "")), _LONGEST_PAUSE))
+    return Outcome(error)
+
+
+def _seconds_asked(retry_after: str) -> float:
+    """The header has seconds or a date. Anything else asks for no pause."""
+    if retry_after.isdecimal():
+        return float(retry_after)
+    try:
+        return parsedate_to_datetime(retry_after).replace(tzinfo=UTC).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return 0.0
 
 
 def _headers(secret: str, message: str, body: bytes) -> dict[str, str]:
@@ -73,14 +106,14 @@ def _headers(secret: str, message: str, body: bytes) -> dict[str, str]:
     }
 
 
-async def _post(url: httpx.URL, headers: dict[str, str], body: bytes, seconds: float) -> int:
+async def _post(url: httpx.URL, headers: dict[str, str], body: bytes, seconds: float) -> httpx.Response:
     """Asynchronous for the sake of one limit on the whole exchange. The answer's body is never read."""
     async with (
         httpx.AsyncClient(verify=_tls(), trust_env=False, follow_redirects=False, timeout=None) as client,
         asyncio.timeout(seconds),
         client.stream("POST", url, headers=headers, content=body) as response,
     ):
-        return response.status_code
+        return response
 
 
 @cache

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from app.access import audit
 from app.access.caller import Caller
+from app.access.keys import has_valid_key
 from app.access.policy import unknown, visible
 from app.platform.database import Query, Record, now
 from app.platform.errors import Conflict
@@ -14,6 +15,7 @@ from app.platform.json import as_dict
 from app.platform.tables import deliveries, webhooks
 from app.registry.idempotency import idempotent, remember
 from app.registry.paging import Page, fetch_page
+from app.registry.receipts import purge_receipts
 from app.registry.service import Service
 from app.resources.webhooks.schemas import CreatedWebhook, NewWebhook, Webhook, WebhookPaging
 from app.resources.webhooks.sending import allowed_url, new_secret
@@ -32,7 +34,7 @@ def add_webhook(service: Service, caller: Caller, request: NewWebhook) -> Create
         # The rest of an address may be a secret of its own.
         audit.record(connection, caller, "create", "webhook", key, host=host, events=events)
         shown = _shown(_find(connection, caller, key))
-        return remember(connection, caller, CreatedWebhook(**shown, secret=secret))
+        return remember(connection, caller, CreatedWebhook(**shown, secret=secret), f"webhook {key}")
 
 
 def list_webhooks(service: Service, caller: Caller, paging: WebhookPaging) -> Page[Webhook]:
@@ -51,13 +53,18 @@ def get_webhook(service: Service, caller: Caller, key: str) -> Webhook:
 def delete_webhook(service: Service, caller: Caller, key: str) -> None:
     with service.db.write(("webhook", key)) as connection:
         connection.execute(webhooks.delete().where(webhooks.c.id == _find(connection, caller, key).id))
+        purge_receipts(connection, f"webhook {key}")
         audit.record(connection, caller, "delete", "webhook", key)
         remember(connection, caller, None)
 
 
 def _visible(caller: Caller) -> Query:
     pending = sa.select(sa.func.count()).where(deliveries.c.webhook_id == webhooks.c.id).scalar_subquery()
-    return sa.select(webhooks, pending.label("pending")).where(visible(caller, "webhook", webhooks))
+    state = sa.case(
+        (webhooks.c.disabled, "disabled"), (has_valid_key(webhooks.c.owner), "active"), else_="suspended"
+    )
+    query = sa.select(webhooks, pending.label("pending"), state.label("state"))
+    return query.where(visible(caller, "webhook", webhooks))
 
 
 def _find(connection: sa.Connection, caller: Caller, key: str) -> Record:

@@ -22,6 +22,9 @@ class SourceOptions(TableOptions, total=False):
     learner: Literal["tree", "forest"] | None
     keep_data: bool | None
     task: str | None
+    use: Sequence[str] | None
+    share_rows: Sequence[str] | None
+    share_model: Sequence[str] | None
 
 
 class Decisions(TableOptions, total=False):

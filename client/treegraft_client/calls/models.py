@@ -117,9 +117,9 @@ class ModelCalls(Calls):
         answer = self._call("POST", "models", model, "suggestions", json={"count": count})
         return cast(list[Value], answer["ids"])
 
-    def delete_model(self, name: str) -> None:
-        """A bare name deletes every version."""
-        self._call("DELETE", "models", name)
+    def delete_model(self, name: str, *, force: bool = False) -> None:
+        """A bare name deletes every version. One that an alias points at needs `force`."""
+        self._call("DELETE", "models", name, query={"force": force})
 
     def export(
         self, model: str, *, format: Literal["safetensors", "onnx"] | None = None, level: float | None = None
@@ -137,9 +137,12 @@ class ModelCalls(Calls):
 
     # Retraining and webhooks
 
-    def set_policy(self, name: str, *, retrain_after: int, alias: str) -> Policy:
-        """Retrain after so many new or changed labels, and move the alias unless that is clearly worse."""
-        policy = {"retrain_after": retrain_after, "alias": alias}
+    def set_policy(self, name: str, *, retrain_after: int, alias: str, keep: int | None = None) -> Policy:
+        """Retrain after so many new or changed labels, and move the alias if a comparison allows it.
+
+        `keep` is how many of the policy's versions to retain, besides those that an alias needs.
+        """
+        policy = {"retrain_after": retrain_after, "alias": alias, "keep": keep}
         return cast(Policy, self._call("PUT", "models", name, "policy", json=policy))
 
     def policy(self, name: str) -> Policy:
@@ -149,7 +152,7 @@ class ModelCalls(Calls):
         self._call("DELETE", "models", name, "policy")
 
     def add_webhook(self, url: str, events: Sequence[str]) -> Webhook:
-        """The answer has the `secret` that signs the deliveries, which is never shown again."""
+        """The answer has the `secret` that signs the deliveries, which no other call shows."""
         return cast(Webhook, self._call("POST", "webhooks", json={"url": url, "events": list(events)}))
 
     def webhooks(self) -> list[Webhook]:

@@ -79,19 +79,28 @@ class SourceCalls(Calls):
     def drop_source_alias(self, name: str, alias: str) -> None:
         self._call("DELETE", "sources", name, "aliases", alias)
 
-    def share_source(self, name: str, *, rows: Sequence[str] = (), model: Sequence[str] = ()) -> Sharing:
-        """Name all who may train on the source's `rows`, and all who may see its `model`."""
-        return cast(
-            Sharing, self._call("PUT", "sources", name, "sharing", **body({"rows": rows, "model": model}))
-        )
+    def share_source(
+        self,
+        name: str,
+        *,
+        use: Sequence[str] | None = None,
+        rows: Sequence[str] = (),
+        model: Sequence[str] = (),
+    ) -> Sharing:
+        """Name all who may `use` the source, who may train on its `rows`, and who may see its `model`.
+
+        `use` stays as it is if it is not given.
+        """
+        lists = body({"use": use, "rows": rows, "model": model})
+        return cast(Sharing, self._call("PUT", "sources", name, "sharing", **lists))
 
     def source_sharing(self, name: str) -> Sharing:
         return cast(Sharing, self._call("GET", "sources", name, "sharing"))
 
-    def withdraw_source(self, name: str, *, models: bool = False) -> Withdrawal:
-        """Erase the source's rows and keep its tree. `models` also deletes the models that hold some."""
+    def withdraw_source(self, name: str, *, models: bool | None = None) -> Withdrawal:
+        """Erase the source's rows. If models were trained on them, `models` must say whether those go too."""
         return cast(Withdrawal, self._call("POST", "sources", name, "withdraw", query={"models": models}))
 
-    def delete_source(self, name: str) -> None:
-        """A bare name deletes every version."""
-        self._call("DELETE", "sources", name)
+    def delete_source(self, name: str, *, force: bool = False) -> None:
+        """A bare name deletes every version. One that an alias points at needs `force`."""
+        self._call("DELETE", "sources", name, query={"force": force})

@@ -51,10 +51,11 @@ class TaskCalls(Calls):
         pairs = [{"id": row_id, "label": label} for row_id, label in labels.items()]
         return cast(Task, self._call("PATCH", "tasks", task, "labels", **body({"labels": pairs})))
 
-    def erase_row(self, task: str, id: Value) -> None:
+    def erase_row(self, task: str, id: Value, *, models: bool | None = None) -> None:
+        """If models contain the row, `models` must say whether those go too."""
         # An id may hold any character. Its points are escaped too, or ".." would name the task.
         escaped = quote(str(id), safe="").replace(".", "%2E")
-        self._connection.json("DELETE", f"{route('tasks', task, 'rows')}/{escaped}")
+        self._connection.json("DELETE", f"{route('tasks', task, 'rows')}/{escaped}", query={"models": models})
 
     def tasks(self) -> list[TaskSummary]:
         return self._list("tasks")

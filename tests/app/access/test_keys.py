@@ -52,7 +52,7 @@ def test_the_life_of_a_service(tmp_path):
         )
 
         partner = holder(server, "train")
-        assert answer(partner.http.get(f"/v1/sources/{source}"))["data"] == "withheld"
+        refusal(partner.http.get(f"/v1/sources/{source}"), 404)
         refusal(partner.http.get(f"/v1/tasks/{task}"), 404)
         answer(holder(server, "train", "local").http.get(f"/v1/tasks/{task}"))
 
@@ -155,7 +155,12 @@ def test_the_commands_with_keys(keyed):
     assert site.owner in run(site, "whoami")
     run(site, "sources", "share", source, "--rows", trainer.owner)
     assert trainer.owner in run(site, "sources", "sharing", source)
-    model = train(trainer, add_task(trainer), [source], "cdv")
-    assert model in run(site, "sources", "withdraw", source)
+    model = train(trainer, add_task(trainer), [source], "cdv", params={"evaluate": False, "kernel": "rbf"})
+    run(site, "sources", "withdraw", source, code=5)
+    assert model in run(site, "sources", "withdraw", source, "--keep-models")
+    task = answer(trainer.http.get(f"/v1/models/{model}"))["task"]
+    run(trainer, "tasks", "erase-row", task, "1", code=5)
+    run(trainer, "tasks", "erase-row", task, "1", "--models")
+    run(trainer, "models", "show", model, code=4)
     run(site, "audit", code=6)
     assert "withdraw" in run(holder(keyed, "admin"), "audit", "--name", source)

@@ -147,7 +147,9 @@ def test_versions_aliases_and_deletes(run, name, table):
         assert "live" in run(kind, "versions", thing).stdout
         run(kind, "unalias", thing, "live")
         run(kind, "show", f"{thing}@live", code=4)
-        run(kind, "delete", thing)
+        run(kind, "alias", thing, "live", 1)
+        assert "force" in run(kind, "delete", thing, code=5).stderr
+        run(kind, "delete", thing, "--force")
         run(kind, "show", thing, code=4)
     run("tasks", "add", other, table, "--label", "outcome")
     assert "240" in run("tasks", "add-rows", other, table).stdout

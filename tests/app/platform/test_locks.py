@@ -83,7 +83,7 @@ def post_source(site, name, **headers):
 @pytest.mark.parametrize("table", ["source_contents", "tasks", "job_inputs"])
 def test_a_slow_write_holds_up_no_other_owner(api, table):
     slow, site = holder(api, "train"), holder(api, "train")
-    own, shared = add_task(slow), add_source(site)
+    own, shared = add_task(slow), add_source(site, use=[slow.owner])
     write = {"source_contents": [add_source, slow], "tasks": [add_task, slow]}.get(table)
     with (
         stopped_in(api, table, *write or [train, slow, own, [shared]]) as (held, _),
@@ -100,7 +100,12 @@ def test_a_slow_write_holds_up_no_other_owner(api, table):
         answer(site.http.put(f"/v1/{model}/policy", json={"retrain_after": 5}))
         answer(site.http.post(f"/v1/sources/{source}/withdraw"))
         wait_until(lambda: len(receiver.events()) == 2, 60)
-        for path in (model, f"sources/{source}", f"tasks/{task}", f"webhooks/{webhook['id']}"):
+        for path in (
+            f"{model}?force=true",
+            f"sources/{source}",
+            f"tasks/{task}",
+            f"webhooks/{webhook['id']}",
+        ):
             answer(site.http.delete(f"/v1/{path}"), 204)
         assert not held.done()
     held.result()
@@ -149,7 +154,7 @@ def test_a_withdrawal_names_a_model_that_was_being_published(api):
     task, source = add_task(site), add_source(site, rows=make_rows(40))
     params = {"evaluate": False, "C": 1, "coupling": 1}
     with stopped_in(api, "lineage", train, site, task, [source], "cdv", params=params) as (held, start):
-        withdrawal = start(site.http.post, f"/v1/sources/{source}/withdraw")
+        withdrawal = start(site.http.post, f"/v1/sources/{source}/withdraw?models=false")
     told = answer(withdrawal.result())
     assert ([model["name"] for model in told["models"]], told["jobs"]) == ([held.result()], [])
 

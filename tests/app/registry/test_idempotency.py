@@ -33,21 +33,22 @@ def test_every_write_gets_its_first_answer_again(server):
         ("POST", "models?wait=200", order),
         ("POST", "jobs/latest/cancel", None),
         ("POST", f"sources/{source}/withdraw", None),
-        *[("DELETE", path, None) for path in (f"models/{model}", f"tasks/{task}", f"sources/{source}")],
     ]
+    deletes = [("DELETE", path, None) for path in (f"models/{model}", f"tasks/{task}", f"sources/{source}")]
 
-    def send_all():
+    def send_all(writes):
         responses = [
             server.http.request(
-                method, f"/v1/{path}", json=body, headers={"Idempotency-Key": f"{model} {index}"}
+                method, f"/v1/{path}", json=body, headers={"Idempotency-Key": f"{method} {path} {model}"}
             )
-            for index, (method, path, body) in enumerate(writes)
+            for method, path, body in writes
         ]
         assert all(response.is_success for response in responses)
         newest_event = answer(server.http.get("/v1/audit", params={"limit": 1}))
         return [(r.status_code, r.headers.get("location"), r.content) for r in responses], newest_event
 
-    assert send_all() == send_all()
+    for some in (writes, deletes):
+        assert send_all(some) == send_all(some)
 
 
 def test_a_form_with_a_new_boundary_is_the_same_request(server):

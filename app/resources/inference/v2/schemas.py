@@ -13,6 +13,7 @@ Datatype = Literal[
     "FP16", "FP32", "FP64", "BYTES",
 ]  # fmt: skip
 Parameters = dict[str, str | bool | int | float]
+_Given = dict[str, str | bool | int | float | None]
 # What tritonclient, KServe and MLServer may send, and this server has no use for.
 _IGNORED = re.compile(
     "content_type|headers|priority|timeout|sequence_(id|start|end)|classification|(triton|shared_memory)_.+"
@@ -38,18 +39,18 @@ class RequestInput(BaseModel):
     name: str
     shape: list[Annotated[int, Field(ge=0, lt=2**63)]] = Field(max_length=2)
     datatype: Datatype
-    parameters: Annotated[Parameters | None, _only("binary_data_size")] = None
+    parameters: Annotated[_Given | None, _only("binary_data_size")] = None
     data: list[Any] | None = Field(None, description="Flat or nested. Null, NaN and empty text are missing.")
 
 
 class RequestOutput(BaseModel):
     name: Literal["label", "probabilities", "value", "interval"]
-    parameters: Annotated[Parameters | None, _only("binary_data")] = None
+    parameters: Annotated[_Given | None, _only("binary_data")] = None
 
 
 class InferenceRequest(BaseModel):
     id: str | None = None
-    parameters: Annotated[Parameters | None, _only(*DECISIONS, "binary_data_output")] = Field(
+    parameters: Annotated[_Given | None, _only(*DECISIONS, "binary_data_output")] = Field(
         None, description="`positive` with `threshold`, `sensitivity` or `specificity`; or `level`."
     )
     inputs: list[RequestInput] = Field(min_length=1)

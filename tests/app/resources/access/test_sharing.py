@@ -1,5 +1,7 @@
 """Owners, sharing, withdrawal and the audit log."""
 
+import json
+
 import pytest
 
 from app.access.caller import Caller
@@ -19,6 +21,7 @@ from tests.support.registry import (
     refusal,
     stump,
     submit,
+    to_csv,
     train,
 )
 
@@ -34,8 +37,8 @@ def trainer(keyed):
 
 
 @pytest.fixture
-def source(site):
-    return add_source(site, rows=make_rows(60), missing_values=[-999])
+def source(site, trainer):
+    return add_source(site, rows=make_rows(60), missing_values=[-999], use=[trainer.owner])
 
 
 def view(server, task, source):
@@ -78,8 +81,9 @@ def test_a_tree_is_shown_only_to_those_who_are_named(keyed, site, trainer, sourc
     paths = [f"/v1/sources/{source}/model", f"/v1/models/{model}/export"]
     share(site, source, rows=[trainer.owner])
     for path in paths:
-        for server in (trainer, holder(keyed, "admin")):
-            assert "not shared" in refusal(server.http.get(path), 403)
+        assert "not shared" in refusal(trainer.http.get(path), 403)
+    admin = holder(keyed, "admin")
+    assert [admin.http.get(path).status_code for path in paths] == [404, 403]
     share(site, source, model=[trainer.owner])
     assert [trainer.http.get(path).status_code for path in paths] == [200, 200]
     answer(site.http.delete(f"/v1/sources/{source}"), 204)
@@ -97,20 +101,69 @@ def test_a_source_predicts_only_for_those_who_may_see_its_model(keyed, site, tra
     assert list(map(status, callers)) == [200, 200, 404, 403]
 
 
-def test_sharing_holds_for_every_version_and_goes_with_the_last(site, source):
+def test_a_version_that_was_deleted_is_not_shown_when_a_later_one_is_shared(site, trainer):
+    source = add_source(site, model=stump(cut=0.437), use=[trainer.owner])
+    model = train(trainer, add_task(trainer), [source])
+    add_source(site, name=source, share_model=[trainer.owner])
+    path = f"/v1/models/{model}"
+
+    def shows_the_tree():
+        explained = answer(trainer.http.post(f"{path}/explain", json={"rows": make_rows(1)}))
+        report, export = trainer.http.get(f"{path}/report").text, trainer.http.get(f"{path}/export")
+        return ["0.437" in str(explained), "0.437" in report, export.is_success]
+
+    assert shows_the_tree() == [True] * 3
+    answer(site.http.delete(f"/v1/sources/{source}@1"), 204)
+    assert shows_the_tree() == [False] * 3
+    assert "has been deleted" in trainer.http.get(f"{path}/report").text
+
+
+def test_an_upload_shares_and_leaves_the_other_lists_as_they_are(site, trainer):
+    name, table, tree = fresh_name(), to_csv(make_rows(20)), json.dumps(stump()).encode()
+
+    def upload(**request):
+        added = answer(site.http.post(f"/v1/sources?name={name}", **request), 201)
+        return added["data"], *answer(site.http.get(f"/v1/sources/{name}/sharing")).values()
+
+    with_rows = {"label": "y", "rows": make_rows(20)}
+    assert upload(json={"model": stump()}) == ("withheld", [], [], [])
+    assert upload(json={"model": stump(), "use": ["a"], "rows": ["b"]}) == ("withheld", ["a"], ["b"], [])
+    assert upload(json=with_rows | {"model": ["c"]}) == ("available", ["a"], ["b"], ["c"])
+    assert upload(json=with_rows | {"use": [], "share_rows": ["d"]}) == ("available", [], ["d"], ["c"])
+    form = {"label": "y", "use": "e, f", "rows": "g.org", "model": "*"}
+    assert upload(data=form, files={"data": table}) == ("available", ["e", "f"], ["g.org"], ["*"])
+    assert upload(data={"model": "[]", "rows": "[]"}, files={"model": tree}) == (
+        "withheld",
+        ["e", "f"],
+        [],
+        [],
+    )
+
+    # As when curl's @ is forgotten.
+    forgotten = {"name": name, "label": "y", "model": "tree.json"}
+    assert not site.http.post("/v1/sources", data=forgotten, files={"data": table}).is_success
+    bad = {"name": name, "model": stump(), "use": ["a b"]}
+    assert "owner's name" in refusal(site.http.post("/v1/sources", json=bad), 422)
+    assert answer(site.http.get(f"/v1/sources/{name}"))["version"] == 6
+    (warning,) = answer(site.http.post("/v1/sources", json=bad | {"use": ["zurihc"]}), 201)["warnings"]
+    assert "zurihc" in warning
+
+
+def test_sharing_holds_for_every_version_and_goes_with_the_last(site, trainer, source):
     path = f"/v1/sources/{source}/sharing"
     share(site, source, rows=["b", "a", "b"])
     add_source(site, name=source)
     answer(site.http.delete(f"/v1/sources/{source}@1"), 204)
     assert "owner's name" in refusal(site.http.put(path, json={"rows": ["a b"]}), 422)
-    assert answer(site.http.get(path)) == {"rows": ["a", "b"], "model": []}
+    assert answer(site.http.get(path)) == {"use": [trainer.owner], "rows": ["a", "b"], "model": []}
     answer(site.http.delete(f"/v1/sources/{source}"), 204)
     add_source(site, name=source)
-    assert answer(site.http.get(path)) == {"rows": [], "model": []}
+    assert answer(site.http.get(path)) == {"use": [], "rows": [], "model": []}
 
 
 def test_a_name_keeps_its_owner(keyed, site, trainer, source):
     task, other, admin = add_task(trainer), holder(keyed, "train"), holder(keyed, "admin")
+    share(site, source, use=[trainer.owner, other.owner])
     model = train(trainer, task, [source])
     refusal(other.http.post("/v1/tasks", json={"name": task, "rows": make_rows(2)}), 403)
     refusal(submit(other, task, [source]), 404)
@@ -143,7 +196,9 @@ def test_withdrawal(site, trainer, source):
         "versions": [1],
         "models": [{"name": on_rows, "version": 1, "owner": trainer.owner}],
     }
-    assert answer(site.http.post(path)) == named | {"models_deleted": False, "jobs": []}
+    assert f"{on_rows}@1" in refusal(site.http.post(path), 409)
+    assert view(trainer, task, source) == AVAILABLE
+    assert answer(site.http.post(f"{path}?models=false")) == named | {"models_deleted": False, "jobs": []}
     assert view(trainer, task, source) == WITHHELD
     assert answer(site.http.get(f"/v1/sources/{source}/model")) == tree
     predict(trainer, on_rows, make_rows(1))
@@ -172,9 +227,9 @@ def test_withdrawing_one_version_and_a_deleted_source(site, trainer, source):
     assert [model["name"] for model in answer(withdraw(site, source))["models"]] == [second]
 
 
-def test_a_queued_job_fails_when_it_loses_its_rows(stalled):
+def test_a_queued_job_fails_when_it_loses_its_source_or_the_rows(stalled):
     site, kept, dropped, never = (holder(stalled, "train") for _ in range(4))
-    source = add_source(site, rows=make_rows(40))
+    source = add_source(site, rows=make_rows(40), use=[dropped.owner, never.owner])
     share(site, source, rows=[kept.owner, dropped.owner])
     trainers = (site, kept, dropped, never)
     ids = [answer(submit(server, add_task(server), [source]), 202)["id"] for server in trainers]
@@ -182,19 +237,20 @@ def test_a_queued_job_fails_when_it_loses_its_rows(stalled):
     def errors():
         return [answer(server.http.get("/v1/jobs/latest"))["error"] for server in trainers]
 
-    unshared, withdrawn = (
-        f"The rows of {source} {end}." for end in ("are no longer shared with you", "were withdrawn")
-    )
+    unshared = f"The job's access to the source {source} was revoked."
+    withdrawn = f"The rows of {source} were withdrawn."
     share(site, source, rows=[kept.owner])
     assert errors() == [None, None, unshared, None]
     assert answer(site.http.post(f"/v1/sources/{source}/withdraw"))["jobs"] == sorted(ids[:2])
     assert errors() == [withdrawn, withdrawn, unshared, None]
+    share(site, source, use=[])
+    assert errors() == [withdrawn, withdrawn, unshared, unshared]
 
 
 def test_rows_that_are_unshared_while_a_job_is_checked(stalled, monkeypatch):
     site, trainer = holder(stalled, "upload"), holder(stalled, "train")
     source, task = add_source(site, rows=make_rows(40)), add_task(trainer)
-    share(site, source, rows=["*"])
+    share(site, source, rows=[trainer.owner])
     monkeypatch.setattr(submitting, "check", lambda *_, **__: share(site, source, rows=[]))
     with database_of(stalled) as db, pytest.raises(Conflict, match="withheld just now"):
         submitting.submit_job(
@@ -230,7 +286,12 @@ def test_the_audit_log(keyed, site, trainer, source):
     def deeds(server):
         return [(event["action"], event["name"]) for event in events(actor=server.owner)]
 
-    assert deeds(site) == [("upload", source), ("share", source), ("withdraw", source), ("delete", model)]
+    assert deeds(site) == [
+        ("upload", source),
+        *[("share", source)] * 2,
+        ("withdraw", source),
+        ("delete", model),
+    ]
     assert deeds(trainer) == [("upload", task), ("train", model), ("delete", task)]
     [trained] = events(action="train", kind="model", name=model)
     assert trained["details"]["with_rows"] == [f"{source}@1"]

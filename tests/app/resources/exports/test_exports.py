@@ -77,7 +77,7 @@ def test_the_graph_has_no_node_for_each_missing_value(server):
 
 def test_the_tasks_rows_and_the_sources_trees_go_only_to_those_who_may_see_them(keyed):
     partner, site, admin = holder(keyed, "upload"), holder(keyed, "train"), holder(keyed, "admin")
-    source, task = add_source(partner, model=stump()), add_task(site)
+    source, task = add_source(partner, model=stump(), use=[site.owner]), add_task(site)
     auto, stdt = train(site, task, [source], "auto"), train(site, task, [source])
     assert "not shared" in refusal(export(site, auto), 403)
     share(partner, source, model=[site.owner, admin.owner])

@@ -120,7 +120,9 @@ def test_predictions_follow_versions_aliases_and_deletes_at_once(server):
         1
     ]
     assert [item["version"] for item in answer(server.http.get(f"/v1/models?task={task}"))["items"]] == [2]
-    answer(server.http.delete(f"{path}@live"), 204)
+    for reference in (path, f"{path}@2", f"{path}@live"):
+        assert f"alias live points at {name}@2" in refusal(server.http.delete(reference), 409)
+    answer(server.http.delete(f"{path}@live?force=true"), 204)
     assert predict(server, name, ENDS)["version"] == 1
     refusal(server.http.post(f"{path}@live/predict", json={"rows": ENDS}), 404)
     answer(server.http.delete(path), 204)

@@ -137,7 +137,7 @@ def test_the_client_and_the_commands(server, model, tmp_path):
 
 def test_a_rule_is_only_for_those_who_may_see_the_tree(keyed):
     site, trainer = holder(keyed, "upload"), holder(keyed, "train")
-    theirs, own = add_source(site), add_source(trainer)
+    theirs, own = add_source(site, use=[trainer.owner]), add_source(trainer)
     model = train(trainer, add_task(trainer), [theirs, own])
 
     def ruled():

@@ -224,7 +224,10 @@ def test_an_error_is_a_page_for_a_browser_and_a_problem_for_a_program(site, page
 
 def test_pages_open_with_a_key_and_respect_sharing(browser, keyed):
     owner, trainer = holder(keyed, "upload"), holder(keyed, "train")
-    sources = [add_source(owner, rows=make_rows(60)), add_source(owner, model=gallery.SCORE)]
+    sources = [
+        add_source(owner, use=[trainer.owner], **given)
+        for given in ({"rows": make_rows(60)}, {"model": gallery.SCORE})
+    ]
     model = train(trainer, add_task(trainer), sources, params={"theta": 1, "evaluate": False})
 
     with browser.new_page(http_credentials={"username": "", "password": owner.key}) as page:

@@ -1,8 +1,14 @@
 import numpy as np
 import pytest
+import sqlalchemy as sa
 
+from app.access.keys import create_key, has_valid_key, revoke_keys
+from app.platform.migrate import open_database
+from app.platform.settings import Settings
+from core.evaluation.metrics import squared_errors
+from core.numerics.figures import figure
 from tests.promises.test_stored_data import restored
-from tests.support.keys import holder, share
+from tests.support.keys import holder, revoke, share
 from tests.support.registry import (
     add_source,
     add_task,
@@ -12,6 +18,7 @@ from tests.support.registry import (
     predict,
     refusal,
     set_labels,
+    stump,
     train,
 )
 from tests.support.servers import database_url, run_server, wait_until
@@ -28,8 +35,8 @@ def site(eager):
     return holder(eager, "train")
 
 
-def put_policy(site, model, retrain_after=5):
-    policy = {"retrain_after": retrain_after, "alias": "live"}
+def put_policy(site, model, retrain_after=5, **fields):
+    policy = {"retrain_after": retrain_after, "alias": "live"} | fields
     return answer(site.http.put(f"/v1/models/{model}/policy", json=policy))
 
 
@@ -77,7 +84,7 @@ def test_enough_labels_retrain_and_promote_and_one_call_rolls_back(eager, site):
     assert answer(site.http.get(f"{path}/policy"))["new_labels"] == 0
 
     for reference in (path, f"{path}@2", f"{path}@live"):
-        assert "policy's alias live" in refusal(site.http.delete(reference), 409)
+        assert "alias live" in refusal(site.http.delete(reference), 409)
     answer(site.http.put(f"{path}/aliases/live", json={"version": 2}))  # which is no move
     for _ in range(2):
         back = site.http.post(f"{path}/aliases/live/rollback", headers={"Idempotency-Key": "once"})
@@ -92,7 +99,7 @@ def test_enough_labels_retrain_and_promote_and_one_call_rolls_back(eager, site):
     )
     answer(site.http.delete(f"{path}/policy"), 204)
     assert "no policy" in refusal(site.http.get(f"{path}/policy"), 404)
-    answer(site.http.delete(path), 204)
+    answer(site.http.delete(f"{path}?force=true"), 204)
 
     events = answer(holder(eager, "admin").http.get("/v1/audit", params={"name": model}))["items"][::-1]
     actions = "train alias policy train alias alias alias delete unalias alias unpolicy delete"
@@ -102,33 +109,147 @@ def test_enough_labels_retrain_and_promote_and_one_call_rolls_back(eager, site):
 
 @pytest.mark.parametrize(("target", "evaluate"), [("classes", True), ("quantity", False)])
 def test_a_version_that_is_clearly_worse_on_unseen_rows_is_not_promoted(site, target, evaluate):
-    """The old labels are spoiled. On those rows the new version would look better, but they don't count."""
+    """The live version had a good source, and the policy repeats a later request that has none."""
+    low, high = ("a", "b") if target == "classes" else (10.5, 20.5)
 
-    def labelled(rows, spoiled=False):
-        low, high = ("a", "b") if target == "classes" else (10.5, 20.5)
-        return [row | {"y": high if (row["x"] > 0.5) != spoiled else low} for row in rows]
+    def labelled(rows):
+        """The label follows from `x` and `z` together, which few rows cannot show."""
+        return [row | {"y": high if (row["x"] * 4 % 2 > 1) != (row["z"] > 0) else low} for row in rows]
 
-    old, new = make_rows(60), labelled(make_rows(12, seed=3))
-    task = add_task(site, labelled(old), target=target)
-    model = go_live(site, task, [], "auto", retrain_after=72, params={"evaluate": evaluate})
-    set_labels(site, task, dict(enumerate((row["y"] for row in labelled(old, spoiled=True)), 1)))
+    task, new = add_task(site, labelled(make_rows(8)), target=target), labelled(make_rows(24, seed=3))
+    source = add_source(site, rows=labelled(make_rows(3000, seed=4)), target=target, keep_data=False)
+    model = go_live(site, task, [source])
+    train(site, task, [], "auto", name=model, params={"evaluate": evaluate})
+    put_policy(site, model)
     add_rows(site, task, new)
 
-    promotion = ended_job(site, model, 2)["promotion"]
+    promotion = ended_job(site, model, 3)["promotion"]
     assert not promotion["promoted"]
-    assert "clearly worse than version 1: on 12 rows" in promotion["reason"]
+    assert "is clearly worse than version 1: on 24 rows" in promotion["reason"]
     assert live_version(site, model) == 1
     if evaluate:
-        held_out = answer(site.http.get(f"/v1/models/{model}@2/held-out"))["items"][60:]
+        held_out = answer(site.http.get(f"/v1/models/{model}@3/held-out"))["items"][8:]
         truth = np.array([[row["y"] == "a", row["y"] == "b"] for row in new])
-        said = [row["probabilities"] for row in held_out], predict(site, f"{model}@1", new)["probabilities"]
-        ours, theirs = (((np.array(one) - truth) ** 2).sum(axis=1).mean() for one in said)
-        assert f"was {ours:.3g} against {theirs:.3g}" in promotion["reason"]
+        both = [row["probabilities"] for row in held_out], predict(site, f"{model}@1", new)["probabilities"]
+        ours, theirs = (figure(squared_errors(truth, np.array(one)).mean()) for one in both)
+        assert f"was {ours} against {theirs}" in promotion["reason"]
+
+
+def sources_of(site, model):
+    return {(use["name"], use["version"]) for use in answer(site.http.get(f"/v1/models/{model}"))["sources"]}
+
+
+def test_a_policy_admits_no_new_owner_and_promotes_nothing_without_a_comparison(eager, site):
+    partner, stranger = holder(eager, "upload"), holder(eager, "upload")
+    task, first = add_task(site), add_source(partner, use=[site.owner])
+    unwanted = add_source(partner, use=[site.owner])
+    model = train(site, task, None, exclude=[unwanted], params={"theta": 1, "evaluate": False})
+    answer(site.http.put(f"/v1/models/{model}/aliases/live", json={"version": 1}))
+    add_source(stranger, use=[site.owner])
+    assert put_policy(site, model, retrain_after=3)["owners"] == sorted([site.owner, partner.owner])
+
+    add_source(stranger, model=stump(classes="ba"), use=[site.owner])
+    add_source(partner, name=first)
+    second, own = add_source(partner, use=[site.owner]), add_source(site)
+    answer(partner.http.delete(f"/v1/sources/{unwanted}"), 204)
+    add_rows(site, task, make_rows(3, seed=2))
+    promotion = ended_job(site, model, 2)["promotion"]
+    assert sources_of(site, model) == {(first, 2), (second, 1), (own, 1)}
+    assert (promotion["promoted"], live_version(site, model)) == (False, 1)
+    assert "could not be compared" in promotion["reason"]
+
+    add_rows(site, task, make_rows(3, seed=3))
+    assert "on 6 rows" in ended_job(site, model, 3)["promotion"]["reason"]
+    assert live_version(site, model) == 3
+    assert stranger.owner not in put_policy(site, model)["owners"]
+
+
+def test_a_policy_admits_the_owner_of_a_source_that_the_theta_rule_passed_over(eager, site):
+    partners, tag = [holder(eager, "upload") for _ in range(3)], fresh_name()
+    for partner, tree in zip(partners, (stump(), stump(0.8), stump(feature="other")), strict=True):
+        add_source(partner, model=tree, tags=[tag], use=[site.owner])
+    model = train(site, add_task(site), None, tags=[tag], params={"theta": 0, "evaluate": False})
+    assert len(sources_of(site, model)) == 1
+    assert put_policy(site, model)["owners"] == sorted(one.owner for one in (site, *partners[:2]))
+
+
+def test_a_policy_keeps_its_task_and_request(site):
+    task, other, source = add_task(site), add_task(site), add_source(site)
+    model = go_live(site, task, [source], params={"theta": 0.3, "evaluate": False})
+    train(site, other, [add_source(site)], name=model)
+    add_rows(site, other, make_rows(9, seed=2))
+    policy = answer(site.http.get(f"/v1/models/{model}/policy"))
+    assert (policy["task"], policy["new_labels"], policy["request"]["sources"]) == (task, 0, [source])
+    add_rows(site, task, make_rows(5, seed=2))
+    assert ended_job(site, model, 3)["promotion"]["promoted"]
+    live = answer(site.http.get(f"/v1/models/{model}@live"))
+    assert (live["task"], live["params"]["theta"], sources_of(site, model)) == (task, 0.3, {(source, 1)})
+
+    # Nor does it take an alias from a version of another task.
+    answer(site.http.put(f"/v1/models/{model}/aliases/live", json={"version": 2}))
+    add_rows(site, task, make_rows(5, seed=3))
+    assert "another task" in ended_job(site, model, 4)["promotion"]["reason"]
+    assert live_version(site, model) == 2
+
+
+def test_keep_deletes_only_the_policys_versions_that_no_alias_needs(site):
+    task = add_task(site)
+    model = go_live(site, task, [add_source(site)])
+
+    def versions():
+        return [item["version"] for item in answer(site.http.get(f"/v1/models/{model}/versions"))["items"]]
+
+    put_policy(site, model, keep=2)
+    for version in range(2, 8):
+        add_rows(site, task, make_rows(6, seed=version))
+        assert ended_job(site, model, version)["promotion"]["promoted"]
+        if version == 2:
+            answer(site.http.put(f"/v1/models/{model}/aliases/audited", json={"version": 2}))
+    assert versions() == [1, 2, 4, 5, 6, 7]
+    put_policy(site, model, keep=1)
+    assert versions() == [1, 2, 5, 6, 7]
+    assert answer(site.http.post(f"/v1/models/{model}/aliases/live/rollback"))["version"] == 6
+
+
+def test_a_policy_is_suspended_while_its_owner_has_no_key(eager, site):
+    admin = holder(eager, "admin")
+    tasks = add_task(site), add_task(admin)
+    model, other = (
+        go_live(one, task, [add_source(one)]) for one, task in zip((site, admin), tasks, strict=True)
+    )
+    revoke(site)
+    for task in tasks:
+        add_rows(admin, task, make_rows(5, seed=2))
+    ended_job(admin, other, 2)
+    assert len(jobs_of(admin, model)) == 1
+    assert answer(admin.http.get(f"/v1/models/{model}/policy"))["suspended"]
+    assert ended_job(holder(eager, "train", site.owner), model, 2)["promotion"]["promoted"]
+
+
+def test_the_policies_of_local_run_while_an_admin_has_a_key(tmp_path):
+    db = open_database(Settings(database_url=database_url(tmp_path)))
+
+    def active():
+        return [
+            owner
+            for owner in ("local", "ann")
+            if connection.scalar(sa.select(has_valid_key(sa.literal(owner))))
+        ]
+
+    with db.write() as connection:
+        assert active() == ["local", "ann"]
+        create_key(connection, "ann", "predict")
+        assert active() == ["ann"]
+        create_key(connection, "ops", "admin")
+        assert active() == ["local", "ann"]
+        revoke_keys(connection, "ops")
+        assert active() == ["ann"]
+    db.engine.dispose()
 
 
 def test_each_retraining_checks_sharing_and_a_refusal_is_a_failed_job(eager, site):
     partner = holder(eager, "upload")
-    task, source = add_task(site), add_source(partner, rows=make_rows(40))
+    task, source = add_task(site), add_source(partner, rows=make_rows(40), use=[site.owner])
     share(partner, source, rows=[site.owner])
     model = go_live(site, task, [source], "cdv", params={"evaluate": False, "C": 1, "coupling": 1})
     share(partner, source, rows=[])
@@ -173,11 +294,14 @@ def test_bad_policies_and_a_deleted_task(site):
         refusal(site.http.put(path, json=bad), 422)
     refusal(site.http.put(f"/v1/models/{fresh_name()}/policy", json={"retrain_after": 1}), 404)
     refusal(site.http.delete(path), 404)
+    refusal(site.http.put(path, json={"retrain_after": 1, "keep": 0}), 422)
+    answer(site.http.put(path, json={"retrain_after": 1}))
     answer(site.http.delete(f"/v1/tasks/{task}"), 204)
-    assert "cannot be retrained" in answer(site.http.put(path, json={"retrain_after": 1}))["warnings"][0]
+    assert "cannot be retrained" in answer(site.http.get(path))["warnings"][0]
+    assert "cannot be retrained" in refusal(site.http.put(path, json={"retrain_after": 1}), 409)
 
 
-def test_models_of_the_first_release_are_retrained_and_a_corrected_row_counts_as_seen(tmp_path):
+def test_models_of_the_first_release_are_retrained_and_a_corrected_label_is_compared(tmp_path):
     key = restored("0.1.0", database_url(tmp_path), tmp_path)["key"]
     with run_server(tmp_path, retrain_quiet_seconds=0) as api:
         api.http.headers["Authorization"] = f"Bearer {key}"
@@ -188,5 +312,5 @@ def test_models_of_the_first_release_are_retrained_and_a_corrected_row_counts_as
             before = answer(api.http.get(f"/v1/models/{model}"))
             answer(api.http.put(f"/v1/models/{model}/aliases/live", json={"version": 1}))
             assert put_policy(api, model)["new_labels"] == 7
-            assert "on 6 rows" in ended_job(api, model, 2)["promotion"]["reason"]
+            assert "on 7 rows" in ended_job(api, model, 2)["promotion"]["reason"]
             assert before["params"].items() <= answer(api.http.get(f"/v1/models/{model}"))["params"].items()

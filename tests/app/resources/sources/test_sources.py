@@ -68,7 +68,7 @@ def test_options_rename_an_uploaded_model(server):
         ({"rows": make_rows(10), "label": "sex"}, "sex"),
         ({"rows": [{"x": 1, "y": None}], "label": "y"}, "has a label"),
         ({"rows": [1, 2], "label": "y"}, "(?i)row 1"),
-        ({"rows": "x,y", "label": "y"}, "list of objects"),
+        ({"rows": "x,y\n1,a", "label": "y"}, "list of objects"),
         ({"model": stump(), "name": "a/b"}, "name starts with a letter"),
         ({"model": stump(), "tags": ["a\0"]}, "tag"),
         ({"model": stump(), "keepdata": False}, "'keepdata' is not known"),
@@ -135,6 +135,32 @@ def test_a_version_number_is_never_reused(server):
     refusal(server.http.get(f"/v1/sources/{name}@{10**30}"), 404)
 
 
+def test_a_new_version_keeps_the_tags_and_description_unless_it_gives_others(server):
+    name, tag = fresh_name(), fresh_name()
+
+    def upload(**fields):
+        add_source(server, name=name, **fields)
+        shown = answer(server.http.get(f"/v1/sources/{name}"))
+        assert (name in server.http.get(f"/v1/sources?tag={tag}").text) == (tag in shown["tags"])
+        return shown["tags"], shown["description"]
+
+    assert upload() == ([], "")
+    assert upload(tags=[tag], description="first") == upload() == ([tag], "first")
+    assert upload(description="second") == ([tag], "second")
+    assert upload(tags=[]) == ([], "second")
+    assert upload(description="") == ([], "")
+
+    split = {
+        "name": name,
+        "rows": [row | {"site": "a"} for row in make_rows(20)],
+        "label": "y",
+        "split_by": "site",
+    }
+    for given in ({"tags": [tag]}, {}):
+        (added,) = answer(server.http.post("/v1/sources", json=split | given), 201)["items"]
+        assert added["tags"] == [tag, name]
+
+
 def test_twenty_uploads_at_once_get_twenty_versions(server):
     body = {"name": fresh_name(), "model": stump()}
     with ThreadPoolExecutor(20) as pool:
@@ -151,7 +177,9 @@ def test_aliases_move_and_go_with_their_version(server):
     assert "number" in refusal(server.http.put(f"{path}/aliases/7", json={"version": 1}), 422)
     refusal(server.http.put(f"{path}/aliases/live", json={"version": 9}), 404)
     refusal(server.http.delete(f"{path}/aliases/other"), 404)
-    answer(server.http.delete(path), 204)
+    assert "force=true" in refusal(server.http.delete(path), 409)
+    answer(server.http.delete(f"{path}@2"), 204)
+    answer(server.http.delete(f"{path}?force=true"), 204)
     refusal(server.http.delete(path), 404)
     add_source(server, name=name)
     assert answer(server.http.get(path))["version"] == 3

@@ -1,7 +1,10 @@
 """Every address here is that of a receiver which the test has started."""
 
+import itertools
 import json
 import threading
+import time
+from email.utils import formatdate
 
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
@@ -11,7 +14,7 @@ from app.resources.webhooks.sending import allowed_url, new_secret, send
 from benchmarks.faults.receiver import run_receiver
 from core.errors import InputError
 from tests.support.jobs import submit_endless_job
-from tests.support.keys import holder
+from tests.support.keys import holder, revoke
 from tests.support.registry import add_source, add_task, answer, make_rows, refusal, submit, train
 from tests.support.servers import run_server, wait_until
 
@@ -53,7 +56,7 @@ def test_each_event_is_signed_and_goes_to_its_owner_alone(hooked, receiver):
         assert "TREEGRAFT_MAX_WEBHOOKS" in refusal(
             owner.http.post("/v1/webhooks", json={"url": other.url}), 409
         )
-        task, source = add_task(owner), add_source(partner)
+        task, source = add_task(owner), add_source(partner, use=[owner.owner])
         model = train(owner, task, [source])
         answer(owner.http.put(f"/v1/models/{model}/policy", json={"retrain_after": 1, "alias": "live"}))
         answer(owner.http.post(f"/v1/tasks/{task}/rows", json={"rows": make_rows(1)}))
@@ -121,9 +124,81 @@ def test_retries_survive_a_kill_and_follow_no_redirect(tmp_path):
     assert (sent[0], json.loads(sent[2])["data"]["id"]) == ("/in?t=1", job["id"])
 
 
+def test_a_receiver_that_is_gone_gets_nothing_more(hooked):
+    owner = holder(hooked, "train")
+    with run_receiver(lambda: 410) as gone:
+        webhook = add_webhook(owner, gone)
+        move_an_alias(owner)
+        wait_until(lambda: shown(owner, webhook)["state"] == "disabled")
+        move_an_alias(owner)
+    assert (shown(owner, webhook)["pending"], len(gone.requests)) == (0, 1)
+    assert "add it again" in shown(owner, webhook)["last_error"]
+
+
+def test_retry_after_pauses_every_event_of_that_webhook_alone(hooked):
+    owner, attempts = holder(hooked, "train"), itertools.count()
+    # The other receiver fails once. Its retry marks the time by which the first would have had one too.
+    with (
+        run_receiver(lambda: 429) as busy,
+        run_receiver(lambda: 500 if next(attempts) == 1 else 204) as other,
+    ):
+        busy.headers = {"Retry-After": "3600"}
+        webhook, _ = add_webhook(owner, busy), add_webhook(owner, other)
+        move_an_alias(owner)
+        wait_until(lambda: shown(owner, webhook)["last_error"] and other.events())
+        move_an_alias(owner)
+        wait_until(lambda: len(other.events()) == 2)
+    assert (shown(owner, webhook)["pending"], len(busy.requests)) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("status", "retry_after", "pause"),
+    [
+        (503, "120", 120),
+        (429, "in an hour", 3600),
+        (429, "9" * 400, 86_400),
+        (429, "soon", 0),
+        (502, None, 0),
+        (500, None, None),
+    ],
+)
+def test_the_pause_that_an_answer_asks_for(status, retry_after, pause):
+    if retry_after == "in an hour":
+        retry_after = formatdate(time.time() + 3600, usegmt=True)
+    with run_receiver(lambda: status) as receiver:
+        receiver.headers = {"Retry-After": retry_after} if retry_after else {}
+        outcome = send(receiver.url, new_secret(), "id", b"{}", Settings(**LOOPBACK))
+    assert outcome.pause == (pause and pytest.approx(pause, rel=0.05))
+
+
+def test_a_webhook_is_suspended_while_its_owner_has_no_key(hooked, receiver):
+    owner, admin = holder(hooked, "train"), holder(hooked, "admin")
+    webhook, source = add_webhook(owner, receiver), add_source(owner)
+    revoke(owner)
+    with run_receiver() as other:
+        add_webhook(admin, other)
+        answer(admin.http.put(f"/v1/sources/{source}/aliases/live", json={"version": 1}))
+        move_an_alias(admin)
+        wait_until(other.events)
+    assert (shown(admin, webhook)["state"], receiver.requests) == ("suspended", [])
+    holder(hooked, "predict", owner.owner)
+    wait_until(receiver.events)
+
+
+def test_the_secret_goes_with_its_webhook(hooked, receiver):
+    owner, request = (
+        holder(hooked, "train"),
+        {"json": {"url": receiver.url}, "headers": {"Idempotency-Key": "k"}},
+    )
+    first, retried = (answer(owner.http.post("/v1/webhooks", **request), 201) for _ in range(2))
+    assert retried == first
+    answer(owner.http.delete(f"/v1/webhooks/{first['id']}"), 204)
+    assert answer(owner.http.post("/v1/webhooks", **request), 201)["secret"] != first["secret"]
+
+
 def test_an_attempt_gives_its_reason(receiver):
     def attempt(url, **settings):
-        return send(url, new_secret(), "id", b"{}", Settings(**settings))
+        return send(url, new_secret(), "id", b"{}", Settings(**settings)).error
 
     assert "TREEGRAFT_WEBHOOK_HOSTS" in attempt(receiver.url)  # as when a host is taken off the list
     assert receiver.requests == []
