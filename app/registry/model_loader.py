@@ -26,8 +26,9 @@ from app.registry.job_states import IS_ACTIVE
 from app.registry.names import REFERENCE_PATTERN
 from app.registry.versions import MODELS
 from core.data.schema import Value, name_key
-from core.evaluation.chosen_rows import caveats_of
 from core.evaluation.held_out import HeldOut
+from core.evaluation.positive import stored_positive
+from core.evaluation.suggested import caveats_of
 from core.notice import Notice
 from core.predictors.model import Model
 from core.storage import load_model, load_profile
@@ -58,6 +59,10 @@ class LoadedModel:
     def held_out(self) -> HeldOut | None:
         """Few requests need them, so the first that does reads the database."""
         return self.read_held_out()
+
+    @cached_property
+    def positive(self) -> Value | None:
+        return stored_positive(self.model.classes, None)
 
     @cached_property
     def unusual_cells(self) -> UnusualCells:

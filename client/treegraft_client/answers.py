@@ -174,6 +174,7 @@ class ModelSummary(Version):
     params: Json
     target: Target
     classes: list[Value]
+    positive: Value | None
     verdict: Literal["helped", "harmed", "unclear"] | None
 
 
@@ -194,11 +195,11 @@ class Rate(TypedDict):
 
 
 class OperatingPoint(TypedDict):
-    """What to expect on new rows of the threshold that the service chose."""
+    """What to expect on new rows of the threshold that the service chose. Suggested labels give no rates."""
 
     threshold: float
-    sensitivity: Rate
-    specificity: Rate
+    sensitivity: Rate | None
+    specificity: Rate | None
     confidence: float
 
 

@@ -1,7 +1,7 @@
-"""Did transfer help? A model beside the best that is done with no source, on held-out rows."""
+"""Did transfer help? Compare a model with the best model that has no source, on held-out rows."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -9,19 +9,24 @@ import numpy as np
 from core.data.rows import Rows
 from core.data.schema import Value
 from core.evaluation import metrics
+from core.evaluation.estimates import Estimate, Sample
 from core.evaluation.folds import deal_folds
 from core.evaluation.held_out import HeldOut, Learner, cross_predict
-from core.evaluation.metrics import Difference
-from core.evaluation.scores import QuantityScores, Scores, rarer_class, score_predictions
-from core.numerics.arrays import Floats
+from core.evaluation.positive import positive_class
+from core.evaluation.scores import QuantityScores, Scores, score_predictions
+from core.evaluation.suggested import random_sample
+from core.numerics.arrays import Flags, Floats
 from core.numerics.figures import figure, signed
 from core.numerics.progress import Progress, within
 
 CONFIDENCE = 0.9
-_FEWEST_ROWS = 8
-_FEWEST_UNUSUAL_ROWS = 3
+# The fewest groups in all, and with another label than the commonest. A row with no group counts as one.
+_FEWEST_FOR_FIGURES = 4, 2
+_FEWEST_FOR_VERDICT = 8, 3
 _MOST_LABELS_NEEDED = 10_000
-_UPWARD = 1.7
+# Rows that are alike by chance favour the model with no source, so the true gain lies above Student's
+# interval twice as often as below it. The accuracy benchmark's misses balance with an upper arm this long.
+_UPPER_ARM = 1.7
 
 Verdict = Literal["helped", "harmed", "unclear"]
 
@@ -31,7 +36,9 @@ class Evidence:
     """The model beside a `baseline` that has no source, and beside the sources as they are, on held-out rows.
 
     `gain` is how much lower the model's mean Brier score, or squared error, is than `target_only`'s, and
-    decides the verdict. Where the baseline is `forest`, a random forest, `auc_difference` decided.
+    decides the verdict. `gain_over_sources` is the same against `sources_alone`. Where the baseline is
+    `forest`, a random forest, `auc_difference` decided. `seen_by` names the sources that seem to have been
+    trained on the task's rows, which no figure gives any credit to.
     """
 
     verdict: Verdict
@@ -40,96 +47,135 @@ class Evidence:
     folds: int = 0
     model: Scores | QuantityScores | None = None
     target_only: Scores | QuantityScores | None = None
-    auc_difference: Difference | None = None
-    accuracy_difference: Difference | None = None
+    auc_difference: Estimate | None = None
+    accuracy_difference: Estimate | None = None
     confidence: float | None = None
-    positive: Value | None = None  # the class that the curves are drawn for; None pools all classes
-    baseline: Literal["auto", "forest"] = "forest"
+    positive: Value | None = None  # the class of the curves; see `score_predictions`
+    baseline: Literal["auto", "forest"] = "auto"
     sources_alone: Scores | QuantityScores | None = None
-    gain: Difference | None = None
+    gain: Estimate | None = None
+    gain_over_sources: Estimate | None = None
     labels_needed: int | None = None  # about how many in all would settle an unclear verdict
+    seen_by: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Rivals:
+    """What is compared: the model's method, `auto` with no source, and the sources' average if it has any."""
+
+    model: Learner
+    target_only: Learner
+    sources_alone: Learner | None
 
 
 def gather_evidence(
-    task: Rows, learner: Learner, alone: Learner, sources: Learner | None, seed: int, progress: Progress
+    task: Rows, rivals: Rivals, suggested: Flags, positive: Value | None, seed: int, progress: Progress
 ) -> tuple[Evidence, HeldOut | None]:
-    """`alone` learns with no source. `sources` is their plain average, or None for a model with none."""
-    places, task = np.flatnonzero(task.target.known(task.y)), task.labelled()
-    unusual = len(task) - int(np.unique(task.y, return_counts=True)[1].max(initial=0))
-    commonest = "outside its commonest class" if task.classes else "other than its commonest value"
-    if unusual < 2 or len(task) < 4:
-        summary = f"Nothing can be held out until the task has four labelled rows, two {commonest}."
-        return Evidence("unclear", summary, len(task), baseline="auto"), None
-    folds, truth = deal_folds(task, seed), task.target.outputs(task.y)
-    ours = cross_predict(task, folds, learner, within(progress, 0, 0.7))
-    theirs = cross_predict(task, folds, alone, within(progress, 0.7, 1))
-    gain = _widened(metrics.loss_gain(truth, ours, theirs, CONFIDENCE))
+    """`task` has only labelled rows, and `suggested` marks those that active learning chose."""
+    if not _has(task, _FEWEST_FOR_FIGURES):
+        summary = f"Nothing can be held out until the task has {_describe(task, _FEWEST_FOR_FIGURES)}."
+        return Evidence("unclear", summary, len(task)), None
+    folds = deal_folds(task, seed)
+    ours = theirs = cross_predict(task, folds, rivals.model, within(progress, 0, 0.7))
+    if rivals.target_only is not rivals.model:
+        theirs = cross_predict(task, folds, rivals.target_only, within(progress, 0.7, 1))
 
-    verdict: Verdict = "unclear"
-    needed = None
-    if sources is None:
-        remark = ""
-    elif len(task) < _FEWEST_ROWS or unusual < _FEWEST_UNUSUAL_ROWS:
-        remark = (
-            f"{_leaning(gain)} These rows are too few to go by: a verdict needs {_FEWEST_ROWS}, "
-            f"{_FEWEST_UNUSUAL_ROWS} of them {commonest}."
-        )
-    elif gain.low > 0 or gain.high < 0:
-        verdict, remark = "helped" if gain.low > 0 else "harmed", ""
-    else:
-        needed = _labels_needed(gain, len(task))
-        settle = f"About {needed:,} labels in all" if needed else f"Not even {_MOST_LABELS_NEEDED:,} labels"
-        remark = f"{_leaning(gain)} {settle} would settle it, if the gain stayed this size."
-    return Evidence(
-        verdict=verdict,
-        summary=_summary(None if sources is None else verdict, task, ours, theirs, gain) + remark,
-        rows=len(task),
-        folds=int(folds.max()) + 1,
-        model=score_predictions(task, ours),
-        target_only=score_predictions(task, theirs),
-        auc_difference=metrics.auc_difference(task.y, ours, theirs, CONFIDENCE) if task.classes else None,
-        accuracy_difference=metrics.accuracy_difference(task.y, ours, theirs, CONFIDENCE)
-        if task.classes
-        else None,
+    sample = random_sample(task.y, suggested)
+    measured = np.ones(len(task), bool) if sample is None else sample
+    rows = task.take(measured)
+    sources = rivals.sources_alone(task, rows.x) if rivals.sources_alone else None
+    evidence = _compare(rows, ours[measured], theirs[measured], sources, positive)
+    evidence = replace(_without_rates(evidence) if sample is None else evidence, folds=int(folds.max()) + 1)
+    return evidence, HeldOut(np.arange(len(task)), task.y, ours, task.group_numbers, measured)
+
+
+def _compare(
+    rows: Rows, ours: Floats, theirs: Floats, sources: Floats | None, positive: Value | None
+) -> Evidence:
+    truth, groups = rows.target.outputs(rows.y), rows.group_numbers
+    sample, index = Sample.of(len(rows), groups), positive_class(rows.classes, positive)
+    gain = metrics.loss_gain(truth, ours, theirs, CONFIDENCE, groups)
+    gain = replace(gain, high=gain.estimate + _UPPER_ARM * (gain.high - gain.estimate))
+    loss, loss_alone = (metrics.squared_errors(truth, each).mean() for each in (ours, theirs))
+    measure = "Brier score" if rows.classes else "mean squared error"
+    result = f"on {len(rows):,} held-out rows the model's {measure} was {figure(loss)}"
+    evidence = Evidence(
+        verdict="unclear",
+        summary=f"With no source there is no transfer to judge: {result} (lower is better).",
+        rows=len(rows),
+        model=score_predictions(rows, ours, index),
+        target_only=score_predictions(rows, theirs, index),
         confidence=CONFIDENCE,
-        positive=None if (positive := rarer_class(task)) is None else task.classes[positive],
-        baseline="auto",
-        sources_alone=None if sources is None else score_predictions(task, sources(task, task.x)),
+        positive=None if index is None else rows.classes[index],
         gain=gain,
-        labels_needed=needed,
-    ), HeldOut(places, task.y, ours)
-
-
-def _widened(gain: Difference) -> Difference:
-    """A few rows that are alike by chance flatter a model with no source, and so hide a gain."""
-    return Difference(gain.estimate, gain.low, gain.estimate + _UPWARD * (gain.high - gain.estimate))
-
-
-def _summary(verdict: Verdict | None, task: Rows, ours: Floats, theirs: Floats, gain: Difference) -> str:
-    """A model with no source has no verdict to tell."""
-    truth, loss = task.target.outputs(task.y), "Brier score" if task.classes else "mean squared error"
-    model, alone = (metrics.squared_errors(truth, said).mean() for said in (ours, theirs))
-    measured = f"on {len(task):,} held-out rows the model's {loss} was {figure(model)}"
-    if verdict is None:
-        return f"With no source there is no transfer to judge: {measured} (lower is better)."
+    )
+    if rows.classes:
+        evidence = replace(
+            evidence,
+            auc_difference=metrics.auc_difference(rows.y, ours, theirs, CONFIDENCE, sample),
+            accuracy_difference=metrics.accuracy_difference(rows.y, ours, theirs, CONFIDENCE, sample),
+        )
+    if sources is None:
+        return evidence
+    verdict, needed, remark = _decide(rows, gain)
     opening = {
         "helped": "Transfer helped",
         "harmed": "Transfer did harm",
         "unclear": "It is unclear whether transfer helped",
     }[verdict]
-    return (
-        f"{opening}: {measured}, against {figure(alone)} for auto on the task's rows alone "
-        f"(lower is better; {CONFIDENCE:.0%} interval for the gain: "
-        f"{signed(gain.low)} to {signed(gain.high)})."
+    return replace(
+        evidence,
+        verdict=verdict,
+        summary=f"{opening}: {result}, against {figure(loss_alone)} for auto on the task's rows alone (lower "
+        f"is better; {CONFIDENCE:.0%} interval for the gain: {signed(gain.low)} to {signed(gain.high)})."
+        + remark,
+        sources_alone=score_predictions(rows, sources, index),
+        gain_over_sources=metrics.loss_gain(truth, ours, sources, CONFIDENCE, groups),
+        labels_needed=needed,
     )
 
 
-def _leaning(gain: Difference) -> str:
+def _decide(rows: Rows, gain: Estimate) -> tuple[Verdict, int | None, str]:
+    """The verdict. If it is unclear, also the labels that would settle it, and a remark for the summary."""
     way = "toward help" if gain.estimate > 0 else "toward harm" if gain.estimate else "neither way"
-    return f" It leans {way}."
+    if not _has(rows, _FEWEST_FOR_VERDICT):
+        needs = _describe(rows, _FEWEST_FOR_VERDICT)
+        return "unclear", None, f" It leans {way}. These rows are too few: a verdict needs {needs}."
+    if gain.low > 0 or gain.high < 0:
+        return "helped" if gain.low > 0 else "harmed", None, ""
+    needed = _labels_needed(gain, len(rows))
+    settle = f"About {needed:,} labels in all" if needed else f"Not even {_MOST_LABELS_NEEDED:,} labels"
+    return "unclear", needed, f" It leans {way}. {settle} would settle it, if the gain stayed this size."
 
 
-def _labels_needed(gain: Difference, rows: int) -> int | None:
+def _has(rows: Rows, fewest: tuple[int, int]) -> bool:
+    if not len(rows):
+        return False
+    labels, counts = np.unique(rows.y, return_counts=True)
+    groups = rows.group_numbers
+    unusual = np.unique(groups[rows.y != labels[counts.argmax()]])
+    return bool(groups.max() + 1 >= fewest[0] and len(unusual) >= fewest[1])
+
+
+def _describe(rows: Rows, fewest: tuple[int, int]) -> str:
+    unit = "labelled rows" if len(np.unique(rows.group_numbers)) == len(rows) else "groups of labelled rows"
+    unusual = "outside its commonest class" if rows.classes else "other than its commonest value"
+    return f"{fewest[0]} {unit}, {fewest[1]} of them {unusual}"
+
+
+def _without_rates(evidence: Evidence) -> Evidence:
+    """The losses and the verdict stay, since both sides of the comparison meet the same rows."""
+    return replace(
+        evidence,
+        model=evidence.model and evidence.model.without_rates(),
+        target_only=evidence.target_only and evidence.target_only.without_rates(),
+        sources_alone=evidence.sources_alone and evidence.sources_alone.without_rates(),
+        auc_difference=None,
+        accuracy_difference=None,
+    )
+
+
+def _labels_needed(gain: Estimate, rows: int) -> int | None:
     """The interval narrows as the root of their number. Rounded up; None if they are very many."""
     reach = gain.high - gain.estimate if gain.estimate < 0 else gain.estimate - gain.low
     if reach >= abs(gain.estimate) * math.sqrt(_MOST_LABELS_NEEDED / rows):

@@ -7,7 +7,7 @@ import numpy as np
 
 from core.data.rows import Rows
 from core.data.target import Labels, move_outputs
-from core.numerics.arrays import Floats, Ints
+from core.numerics.arrays import Flags, Floats, Ints
 from core.numerics.progress import Progress, quietly
 from core.predictors.model import Model
 
@@ -17,16 +17,26 @@ Learner = Callable[[Rows, Floats], Floats]
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """A model's held-out predictions, under its own target."""
+    """A model's held-out predictions, under its own target. Older models lack the last two fields."""
 
-    rows: Ints  # the place of each labelled row in the task
+    rows: Ints  # the position of each labelled row in the task
     y: Labels
     predictions: Floats  # (rows, outputs)
+    groups: Ints | None = None
+    measured: Flags | None = None  # the rows that the evidence rests on
 
     def at(self, positions: Ints) -> "HeldOut":
-        """The same predictions, in order, for a task in which row i is at `positions[i]`."""
-        order = np.argsort(positions[self.rows])
-        return HeldOut(positions[self.rows][order], self.y[order], self.predictions[order])
+        """The same predictions, sorted by their rows' `positions` in the task."""
+        order = np.argsort(positions)
+        columns = vars(self) | {"rows": positions}
+        return HeldOut(**{name: column[order] for name, column in columns.items()})
+
+    def independent_rows(self) -> Ints:
+        """One measured row for each label in each group, since the others would add little but confidence."""
+        if self.groups is None or self.measured is None:
+            return np.arange(len(self.y))
+        keys = np.column_stack([self.groups, self.y])[self.measured]
+        return np.flatnonzero(self.measured)[np.unique(keys, axis=0, return_index=True)[1]]
 
 
 def cross_predict(task: Rows, folds: Ints, learner: Learner, progress: Progress = quietly) -> Floats:
@@ -44,7 +54,7 @@ def as_learner(fit: Callable[[Rows], Model]) -> Learner:
 
     def learner(rows: Rows, x: Floats) -> Floats:
         model, asked = fit(rows), Rows(rows.features, rows.target, x, rows.target.unlabelled(len(x)))
-        said = model.predict(asked.under(model.features).x)
-        return move_outputs(said, model.target.match(rows.target), rows.target.width)
+        predictions = model.predict(asked.under(model.features).x)
+        return move_outputs(predictions, model.target.match(rows.target), rows.target.width)
 
     return learner

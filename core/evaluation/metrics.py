@@ -91,13 +91,16 @@ def _minority(y: Ints) -> int:
 
 
 def squared_errors(truth: Floats, predictions: Floats) -> Floats:
-    """Each row's, summed over the outputs: for classes, its Brier score."""
-    return np.asarray(((predictions - truth) ** 2).sum(axis=1))
+    """Each row's squared error, or Brier score: (p − y)² for two classes, and the sum over more."""
+    errors = ((predictions - truth) ** 2).sum(axis=1)
+    return np.asarray(errors / 2 if truth.shape[1] == 2 else errors)
 
 
-def loss_gain(truth: Floats, ours: Floats, theirs: Floats, confidence: float) -> Difference:
+def loss_gain(
+    truth: Floats, ours: Floats, theirs: Floats, confidence: float, groups: Ints | None = None
+) -> Difference:
     """How much lower our mean squared error is than theirs. All three are (rows, outputs)."""
-    return _mean(squared_errors(truth, theirs) - squared_errors(truth, ours), confidence)
+    return _mean(squared_errors(truth, theirs) - squared_errors(truth, ours), confidence, groups)
 
 
 def error_differences(
@@ -109,9 +112,12 @@ def error_differences(
     return _mean((first**2 - second**2) / (roots or 1), confidence), _mean(first - second, confidence)
 
 
-def _mean(terms: Floats, confidence: float) -> Difference:
-    variance = float(terms.var()) / max(len(terms) - 1, 1)
-    return _interval(float(terms.mean()), variance, len(terms), confidence, np.inf)
+def _mean(terms: Floats, confidence: float, groups: Ints | None = None) -> Difference:
+    """Student's interval, in which each group counts as one observation."""
+    sample, influence = Sample.of(len(terms), groups), (terms - terms.mean()) / len(terms)
+    count = len(np.unique(sample.clusters))
+    variance = np.square(influence).sum() * sample.design_effect(influence) * count / max(count - 1, 1)
+    return _interval(float(terms.mean()), variance, count, confidence, np.inf)
 
 
 def _interval(

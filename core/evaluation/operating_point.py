@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from core.errors import InputError
-from core.evaluation.quality import CONFIDENCE
+from core.evaluation.estimates import CONFIDENCE, Estimate
 from core.notice import Notice, notice
 from core.numerics.arrays import Flags, Floats
 
@@ -23,21 +23,15 @@ _WORTH = 0.5  # of a held-out row in a count: the served model's scores are not 
 
 
 @dataclass(frozen=True)
-class Rate:
-    """A share of new rows, with its interval."""
-
-    estimate: float
-    low: float
-    high: float
-
-
-@dataclass(frozen=True)
 class OperatingPoint:
-    """What to expect of saying the positive class whenever its probability reaches `threshold`."""
+    """What to expect on new rows of predicting the positive class when its probability reaches `threshold`.
+
+    The rates are None if the model's labelled rows were not a random sample.
+    """
 
     threshold: float
-    sensitivity: Rate
-    specificity: Rate
+    sensitivity: Estimate | None
+    specificity: Estimate | None
     confidence: float = CONFIDENCE
 
 
@@ -61,7 +55,7 @@ def choose_operating_point(
     return point, _warnings(point, {"sensitivity": len(cases), "specificity": len(others)}, aim, wanted)
 
 
-def _cut(scores: Floats, wanted: float, bound: float) -> tuple[float, Rate]:
+def _cut(scores: Floats, wanted: float, bound: float) -> tuple[float, Estimate]:
     """The value that a share `wanted` of new scores should reach, given sorted ones above `bound`."""
     count = len(scores)
     rank = round((1 - wanted) * (count + 1), 9)
@@ -69,21 +63,21 @@ def _cut(scores: Floats, wanted: float, bound: float) -> tuple[float, Rate]:
     if np.count_nonzero(scores == cut) > 1:  # equal scores cannot be parted, so more reach it than was asked
         return cut, _counted(scores >= cut)
     if rank < 1:  # below every score that was seen: all that is sure is that it does as well as the lowest
-        return cut, Rate(wanted, min(_beta(count, 1).low, wanted), 1.0)
+        return cut, Estimate(wanted, min(_beta(count, 1).low, wanted), 1.0)
     rank = min(rank, count)
     return cut, _beta(count + 1 - rank, rank)
 
 
-def _counted(hits: Flags) -> Rate:
+def _counted(hits: Flags) -> Estimate:
     """Jeffreys' interval, widened."""
     share, rows = float(hits.mean()), _WORTH * len(hits)
     rate = _beta(share * rows + 0.5, (1 - share) * rows + 0.5)
-    return Rate(share, rate.low if share else 0.0, rate.high if share < 1 else 1.0)
+    return Estimate(share, rate.low if share else 0.0, rate.high if share < 1 else 1.0)
 
 
-def _beta(a: float, b: float) -> Rate:
+def _beta(a: float, b: float) -> Estimate:
     low, high = betaincinv(a, b, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]).tolist()
-    return Rate(a / (a + b), low, high)
+    return Estimate(a / (a + b), low, high)
 
 
 def _warnings(point: OperatingPoint, counts: dict[Aim, int], aim: Aim, wanted: float) -> list[Notice]:

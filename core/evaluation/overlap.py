@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from core.data.rows import Rows
 from core.evaluation.evidence import Evidence
-from core.evaluation.fingerprints import count_known, fingerprints
+from core.evaluation.fingerprints import fingerprints, known_rows
 from core.notice import Notice, notice
 from core.sources.lineup import Matcher
 from core.sources.source import Source
@@ -25,7 +25,7 @@ def without_flattery(
         index = matcher.lineup(source).row_index
         if index is None or source.rows is None or index.count_in(source.rows) <= harmless:
             continue  # the quick count, which does not allow for chance
-        count = count_known(fingerprints(source.rows.under(task.features, task.target)), labelled)
+        count = int(known_rows(fingerprints(source.rows.under(task.features, task.target)), labelled).sum())
         if count > harmless:
             summary = (
                 f"It is unclear whether transfer helped: {source.name} holds {count:,} of the task's "

@@ -1,39 +1,69 @@
-"""The figures and curves by which held-out predictions are shown."""
+"""The figures and curves of held-out predictions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from core.data.rows import Rows
 from core.evaluation import metrics
-from core.numerics.arrays import Floats
+from core.numerics.arrays import Flags, Floats
 
 _ROC_POINTS = 100
+_ROWS_FOR_TEN_BINS = 200  # of the calibration curve; fewer rows get five
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Quality for classes. `roc` is (false, true positive rate); `calibration` is (said, seen, count)."""
+    """Figures for classes.
 
-    accuracy: float
+    `roc` has (false positive rate, true positive rate) and `calibration` has (predicted, observed, rows).
+    Accuracy, AUC and the ROC curve are left out if the rows are not a random sample.
+    """
+
+    accuracy: float | None
     auc: float | None
     log_loss: float
     roc: list[tuple[float, float]]
     calibration: list[tuple[float, float, int]]
     brier: float | None = None
 
+    def without_rates(self) -> "Scores":
+        return replace(self, accuracy=None, auc=None, roc=[])
+
 
 @dataclass(frozen=True)
 class QuantityScores:
-    """The errors of estimates of a quantity. `r2` is None if the labels are all equal."""
+    """Figures for a quantity. `r2` is None if the labels are all equal, or are not a random sample."""
 
     rmse: float
     mae: float
     r2: float | None
 
+    def without_rates(self) -> "QuantityScores":
+        return replace(self, r2=None)
 
-def score_predictions(rows: Rows, predictions: Floats) -> Scores | QuantityScores:
-    return _score_classes(rows, predictions) if rows.classes else score_quantities(rows.y, predictions[:, 0])
+
+def score_predictions(rows: Rows, predictions: Floats, positive: int | None) -> Scores | QuantityScores:
+    """The curves are for the class `positive`. Without one, for the second of two, or pooled over more."""
+    if not rows.classes:
+        return score_quantities(rows.y, predictions[:, 0])
+    if positive is None and len(rows.classes) == 2:
+        positive = 1
+    columns = np.unique(rows.y) if positive is None else np.array([positive])
+    is_case, risks = (rows.y[:, None] == columns).ravel(), predictions[:, columns].ravel()
+    bin_count = 5 if len(rows) < _ROWS_FOR_TEN_BINS else 10
+    bins = np.minimum((risks * bin_count).astype(int), bin_count - 1)
+    return Scores(
+        accuracy=float((predictions.argmax(axis=1) == rows.y).mean()),
+        auc=metrics.auc_terms(rows.y, predictions)[0],
+        log_loss=metrics.log_loss(rows.y, predictions),
+        roc=_roc(is_case, risks) if is_case.any() else [],
+        calibration=[
+            (float(risks[bins == b].mean()), float(is_case[bins == b].mean()), int((bins == b).sum()))
+            for b in np.unique(bins)
+        ],
+        brier=float(metrics.squared_errors(rows.target.outputs(rows.y), predictions).mean()),
+    )
 
 
 def score_quantities(y: Floats, values: Floats) -> QuantityScores:
@@ -43,30 +73,9 @@ def score_quantities(y: Floats, values: Floats) -> QuantityScores:
     )
 
 
-def rarer_class(rows: Rows) -> int | None:
-    """The class that curves are drawn for, if the labels show two."""
-    seen, counts = np.unique(rows.y, return_counts=True)
-    return int(seen[counts.argmin()]) if rows.classes and len(seen) == 2 else None
-
-
-def _score_classes(rows: Rows, probabilities: Floats) -> Scores:
+def _roc(is_case: Flags, risks: Floats) -> list[tuple[float, float]]:
     from sklearn.metrics import roc_curve
 
-    y, positive = rows.y, rarer_class(rows)
-    columns = np.unique(y) if positive is None else np.array([positive])
-    truth, said = (y[:, None] == columns).ravel(), probabilities[:, columns].ravel()
-    curve = np.column_stack(roc_curve(truth, said)[:2])
+    curve = np.column_stack(roc_curve(is_case, risks)[:2])
     curve = curve[np.unique(np.linspace(0, len(curve) - 1, _ROC_POINTS).round().astype(int))]
-    bin_count = 5 if len(y) < 200 else 10
-    bins = np.minimum((said * bin_count).astype(int), bin_count - 1)
-    return Scores(
-        accuracy=float((probabilities.argmax(axis=1) == y).mean()),
-        auc=metrics.auc_terms(y, probabilities)[0],
-        log_loss=metrics.log_loss(y, probabilities),
-        roc=[(round(false, 4), round(true, 4)) for false, true in curve.tolist()],
-        calibration=[
-            (float(said[bins == b].mean()), float(truth[bins == b].mean()), int((bins == b).sum()))
-            for b in np.unique(bins)
-        ],
-        brier=float(metrics.squared_errors(rows.target.outputs(y), probabilities).mean()),
-    )
+    return [(round(false, 4), round(true, 4)) for false, true in curve.tolist()]

@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from core.data.rows import Rows
+from core.data.schema import Value
 from core.errors import InputError
-from core.evaluation.chosen_rows import chosen_rows_caveat, without_site_figures
-from core.evaluation.evidence import gather_evidence
+from core.evaluation.evidence import Rivals, gather_evidence
 from core.evaluation.grouping import arrange
 from core.evaluation.held_out import as_learner
 from core.evaluation.overlap import without_flattery
+from core.evaluation.suggested import sampling_warnings
 from core.methods.auto.method import AUTO, Fitter
 from core.methods.auto.recipe import Recipe
 from core.methods.cdv.method import CDV, CDV_CVM
@@ -67,37 +68,39 @@ def train(
     sources: Sequence[Source],
     params: Params,
     progress: Progress,
-    chosen: Flags | None = None,
+    suggested: Flags | None = None,
+    positive: Value | None = None,
 ) -> Trained:
-    """`chosen` marks the task's rows that were suggested for labelling."""
+    """`suggested` marks the rows that active learning chose, and `positive` is the task's option."""
     needs = METHODS[method].needs(params)
     sources = list(map(Aligner(task).align, _offered(sources, needs)))
     check(method, task, sources, params)
     task, positions = arrange(task)
+    labelled = positions[task.target.known(task.y)]
+    suggested = np.zeros(len(labelled), bool) if suggested is None else suggested[labelled]
     split = _FITTING_SHARE if params.evaluate else 1.0
     trained, held_out = METHODS[method].train(task, sources, params, within(progress, 0, split)), None
     trained = with_weights(keep_nonnegative(trained, task, sources), task)
+    rows = task.labelled().under(task.features, trained.model.target)
+    warnings = [*trained.warnings, *sampling_warnings(rows.y, suggested)]
     if params.evaluate:
         alone = Fitter(task, [], Recipe(), params.seed)
         usable = Matcher(task).select(sources, needs.source_rows)[0]
-        found, held_out = gather_evidence(
-            task.under(task.features, trained.model.target),
+        rivals = Rivals(
             as_learner(trained.refit),
             as_learner(lambda rows: alone.fit(rows)[1]),
             as_learner(lambda _: mixture(task, dict.fromkeys(usable, 1 / len(usable))))
             if trained.sources
             else None,
-            params.seed,
-            within(progress, split, 1),
+        )
+        found, held_out = gather_evidence(
+            rows, rivals, suggested, positive, params.seed, within(progress, split, 1)
         )
         used = {(use.name, use.version) for use in trained.sources}
         found, leaks = without_flattery(found, task, [s for s in usable if (s.name, s.version) in used])
-        trained = replace(trained, evidence=found, warnings=[*trained.warnings, *leaks])
-        held_out = held_out and held_out.at(positions)
-    if chosen is not None and (caveat := chosen_rows_caveat(chosen[positions][task.target.known(task.y)])):
-        evidence = trained.evidence and without_site_figures(trained.evidence)
-        trained = replace(trained, evidence=evidence, warnings=[*trained.warnings, caveat])
-    return replace(trained, profile=make_profile(trained, task, sources, held_out))
+        trained, warnings = replace(trained, evidence=found), [*warnings, *leaks]
+    profile = make_profile(trained, task, sources, held_out and held_out.at(labelled))
+    return replace(trained, warnings=warnings, profile=profile)
 
 
 def _offered(sources: Sequence[Source], needs: Needs) -> list[Source]:

@@ -87,16 +87,18 @@ def features(described: Iterable[Mapping[str, Any]]) -> None:
 
 
 def evidence(found: Mapping[str, Any] | None) -> None:
-    """A model's held-out figures beside its rivals'. `sources_alone` and `gain` may be absent."""
+    """A model's held-out figures beside its rivals'."""
     if not found or not found["model"]:
         return
     figures = [key for key in ("brier", "auc", "accuracy", "rmse", "mae", "r2") if key in found["model"]]
     scored = [key for key in ("model", "target_only", "sources_alone") if found.get(key)]
     typer.echo()
     table(["held out", *figures], ([key, *(found[key][figure] for figure in figures)] for key in scored))
-    if gain := found.get("gain"):
+    for rival, gain in (("target_only", found["gain"]), ("sources_alone", found["gain_over_sources"])):
+        if gain is None:
+            continue
         ends = f"{found['confidence']:.0%} interval {gain['low']:+.3g} to {gain['high']:+.3g}"
-        say(f"Gain over target_only: {gain['estimate']:+.3g} ({ends})")
+        say(f"Gain over {rival}: {gain['estimate']:+.3g} ({ends})")
 
 
 def as_json(answer: Any, indent: int | None = None) -> bytes:

@@ -110,6 +110,8 @@ def drift(service: Answering, reading: Reading, model: Reference, data: Data) ->
 
 
 def _expectation(point: Mapping[str, Any]) -> str:
+    if point["sensitivity"] is None:
+        return f"The threshold is {point['threshold']:.4g}. Its sensitivity and specificity are unknown."
     rates = (
         f"a {name} of {point[name]['estimate']:.2f} ({point[name]['low']:.2f} to {point[name]['high']:.2f})"
         for name in ("sensitivity", "specificity")

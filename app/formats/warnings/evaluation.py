@@ -3,8 +3,8 @@
 TEMPLATES: dict[str, str] = {
     "suggested_labels": (
         "{suggested:,} of the {labelled:,} labelled rows were chosen by active learning, so they are not a "
-        "random sample, and are harder than most. To measure the model, evaluate it on rows that were "
-        "labelled at random."
+        "random sample. No rate is estimated from them, and the held-out errors are those of rows that are "
+        "harder than most. To measure the model, evaluate it on rows that were labelled at random."
     ),
     "source_has_task_rows": (
         "The source {source} contains {rows:,} of the task's {labelled:,} labelled rows, so the held-out "

@@ -21,7 +21,7 @@ from app.resources.inference.v2.tensors import datatype_of
 from app.resources.models.service import CATALOG
 from core.data.schema import Value
 from core.errors import InputError
-from core.evaluation.chosen_rows import caveats_of
+from core.evaluation.suggested import caveats_of
 
 Format = Literal["safetensors", "onnx"]
 

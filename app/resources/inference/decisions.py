@@ -7,9 +7,9 @@ from typing import Any, get_args
 from app.formats.warnings import sentences
 from app.registry.model_loader import LoadedModel
 from app.resources.inference.schemas import DEFAULT_LEVEL, Decisions
-from core.data.schema import UNMATCHED, match_values
 from core.errors import InputError
 from core.evaluation.operating_point import Aim, OperatingPoint, choose_operating_point
+from core.evaluation.positive import positive_class
 from core.evaluation.quality import Cut
 
 _DEFAULT_THRESHOLD = 0.5
@@ -42,15 +42,11 @@ def decision_for(served: LoadedModel, request: Decisions) -> Decision:
         raise InputError(f"'level' is for the intervals of a quantity, and {served.name} predicts classes.")
     if len(given) > 1:
         raise InputError(f"Give {given[0]!r} or {given[1]!r}, not both: each decides the other.")
-    if request.positive is None:
-        if given:
-            raise InputError(f"A {given[0]!r} needs 'positive', the class that it applies to.")
+    if request.positive is None and not given:
         return Decision()
-    index = int(match_values([request.positive], classes)[0])
-    if index == UNMATCHED:
-        raise InputError(
-            f"'positive' must be one of the classes of {served.name}: {', '.join(map(repr, classes[:20]))}."
-        )
+    index = positive_class(classes, served.positive if request.positive is None else request.positive)
+    if index is None:
+        raise InputError(f"A {given[0]!r} needs 'positive', the class that it applies to.")
     if request.sensitivity is not None:
         return _aim(served, index, "sensitivity", request.sensitivity)
     if request.specificity is not None:
@@ -65,7 +61,10 @@ def _aim(served: LoadedModel, positive: int, aim: Aim, wanted: float) -> Decisio
             "trained on too few labels, with `evaluate: false` or before they were recorded, or it is an "
             "exported file. Give a 'threshold' instead."
         )
+    rows = held_out.independent_rows()
     point, warnings = choose_operating_point(
-        held_out.y == positive, held_out.predictions[:, positive], aim, wanted
+        held_out.y[rows] == positive, held_out.predictions[rows, positive], aim, wanted
     )
-    return Decision(Cut(positive, point.threshold), point, warnings=sentences([*warnings, *served.caveats]))
+    if served.caveats:
+        point, warnings = OperatingPoint(point.threshold, None, None), list(served.caveats)
+    return Decision(Cut(positive, point.threshold), point, warnings=sentences(warnings))

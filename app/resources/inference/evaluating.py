@@ -26,7 +26,7 @@ from app.resources.inference.schemas import (
 from core.data.rows import Rows
 from core.data.schema import UNMATCHED, Value, match_values
 from core.errors import InputError
-from core.evaluation.fingerprints import count_known
+from core.evaluation.fingerprints import known_rows
 from core.evaluation.metrics import error_differences
 from core.evaluation.quality import CONFIDENCE, Quality, compare, measure
 from core.evaluation.scores import score_quantities
@@ -84,7 +84,9 @@ def _trained_on(service: Service, caller: Caller, served: LoadedModel, rows: Row
     except Forbidden:
         return []
     summary, target = load_summary(service.db, served), served.model.target
-    count = summary and count_known(summary.labelled, replace(rows, y=rows.target.relabel(rows.y, target)))
+    count = summary and int(
+        known_rows(summary.labelled, replace(rows, y=rows.target.relabel(rows.y, target))).sum()
+    )
     if not count:
         return []
     return [

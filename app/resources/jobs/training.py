@@ -63,7 +63,9 @@ def _train(db: Database, loader: SourceLoader, limits: Limits, job: str) -> None
     task = load_rows(given.rows)
     suggested = load_index(given.row_index).state["suggested"] > 0
     with _reporting(db, job) as progress:
-        trained = train(given.method, task, loaded, params, progress, chosen=suggested)
+        trained = train(
+            given.method, task, loaded, params, progress, suggested, given.options.get("positive")
+        )
     trained = replace(trained, skipped=trained.skipped + loader.unreadable(chosen))
     contents = prepare_model(trained, given.label, given.options, task)
     limits.check_stored("The model", contents)

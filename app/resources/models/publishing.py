@@ -11,6 +11,7 @@ from app.platform.tables import lineage, model_contents, models, sources
 from app.registry.source_loader import SelectedSource
 from app.registry.task_summary import dump_summary, summarise
 from core.data.rows import Rows
+from core.evaluation.positive import stored_positive
 from core.methods.results import SourceUse, Trained
 from core.storage import dump_model, dump_profile
 
@@ -23,6 +24,7 @@ def prepare_model(trained: Trained, label: str | None, options: dict[str, Any], 
             "params": trained.params,
             "target": trained.model.target.kind,
             "classes": trained.model.classes,
+            "positive": stored_positive(trained.model.classes, options.get("positive")),
             "verdict": trained.evidence and trained.evidence.verdict,
         },
         "details": {

@@ -57,6 +57,7 @@ class ModelSummary(TypedDict):
     params: Annotated[dict[str, Any], Field(description="As finally used, after any tuning.")]
     target: TargetKind
     classes: list[Value]
+    positive: Annotated[Value | None, Field(description="The class that counts as a case, if there is one.")]
     verdict: Annotated[Literal["helped", "harmed", "unclear"] | None, Field(description="From `evidence`.")]
     owner: str
     created_at: datetime

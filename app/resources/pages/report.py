@@ -17,7 +17,7 @@ from app.resources.pages.task_columns import TaskColumns
 from app.resources.pages.tree_drawing import draw_tree
 from app.resources.tasks.schemas import RowPaging
 from core.data.schema import Value
-from core.evaluation.chosen_rows import caveats_of
+from core.evaluation.suggested import caveats_of
 from core.explain.profile import NO_CLASS, Similarity
 from core.methods.profiling import SHOWN_SOURCES
 

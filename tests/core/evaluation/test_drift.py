@@ -6,7 +6,7 @@ from core.data.rows import Rows
 from core.data.schema import Feature
 from core.data.target import Quantity
 from core.evaluation.drift import count_columns, find_drift
-from core.evaluation.fingerprints import count_known, fingerprints
+from core.evaluation.fingerprints import fingerprints, known_rows
 
 
 def site(random, count, repeats=1):
@@ -79,6 +79,6 @@ def test_the_counts_hold_no_value_but_the_ends_and_no_row():
 
 def test_training_rows_are_known_again_but_not_by_chance():
     rows = site(np.random.default_rng(3), 300)
-    assert count_known(fingerprints(rows.take(slice(30))), rows.take(slice(28, None))) == 2
+    assert known_rows(fingerprints(rows.take(slice(30))), rows.take(slice(28, None))).sum() == 2
     coarse = rows.under(rows.features[2:4])
-    assert count_known(fingerprints(coarse.take(slice(100))), coarse.take(slice(100, None))) == 0
+    assert known_rows(fingerprints(coarse.take(slice(100))), coarse.take(slice(100, None))).sum() == 0

@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from core.evaluation.evidence import gather_evidence
+from core.evaluation.evidence import Rivals, gather_evidence
 from core.evaluation.folds import deal_folds, deal_labels
 from core.evaluation.held_out import cross_predict
 from core.numerics.progress import quietly
@@ -28,8 +30,15 @@ def forest(rows, x):
     return predict_forest(grow_forest(rows, 0, 30), x)
 
 
-def judge(task, learner, sources=guess):
-    return gather_evidence(task, learner, forest, sources, 0, quietly)[0]
+def gather(task, learner, sources=guess, suggested=0, positive=None):
+    """The first `suggested` rows were chosen by active learning."""
+    task = task.labelled()
+    chosen = np.arange(len(task)) < suggested
+    return gather_evidence(task, Rivals(learner, forest, sources), chosen, positive, 0, quietly)
+
+
+def judge(task, learner, sources=guess, **options):
+    return gather(task, learner, sources, **options)[0]
 
 
 def test_folds_are_even_within_each_class():
@@ -81,7 +90,7 @@ def test_a_model_with_no_source_gets_no_verdict_however_good():
 
 def test_an_unclear_verdict_says_its_leaning_and_the_labels_that_would_settle_it():
     found = (judge(draw(20, seed, noise=0.3), oracle) for seed in range(20))
-    evidence = next(item for item in found if item.verdict == "unclear" and item.gain.estimate > 0.02)
+    evidence = next(item for item in found if item.verdict == "unclear" and item.gain.estimate > 0.01)
     gain, needed = evidence.gain, evidence.labels_needed
     assert "leans toward help" in evidence.summary
     assert f"About {needed:,} labels" in evidence.summary
@@ -94,7 +103,7 @@ def test_a_quantity_is_judged_by_its_squared_error():
         return x[:, :1] + x[:, 1:2]
 
     task = amounts(40, 0, noise=0.1)
-    evidence, held_out = gather_evidence(task, truth, forest, truth, 0, quietly)
+    evidence, held_out = gather(task, truth, truth)
     errors = task.y - truth(task, task.x)[:, 0]
     assert (evidence.verdict, evidence.auc_difference) == ("helped", None)
     assert evidence.model == evidence.sources_alone
@@ -119,14 +128,15 @@ def test_too_little_to_hold_out(labels):
 
 def test_the_figures_and_curves_are_those_of_the_predictions():
     task = draw(60, 0, noise=0.4, shift=0.3)
-    evidence, p = judge(task, oracle), oracle(task, task.x)
+    evidence, p = judge(task, oracle, positive="a"), oracle(task, task.x)
     scores = evidence.model
     assert (evidence.rows, evidence.folds, evidence.positive) == (60, 5, "a")
     assert scores.accuracy == (p.argmax(axis=1) == task.y).mean()
     assert scores.auc == pytest.approx(roc_auc_score(task.y, p[:, 1]))
     assert evidence.auc_difference.estimate == pytest.approx(scores.auc - evidence.target_only.auc)
-    assert scores.brier == pytest.approx(2 * np.mean((p[:, 1] - task.y) ** 2))
+    assert scores.brier == pytest.approx(np.mean((p[:, 1] - task.y) ** 2))
     assert evidence.gain.estimate == pytest.approx(evidence.target_only.brier - scores.brier)
+    assert evidence.gain_over_sources.estimate == pytest.approx(0.25 - scores.brier)
     false, true = np.transpose(scores.roc)
     assert np.trapezoid(true, false) == pytest.approx(scores.auc, abs=1e-3)
     said, seen, count = np.transpose(scores.calibration)
@@ -136,3 +146,41 @@ def test_the_figures_and_curves_are_those_of_the_predictions():
 def test_several_classes_are_pooled_in_the_curves():
     evidence = judge(draw(30, 0, three_bands), guess)
     assert (evidence.positive, evidence.model.roc) == (None, [(0, 0), (1, 1)])
+
+
+@pytest.mark.parametrize(
+    ("classes", "positive"),
+    [((0, 1), 1), ((False, True), True), (("No", "Yes"), "Yes"), ((1, 2), None), (("ill", "well"), None)],
+)
+def test_the_default_positive_class(classes, positive):
+    task = draw(30, 0, shift=0.5)
+    evidence = judge(numbers(task.x, [classes[y] for y in task.y]), oracle)
+    _, observed, count = np.transpose(evidence.model.calibration)
+    assert (evidence.positive, observed @ count) == (positive, pytest.approx(task.y.sum()))
+
+
+def test_copies_of_rows_do_not_narrow_the_gain():
+    task = draw(30, 0, noise=0.5)
+    copied = replace(task, groups=np.arange(30)).take(np.repeat(np.arange(30), 4))
+    once, repeated = (judge(rows, oracle).gain_over_sources for rows in (task, copied))
+    assert vars(repeated) == pytest.approx(vars(once))
+    assert len(gather(copied, oracle)[1].independent_rows()) == 30
+
+
+def test_a_few_groups_give_no_verdict_however_many_rows_they_have():
+    evidence = judge(replace(draw(120, 0), groups=np.arange(120) % 6), contrary)
+    assert evidence.verdict == "unclear"
+    assert "needs 8 groups" in evidence.summary
+    assert judge(replace(draw(120, 0), groups=np.zeros(120, int)), contrary).model is None
+
+
+def test_rates_come_from_the_random_rows_or_are_withheld():
+    task = draw(80, 0, noise=0.3)
+    evidence, held_out = gather(task, oracle, suggested=20)
+    assert evidence.rows == 60
+    assert evidence.model.auc == pytest.approx(roc_auc_score(task.y[20:], oracle(task, task.x)[20:, 1]))
+    assert held_out.independent_rows().tolist() == list(range(20, 80))
+    withheld = judge(task, oracle, suggested=40)
+    for scores in (withheld.model, withheld.target_only, withheld.sources_alone):
+        assert (scores.auc, scores.accuracy, scores.roc) == (None, None, [])
+    assert (withheld.auc_difference, withheld.accuracy_difference) == (None, None)

@@ -26,7 +26,7 @@ def ask(site, model, **body):
     return site.http.post(f"/v1/models/{model}/suggestions", json=body)
 
 
-def test_a_model_of_suggested_rows_withholds_its_auc_and_says_why(server):
+def test_a_model_of_suggested_rows_withholds_its_rates_and_says_why(server):
     task, model = begin(server)
     assert answer(server.http.get(f"/v1/models/{model}"))["evidence"]["model"]["auc"] > 0.5
     ids = answer(ask(server, model, count=15))["ids"]
@@ -39,6 +39,9 @@ def test_a_model_of_suggested_rows_withholds_its_auc_and_says_why(server):
     shown = answer(server.http.get(f"/v1/models/{train(server, task, [], 'auto', params={})}"))
     assert shown["evidence"]["model"]["auc"] is None
     assert "15 of the 25 labelled rows were chosen by active learning" in " ".join(shown["warnings"])
+    aim = {"rows": ROWS[:1], "positive": LABELS["p0"], "sensitivity": 0.8}
+    point = answer(server.http.post(f"/v1/models/{shown['name']}/predict", json=aim))["operating_point"]
+    assert (point["sensitivity"], point["specificity"]) == (None, None)
     exported = server.http.get(f"/v1/models/{shown['name']}/export", params={"format": "onnx"}).content
     assert "were chosen by active learning" in metadata(open_onnx(exported))["warnings"][0]
 
