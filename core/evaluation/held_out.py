@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class HeldOut:
     def at(self, positions: Ints) -> "HeldOut":
         """The same predictions, sorted by their rows' `positions` in the task."""
         order = np.argsort(positions)
-        columns = vars(self) | {"rows": positions}
+        columns: dict[str, Any] = vars(self) | {"rows": positions}
         return HeldOut(**{name: column[order] for name, column in columns.items()})
 
     def independent_rows(self) -> Ints:
