@@ -1,0 +1,50 @@
+"""What an upgrade makes of the sharing, policies, models and receipts that release 0.2.0 stored."""
+
+import json
+
+import sqlalchemy as sa
+
+from app.platform.migrate import open_database
+from app.platform.settings import Settings
+from app.platform.tables import model_contents, policies, receipt_subjects, receipts
+from app.registry.sharing import shared_with
+from core.storage import load_model
+from tests.promises.test_stored_data import restored
+from tests.support.databases import execute
+
+ANSWERS = {
+    "a task": {"name": "clinic", "class_counts": []},
+    "a deleted task": {"name": "gone", "class_counts": []},
+    "a source": [{"name": "ward", "version": 1}],
+    "a deleted source": [{"name": "ward", "version": 9}],
+    "a deleted webhook": {"id": "gone", "secret": "whsec_"},
+    "a delete": None,
+}
+
+
+def test_the_upgrade(new_database, tmp_path):
+    restored("0.2.0", url := new_database(), tmp_path)
+    for key, result in ANSWERS.items():
+        execute(
+            url, f"INSERT INTO receipts VALUES ('ann', '{key}', '', '{json.dumps(result)}', '2999-01-01')"
+        )
+    db = open_database(Settings(database_url=url))
+    with db.read() as connection:
+        assert shared_with(connection, "logistic")["use"] == ["site"]
+        assert shared_with(connection, "unshared")["use"] == []
+
+        policy = connection.execute(policies.select().filter_by(name="life")).one()
+        assert (policy.task, policy.owners, policy.retrain_after) == ("life", ["partner", "site"], 10)
+        assert (policy.request["method"], policy.request["sources"]) == ("auto", ["logistic", "boosted"])
+
+        models = connection.execute(sa.select(model_contents.c.contains_rows, model_contents.c.predictor))
+        marks = {(marked, load_model(predictor).contains_rows) for marked, predictor in models}
+        assert marks == {(True, True), (False, False)}
+
+        kept = sa.select(receipts.c.key, receipt_subjects.c.subject).outerjoin(receipt_subjects)
+        assert dict(connection.execute(kept.where(receipts.c.owner == "ann")).all()) == {
+            "a task": "task clinic",
+            "a source": "source ward@1",
+            "a delete": None,
+        }
+    db.engine.dispose()
