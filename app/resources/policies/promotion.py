@@ -71,7 +71,7 @@ def judge(job: Record, task: Rows, trained: Trained, live: Live | None, serving:
     if (count := unseen.sum()) < _FEWEST_ROWS:
         return _uncompared(live, f"it takes {_FEWEST_ROWS} new or changed labels, and there are {count}")
     if (held_out := _held_out(task, trained)) is None:
-        return _uncompared(live, "nearly all the rows have the same label")
+        return _uncompared(live, "it has no held-out predictions, as when nearly all labels are the same")
 
     # Either version may know a class that the other does not.
     target, new = trained.model.target.unite([serving.target]), trained.model.target
@@ -80,11 +80,11 @@ def judge(job: Record, task: Rows, trained: Trained, live: Live | None, serving:
     x = task.take(held_out.rows[which]).under(serving.features).x
     theirs = move_outputs(serving.predict(x), serving.target.match(target), target.width)
     gain = loss_gain(labels[which], ours, theirs, CONFIDENCE)
-    worse = gain.high < -_TOLERANCE * float(squared_errors(labels, labels.mean(axis=0)).mean())
+    passes = gain.high >= -_TOLERANCE * float(squared_errors(labels, labels.mean(axis=0)).mean())
     losses = [squared_errors(labels[which], predicted).mean() for predicted in (ours, theirs)]
     return Promotion(
-        promoted=not worse,
-        reason=f"It is {'clearly' if worse else 'not clearly'} worse than version {live.version}: on "
+        promoted=passes,
+        reason=f"It is {'not clearly' if passes else 'clearly'} worse than version {live.version}: on "
         f"{len(x):,} rows that neither saw, its {'Brier score' if task.classes else 'mean squared error'} "
         f"was {figure(losses[0])} against {figure(losses[1])} (lower is better; {CONFIDENCE:.0%} interval "
         f"for the gain: {signed(gain.low)} to {signed(gain.high)}).",
