@@ -18,10 +18,10 @@ from core.sources.linear import Factor, factor_values
 from core.sources.recoding import Lookup, Recoding
 from core.sources.source import Source
 from core.trees.grow import grow_forest
-from core.trees.masks import prepare_masks
 from core.trees.nodes import widen_thresholds
 from core.trees.soft import sum_soft_leaves
-from core.trees.sweep import warm_sweep
+from core.trees.sweep import prepare_sweep
+from core.trees.unfold import unfold_absent
 from core.trees.walk import sum_leaf_values
 
 
@@ -39,9 +39,9 @@ def warm_serving() -> None:
     for widths in (None, np.empty(0)):
         sum_leaf_values(nodes, values, task.x, widths)
     sum_soft_leaves(nodes, values, task.x, np.ones(len(values)))
-    if masks := prepare_masks(nodes, values):
-        masks(task.x)
-    warm_sweep()
+    unfold_absent(nodes, values)
+    if sweep := prepare_sweep(nodes, values):
+        sweep(task.x)
     fit_encoder(task.features, task.x, standardize=True)(task.x)
     points = np.ones((2, 2), np.float32)
     rbf.kernel_sums(points, rbf.pack(points, 1.0), np.ones((2, 1)))

@@ -15,7 +15,7 @@ from core.numerics.threads import chunks
 from core.predictors.parts import Chain, Credit, Kernel, Linear, Link, Part, Sum, Trees
 from core.predictors.scores import Blank, Factors
 from core.trees.nodes import ABSENT, LEAF, Nodes
-from core.trees.walk import lists_category, smooth_step
+from core.trees.walk import left_share, lists_category
 
 NARROW = 128
 """Up to this many inputs, a kernel's vector code on every step is faster than a running sum."""
@@ -161,18 +161,14 @@ def _tree_changes(
     """Send stretches of steps down the trees. A stretch is cut where its two ends part ways."""
     roots, feature, threshold, left, right, missing_left, set_start, set_codes, cover = nodes
 
-    def left_share(node: int, value: float) -> float:
-        """As in `reach_leaves`. A closure, since a shared function would count its arrays' references."""
+    def share_at(node: int, value: float) -> float:
         if feature[node] == ABSENT:
             return float(cover[left[node]] / cover[node])
-        if np.isnan(value):
-            return 1.0 if missing_left[node] else 0.0
-        gap: float = threshold[node] - value
-        if np.isnan(gap):
-            return 1.0 * lists_category(set_start, set_codes, node, value)
-        if len(widths) and abs(gap) < widths[node]:
-            return smooth_step(gap / widths[node])
-        return 1.0 * (gap >= 0)
+        is_listed, width = (
+            lists_category(set_start, set_codes, node, value),
+            widths[node] if len(widths) else 0.0,
+        )
+        return left_share(value, threshold[node], missing_left[node], is_listed, width)
 
     # At most two stretches wait at each split of a path.
     waiting, waiting_shares = np.empty((len(feature), 3), np.int64), np.empty(len(feature))
@@ -187,8 +183,8 @@ def _tree_changes(
                 while feature[node] != LEAF:
                     column = max(feature[node], 0)
                     turn, end = turns[walk, column], ends[walk, column]
-                    goes_left = left_share(node, end if turn <= first else start[column])
-                    if first < turn < stop and goes_left != left_share(node, end):
+                    goes_left = share_at(node, end if turn <= first else start[column])
+                    if first < turn < stop and goes_left != share_at(node, end):
                         waiting[depth, 0], waiting[depth, 1], waiting[depth, 2] = node, turn, stop
                         waiting_shares[depth], stop = share, turn
                         depth += 1

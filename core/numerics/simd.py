@@ -1,4 +1,4 @@
-"""A vector of float32 lanes for compiled loops, with +, − and *.
+"""Vectors for compiled loops: of float32, with +, − and *, and of uint16, with +, − and &.
 
 Left to itself, the compiler keeps running sums in memory and is half as fast. LLVM maps these vectors
 onto whatever registers the processor has. Nothing here checks bounds, and arrays must be contiguous.
@@ -13,6 +13,7 @@ from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
+SHORT_LANES = 256  # of uint16: several registers, so that one scalar is spread over many lanes at once
 ROUNDER = 1.5 * 2**23
 """Adding this to a small float32 rounds it to a whole number, which is left in the sum's lowest bits."""
 
@@ -25,50 +26,56 @@ _intrinsic: Callable[[Emitter], Emitter] = intrinsic  # numba has no annotations
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
-    pass
+    def __init__(self, name: str, lanes: ir.VectorType) -> None:
+        super().__init__(name)
+        self.lanes = lanes
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, front_type: Any) -> None:
-        super().__init__(manager, front_type, _SINGLES)
+        super().__init__(manager, front_type, front_type.lanes)
 
 
-_VECTOR = _VectorType("Vector")
+_VECTOR = _VectorType("Vector", _SINGLES)
+_SHORTS = _VectorType("Shorts", ir.VectorType(ir.IntType(16), SHORT_LANES))
+_VECTOR_OF = {types.float32: _VECTOR, types.uint16: _SHORTS}
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
     data = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [index]), _SINGLES.as_pointer())
+    return builder.bitcast(builder.gep(data, [index]), _VECTOR_OF[kind.dtype].lanes.as_pointer())
 
 
 @_intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    """array.flat[index : index + LANES]."""
+    """A vector's worth of array.flat, from `index` on."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, array, *arguments), align=4)
+        return builder.load(_address(context, builder, array, *arguments), align=2)
 
-    return _VECTOR(array, types.intp), emit
+    return _VECTOR_OF[array.dtype](array, types.intp), emit
 
 
 @_intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, array, *arguments[:2]), align=4)
+        builder.store(arguments[2], _address(context, builder, array, *arguments[:2]), align=2)
 
-    return types.void(array, types.intp, _VECTOR), emit
+    return types.void(array, types.intp, _VECTOR_OF[array.dtype]), emit
 
 
 @_intrinsic
 def splat(_: Any, value: Any) -> Any:
-    """The value in every lane."""
+    """The value in every lane: as it is for a uint16, and otherwise as a float32."""
+    scalar = value if value in _VECTOR_OF else types.float32
+    lanes = _VECTOR_OF[scalar].lanes
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(_SINGLES(ir.Undefined), arguments[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, _INTEGERS(None))
+        first = builder.insert_element(lanes(ir.Undefined), arguments[0], ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes.count)(None))
 
-    return _VECTOR(types.float32), emit
+    return _VECTOR_OF[scalar](scalar), emit
 
 
 @_intrinsic
@@ -85,19 +92,19 @@ def sum_lanes(_: Any, vector: Any) -> Any:
 
 def _binary(emit: Emitter) -> Any:
     def typed(_: Any, first: Any, second: Any) -> Any:
-        return _VECTOR(_VECTOR, _VECTOR), lambda context, builder, signature, arguments: emit(
-            builder, *arguments
-        )
+        return first(first, first), lambda context, builder, signature, arguments: emit(builder, *arguments)
 
     return intrinsic(typed)
 
 
-def _define(symbol: Any, instruction: str) -> None:
-    # `contract` lets a product and a sum become one fused instruction, and changes no order.
-    apply = _binary(
-        lambda builder, first, second: getattr(builder, instruction)(first, second, flags=["contract"])
-    )
-    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == _VECTOR else None)
+def _define(symbol: Any, vector: _VectorType, instruction: str, **options: Any) -> None:
+    apply = _binary(lambda builder, first, second: getattr(builder, instruction)(first, second, **options))
+    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == vector else None)
+
+
+def _comparison(symbol: str) -> Any:
+    """Of uint16. Each lane has every bit set where it holds, and none elsewhere."""
+    return _binary(lambda builder, a, b: builder.sext(builder.icmp_unsigned(symbol, a, b), a.type))
 
 
 def _shift_exponent(builder: Any, vector: Any, rounded: Any) -> Any:
@@ -105,8 +112,13 @@ def _shift_exponent(builder: Any, vector: Any, rounded: Any) -> Any:
     return builder.bitcast(builder.add(builder.bitcast(vector, _INTEGERS), exponent), _SINGLES)
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
+# `contract` lets a product and a sum become one fused instruction, and changes no order.
+_define(operator.add, _VECTOR, "fadd", flags=["contract"])
+_define(operator.sub, _VECTOR, "fsub", flags=["contract"])
+_define(operator.mul, _VECTOR, "fmul", flags=["contract"])
+_define(operator.add, _SHORTS, "add")
+_define(operator.sub, _SHORTS, "sub")
+_define(operator.and_, _SHORTS, "and_")
+equal, at_most = _comparison("=="), _comparison("<=")
 maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 times_power_of_two = _binary(_shift_exponent)  # v · 2^n, given v and n + ROUNDER; it must stay normal

@@ -13,18 +13,15 @@ import numpy as np
 from core.numerics import rbf
 from core.numerics.arrays import Floats, Singles
 from core.numerics.threads import chunks, spread
-from core.trees.masks import Masks, prepare_masks
 from core.trees.nodes import ABSENT, LEAF, Nodes
 from core.trees.soft import sum_soft_leaves
-from core.trees.sweep import LEAST_ROWS, Sweep, prepare_sweep
+from core.trees.sweep import BLOCK, Sweep, prepare_sweep
+from core.trees.unfold import unfold_absent
 from core.trees.walk import sum_leaf_values
 
 TARGET = -1
 """The origin of what was learned from the task's own rows. A source's is its place in the lineage."""
 
-# Costs, in the time that masks take to try one split on one row: a row down a tree, whole or divided.
-_WALK, _DIVIDED_WALK = 500, 8000
-_IDLE_ROWS, _PREPARING = 60, 500_000  # what masks spend whatever the rows: on each split, and once
 _KERNEL_CELLS = 1 << 16
 
 
@@ -47,35 +44,31 @@ class Trees:
     @cached_property
     def shares_nodes(self) -> bool:
         """As surrogate splits do."""
-        return 2 * self._splits + len(self.nodes.roots) != len(self.values)
+        return 2 * int(np.count_nonzero(self.nodes.feature != LEAF)) + len(self.nodes.roots) != len(
+            self.values
+        )
 
     @cached_property
-    def _splits(self) -> int:
-        return int(np.count_nonzero(self.nodes.feature != LEAF))
+    def undivided(self) -> tuple[Nodes, Floats] | None:
+        """Trees with the same sum, in each of which a row reaches one leaf, or None."""
+        if not self.divides_rows:
+            return self.nodes, self.values
+        return None if len(self.widths) or self.shares_nodes else unfold_absent(self.nodes, self.values)
 
     @cached_property
     def _sweep(self) -> Sweep | None:
-        return None if self.divides_rows else prepare_sweep(self.nodes, self.values)
-
-    @cached_property
-    def _masks(self) -> Masks | None:
-        return prepare_masks(self.nodes, self.values)
+        return prepare_sweep(*self.undivided) if self.undivided and not self.shares_nodes else None
 
     def __call__(self, x: Floats) -> Floats:
-        """By the fastest of several loops, which all give the same bits."""
+        """A row gives the same bits in a batch of any size."""
         x = np.ascontiguousarray(x)
-        if not self.shares_nodes:
-            if len(self.widths):
-                return sum_soft_leaves(self.nodes, self.values, x, self.widths)
-            if len(x) >= LEAST_ROWS and self._sweep:
-                return self._sweep(x)
-            if self._masks_pay(len(x)) and self._masks:
-                return self._masks(x)
-        return sum_leaf_values(self.nodes, self.values, x, self.widths if self.divides_rows else None)
-
-    def _masks_pay(self, rows: int) -> bool:
-        walk = _DIVIDED_WALK if self.divides_rows else _WALK if rows >= LEAST_ROWS else 0
-        return self._splits * (rows + _IDLE_ROWS) + _PREPARING < rows * len(self.nodes.roots) * walk
+        if len(x) >= BLOCK and self._sweep:
+            return self._sweep(x)
+        if self.undivided:
+            return sum_leaf_values(*self.undivided, x, None)
+        if len(self.widths) and not self.shares_nodes:
+            return sum_soft_leaves(self.nodes, self.values, x, self.widths)
+        return sum_leaf_values(self.nodes, self.values, x, self.widths)
 
 
 @dataclass(frozen=True, eq=False)

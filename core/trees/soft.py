@@ -8,7 +8,7 @@ import numpy as np
 from core.numerics.arrays import Floats, compiled
 from core.numerics.threads import chunks, spread
 from core.trees.nodes import ABSENT, LEAF, Nodes
-from core.trees.walk import smooth_step
+from core.trees.walk import left_share
 
 _BLOCK, _ROWS_PER_CHUNK = 128, 2048
 
@@ -54,21 +54,15 @@ def _add(nodes: Nodes, values: Floats, widths: Floats, x: Floats, out: Floats) -
                     top -= 1
                     continue
                 column, cut, width = np.uintp(places[max(feature[node], 0)]), threshold[node], widths[node]
-                gap = 1.0 * missing_left[node]
+                gap = missing_left[node]
                 if feature[node] == ABSENT:
                     goes_left[:] = cover[left[node]] / cover[node]
-                elif np.isnan(cut):
+                else:
                     for row in range(rows):
-                        goes_left[row] = gap if np.isnan(columns[column, row]) else 0.0
+                        goes_left[row] = left_share(columns[column, row], cut, gap, False, width)
                     for code in set_codes[set_start[node] : set_start[node + 1]]:
                         for row in range(rows):
                             goes_left[row] = 1.0 if columns[column, row] == code else goes_left[row]
-                else:
-                    for row in range(rows):
-                        value = columns[column, row]
-                        soft = min(max(smooth_step((cut - value) / width), 0.0), 1.0)
-                        sharp = gap if np.isnan(value) else 1.0 * (value <= cut)
-                        goes_left[row] = soft if abs(cut - value) < width else sharp
                 some_left, above = False, np.uintp(top + 1)
                 for row in range(rows):
                     shares[above, row] = shares[at, row] * goes_left[row]

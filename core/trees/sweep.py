@@ -1,164 +1,175 @@
-"""Many rows down small trees: each split is tried on a whole block of rows at once, a byte to a row.
+"""Many rows down many trees: each split is tried on a whole block of rows at once, with no branch.
 
-It gives what `sum_leaf_values` does, to the last bit. A number becomes its rank among the thresholds, so
-that a test is a comparison of bytes, of which the processor makes dozens in one step.
+A value becomes its rank among its column's thresholds, so that a test compares 16-bit integers, of which the
+processor takes dozens in one instruction. The result equals that of `sum_leaf_values`, to the last bit.
+
+Each leaf of a tree has a slot, and a split has the slot of its rightmost leaf. So a row starts in the root's
+slot, 0, and moves only when it goes left. Splits are tried from the top down.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from core.numerics.arrays import Floats, Ints, compiled, inlined
+from core.numerics.simd import SHORT_LANES, at_most, equal, load, splat, store
 from core.numerics.threads import chunks, spread
-from core.trees.nodes import ABSENT, Nodes, top_down
+from core.trees.nodes import LEAF, Nodes, top_down
 
-LEAST_ROWS = 512
-"""With fewer, preparing a sweep costs more than it saves."""
+BLOCK = SHORT_LANES
+"""The rows that are taken together. Fewer cost as much."""
 
-_CUTS = 255  # in a lane; also the most nodes in a tree
-_BLOCK = 1024
+_MOST_STEPS = 1000  # in the mean tree. The `trees` benchmark shows where a walk becomes faster
+_MOST_COLUMNS = 3  # for each tree. Ranking a column costs about a third of walking a tree
+_LARGEST = np.iinfo(np.uint16).max  # rank or slot
+_ROWS_PER_CHUNK = 2048
+_CACHE_LINE = 32  # in ranks
 _TOGETHER = 4  # trees whose values are added in one pass
-_LEVEL = -1  # in place of a node: every node of a level has this test, as in CatBoost's trees
-_MOST_LANES = 1024
 
-_Bytes = NDArray[np.uint8]
+_Shorts = NDArray[np.uint16]
 
 
-@dataclass(frozen=True, eq=False)
-class Sweep:
-    """A lane is a column's ranks among some of its thresholds, with gaps either first or last."""
+class Sweep(NamedTuple):
+    """A step is (column, low, span, mask, slot, jump).
 
-    lanes: Ints  # (lanes,) twice the column, plus 1 where gaps go left
-    cuts: Floats  # (lanes, 256) in order, and then infinity
-    steps: Ints  # (steps, 4) the lane, the highest rank that goes left, the node, and its left child
-    starts: Ints  # (trees + 1, 2) each tree's first step, and its place in `values`
-    values: Floats  # (outputs, nodes)
+    It adds `jump` to a row's slot if `slot` equals that under `mask`, and 0 <= rank − low <= span.
+    A missing value has rank 0, and any other 1 plus the number of cuts below it.
+    """
+
+    columns: Ints  # those that some split reads
+    cuts: Floats  # each column's, in order
+    cut_start: Ints  # (columns + 1,)
+    steps: _Shorts  # (steps, 6)
+    starts: Ints  # (trees + 1, 2) each tree's first step, and its first slot in `values`
+    values: Floats  # (outputs, slots)
 
     def __call__(self, x: Floats) -> Floats:
-        def add(rows: slice) -> Floats:
-            return _add(_ranks(x[rows], self.lanes, self.cuts), self.steps, self.starts, self.values)
-
-        return np.concatenate(spread(add, chunks(len(x), _BLOCK)))
+        out = np.empty((len(x), len(self.values)))
+        spread(lambda rows: _run(self, x[rows], out[rows]), chunks(len(x), _ROWS_PER_CHUNK))
+        return out
 
 
 def prepare_sweep(nodes: Nodes, values: Floats) -> Sweep | None:
-    """None unless the trees are small, and split only on numbers that the rows have."""
-    splits = np.flatnonzero(nodes.left >= 0)
-    if len(splits) < 100 or (nodes.feature == ABSENT).any() or np.isnan(nodes.threshold[splits]).any():
+    """Return None if the trees are too large to gain. No split may be ABSENT, and no node shared."""
+    sizes = np.diff(nodes.roots, append=len(values)) // 2
+    if sizes.max() >= _LARGEST or sizes.sum() + len(nodes.set_codes) > _MOST_STEPS * len(sizes):
         return None
-    shares_children = len(nodes.left) != 2 * len(splits) + len(nodes.roots)  # as surrogates do
-    if shares_children or len(splits) > _CUTS * len(nodes.roots):
+    on_number = np.flatnonzero((nodes.feature != LEAF) & ~np.isnan(nodes.threshold))
+    owners = np.repeat(np.arange(len(values)), np.diff(nodes.set_start))
+    columns, lanes = np.unique(nodes.feature, return_inverse=True)
+    columns, lanes = columns[1:], lanes - 1  # LEAF comes first
+    if not 0 < len(columns) <= min(_MOST_COLUMNS * len(sizes), _LARGEST):
         return None
-    sides = 2 * nodes.feature[splits].astype(np.int64) + nodes.missing_left[splits]
-    thresholds, places = np.unique(nodes.threshold[splits], return_inverse=True)
-    tests, test_of = np.unique(sides * len(thresholds) + places, return_inverse=True)
-    side, place = np.divmod(tests, len(thresholds))
-    rank = (np.arange(len(tests)) - np.searchsorted(side, side)) % _CUTS
-    lane = np.cumsum(rank == 0) - 1
-    if lane[-1] >= min(2 * len(nodes.roots), _MOST_LANES):  # ranking would cost more than walking
+    cut_lanes = lanes[np.concatenate([on_number, owners, owners])]
+    # A category's code c has a rank of its own, since c − 1 and c are both cuts.
+    cuts = np.concatenate([nodes.threshold[on_number], nodes.set_codes, nodes.set_codes - 1])
+    distinct, places = np.unique(cuts, return_inverse=True)
+    keys, ranks = np.unique(cut_lanes * len(distinct) + places, return_inverse=True)
+    cut_start = np.searchsorted(keys, np.arange(len(columns) + 1) * len(distinct))
+    if np.diff(cut_start).max() >= _LARGEST:
         return None
-    cuts = np.full((lane[-1] + 1, _CUTS + 1), np.inf)
-    cuts[lane, rank] = thresholds[place]
-    codes = np.full(len(nodes.left), -1, np.int32)
-    codes[splits] = (lane * (_CUTS + 1) + rank)[test_of]
-    order = top_down(nodes.roots, nodes.left, nodes.right)
-    steps, starts = _plan(codes[order], len(nodes.roots))
-    if not len(steps):
-        return None
-    return Sweep(side[rank == 0].astype(np.int32), cuts, steps, starts, values[order].T.copy())
+    ranks += 1 - cut_start[cut_lanes]
+    highs = np.zeros(len(values), np.int64)
+    highs[on_number] = ranks[: len(on_number)]
+    steps, starts, leaves = _plan(nodes, lanes, highs, ranks[len(on_number) :])
+    table = np.append(values[leaves], np.zeros((1, values.shape[1])), axis=0).T.copy()
+    return Sweep(columns, distinct[keys % len(distinct)], cut_start, steps, starts, table)
 
 
 @compiled
-def _plan(codes: Ints, trees: int) -> tuple[Ints, Ints]:
-    """`codes` has each node's lane and rank, or -1, level by level. No steps if a tree is too large."""
-    steps, starts = np.empty((len(codes) // 2, 4), np.int32), np.empty((trees + 1, 2), np.int32)
-    root = count = 0
-    for tree in range(trees):
-        size, node, even = 1, 0, True
-        while node < size:
-            size += 2 * (codes[root + node] >= 0)
-            even &= codes[root + node] == codes[root + _level_start(node)]
-            node += 1
-        if (size // 2 if even else size) > _CUTS:
-            return steps[:0], starts
-        starts[tree, 0], starts[tree, 1] = count, root + size // 2 * even
-        left = 1
-        for node in range(size):
-            code = codes[root + node]
-            if code >= 0 and not (even and node != _level_start(node)):
-                steps[count, 0], steps[count, 1] = code >> 8, code & 255
-                steps[count, 2], steps[count, 3] = _LEVEL if even else node, left
-                count, left = count + 1, left + 2
-        root += size
-    starts[trees, 0], starts[trees, 1] = count, root
-    return steps[:count], starts
-
-
-@inlined
-def _level_start(node: int) -> int:
-    """In a full tree, the first node on this one's level."""
-    start = 0
-    while 2 * start + 1 <= node:
-        start = 2 * start + 1
-    return start
-
-
-@compiled
-def _ranks(x: Floats, lanes: Ints, cuts: Floats) -> _Bytes:
-    ranks, column = np.zeros((len(lanes), len(x)), np.uint8), np.empty(len(x))
-    for lane in range(len(lanes)):
-        found, own = ranks[lane], cuts[lane]
-        for row in range(len(x)):
-            column[row] = x[row, lanes[lane] >> 1]
-        for half in (128, 64, 32, 16, 8, 4, 2, 1):  # all the searches in step, so that none waits
-            for row in range(len(x)):
-                found[row] += half * (own[np.uint8(found[row] + half - 1)] < column[row])
-        gap = np.uint8(0 if lanes[lane] & 1 else _CUTS)
-        for row in range(len(x)):
-            found[row] = gap if np.isnan(column[row]) else found[row]
-    return ranks
-
-
-@inlined
-def _descend(ranks: _Bytes, steps: Ints, first: int, end: int, at: _Bytes) -> None:
-    for row in range(len(at)):
-        at[row] = 0
-    for step in range(first, end):
-        lane, rank = steps[step, 0], np.uint8(steps[step, 1])
-        if steps[step, 2] == _LEVEL:
-            for row in range(len(at)):
-                at[row] = 2 * at[row] + (ranks[lane, row] > rank)
-        else:
-            node, left = np.uint8(steps[step, 2]), np.uint8(steps[step, 3])
-            for row in range(len(at)):
-                child = np.uint8(left + (ranks[lane, row] > rank))
-                at[row] = max(at[row], np.uint8(child * (at[row] == node)))
-
-
-@compiled
-def _add(ranks: _Bytes, steps: Ints, starts: Ints, values: Floats) -> Floats:
-    rows, trees = ranks.shape[1], len(starts) - 1
-    sums, at = np.zeros((len(values), rows)), np.empty((_TOGETHER, rows), np.uint8)
-    for first in range(0, trees, _TOGETHER):
-        count = min(_TOGETHER, trees - first)
-        for k in range(count):
-            _descend(ranks, steps, starts[first + k, 0], starts[first + k + 1, 0], at[k])
-        for output in range(len(values)):
-            total, own = sums[output], values[output]
-            if count < _TOGETHER:
-                for k in range(count):
-                    for row in range(rows):
-                        total[row] += own[starts[first + k, 1] + at[k, row]]
+def _plan(nodes: Nodes, lanes: Ints, highs: Ints, code_ranks: Ints) -> tuple[_Shorts, Ints, Ints]:
+    """Return the steps, the starts, and the leaf in each slot. Empty trees fill the last group."""
+    roots, _, _, left, right, missing_left, set_start, set_codes, _ = nodes
+    order, slots = top_down(roots, left, right), np.zeros(len(left), np.int64)
+    steps = np.empty((len(left) // 2 + len(set_codes), 6), np.uint16)
+    starts = np.empty((-(-len(roots) // _TOGETHER) * _TOGETHER + 1, 2), np.int64)
+    leaves = np.empty((len(left) + len(roots)) // 2, np.int64)
+    count = filled = 0
+    for tree, root in enumerate(roots):
+        own = order[root : roots[tree + 1] if tree + 1 < len(roots) else len(left)]
+        starts[tree], used = (count, filled), 1
+        # In an oblivious tree, as CatBoost's are, one step serves all the splits of a level.
+        oblivious = True
+        for place, node in enumerate(own):
+            first = own[_level_width(place) - 1]
+            oblivious &= (lanes[node], highs[node]) == (lanes[first], highs[first])
+            oblivious &= left[node] < 0 or (highs[node] > 0 and missing_left[node] == missing_left[first])
+        for place, node in enumerate(own):
+            slot = slots[node]
+            if left[node] < 0:
+                leaves[filled + slot] = node
                 continue
-            a, b = own[starts[first, 1] :], own[starts[first + 1, 1] :]
-            c, d = own[starts[first + 2, 1] :], own[starts[first + 3, 1] :]
-            for row in range(rows):
-                total[row] = total[row] + a[at[0, row]] + b[at[1, row]] + c[at[2, row]] + d[at[3, row]]
-    return sums.T.copy()
+            jump = _level_width(place) if oblivious else used - slot
+            slots[left[node]], slots[right[node]], used = slot + jump, slot, used + 1
+            low = 1 - missing_left[node]
+            if low <= highs[node] and not (oblivious and slot):
+                steps[count], count = (
+                    (lanes[node], low, highs[node] - low, oblivious - 1, slot, jump),
+                    count + 1,
+                )
+            for rank in code_ranks[set_start[node] : set_start[node + 1]]:
+                steps[count], count = (lanes[node], rank, 0, -1, slot, jump), count + 1
+        filled += used
+    starts[len(roots) :, 0], starts[len(roots) :, 1] = count, filled
+    return steps[:count].copy(), starts, leaves
 
 
-def warm_sweep() -> None:
-    """Compile its loops, on one stump."""
-    steps, starts = _plan(np.array([0, -1, -1], np.int32), 1)
-    Sweep(np.zeros(1, np.int32), np.zeros((1, _CUTS + 1)), steps, starts, np.zeros((1, 3)))(np.zeros((2, 2)))
+@inlined
+def _level_width(place: int) -> int:
+    """The number of nodes on the level of this one, in a full tree that is numbered level by level."""
+    width = 1
+    while 2 * width <= place + 1:
+        width *= 2
+    return width
+
+
+@compiled
+def _run(sweep: Sweep, x: Floats, out: Floats) -> None:
+    # A vector that lies across two cache lines takes twice as long to load.
+    memory = np.zeros((len(sweep.columns) + _TOGETHER) * BLOCK + _CACHE_LINE, np.uint16)
+    memory = memory[-(memory.ctypes.data // 2) % _CACHE_LINE :]
+    slots, ranks = memory[: _TOGETHER * BLOCK].reshape((_TOGETHER, BLOCK)), memory[_TOGETHER * BLOCK :]
+    for first in range(0, len(x), BLOCK):
+        _rank(sweep, x[first : first + BLOCK], ranks)
+        out[first : first + BLOCK] = _sum_leaves(sweep, ranks, slots).T[: len(x) - first]
+
+
+@compiled
+def _rank(sweep: Sweep, x: Floats, ranks: _Shorts) -> None:
+    column, found = np.empty(len(x)), np.empty(len(x), np.uint32)
+    for lane in range(len(sweep.columns)):
+        cuts = sweep.cuts[sweep.cut_start[lane] : sweep.cut_start[lane + 1]]
+        for row in range(len(x)):
+            column[row], found[row] = x[row, sweep.columns[lane]], 0
+        size = len(cuts)
+        while size:  # The binary searches advance together, so that none waits for its own last step.
+            half = np.uint32((size + 1) // 2)
+            for row in range(len(x)):
+                found[row] += half * (cuts[np.uint32(found[row] + half - 1)] < column[row])
+            size //= 2
+        for row in range(len(x)):
+            ranks[lane * BLOCK + row] = 0 if np.isnan(column[row]) else found[row] + 1
+
+
+@compiled
+def _sum_leaves(sweep: Sweep, ranks: _Shorts, slots: _Shorts) -> Floats:
+    """(outputs, BLOCK). `slots` is scratch space."""
+    _, _, _, steps, starts, values = sweep
+    sums = np.zeros((len(values), BLOCK))
+    for first in range(0, len(starts) - 1, _TOGETHER):
+        for k in range(_TOGETHER):
+            at, own = splat(np.uint16(0)), steps[starts[first + k, 0] : starts[first + k + 1, 0]]
+            for i in range(len(own)):
+                passes = at_most(load(ranks, own[i, 0] * BLOCK) - splat(own[i, 1]), splat(own[i, 2]))
+                is_here = equal(at & splat(own[i, 3]), splat(own[i, 4]))
+                at = at + (is_here & passes & splat(own[i, 5]))
+            store(slots, k * BLOCK, at)
+        for output in range(len(values)):
+            total, table = sums[output], values[output]
+            a, b = table[starts[first, 1] :], table[starts[first + 1, 1] :]
+            c, d = table[starts[first + 2, 1] :], table[starts[first + 3, 1] :]
+            for row in range(BLOCK):
+                so_far = total[row] + a[slots[0, row]] + b[slots[1, row]]
+                total[row] = so_far + c[slots[2, row]] + d[slots[3, row]]
+    return sums

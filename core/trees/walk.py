@@ -1,4 +1,4 @@
-"""Sending rows down trees."""
+"""The split rule, and the two loops that walk rows down trees by it: whole, or divided among leaves."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,9 +25,20 @@ def lists_category(set_start: Ints, set_codes: Ints, node: int, code: float) -> 
 
 
 @compiled
-def smooth_step(offset: float) -> float:
-    """Rises from 0 at an offset of −1 to 1 at +1."""
-    return 0.5 + offset * (0.75 - 0.25 * offset * offset)
+def goes_left(value: float, threshold: float, missing_left: bool, is_listed: bool) -> bool:
+    """The split rule. `is_listed` comes from `lists_category`. Such a split has a NaN threshold.
+
+    It takes only scalars, since a compiled loop counts the references to each array that it passes on.
+    """
+    return bool((value <= threshold) | is_listed | (missing_left & np.isnan(value)))
+
+
+@compiled
+def left_share(value: float, threshold: float, missing_left: bool, is_listed: bool, width: float) -> float:
+    """The share of a row that goes left: all or none, but a smooth step within `width` of the threshold."""
+    offset = (threshold - value) / width
+    smooth = min(max(0.5 + offset * (0.75 - 0.25 * offset * offset), 0.0), 1.0)
+    return smooth if abs(offset) < 1 else 1.0 * goes_left(value, threshold, missing_left, is_listed)
 
 
 @compiled
@@ -51,22 +62,17 @@ def reach_leaves(nodes: Nodes, root: np.int32, x: Floats, widths: Floats) -> tup
                 depth -= 1
                 node, share = waiting[depth], waiting_shares[depth]
                 while feature[node] != LEAF:
-                    value = x[row, max(feature[node], 0)]
                     if feature[node] == ABSENT:
-                        goes_left = cover[left[node]] / cover[node]
-                    elif np.isnan(value):
-                        goes_left = 1.0 * missing_left[node]
-                    elif np.isnan(threshold[node]):
-                        goes_left = 1.0 * lists_category(set_start, set_codes, node, value)
-                    elif len(widths) and abs(threshold[node] - value) < widths[node]:
-                        goes_left = smooth_step((threshold[node] - value) / widths[node])
+                        to_left = cover[left[node]] / cover[node]
                     else:
-                        goes_left = 1.0 * (value <= threshold[node])
-                    if 0 < goes_left < 1:
-                        waiting[depth], waiting_shares[depth] = right[node], share * (1 - goes_left)
+                        value, width = x[row, feature[node]], widths[node] if len(widths) else 0.0
+                        is_listed = lists_category(set_start, set_codes, node, value)
+                        to_left = left_share(value, threshold[node], missing_left[node], is_listed, width)
+                    if 0 < to_left < 1:
+                        waiting[depth], waiting_shares[depth] = right[node], share * (1 - to_left)
                         depth += 1
-                        share *= goes_left
-                    node = left[node] if goes_left > 0 else right[node]
+                        share *= to_left
+                    node = left[node] if to_left > 0 else right[node]
                 leaves[size], shares[size] = node, share
                 size += 1
             if depth == 0:
@@ -108,12 +114,9 @@ def _walk_down(nodes: Nodes, x: Floats, rows: _Places, at: _Places) -> None:
             place = going[position]
             node = at[place]
             value, cut = x[rows[place], np.uint32(feature[node])], threshold[node]
-            goes_left = value <= cut
-            if np.isnan(value) | np.isnan(cut):
-                goes_left = missing_left[node] and np.isnan(value)
-                for listed in range(set_start[node], set_start[node + 1]):
-                    goes_left |= set_codes[listed] == value
-            at[place] = child = np.uint32(right[node] + (left[node] - right[node]) * goes_left)
+            is_listed = np.isnan(cut) and lists_category(set_start, set_codes, node, value)
+            to_left = goes_left(value, cut, missing_left[node], is_listed)
+            at[place] = child = np.uint32(right[node] + (left[node] - right[node]) * to_left)
             goes_on[position] = feature[child] != LEAF
 
 

@@ -11,39 +11,34 @@ from core.predictors.merging import merged
 from core.predictors.parts import Kernel, Trees, within
 from core.trees.graft import graft, map_schema
 from core.trees.grow import grow_forest
-from core.trees.masks import prepare_masks
-from core.trees.soft import sum_soft_leaves
 from core.trees.walk import sum_leaf_values
 from tests.core.builders import amounts, draw, fit, forest_of, random_forest, random_rows, source, split
 
 
-def both_agree(nodes, values, x, rng):
-    assert np.array_equal(prepare_masks(nodes, values)(x), sum_leaf_values(nodes, values, x, np.empty(0)))
-    widths = rng.choice([0, 0.3], len(values))
-    assert np.array_equal(
-        sum_soft_leaves(nodes, values, x, widths), sum_leaf_values(nodes, values, x, widths)
-    )
-
-
 @pytest.mark.parametrize("seed", range(30))
-def test_masks_and_soft_blocks_give_the_bits_of_a_walk(seed):
-    """With gaps, unseen categories, values on thresholds, absent features, and trees of several words."""
+def test_every_loop_gives_what_dividing_each_row_does(seed):
+    """With gaps, unseen categories, values on thresholds, and absent features."""
     rng = np.random.default_rng(seed)
     rows = random_rows(rng, 300)
     nodes = random_forest(rng, rows).exact_nodes if seed % 2 else grow_forest(rows, seed, 4).nodes
     x = np.where(rng.random(rows.x.shape) < 0.1, rng.choice([-1, -0.0], rows.x.shape), rows.x)
     mapping = map_schema(rows.features, rows.features, rng.random(len(rows.features)) < 0.8)
-    for count in (300, 1, 0):
-        both_agree(graft(nodes, mapping), rng.normal(size=(len(nodes.left), seed % 3 + 1)), x[:count], rng)
+    nodes, values = graft(nodes, mapping), rng.normal(size=(len(nodes.left), seed % 3 + 1))
+    for widths in (np.empty(0), rng.choice([0, 0.3], len(values))):
+        part = Trees(nodes, values, widths)
+        np.testing.assert_allclose(part(x), sum_leaf_values(nodes, values, x, widths), rtol=0, atol=1e-13)
+        for count in (100, 1, 0):
+            np.testing.assert_array_equal(part(x[:count]), part(x)[:count])
 
 
-@pytest.mark.parametrize("listed", [61, 62])
-def test_a_split_that_lists_as_many_categories_as_masks_have_bits(listed):
-    feature = Feature("c", "category", tuple(range(70)))
-    nodes, values = forest_of([feature], "ab", split("c", set(range(listed)), [1, 0], [0, 1], True)).forest
-    x = np.tile([np.nan, *range(-1, 70)], 100)[:, None]
-    assert Trees(nodes, values)(x)[:, 0].tolist() == (np.isnan(x) | (x >= 0) & (x < listed))[:, 0].tolist()
-    assert (prepare_masks(nodes, values) is None) == (listed > 61)
+def test_a_long_chain_with_absent_splits_is_not_unfolded():
+    features, tree = [Feature("a", "number"), Feature("b", "number")], [1, 2]
+    for level in range(200):
+        tree = split("ab"[level % 2], level, tree, [level % 7, 1])
+    nodes, values = forest_of(features, "ab", tree).forest
+    part = Trees(graft(nodes, map_schema(features, features, np.array([True, False]))), values)
+    assert part.undivided is None
+    np.testing.assert_allclose(part(np.arange(600.0).reshape(-1, 2)).sum(axis=1), 1)
 
 
 @pytest.mark.parametrize("rows", [draw, amounts])
