@@ -66,6 +66,7 @@ class Exported:
         for key, value in metadata.items():
             written.metadata_props.add(key=key, value=orjson.dumps(value).decode())
         packed = base64.b64encode(zlib.compress(self.as_safetensors(), 1))
+        # Runtimes skip the graph's metadata, whereas they would keep a copy of the model's.
         written.graph.metadata_props.add(key=_KEY, value=packed.decode())
         if written.ByteSize() > _LARGEST:
             raise InputError("The model is too large for an ONNX file, which holds 2 GB. Use safetensors.")

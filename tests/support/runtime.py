@@ -9,6 +9,7 @@ import onnxruntime
 
 def open_onnx(content):
     onnx.checker.check_model(content, full_check=True)
+    assert onnx.load_from_string(content).ir_version == 8  # which onnxruntime 1.16 loads
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     return onnxruntime.InferenceSession(content, options)

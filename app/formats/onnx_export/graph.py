@@ -116,21 +116,37 @@ class Graph:
         step: Callable[..., tuple[Tensor, Sequence[Tensor]]],
     ) -> list[Tensor]:
         """`while going: going, state = step(*state)`. Each of `state` is a type and a first value."""
-        outer, self.nodes = self.nodes, []
-        types = [INT, BOOL, *(kind for kind, _ in state)]
-        before = [Tensor(self, next(self._names)) for _ in types]
-        goes_on, after = step(*before[2:])
-        results = [tensor.op("Identity") for tensor in (goes_on, *after)]
-        shapes: list[Any] = [[], [], *(None for _ in state)]
-        body = helper.make_graph(
-            self.nodes,
-            next(self._names),
-            list(map(helper.make_tensor_value_info, (t.name for t in before), types, shapes)),
-            list(map(helper.make_tensor_value_info, (t.name for t in results), types[1:], shapes[1:])),
-        )
-        self.nodes = outer
+
+        def turn(_count: Tensor, _going: Tensor, *before: Tensor) -> list[Tensor]:
+            goes_on, after = step(*before)
+            return [goes_on, *after]
+
+        types: list[tuple[int, Any]] = [(INT, []), (BOOL, []), *((kind, None) for kind, _ in state)]
         inputs = [Tensor(self, ""), going, *(first for _, first in state)]
-        return self._add("Loop", inputs, len(state), {"body": body})
+        return self._add("Loop", inputs, len(state), {"body": self._subgraph(turn, types, types[1:])})
+
+    def scan(self, stack: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
+        """Apply a function to each matrix in a stack of them."""
+        matrix: list[tuple[int, Any]] = [(DOUBLE, [None, None])]
+        body = self._subgraph(lambda x: [function(x)], matrix, matrix)
+        return self.op("Scan", stack, body=body, num_scan_inputs=1)
+
+    def _subgraph(
+        self,
+        function: Callable[..., list[Tensor]],
+        takes: list[tuple[int, Any]],
+        gives: list[tuple[int, Any]],
+    ) -> onnx.GraphProto:
+        """`takes` and `gives` have a type and a shape for each argument and each result."""
+        outer, self.nodes = self.nodes, []
+        arguments = [Tensor(self, next(self._names)) for _ in takes]
+        results = [tensor.op("Identity") for tensor in function(*arguments)]
+        inputs, outputs = (
+            [helper.make_tensor_value_info(t.name, *kind) for t, kind in zip(tensors, kinds, strict=True)]
+            for tensors, kinds in ((arguments, takes), (results, gives))
+        )
+        inner, self.nodes = self.nodes, outer
+        return helper.make_graph(inner, next(self._names), inputs, outputs)
 
     def _add(self, name: str, inputs: Sequence[Any], count: int, attributes: dict[str, Any]) -> list[Tensor]:
         given = [(item if isinstance(item, Tensor) else self.constant(item)).name for item in inputs]

@@ -3,20 +3,20 @@
 from collections.abc import Container, Mapping
 from typing import Any
 
-import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import helper
 
 from app.formats.onnx_export.functions import interpolate
-from app.formats.onnx_export.graph import DOUBLE, INT, ML, Graph, Tensor
+from app.formats.onnx_export.graph import DOUBLE, ML, Graph, Tensor
 from app.formats.onnx_export.inputs import describe_input, read_inputs
 from app.formats.onnx_export.parts import translate
 from app.formats.tables import Plan
+from core.predictors.merging import merged
 from core.predictors.model import Model
 
-_IR_VERSION, _OPSETS = 10, {"": 18, ML: 3}
-_ROWS_PER_TURN = 256
+_IR_VERSION, _OPSETS = 8, {"": 18, ML: 3}
+_MOST_ROWS_PER_TURN = 1024
 
 
 def write_onnx(model: Model, plan: Plan, labels: NDArray[Any], level: float) -> onnx.ModelProto:
@@ -54,17 +54,18 @@ def write_onnx(model: Model, plan: Plan, labels: NDArray[Any], level: float) -> 
 
 
 def _predict(model: Model, x: Tensor) -> Tensor:
-    """A few rows at a time, since each takes memory for every tree and every kernel point."""
+    """Predict in turns of equal size, so that what each row takes on the way stays in the cache."""
 
-    def step(start: Tensor, done: Tensor) -> tuple[Tensor, list[Tensor]]:
-        end = start + _ROWS_PER_TURN
-        said = translate(model.predictor, x.op("Slice", start, end, [0]))
-        if model.calibration is not None:
-            said = translate(model.calibration, said)
-        return (end < x.rows()).op("Squeeze"), [end, done.op("Concat", said, axis=0)]
+    def predict(rows: Tensor) -> Tensor:
+        outputs = translate(merged(model.predictor), rows)
+        return outputs if model.calibration is None else translate(model.calibration, outputs)
 
-    state = [(INT, [0]), (DOUBLE, np.empty((0, model.target.width)))]
-    return x.graph.loop((x.rows() > 0).op("Squeeze"), state, step)[1]
+    turns = x.rows() / _MOST_ROWS_PER_TURN + 1
+    padding = turns - x.rows().op("Mod", turns)
+    padded = x.op("Pad", x.graph.op("Concat", [0, 0], padding, [0], axis=0))
+    stack = padded.op("Reshape", turns.op("Concat", [-1, len(model.features)], axis=0))
+    outputs = x.graph.scan(stack, predict).op("Reshape", [-1, model.target.width])
+    return outputs.op("Slice", [0], x.rows())
 
 
 def _unused(name: str, taken: Container[str]) -> str:

@@ -49,7 +49,8 @@ def _times(x: Tensor, factor: float) -> Tensor:
 
 @translate.register
 def _linear(part: Linear, x: Tensor) -> Tensor:
-    return x @ part.weights + part.bias
+    """With no inputs, the MatMul of onnxruntime 1.16 would leave its result uninitialised."""
+    return x @ part.weights + part.bias if len(part.weights) else x.repeat(part.bias)
 
 
 @translate.register
@@ -110,15 +111,17 @@ def _factors(part: Factors, x: Tensor) -> Tensor:
 
 @translate.register
 def _products(part: Products, x: Tensor) -> Tensor:
-    """The last product's length is not stored, so it is taken by itself."""
-    starts, sizes = part.starts[:-1], np.diff(part.starts)
-    products = x.op("Slice", part.starts[-1:], [2**31], [1]).op("ReduceProd", [1])
-    if len(starts):
-        others = x.columns(starts)
-        for place in range(1, sizes.max()):
-            factors = x.columns(starts + np.minimum(place, sizes - 1))
-            others = others * x.graph.constant(place < sizes).where(factors, 1.0)
-        products = others.op("Concat", products, axis=1)
+    """The last product's length is not stored, so a loop multiplies until every product has ended."""
+    ends = x.graph.op("Concat", part.starts[1:], width := x.op("Shape", start=1), axis=0)
+    padded = x.op("Concat", x.repeat([1.0]), axis=1)
+
+    def step(places: Tensor, so_far: Tensor) -> tuple[Tensor, list[Tensor]]:
+        factors = padded.columns((places < ends).where(places, width))
+        goes_on = (ends - places).op("ReduceMax", keepdims=0) > 1
+        return goes_on, [places + 1, so_far * factors]
+
+    state = [(INT, part.starts), (DOUBLE, x.repeat(np.ones(len(part.starts))))]
+    products = x.graph.loop(x.graph.constant(True), state, step)[1]
     return products.is_gap().where(0.0, products.clip(-_LARGEST_FACTOR, _LARGEST_FACTOR))
 
 

@@ -9,77 +9,101 @@ from core.predictors.parts import Trees
 from core.trees.nodes import ABSENT, LEAF, Nodes
 
 _DEEPEST = 500  # onnxruntime loads a tree by recursion
-_MOST_LEAVES = 2**24  # that float32 can number
+_WHOLE_BITS = 23  # one less than float32 holds, since rounding may make a sum larger
 _NO_CATEGORY = -2.0
 
 
 def translate_trees(part: Trees, x: Tensor) -> Tensor:
-    leaves = part.nodes.feature == LEAF
-    numbers, values = np.cumsum(leaves) - 1, part.values[leaves]
-    if leaves.all():
+    nodes, values = part.undivided or (part.nodes, part.values)
+    if (nodes.feature == LEAF).all():
         return x.repeat(values.sum(axis=0))
-    if part.widths.any() or part.shares_nodes or not _are_plain(part.nodes):
-        return _walk(part, x, numbers, values)
-    return _find_leaves(part.nodes, x, numbers).pick(values).op("ReduceSum", [1], keepdims=0)
+    if part.undivided and not part.shares_nodes and _are_shallow(nodes):
+        return _sum_in_double(nodes, values, x)
+    return _walk(part, x)
 
 
-def _are_plain(nodes: Nodes) -> bool:
-    """Whether each row reaches one leaf, and not too far down."""
-    splits = nodes.feature != LEAF
-    if (nodes.feature == ABSENT).any() or (~splits).sum() > _MOST_LEAVES:
-        return False
-    tests, level, depths = np.diff(nodes.set_start).clip(1), nodes.roots, np.zeros(len(nodes.roots))
-    while len(level) and depths.max() <= _DEEPEST:
-        level, depths = level[splits[level]], (depths + tests[level])[splits[level]]
-        level, depths = np.append(nodes.left[level], nodes.right[level]), np.tile(depths, 2)
-    return not len(level)
+def _are_shallow(nodes: Nodes) -> bool:
+    level = nodes.roots
+    for _ in range(_DEEPEST):
+        level = level[nodes.feature[level] != LEAF]
+        if not len(level := np.append(nodes.left[level], nodes.right[level])):
+            return True
+    return False
 
 
-def _find_leaves(nodes: Nodes, x: Tensor, numbers: Ints) -> Tensor:
-    """(rows, trees): the number of the leaf that each row reaches.
+def _sum_in_double(nodes: Nodes, values: Floats, x: Tensor) -> Tensor:
+    """The operator answers in single precision, so it sums each value as a whole number and a fraction.
 
-    The operator compares in double precision but answers in single, so it is not given the leaves' values.
-    A split on categories becomes a chain of tests, one for each.
+    In a suitable unit, the whole numbers add up exactly, and the fractions are too small to lose anything.
     """
-    on_set = np.isnan(nodes.threshold) & (nodes.feature != LEAF)
-    sizes = np.diff(nodes.set_start)
-    tests = np.where(on_set, sizes.clip(1), 1)
-    first = np.cumsum(tests) - tests
-    node = np.repeat(np.arange(len(tests)), tests)  # of each test
-    place = np.arange(len(node))
-    within, leaf = place - first[node], nodes.feature[node] == LEAF
-    tree = np.searchsorted(nodes.roots, node, "right") - 1
-    start = first[nodes.roots][tree]
-    codes = np.append(nodes.set_codes, _NO_CATEGORY)[
-        np.where(sizes[node], nodes.set_start[node] + within, -1)
-    ]
-    otherwise = np.where(within + 1 < tests[node], place + 1, first[nodes.right[node]])
-    attributes = {
-        "nodes_treeids": tree,
-        "nodes_nodeids": place - start,
-        "nodes_featureids": nodes.feature[node].clip(0),
-        "nodes_modes": np.where(leaf, b"LEAF", np.where(on_set[node], b"BRANCH_EQ", b"BRANCH_LEQ")),
-        "nodes_truenodeids": np.where(leaf, 0, first[nodes.left[node]] - start),
-        "nodes_falsenodeids": np.where(leaf, 0, otherwise - start),
-        "nodes_missing_value_tracks_true": (nodes.missing_left[node] & ~leaf).astype(int),
-        "target_treeids": tree[leaf],
-        "target_nodeids": (place - start)[leaf],
-        "target_ids": tree[leaf],
-        "target_weights": numbers[node[leaf]].astype(float),
-    }
-    thresholds = np.where(leaf, 0, np.where(on_set[node], codes, nodes.threshold[node]))
+    values = np.where((nodes.feature == LEAF)[:, None], values, np.nan)
+    least, most = np.fmin.reduceat(values, nodes.roots), np.fmax.reduceat(values, nodes.roots)
+    offsets = np.clip(0, least, most)  # of each tree, so that a quantity far from zero keeps its digits
+    values = np.nan_to_num(values - offsets.repeat(np.diff(nodes.roots, append=len(values)), axis=0))
+    largest = np.maximum(most - offsets, offsets - least).sum(axis=0)
+    unit = 2.0 ** (np.frexp(largest.clip(1e-290))[1] - _WHOLE_BITS)
+    whole = np.round(values / unit)
+    sums = _ensemble(*_without_categories(nodes, x), np.hstack([whole, values / unit - whole]))
+    in_units = sums.op("Reshape", [0, 2, -1]).op("ReduceSum", [1], keepdims=0)
+    return in_units.op("Mul", unit).op("Add", offsets.sum(axis=0))
+
+
+def _without_categories(nodes: Nodes, x: Tensor) -> tuple[Nodes, Tensor]:
+    """Give each list of categories a new column, which is 0 where a row goes left, and split on that.
+
+    A chain of tests that share a child would need no column, but onnxruntime 1.21 answers it wrongly.
+    """
+    on_list = np.isnan(nodes.threshold) & (nodes.feature != LEAF)
+    owners = np.repeat(np.arange(len(on_list)), np.diff(nodes.set_start))
+    feature, width = nodes.feature.copy(), int(nodes.feature.max()) + 1
+    columns = [x.op("Slice", [0], [width], [1])]
+    for column in np.unique(nodes.feature[on_list]).tolist():
+        splits = np.flatnonzero(on_list & (nodes.feature == column))
+        listed = (nodes.feature[owners] == column) & (nodes.set_codes >= 0)
+        # A place for each code up to the last one listed, one for any other, and one for a missing value.
+        other = int(nodes.set_codes[listed].max(initial=0)) + 1
+        goes_right = np.ones((len(splits), other + 2), bool)
+        goes_right[np.searchsorted(splits, owners[listed]), nodes.set_codes[listed]] = False
+        goes_right[:, -1] = ~nodes.missing_left[splits]
+        distinct, which = np.unique(goes_right, axis=0, return_inverse=True)
+        code = x.columns(column)
+        place = code.is_gap().where(other + 1.0, (code < 0.0).where(float(other), code.clip(0, other)))
+        columns.append(place.cast(INT).pick(distinct.T).cast(DOUBLE))
+        feature[splits], width = width + which.ravel(), width + len(distinct)
+    threshold = np.where(on_list, 0.5, nodes.threshold)
+    return nodes._replace(feature=feature, threshold=threshold), x.graph.op("Concat", *columns, axis=1)
+
+
+def _ensemble(nodes: Nodes, x: Tensor, values: Floats) -> Tensor:
+    leaf, place = nodes.feature == LEAF, np.arange(len(values))
+    tree = np.searchsorted(nodes.roots, place, "right") - 1
+    root = nodes.roots[tree]
+    written = values != 0
+    written[:, 0] |= leaf & ~written.any(axis=1)  # every leaf must have a weight
+    weighted, target = np.nonzero(written)
     return x.op(
         "TreeEnsembleRegressor",
         domain=ML,
-        n_targets=len(nodes.roots),
-        nodes_values_as_tensor=numpy_helper.from_array(thresholds),
-        **attributes,
-    ).cast(INT)
+        n_targets=values.shape[1],
+        nodes_treeids=tree,
+        nodes_nodeids=place - root,
+        nodes_featureids=nodes.feature.clip(0),
+        nodes_modes=np.where(leaf, b"LEAF", b"BRANCH_LEQ"),
+        nodes_values_as_tensor=numpy_helper.from_array(np.where(leaf, 0, nodes.threshold)),
+        nodes_truenodeids=np.where(leaf, 0, nodes.left - root),
+        nodes_falsenodeids=np.where(leaf, 0, nodes.right - root),
+        nodes_missing_value_tracks_true=(nodes.missing_left & ~leaf).astype(int),
+        target_treeids=tree[weighted],
+        target_nodeids=(place - root)[weighted],
+        target_ids=target,
+        target_weights=values[written],
+    ).cast(DOUBLE)
 
 
-def _walk(part: Trees, x: Tensor, numbers: Ints, values: Floats) -> Tensor:
+def _walk(part: Trees, x: Tensor) -> Tensor:
     """As `reach_leaves`. A walk is a share of a row at a node, and each turn takes every walk a step down."""
     graph, nodes = x.graph, part.nodes
+    numbers, values = np.cumsum(nodes.feature == LEAF) - 1, part.values[nodes.feature == LEAF]
     # A leaf is written as −1 less its number, and the tables have only the splits.
     splits = np.flatnonzero(nodes.feature != LEAF)
     places = np.where(nodes.feature == LEAF, -1 - numbers, np.arange(len(numbers)) - numbers - 1)

@@ -97,7 +97,7 @@ def test_a_quantity_at_any_level(server):
         session = open_onnx(export(server, model, **query).content)
         found, expected = run_onnx(session, rows(50, 2)), predict(server, model, rows(50, 2), **query)
         np.testing.assert_allclose(found["value_"], expected["values"], rtol=0, atol=1e-4)
-        np.testing.assert_allclose(found["interval"], expected["intervals"], rtol=0, atol=1e-4)
+        np.testing.assert_allclose(found["interval"], expected["intervals"] or np.nan, rtol=0, atol=1e-4)
         assert metadata(session)["level"] == expected["level"]
     assert metadata(session)["warnings"] == expected["warnings"][-1:]
 
