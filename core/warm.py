@@ -10,7 +10,7 @@ from core.data.rows import Rows
 from core.data.schema import Feature
 from core.data.target import Classes
 from core.methods.stdt.scoring import score
-from core.methods.stdt.screening import warm_screening
+from core.methods.stdt.shortlist import warm_shortlist
 from core.methods.table import METHODS, train
 from core.numerics import rbf
 from core.sources.fitting import fit_source
@@ -30,7 +30,7 @@ def warm_serving() -> None:
     """What scoring and predicting use."""
     task, sources = _example()
     score(task, sources)
-    warm_screening(task, sources[1])
+    warm_shortlist(task, sources[1])
     flag = Lookup(Feature("u", "category", (False, True)), [0, 1], [0, 1])
     Recoding({0: flag}, 2)(sources[0].model)
     factor_values(Factor(0), np.zeros(1))

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -12,7 +13,7 @@ from app.platform.limits import READABLE_BYTES
 from app.platform.logs import facts
 from app.platform.tables import source_contents, sources
 from core.errors import InputError
-from core.methods.stdt.stored_trees import MOST_BYTES, StoredTrees, cut_trees
+from core.methods.stdt.stored_trees import StoredTrees, store_trees
 from core.sources.codecs import load_source_model
 from core.sources.source import Skipped, Source
 from core.storage import load_rows
@@ -63,7 +64,7 @@ class SourceLoader:
         found = [None if source_id is None else self._cache.get(source_id) for source_id in ids]
         missing = {one: place for place, one in enumerate(ids) if one is not None and found[place] is None}
         source_id, forest = source_contents.c.source_id, source_contents.c.forest
-        query = sa.select(source_id, sa.case((sa.func.length(forest) <= MOST_BYTES, forest)))
+        query = sa.select(source_id, sa.case((sa.func.length(forest) <= 1 << 16, forest)))
         query = query.where(source_id.in_(sa.bindparam("ids", expanding=True)))
         for batch in batches(sorted(missing)):
             for one, content in connection.execute(query, {"ids": batch}).all():
@@ -94,7 +95,9 @@ class SourceLoader:
         return self._cache.nbytes + size <= self._cache.max_bytes
 
     def _cut(self, source_id: int, content: bytes | None) -> StoredTrees | None:
-        trees = cut_trees(content) if content and len(content) <= MOST_BYTES else None
+        trees = None
+        with suppress(InputError):
+            trees = store_trees(Source("", 0, load_source_model(content))) if content else None
         if trees:
             self._cache.put(source_id, trees, sum(map(len, trees)) + _TREES_OVERHEAD)
         else:

@@ -14,6 +14,7 @@ from core.methods.auto.recipe import Recipe
 from core.methods.params import AutoParams
 from core.methods.table import METHODS, train
 from core.numerics.progress import quietly
+from core.sources.alignment import align
 
 ALONE, POOLED = ("nothing", "forest on the target"), ("rows", "forest on the pooled rows")
 _ONLY_ON = {"pooled_trees": "rows", "pooled_kernel": "rows", "soft_splits": "trees"}
@@ -49,7 +50,13 @@ def contest(task: Task, tracks: Sequence[str], methods: Sequence[str], ablate: S
             outcome[track, name]["cost"] = seconds / outcome[POOLED]["seconds"]
         for part in [field.name for field in fields(Recipe)] if track in ablate else ():
             if _ONLY_ON.get(part, track) == track:
-                trained = train_auto(task.target, sources, AutoParams(), quietly, Recipe(**{part: False}))
+                trained = train_auto(
+                    task.target,
+                    align(task.target, sources)[0],
+                    AutoParams(),
+                    quietly,
+                    Recipe(**{part: False}),
+                )
                 outcome[track, f"auto without {part}"] = judge(test, ask(trained.model, test))
     return outcome
 

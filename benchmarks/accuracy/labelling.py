@@ -15,7 +15,7 @@ from core.methods.auto.method import Fitter
 from core.methods.auto.recipe import Recipe
 from core.methods.suggestions import suggest
 from core.predictors.model import Model
-from core.sources.alignment import Aligner
+from core.sources.alignment import align
 
 _POOL, _BATCH, _COUNTS = 300, 10, (20, 40)
 
@@ -28,7 +28,7 @@ def label(task: Task, track: str) -> Outcome:
     pool, test = site.take(slice(size)), site.take(slice(size, None))
     if not np.ptp(test.y):
         return {}
-    sources = list(map(Aligner(pool).align, shared_sources(task, track)))
+    sources = align(pool, shared_sources(task, track))[0]
     fitter = Fitter(replace(pool, y=pool.target.unlabelled(size)), sources, Recipe(), seed=0)
     models = {("random", count): fitter.fit(pool.take(slice(count)))[1] for count in _COUNTS}
     models |= {("suggested", count): model for count, model in _follow(fitter, pool) if count in _COUNTS}

@@ -7,23 +7,21 @@ from core.data.rows import Rows
 from core.evaluation.evidence import Evidence
 from core.evaluation.fingerprints import fingerprints, known_rows
 from core.notice import Notice, notice
-from core.sources.lineup import Matcher
-from core.sources.source import Source
+from core.sources.alignment import AlignedSource
 
 _HARMLESS_SHARE = 0.1
 
 
 def without_flattery(
-    evidence: Evidence, task: Rows, sources: Sequence[Source]
+    evidence: Evidence, task: Rows, sources: Sequence[AlignedSource]
 ) -> tuple[Evidence, list[Notice]]:
     """Takes `helped` back if one of the sources has more of the task's rows than chance would give it."""
     if evidence.verdict != "helped":
         return evidence, []
-    matcher, labelled = Matcher(task), task.labelled()
+    labelled = task.labelled()
     harmless = _HARMLESS_SHARE * len(labelled)
     for source in sources:
-        index = matcher.lineup(source).row_index
-        if index is None or source.rows is None or index.count_in(source.rows) <= harmless:
+        if source.rows is None or source.shared_rows <= harmless:
             continue  # the quick count, which does not allow for chance
         count = int(known_rows(fingerprints(source.rows.under(task.features, task.target)), labelled).sum())
         if count > harmless:

@@ -10,8 +10,7 @@ from core.data.schema import Value
 from core.evaluation.held_out import HeldOut
 from core.numerics.arrays import Flags, Floats, Ints
 from core.sources.ensemble import TreeEnsemble
-from core.sources.linear import LinearScore
-from core.sources.model import ModelKind
+from core.sources.model import ModelKind, SourceModel
 
 NO_CLASS = -1
 FALLS, RISES = 0, 1
@@ -31,21 +30,30 @@ class Similarity(NamedTuple):
 class SourceTree:
     """A source's own tree, or the first of its forest, with only the features it splits on."""
 
-    model: TreeEnsemble
-    usable: Flags  # for each of its features: false if the source's own rows have no value there
+    model: SourceModel
+    usable: Flags  # for each of its features: false if it is missing or mismatched
     out_of: int  # the trees in the source's forest
+
+    @property
+    def ensemble(self) -> TreeEnsemble:
+        assert self.model.trees is not None
+        return self.model.trees
 
     @cached_property
     def is_counted(self) -> bool:
         """Whether its covers are numbers of rows as the source gave them: not shares, weights or scaled."""
-        model, cover = self.model, self.model.nodes.cover
+        model, cover = self.model, self.ensemble.nodes.cover
         rows = None if model.rows is None else model.node_rows
         return rows is not None and np.allclose([rows, cover.round()], cover, rtol=1e-9, atol=1e-6)
 
     def says(self, node: int) -> tuple[Value, float | None, float | None]:
         """A node's likeliest class and its probability, or its quantity and None; and its count, if given."""
-        model, values = self.model, self.model.values[node]
-        rows = float(model.nodes.cover[node]) if model.counts is not None or self.is_counted else None
+        model, values = self.model, self.ensemble.values[node]
+        rows = (
+            float(self.ensemble.nodes.cover[node])
+            if self.ensemble.counts is not None or self.is_counted
+            else None
+        )
         if not model.classes:
             return float(values[0]), None, rows
         return model.classes[values.argmax()], float(values.max()), rows
@@ -73,6 +81,6 @@ class Profile:
     importance: Importance
     similarities: list[Similarity]  # best first
     trees: dict[int, SourceTree]  # by the source's place in the lineage
-    scores: dict[int, LinearScore] = field(default_factory=dict)  # likewise
+    scores: dict[int, SourceModel] = field(default_factory=dict)  # the linear ones, likewise
     held_out: HeldOut | None = None
     kinds: tuple[ModelKind, ...] = ()  # of the sources' models

@@ -48,10 +48,10 @@ class RuleFinder:
 
     def __init__(self, tree: SourceTree, features: Sequence[Feature], dates: Collection[str] = ()) -> None:
         self._dates = set(map(name_key, dates))
-        self._tree, nodes = tree, tree.model.nodes
+        self._tree, nodes = tree, tree.ensemble.nodes
         mapping = map_schema(tree.model.features, features, np.ones(len(features), bool))
         mapping.columns[~tree.usable] = ABSENT
-        self.grafted = graft(tree.model.exact_nodes, mapping)
+        self.grafted = graft(tree.ensemble.exact_nodes, mapping)
         splits = np.flatnonzero(nodes.feature != LEAF)
         self._parents = np.zeros(len(nodes.feature), np.int32)
         self._parents[nodes.left[splits]] = self._parents[nodes.right[splits]] = splits
@@ -66,7 +66,7 @@ class RuleFinder:
         return rules
 
     def _rule(self, row: Floats, leaf: int) -> LeafRule:
-        model, nodes = self._tree.model, self._tree.model.nodes
+        model, nodes = self._tree.model, self._tree.ensemble.nodes
         path = [leaf]
         while path[-1]:
             path.append(int(self._parents[path[-1]]))

@@ -11,18 +11,27 @@ from core.methods.params import Params
 from core.notice import Notice
 from core.numerics.progress import Progress
 from core.predictors.model import Model
-from core.sources.source import Skipped, Source
+from core.sources.alignment import AlignedSource
+from core.sources.pairing import Alignment
+from core.sources.performance import Performance
+from core.sources.source import Skipped
 
 
 @dataclass(frozen=True)
 class SourceUse:
-    """How much a source counts. `uses_rows`: the model was trained on its rows, and may hold some."""
+    """How much a source counts. `uses_rows`: the model was trained on its rows, and may hold some.
+
+    `performance` is the source's own, on the task's labels. `mapping` is the one that the request gave.
+    """
 
     name: str
     version: int
     weight: float
     uses_rows: bool = False
     similarity: float | None = None
+    alignment: Alignment | None = None
+    performance: Performance | None = None
+    mapping: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -79,15 +88,17 @@ class Needs:
     a_source: bool = False
     source_rows: bool = False  # a source that withholds them is skipped
     no_source_rows: bool = False  # every source is taken as if it withheld them
+    rescales: bool = False  # it can use a source that predicts a quantity in another unit
+    theta_rule: bool = False  # it also gets the sources that the labels contradict, which count in the mean
     check_size: Callable[[int], None] | None = None  # raises InputError if that many rows are too many
 
 
 @dataclass(frozen=True)
 class Method:
-    """A way to train. Its two functions take an instance of `params`."""
+    """A way to train. Its two functions take an instance of `params`, and its sources are screened."""
 
     params: type[Params]
-    train: Callable[[Rows, Sequence[Source], Any, Progress], Trained]
+    train: Callable[[Rows, Sequence[AlignedSource], Any, Progress], Trained]
     needs: Callable[[Any], Needs] = lambda params: Needs()
 
     @property

@@ -19,15 +19,14 @@ from core.methods.cdv.method import CDV, CDV_CVM
 from core.methods.nonnegative import keep_nonnegative
 from core.methods.params import Params
 from core.methods.profiling import make_profile
-from core.methods.results import Method, Needs, Trained
+from core.methods.results import Method, Trained
+from core.methods.screened import ScreenedSources
 from core.methods.stdt.method import STDT, mixture
 from core.methods.stdt.scoring import require_labels
 from core.methods.weights import with_weights
 from core.numerics.arrays import Flags
 from core.numerics.progress import Progress, within
-from core.sources.alignment import Aligner
-from core.sources.lineup import Matcher, require_some
-from core.sources.source import Source
+from core.sources.source import DEFAULT_REQUEST, Source, SourceRequest, require_some
 
 METHODS: dict[str, Method] = {"auto": AUTO, "stdt": STDT, "cdv": CDV, "cdv-cvm": CDV_CVM}
 
@@ -35,11 +34,16 @@ _FITTING_SHARE = 0.3  # of the work, when held-out evidence follows
 _LARGEST_QUANTITY = 1e30  # kernels are summed in float32
 
 
-def check(method: str, task: Rows, sources: Sequence[Source], params: Params, *, named: bool = False) -> None:
-    """Raise InputError for what can be known to fail, without training.
+def check(
+    method: str,
+    task: Rows,
+    sources: Sequence[Source],
+    params: Params,
+    request: SourceRequest = DEFAULT_REQUEST,
+) -> ScreenedSources:
+    """Screen the sources, and raise InputError for what can be known to fail without training.
 
-    A method that needs no source can learn from the task alone, but not in place of sources that were
-    `named`.
+    A method that needs no source can learn from the task alone, but not in place of those asked for.
     """
     needs = METHODS[method].needs(params)
     if not len(task):
@@ -53,13 +57,14 @@ def check(method: str, task: Rows, sources: Sequence[Source], params: Params, *,
         )
     if not task.classes and (np.abs(task.y) > _LARGEST_QUANTITY).any():
         raise InputError(f"A label is beyond ±{_LARGEST_QUANTITY:g}. Use a larger unit, or `missing_values`.")
-    usable, skipped = Matcher(task).select(_offered(sources, needs), needs.source_rows)
     if needs.labels:
         require_labels(task)
-    if needs.a_source or (named and sources) or not len(task.labelled()):
-        require_some(usable, skipped)
+    screened = ScreenedSources(METHODS[method], params, task, sources, request)
+    if needs.a_source or request.requires_source or not len(task.labelled()):
+        require_some(screened.usable, screened.skipped)
     if needs.check_size:
-        needs.check_size(len(task.labelled()) + sum(len(source.rows or ()) for source in usable))
+        needs.check_size(len(task.labelled()) + sum(len(source.rows or ()) for source in screened.usable))
+    return screened
 
 
 def train(
@@ -70,22 +75,21 @@ def train(
     progress: Progress,
     suggested: Flags | None = None,
     positive: Value | None = None,
+    request: SourceRequest = DEFAULT_REQUEST,
 ) -> Trained:
     """`suggested` marks the rows that active learning chose, and `positive` is the task's option."""
-    needs = METHODS[method].needs(params)
-    sources = list(map(Aligner(task).align, _offered(sources, needs)))
-    check(method, task, sources, params)
     task, positions = arrange(task)
+    screened = check(method, task, sources, params, request)
     labelled = positions[task.target.known(task.y)]
     suggested = np.zeros(len(labelled), bool) if suggested is None else suggested[labelled]
     split = _FITTING_SHARE if params.evaluate else 1.0
-    trained, held_out = METHODS[method].train(task, sources, params, within(progress, 0, split)), None
-    trained = with_weights(keep_nonnegative(trained, task, sources), task)
+    trained, held_out = screened.train(within(progress, 0, split)), None
+    used = screened.used_by(trained)
+    trained = with_weights(keep_nonnegative(trained, task, used), task)
     rows = task.labelled().under(task.features, trained.model.target)
     warnings = [*trained.warnings, *sampling_warnings(rows.y, suggested)]
     if params.evaluate:
-        alone = Fitter(task, [], Recipe(), params.seed)
-        usable = Matcher(task).select(sources, needs.source_rows)[0]
+        alone, usable = Fitter(task, [], Recipe(), params.seed), screened.usable
         rivals = Rivals(
             as_learner(trained.refit),
             as_learner(lambda rows: alone.fit(rows)[1]),
@@ -96,12 +100,7 @@ def train(
         found, held_out = gather_evidence(
             rows, rivals, suggested, positive, params.seed, within(progress, split, 1)
         )
-        used = {(use.name, use.version) for use in trained.sources}
-        found, leaks = without_flattery(found, task, [s for s in usable if (s.name, s.version) in used])
+        found, leaks = without_flattery(found, task, used)
         trained, warnings = replace(trained, evidence=found), [*warnings, *leaks]
-    profile = make_profile(trained, task, sources, held_out and held_out.at(labelled))
+    profile = make_profile(trained, task, used, held_out and held_out.at(labelled))
     return replace(trained, warnings=warnings, profile=profile)
-
-
-def _offered(sources: Sequence[Source], needs: Needs) -> list[Source]:
-    return [replace(s, rows=None) if needs.no_source_rows and s.rows is not None else s for s in sources]

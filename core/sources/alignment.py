@@ -1,230 +1,299 @@
-"""Re-express a source in a task's terms, where the two hold the same thing under other names or types.
+"""Align sources with a task, once, and skip those that cannot be read in its terms.
 
-That is: names and labels that an exporter rewrote; dummy columns, such as `sex_male` for `sex`; 0 and 1 for
-false and true; and numbers that are said to be codes.
+Nothing here reads which row has which label. The tests that do are in `screening`.
 """
 
-import hashlib
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
+from operator import attrgetter
 
 import numpy as np
 
-from core.data.rows import Rows, match_features
-from core.data.schema import UNMATCHED, Feature, Value, loose_key, match_names, value_key
-from core.data.target import Classes, Target
-from core.errors import InputError
-from core.numerics.arrays import Flags
+from core.data.rows import Rows, typical_row
+from core.data.schema import Feature, listed, match_names, unite
+from core.data.target import Target, move_outputs
+from core.notice import Notice, notice
+from core.numerics.arrays import Flags, Floats, Ints
+from core.predictors.parts import Chain, Linear, Part, Trees
+from core.sources.importance import feature_importance
+from core.sources.linear import LinearScore
+from core.sources.magnitudes import roughly, task_magnitudes, unit_ratios
 from core.sources.model import SourceModel
-from core.sources.recoding import Lookup, Recoding
-from core.sources.source import Source
-from core.sources.spelling import restore_names, restore_values, words_of
+from core.sources.pairing import Alignment, Pairing, pair, similar_names
+from core.sources.performance import Performance
+from core.sources.source import DEFAULT_REQUEST, Skipped, Source, SourceRequest
+from core.sources.translation import Translator
+from core.trees.graft import Mapping, graft
+from core.trees.nodes import Forest
 
-_GAP_DUMMIES = ("nan", "<na>")  # pandas' dummy_na, and scikit-learn's OneHotEncoder
+# The shares of a source's importance, in features that it cannot use, at which it is skipped.
+_MOST_MISMATCHED, _MOST_MISSING = 1 / 3, 1 / 2
+
+_SAMPLE_ROWS, _IMPORTANCE_ROWS = 2000, 200
+_PREDICTS = {"classes": "classes", "quantity": "a quantity"}
+
+
+@dataclass(frozen=True, eq=False)
+class AlignedSource:
+    """A source in a task's terms. Screening adds the last two fields."""
+
+    source: Source
+    pairing: Pairing
+    performance: Performance | None = None
+    contradiction: str | None = None  # why the task's labels rule it out, if they do
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def version(self) -> int:
+        return self.source.version
+
+    @property
+    def model(self) -> SourceModel:
+        return self.source.model
+
+    @property
+    def alignment(self) -> Alignment:
+        return self.pairing.alignment
+
+    @property
+    def mapping(self) -> Mapping:
+        return self.pairing.mapping
+
+    @property
+    def outputs(self) -> Ints:
+        return self.pairing.outputs
+
+    @property
+    def typical(self) -> Floats:
+        return self.pairing.typical
+
+    @cached_property
+    def rows(self) -> Rows | None:
+        """Its rows, if they may be used, without the mismatched features."""
+        rows, mismatched = self.source.rows, self.alignment.mismatched
+        if rows is None or not mismatched:
+            return rows
+        columns = match_names(mismatched, [feature.name for feature in rows.features])
+        return rows.under(tuple(f for place, f in enumerate(rows.features) if place not in columns))
+
+    @cached_property
+    def predictor(self) -> Part:
+        """Its own predictions, of those classes that the schema lists."""
+        part, width = self.model.predictor(self.mapping, self.typical), self.pairing.target.width
+        if np.array_equal(self.outputs, np.arange(width)):
+            return part
+        if isinstance(part, Trees):
+            return replace(part, values=move_outputs(part.values, self.outputs, width))
+        moves = move_outputs(np.eye(len(self.outputs)), self.outputs, width)
+        return Chain((part, Linear(moves, np.zeros(width))))
+
+    @cached_property
+    def forest(self) -> Forest | None:
+        """The model's `forest`, for the schema's columns and outputs."""
+        if (forest := self.model.forest) is None:
+            return None
+        values = move_outputs(forest.values, self.outputs, self.pairing.target.width)
+        return Forest(graft(forest.nodes, self.mapping), values)
+
+    @property
+    def shared_rows(self) -> int:
+        """How many of the task's labelled rows are among its own."""
+        index, rows = self.pairing.row_index, self.source.rows
+        return index.count_in(rows) if index and rows is not None else 0
+
+    @property
+    def notices(self) -> tuple[Notice, ...]:
+        count = self.shared_rows
+        return (
+            (*self.pairing.notices, notice("source_shares_rows", sources=[self.name], rows=count))
+            if count
+            else self.pairing.notices
+        )
+
+    def under(self, features: tuple[Feature, ...], target: Target) -> "AlignedSource":
+        """The same source, for rows in a schema that `model_schema` gave."""
+        return replace(self, pairing=self.pairing.under(self.source, features, target))
+
+
+def align(
+    task: Rows, sources: Iterable[Source], request: SourceRequest = DEFAULT_REQUEST, need_rows: bool = False
+) -> tuple[list[AlignedSource], list[Skipped]]:
+    """The sources that can be read in the task's terms and the rest, each in order of name."""
+    aligner, aligned, skipped = Aligner(task, request), [], []
+    for source in sorted(sources, key=attrgetter("name", "version")):
+        result = aligner.align(source)
+        if need_rows and source.rows is None and isinstance(result, AlignedSource):
+            result = "its rows are withheld; use a method or a basis that needs only its model"
+        if isinstance(result, AlignedSource):
+            aligned.append(result)
+        else:
+            skipped.append(Skipped(source.name, source.version, result))
+    return aligned, [*skipped, *request.unreadable]
+
+
+def model_schema(task: Rows, sources: Iterable[AlignedSource]) -> tuple[tuple[Feature, ...], Target]:
+    """The task's filled features, and its categories and classes with those that the sources declare."""
+    models = {source.pairing: source.model for source in sources}
+    groups = {feature.name: [feature.categories] for feature in task.features}
+    for pairing, model in models.items():
+        for feature, column in zip(model.features, pairing.mapping.columns.tolist(), strict=True):
+            if column >= 0:
+                groups[pairing.features[column].name].append(feature.categories)
+    features = tuple(
+        replace(feature, categories=unite(groups[feature.name])) if feature.type == "category" else feature
+        for feature in compress(task.features, task.filled)
+    )
+    return features, task.target.unite(model.target for model in models.values())
 
 
 class Aligner:
     """Aligns sources with one task. Sources of one layout share the work."""
 
-    def __init__(self, task: Rows) -> None:
-        self._task = task
-        self._may_change: dict[bytes, bool] = {}
-        self._alignments: dict[tuple[bytes, bool, bytes], Alignment] = {}
+    def __init__(self, task: Rows, request: SourceRequest) -> None:
+        self._task, self._request, self._sample = task, request, task.sample(_SAMPLE_ROWS, seed=0)
+        self._has_labels = bool(task.target.known(task.y).any())
+        self._typical = typical_row(task.features, self._sample.x)
+        self._pairings: dict[tuple[bytes, bytes], Pairing] = {}
+        self._magnitudes = task_magnitudes(self._sample)
+        self._translator = Translator(task)
 
-    def align(self, source: Source) -> Source:
-        """The source itself, if there is nothing to change."""
-        if (may_change := self._may_change.get(source.layout)) is None:
-            sides: list[SourceModel | Rows] = (
-                [source.model] if source.rows is None else [source.model, source.rows]
-            )
-            may_change = any(
-                self._alignment(source, side, np.ones(len(side.features), bool)) for side in sides
-            )
-            self._may_change[source.layout] = may_change
-        if not may_change:
-            return source
-        schema, aligned = source.aligned.get("last", (b"", None))
-        if schema != self._schema:
-            aligned = self._aligned(source)
-            source.aligned["last"] = self._schema, aligned
-        return aligned or source
+    def align(self, source: Source) -> AlignedSource | str:
+        """The aligned source, or the reason to skip it."""
+        if reason := self._other_task(source):
+            return reason
+        source = self._translator.translate(source)
+        whole = pairing = self.pairing(source)
+        ratios = unit_ratios(source.magnitudes, self._magnitudes, whole.mapping.columns)
+        if np.count_nonzero(ratios):
+            pairing = self.pairing(source, ratios > 0)
+        reason = self._lost_features(source, pairing, whole, ratios)
+        return reason or self._other_classes(source, pairing) or AlignedSource(source, pairing)
 
-    @cached_property
-    def _schema(self) -> bytes:
-        schema = [(f.name, f.type, f.categories) for f in self._task.features], self._task.target
-        return hashlib.blake2b(repr(schema).encode(), digest_size=16).digest()
+    def pairing(self, source: Source, other_unit: Flags | None = None) -> Pairing:
+        key = source.layout, b"" if other_unit is None else other_unit.tobytes()
+        if key not in self._pairings:
+            flags = np.zeros(len(source.model.features), bool) if other_unit is None else other_unit
+            self._pairings[key] = pair(self._task, self._typical, source, flags)
+        return self._pairings[key]
 
-    def _aligned(self, source: Source) -> Source | None:
-        model, rows = source.model, source.rows
-        try:
-            model = self._alignment(source, model, binary_inputs(model)).model(model)
-        except InputError:  # too large to re-express, so its features are reported as unmatched
-            return None
-        if rows is not None:
-            rows = self._alignment(source, rows, _binary_columns(rows)).rows(rows)
-        return (
-            None if model is source.model and rows is source.rows else replace(source, model=model, rows=rows)
+    def takes_layout(self, like: Source) -> bool:
+        """Whether sources like this one need no translation, and predict what the task does."""
+        if self._other_task(like) or self._translator.may_change(like):
+            return False
+        return not self._other_classes(like, self.pairing(like))
+
+    def takes_trees(self, like: Source, magnitudes: Floats, importance: Floats) -> Flags:
+        """Which of many forests like this one `align` is sure to keep, with the pairing of their layout."""
+        pairing = self.pairing(like)
+        columns, most_lost = pairing.mapping.columns, 1 if self._request.named is None else _MOST_MISSING
+        ratios = unit_ratios(
+            magnitudes.reshape(-1, 3).copy(), self._magnitudes, np.tile(columns, len(magnitudes))
+        )
+        return np.asarray(
+            ~ratios.reshape(len(magnitudes), -1).any(axis=1)
+            & (importance @ pairing.mismatched < _MOST_MISMATCHED - 1e-9)
+            & (importance @ (columns >= 0) > 1 - most_lost + 1e-9)
         )
 
-    def _alignment(self, source: Source, side: SourceModel | Rows, binary: Flags) -> "Alignment":
-        key = source.layout, side is source.model, binary.tobytes()
-        if key not in self._alignments:
-            self._alignments[key] = Alignment(side.features, side.target, binary, self._task)
-        return self._alignments[key]
+    def _other_task(self, source: Source) -> str | None:
+        if source.task_id is not None and source.task_id == self._request.task_id:
+            return "it was made from this task, so it has seen its labels; use it for other tasks"
+        if (theirs := source.model.target.kind) == (ours := self._task.target.kind):
+            return None
+        return (
+            f"it predicts {_PREDICTS[theirs]}, and the task's target is {_PREDICTS[ours]}; "
+            "`target` on an upload says which"
+        )
 
+    def _other_classes(self, source: Source, pairing: Pairing) -> str | None:
+        if not self._has_labels or max(pairing.outputs.tolist()) >= 0:
+            return None
+        return (
+            f"shares no class with the task: it has {listed(source.model.classes)}, "
+            f"and the task has {listed(self._task.classes)}; `label_map` pairs them"
+        )
 
-class Alignment:
-    """What to change in a model, or in rows, with these features and this target.
-
-    `binary` says which number features may hold only 0 and 1.
-    """
-
-    def __init__(self, features: Sequence[Feature], target: Target, binary: Flags, task: Rows) -> None:
-        self._renamed = restore_names([f.name for f in features], [f.name for f in task.features])
-        self._categories: dict[int, tuple[Value, ...]] = {}
-        features = self._respelled(features)
-        for index, column in enumerate(match_features(features, task.features).tolist()):
-            if column != UNMATCHED and (own := features[index].categories):
-                restored = restore_values(own, task.features[column].categories)
-                if _differ(restored, own):
-                    self._categories[index] = restored
-        classes = restore_values(target.classes, task.classes)
-        self._target = Classes(classes) if _differ(classes, target.classes) else None
-        lookups = _lookups(features, binary, task.features)
-        self._recoding = Recoding(lookups, len(features)) if lookups else None
-
-    def __bool__(self) -> bool:
-        return bool(self._renamed or self._categories or self._target or self._recoding)
-
-    def respell(self, model: SourceModel) -> SourceModel:
-        """The model with the task's names and labels, and its own inputs."""
-        if not (self._renamed or self._categories or self._target):
-            return model
-        return model.under(self._respelled(model.features), self._target)
-
-    def model(self, model: SourceModel) -> SourceModel:
-        return self._recoding(self.respell(model)) if self._recoding else self.respell(model)
-
-    def rows(self, rows: Rows) -> Rows:
-        if not self:
-            return rows
-        rows = replace(rows, features=self._respelled(rows.features), target=self._target or rows.target)
-        return _recode_rows(rows, self._recoding) if self._recoding else rows
-
-    def _respelled(self, features: Sequence[Feature]) -> tuple[Feature, ...]:
-        respelled = list(features)
-        for index, name in self._renamed.items():
-            respelled[index] = replace(respelled[index], name=name)
-        for index, categories in self._categories.items():
-            respelled[index] = replace(respelled[index], categories=categories)
-        return tuple(respelled)
-
-
-def binary_inputs(model: SourceModel) -> Flags:
-    """The features of which nothing in the model says that they go below 0 or above 1."""
-    ends = np.array([[f.min for f in model.features], [f.max for f in model.features]], float)
-    return np.asarray(~(np.abs(np.concatenate([ends, model.thresholds]) - 0.5) > 0.501).any(axis=0))
-
-
-def _binary_columns(rows: Rows) -> Flags:
-    return np.asarray(((rows.x == 0) | (rows.x == 1) | np.isnan(rows.x)).all(axis=0))
-
-
-def _differ(values: Sequence[Value], others: Sequence[Value]) -> bool:
-    return any(value is not other for value, other in zip(values, others, strict=True))
-
-
-def _lookups(features: Sequence[Feature], binary: Flags, wanted: Sequence[Feature]) -> dict[int, Lookup]:
-    columns = match_names([f.name for f in features], [f.name for f in wanted]).tolist()
-    lookups, spare = {}, {}
-    for index, (feature, column) in enumerate(zip(features, columns, strict=True)):
-        if feature.type != "number":
-            continue
-        if column == UNMATCHED and binary[index]:
-            spare[index] = feature.name
-        elif column != UNMATCHED and (lookup := _numbered(feature, wanted[column])):
-            lookups[index] = lookup
-    taken = set(columns)
-    lacking = [f for column, f in enumerate(wanted) if f.categories and column not in taken]
-    # The longest name first, so that `pain_type` and not `pain` has `pain_type_dull`.
-    for feature in sorted(lacking, key=lambda f: -len(f.name)) if spare else ():
-        for index, lookup in _dummies(feature, spare).items():
-            lookups[index] = lookup
-            del spare[index]
-    return lookups
-
-
-def _numbered(own: Feature, wanted: Feature) -> Lookup | None:
-    """For a number that the task has as false and true, or as the codes that it is said to be."""
-    keys = [loose_key(category) for category in wanted.categories]
-    numbers: dict[Value, float] = {}
-    if keys and set(keys) <= {"false", "true"}:
-        numbers = {
-            category: float(key == "true") for category, key in zip(wanted.categories, keys, strict=True)
-        }
-        numbers |= {truth: float(truth) for truth in (False, True) if value_key(truth) not in keys}
-    elif own.coded:
-        for category, key in zip(wanted.categories, keys, strict=True):
-            with suppress(ValueError):
-                if np.isfinite(number := float(key)):
-                    numbers[category] = number
-    if not numbers:
-        return None
-    return Lookup(Feature(own.name, "category", tuple(numbers)), range(len(numbers)), list(numbers.values()))
-
-
-def _dummies(wanted: Feature, spare: dict[int, str]) -> dict[int, Lookup]:
-    """Those of the `spare` inputs that are named after `wanted` and a category, if one is the task's."""
-    stem = words_of(wanted.name)
-    related = {index: name for index, name in spare.items() if stem and words_of(name).startswith(stem)}
-    if not related:
-        return {}
-    found: dict[int, int] = {}
-    for separator in ("_", ""):  # as pandas and as R join them
-        joined = [f"{wanted.name}{separator}{value_key(category)}" for category in wanted.categories]
-        left = {index: name for index, name in related.items() if index not in found}
-        names = list(left.values())
-        restored = restore_names(names, joined)
-        codes = match_names([restored.get(place, name) for place, name in enumerate(names)], joined).tolist()
-        found |= {index: code for index, code in zip(left, codes, strict=True) if code != UNMATCHED}
-
-    categories, prefix = list(wanted.categories), f"{wanted.name}_".casefold()
-    codes_by_key, gaps = {value_key(category): code for code, category in enumerate(categories)}, []
-    known = bool(found)
-    for index, name in related.items():
-        if index in found or not name.casefold().startswith(prefix):
-            continue
-        suffix = name[len(prefix) :]
-        if suffix.casefold() in _GAP_DUMMIES:
-            gaps.append(index)
-            continue
-        found[index] = codes_by_key.setdefault(value_key(suffix), len(categories))  # 2.0 is the category 2
-        if found[index] == len(categories):
-            categories.append(suffix)
-        known |= found[index] < len(wanted.categories)
-    if not known:
-        return {}
-    feature = Feature(wanted.name, "category", tuple(categories))
-    lookups = {index: Lookup(feature, [code], [1.0], other=0.0, gap=0.0) for index, code in found.items()}
-    return lookups | dict.fromkeys(gaps, Lookup(feature, [], [], other=0.0, gap=1.0))
-
-
-def _recode_rows(rows: Rows, recoding: Recoding) -> Rows:
-    """Where no input names a category, it is the one that has no input of its own, or else unlisted."""
-    features = recoding.features(rows.features)
-    x = np.full((len(rows), len(features)), np.nan)
-    unnamed = {column: set(range(len(feature.categories))) for column, feature in enumerate(features)}
-    for index, lookup in recoding.lookups.items():
-        unnamed[recoding.columns[index]] -= set(lookup.codes)
-    for index, column in enumerate(recoding.columns):
-        if index not in recoding.lookups:
-            x[:, column] = rows.x[:, index]
+    def _lost_features(self, source: Source, pairing: Pairing, whole: Pairing, ratios: Floats) -> str | None:
+        """Why the source cannot do without its missing and mismatched features, if it cannot."""
+        if len(pairing.alignment.matched) == len(ratios):
+            return None
+        model, lost = source.model, pairing.mapping.columns < 0
+        shares = feature_importance(model, lambda: self._own_sample(model, whole, ratios))
+        used, unknown = model.used_features, _without_stand_in(model, lost)
+        if shares @ pairing.mismatched >= _MOST_MISMATCHED:
+            problem, culprits = (
+                "relies on features that do not match the task's",
+                pairing.mismatched & (shares > 0),
+            )
+        elif not pairing.alignment.matched:
+            problem, culprits = "shares no feature with the task", lost
+        elif len(used) and lost[used].all():
+            problem, culprits = (
+                "shares no feature that it uses with the task",
+                np.isin(range(len(lost)), used),
+            )
+        elif unknown:
+            problem = "is a linear score, and gives no typical value for a feature that it must do without"
+            culprits = np.isin(range(len(lost)), unknown)
+        elif not self._request.names(source) and shares @ lost > _MOST_MISSING:
+            problem = "relies mostly on features that the task lacks (name it in `sources` to use it anyway)"
+            culprits = lost & (shares > 0)
         else:
-            rest = unnamed[column]
-            x[~np.isnan(rows.x[:, index]), column] = min(rest) if len(rest) == 1 else UNMATCHED
-    for index, lookup in recoding.lookups.items():
-        for code, value in (*zip(lookup.codes, lookup.values, strict=True), (np.nan, lookup.gap or np.nan)):
-            x[rows.x[:, index] == value, recoding.columns[index]] = code
-    return replace(rows, features=features, x=x)
+            return None
+        order = [index for index in np.argsort(-shares, kind="stable").tolist() if culprits[index]]
+        return f"{problem}: {'; '.join(self._remedies(model, pairing, ratios, order))}"
+
+    def _own_sample(self, model: SourceModel, whole: Pairing, ratios: Floats) -> Floats:
+        """Some of the task's rows under the model's features, and in its units."""
+        x = self._sample.sample(_IMPORTANCE_ROWS, seed=0).under(model.features).x
+        return np.where(whole.mapping.columns < 0, np.nan, x / np.where(ratios > 0, ratios, 1))
+
+    def _remedies(self, model: SourceModel, pairing: Pairing, ratios: Floats, lost: list[int]) -> list[str]:
+        """What is wrong with these features, and the options that would mend it."""
+
+        def names(flags: Flags) -> str:
+            return listed([model.features[index].name for index in lost if flags[index]])
+
+        remedies = []
+        if converted := [index for index in lost if ratios[index]]:
+            first, ratio = model.features[converted[0]].name, roughly(ratios[converted[0]])
+            remedies.append(
+                f"it seems to have {names(ratios > 0)} in another unit, as the task's {first} is about "
+                f"{ratio} times its own (convert it with `units`, or give times=1 there if it is the same)"
+            )
+        if recoded := names(pairing.mismatched & (ratios == 0)):
+            remedies.append(
+                f"the task has {recoded} with other categories, or as a number for a category or the reverse "
+                "(pair them with `value_map`, or list codes under `categorical`)"
+            )
+        if missing := names(~pairing.mismatched):
+            remedies.append(
+                f"the task has no {missing} ({_naming_advice(model.features, self._task.features)})"
+            )
+        return remedies
+
+
+def _without_stand_in(model: SourceModel, lost: Flags) -> list[int]:
+    """The lost numbers that a linear score reads, for which it has no typical value, range or centre."""
+    unseen = np.full(len(lost), np.nan)
+    return [
+        index
+        for member in model.members
+        if isinstance(member, LinearScore)
+        for index in np.flatnonzero(lost & np.isnan(member.stand_ins(model.features, unseen))).tolist()
+        if model.features[index].type == "number" and index in member.used_features
+    ]
+
+
+def _naming_advice(theirs: Sequence[Feature], ours: Sequence[Feature]) -> str:
+    if all(feature.name == f"x{place}" for place, feature in enumerate(theirs)):
+        return "the model's inputs have no names: give them in `columns`"
+    advice = "`rename` pairs columns that have other names"
+    if any(name[-1].isdigit() for name in similar_names(theirs, ours)):
+        return f"{advice}, and dummy columns need the task's column listed under `categorical`"
+    return advice

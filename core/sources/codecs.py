@@ -1,59 +1,45 @@
 """The stored form of a source's model."""
 
 import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 from core.data import codecs as data_codecs
 from core.data.codecs import read_target, write_target
-from core.data.container import Codec, Container, Fields
+from core.data.container import Codec, Container, Fields, plain_codec
 from core.predictors import codecs as predictor_codecs
 from core.predictors.codecs import StoredNodes
 from core.sources.ensemble import TreeEnsemble
 from core.sources.linear import Factor, LinearScore
-from core.sources.model import MeanModel, MergedModel, SourceModel
+from core.sources.member import Member
+from core.sources.model import SourceModel
 from core.trees.surrogates import Surrogate
 
 
-def _head(model: SourceModel) -> Fields:
-    return {"features": model.features, "classes": write_target(model.target), "rows": model.rows}
+def _write_trees(trees: TreeEnsemble) -> Fields:
+    """Counts give both the cover and the values."""
+    fields = {key: getattr(trees, key) for key in ("precision", "combine", "surrogates", "weight")}
+    if trees.counts is not None:
+        return fields | {"nodes": StoredNodes(trees.nodes, trees.counts)}
+    keys = "values", "base", "link", "calibration", "has_cover", "is_forest"
+    return fields | {"nodes": StoredNodes.of(trees.nodes)} | {key: getattr(trees, key) for key in keys}
 
 
-def _read_forest(f: Fields) -> TreeEnsemble:
-    stored = f["nodes"]
-    return TreeEnsemble.from_counts(f["features"], f["classes"], stored.nodes, stored.counts, f["precision"])
+def _read_trees(fields: Fields) -> TreeEnsemble:
+    stored = fields.pop("nodes")
+    if "values" in fields:
+        return TreeEnsemble(stored.nodes, **fields)
+    return TreeEnsemble.from_counts(stored.nodes, stored.counts, **fields)
 
 
-def _write_ensemble(m: TreeEnsemble) -> Fields:
-    return _head(m) | {
-        "nodes": StoredNodes.of(m.nodes),
-        "values": m.values,
-        "precision": m.precision,
-        "combine": m.combine,
-        "base": m.base,
-        "link": m.link,
-        "calibration": m.calibration,
-        "surrogates": m.surrogates,
-        "has_cover": m.has_cover,
-        "counts": m.counts,
-    }
+def _write_model(model: SourceModel) -> Fields:
+    fields = {key: getattr(model, key) for key in ("features", "members", "rows", "outputs")}
+    return fields | {"classes": write_target(model.target)}
 
 
-def _read_ensemble(f: Fields) -> TreeEnsemble:
-    return TreeEnsemble(
-        f["features"],
-        read_target(f["classes"]),
-        f["nodes"].nodes,
-        f["values"],
-        f["precision"],
-        rows=f["rows"],
-        combine=f["combine"],
-        base=f["base"],
-        link=f["link"],
-        calibration=f["calibration"],
-        surrogates=f["surrogates"],
-        has_cover=f["has_cover"],
-        counts=f["counts"],
-    )
+def _read_model(fields: Fields) -> SourceModel:
+    return SourceModel(target=read_target(fields.pop("classes")), **fields)
 
 
 def _write_surrogate(s: Surrogate) -> Fields:
@@ -86,42 +72,31 @@ def _read_factor(f: Fields) -> Factor:
     return Factor(f["feature"], *test, offset, log, center, power, f["missing"], f["if_missing"])
 
 
-def _write_score(m: LinearScore) -> Fields:
-    return _head(m) | {
-        "terms": m.terms,
-        "coefficients": m.coefficients,
-        "intercept": m.intercept,
-        "link": m.link,
-        "calibration": m.calibration,
-    }
+def _read_older(read_members: Callable[[Fields], Iterable[Member]]) -> Callable[[Fields], SourceModel]:
+    """Formats 1 and 2 had a kind of model for each kind of member, and did not store what is a forest."""
+
+    def read(fields: Fields) -> SourceModel:
+        features, classes, rows = fields.pop("features"), fields.pop("classes"), fields.pop("rows", None)
+        return SourceModel.of(features, read_target(classes), *read_members(fields), rows=rows)
+
+    return read
 
 
-def _read_score(f: Fields) -> LinearScore:
-    return LinearScore(
-        f["features"],
-        read_target(f["classes"]),
-        f["terms"],
-        f["coefficients"],
-        f["intercept"],
-        rows=f["rows"],
-        link=f["link"],
-        calibration=f["calibration"],
-    )
+def _older_trees(fields: Fields) -> list[Member]:
+    return [replace(_read_trees(fields), is_forest=fields.get("counts") is not None)]
 
 
-def _write_mean(m: MeanModel) -> Fields:
-    """The members' features are stored once."""
-    return _head(m) | {"members": tuple(member.under(()) for member in m.members), "weights": m.weights}
-
-
-def _read_mean(f: Fields) -> MeanModel:
-    mean = MeanModel(f["features"], read_target(f["classes"]), f["members"], f["weights"], rows=f["rows"])
-    return mean.under(mean.features)
+def _older_mean(fields: Fields) -> list[Member]:
+    pairs = zip(fields["members"], fields["weights"], strict=True)
+    return [replace(model.members[0], weight=weight) for model, weight in pairs]
 
 
 CODECS: list[Codec[Any]] = [
-    Codec("Forest", TreeEnsemble, None, _read_forest),
-    Codec("TreeEnsemble", TreeEnsemble, _write_ensemble, _read_ensemble),
+    Codec("SourceModel", SourceModel, _write_model, _read_model),
+    Codec("TreesMember", TreeEnsemble, _write_trees, _read_trees),
+    plain_codec(
+        "LinearMember", LinearScore, "terms", "coefficients", "intercept", "link", "calibration", "weight"
+    ),
     Codec(
         "Surrogate",
         Surrogate,
@@ -129,14 +104,11 @@ CODECS: list[Codec[Any]] = [
         lambda f: Surrogate(f["node"], f["feature"], float(f["threshold"]), f["codes"], f["left"]),
     ),
     Codec("Factor", Factor, _write_factor, _read_factor),
-    Codec("LinearScore", LinearScore, _write_score, _read_score),
-    Codec("MeanModel", MeanModel, _write_mean, _read_mean),
-    Codec(
-        "MergedModel",
-        MergedModel,
-        lambda m: {"whole": m.whole, "classes": m.classes, "places": m.places},
-        lambda f: MergedModel.of(f["whole"], f["classes"], f["places"]),
-    ),
+    Codec("Forest", SourceModel, None, _read_older(lambda f: [_read_trees(f)])),
+    Codec("TreeEnsemble", SourceModel, None, _read_older(_older_trees)),
+    Codec("LinearScore", SourceModel, None, _read_older(lambda f: [LinearScore(**f)])),
+    Codec("MeanModel", SourceModel, None, _read_older(_older_mean)),
+    Codec("MergedModel", SourceModel, None, lambda f: f["whole"].merge_classes(f["classes"], f["places"])),
 ]
 _CONTAINER = Container([*data_codecs.CODECS, *predictor_codecs.CODECS, *CODECS])
 
@@ -146,4 +118,4 @@ def dump_source_model(model: SourceModel) -> bytes:
 
 
 def load_source_model(content: bytes) -> SourceModel:
-    return _CONTAINER.load(content, SourceModel, "source")  # type: ignore[type-abstract]
+    return _CONTAINER.load(content, SourceModel, "source")

@@ -1,30 +1,31 @@
 """A tree, a forest or a boosted model: link(base + the mean or the sum of its trees' leaf values)."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from core.data.schema import Feature, Value
-from core.data.target import Classes
+from core.data.schema import Feature
 from core.numerics.arrays import Floats, Ints
 from core.predictors.parts import Chain, Part, Trees
-from core.predictors.scores import Blank, Curve, InverseLink, LinkName
-from core.sources.model import ModelKind, SourceModel
+from core.predictors.scores import Blank, InverseLink
+from core.sources.member import Member
 from core.trees.graft import Mapping, graft
-from core.trees.nodes import Forest, Nodes, threshold_ranges, widen_thresholds
+from core.trees.nodes import Nodes, widen_thresholds
 from core.trees.surrogates import Surrogate, with_surrogates
 
 Precision = Literal["float32", "float64"]
 
+_ROUNDING = 1e-5  # of probabilities that a file holds as float32
+
 
 @dataclass(frozen=True, eq=False)
-class TreeEnsemble(SourceModel):
-    """Trees, with what each node predicts in `values` (nodes, scores): at a split, its leaves' mean by cover.
+class TreeEnsemble(Member):
+    """Trees, with each node's scores in `values` (nodes, scores): at a split, its leaves' mean by cover.
 
-    There is a score for each output, but two classes may have one, as `InverseLink` says. A number is rounded
-    to `precision` before it meets a threshold.
+    A number is rounded to `precision` before it meets a threshold.
     """
 
     nodes: Nodes
@@ -33,40 +34,48 @@ class TreeEnsemble(SourceModel):
     _: KW_ONLY
     combine: Literal["mean", "sum"] = "mean"
     base: Floats | None = None
-    link: LinkName = "identity"
-    calibration: tuple[Curve, ...] = ()
     surrogates: tuple[Surrogate, ...] = ()
     has_cover: bool = True  # if not, every leaf's cover stands at 1
     counts: Floats | None = None  # (nodes, classes), if that is how the site gave values and cover
+    is_forest: bool = False  # each tree makes a prediction, and the ensemble's is their plain mean
 
     @classmethod
     def from_counts(
-        cls,
-        features: tuple[Feature, ...],
-        classes: tuple[Value, ...],
-        nodes: Nodes,
-        counts: Floats,
-        precision: Precision = "float64",
+        cls, nodes: Nodes, counts: Floats, precision: Precision = "float64", **fields: Any
     ) -> "TreeEnsemble":
         """The mean of the leaves' class frequencies. `counts`, for every node, also gives the cover."""
-        cover = counts @ np.ones(len(classes))
-        nodes = Nodes(*nodes[:-1], cover)
-        rows = _counted_rows(nodes)
-        return cls(
-            features, Classes(classes), nodes, counts / cover[:, None], precision, counts=counts, rows=rows
-        )
+        cover = counts @ np.ones(counts.shape[1])
+        nodes, values = Nodes(*nodes[:-1], cover), counts / cover[:, None]
+        return cls(nodes, values, precision, counts=counts, is_forest=True, **fields)
+
+    def imported(self, classes: int) -> "TreeEnsemble":
+        """The ensemble with `is_forest` decided. `classes` is their number, or 0 for a quantity."""
+        if self.counts is not None or self.link != "identity" or self.calibration:
+            return self
+        if not classes:  # a forest that was written as a sum cannot be told from boosting
+            return replace(self, is_forest=self.combine == "mean" or len(self.nodes.roots) == 1)
+        # Leaves that are not probabilities become so only after their mean is taken.
+        leaves = self._leaves_of_mean
+        change = InverseLink("identity", classes)(leaves)[:, -leaves.shape[1] :] - leaves
+        return replace(self, is_forest=bool(np.abs(change).max() <= _ROUNDING))
+
+    def as_mean(self, classes: int) -> "TreeEnsemble":
+        """A forest, with its predictions as `values`, whichever way its file wrote them."""
+        if self.counts is not None:
+            return self
+        values = InverseLink("identity", classes)(self._leaves_of_mean)
+        return replace(self, values=values, combine="mean", base=None)
 
     @property
-    def kind(self) -> ModelKind:
-        if len(self.nodes.roots) == 1:
-            return "tree"
-        return "forest" if self.combine == "mean" or self.forest is not None else "boosted"
+    def _leaves_of_mean(self) -> Floats:
+        times = len(self.nodes.roots) if self.combine == "sum" else 1
+        return self.values * times + (0 if self.base is None else self.base)
 
     @property
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self.nodes) + self.values.nbytes * (2 - (self.counts is None))
 
-    @cached_property
+    @property
     def used_features(self) -> Ints:
         used = np.unique(self.nodes.feature[self.nodes.feature >= 0])
         if not self.surrogates:
@@ -74,8 +83,8 @@ class TreeEnsemble(SourceModel):
         return np.union1d(used, [surrogate.feature for surrogate in self.surrogates]).astype(np.int32)
 
     @property
-    def thresholds(self) -> Floats:
-        return threshold_ranges(self.nodes.feature, self.nodes.threshold, len(self.features))
+    def landmarks(self) -> tuple[Ints, Floats]:
+        return self.nodes.feature, self.nodes.threshold
 
     @cached_property
     def exact_nodes(self) -> Nodes:
@@ -84,34 +93,8 @@ class TreeEnsemble(SourceModel):
             return self.nodes
         return self.nodes._replace(threshold=widen_thresholds(self.nodes.threshold))
 
-    @cached_property
-    def forest(self) -> Forest | None:
-        if self.link != "identity" or self.calibration or self._missing_values is not None:
-            return None
-        values, trees = self.values, len(self.nodes.roots)
-        if self.combine == "sum" and trees > 1 and self.counts is None:
-            if not self.classes:
-                return None
-            values = values * trees  # ONNX writes a forest as a sum
-        if self.base is not None:
-            values = values + self.base
-        if self.counts is None and self.classes:
-            probabilities = self._inverse_link(values)
-            # Leaves that are no probabilities become so only after their mean is taken.
-            if not np.allclose(probabilities[:, -values.shape[1] :], values, atol=1e-6):
-                return None
-            values = probabilities
-        return Forest(self.exact_nodes, values)
-
-    @property
-    def is_counted_forest(self) -> bool:
-        """Whether its nodes and their counts say all that there is to say of it."""
-        if self.counts is None or self.forest is None or self.surrogates:
-            return False
-        return self.rows == _counted_rows(self.nodes)
-
     def as_float64(self) -> "TreeEnsemble":
-        """The same model, with no rounding of values."""
+        """The same trees, with no rounding of values."""
         return replace(self, nodes=self.exact_nodes, precision="float64", surrogates=self._exact_surrogates)
 
     @property
@@ -121,50 +104,36 @@ class TreeEnsemble(SourceModel):
         widened = widen_thresholds(np.array([surrogate.threshold for surrogate in self.surrogates])).tolist()
         return tuple(replace(s, threshold=t) for s, t in zip(self.surrogates, widened, strict=True))
 
-    @cached_property
-    def node_rows(self) -> Floats | None:
+    @property
+    def counted_rows(self) -> float | None:
+        """The size of the training set, if the leaves' counts give it."""
+        return float(self.nodes.cover[0]) if self.counts is not None and self._cover_is_rows else None
+
+    def node_rows(self, training_rows: float | None) -> Floats | None:
         """About how many training rows reached each node, if that is known."""
         nodes = self.nodes
-        if self.counts is not None or self.rows is None or not self.has_cover:
-            return nodes.cover if self.has_cover and _are_rows(nodes) else None
-        return nodes.cover * self.rows / float(nodes.cover[nodes.roots].mean())
+        if self.counts is not None or training_rows is None or not self.has_cover:
+            return nodes.cover if self.has_cover and self._cover_is_rows else None
+        return nodes.cover * training_rows / float(nodes.cover[nodes.roots].mean())
 
-    def predictor(self, mapping: Mapping, typical: Floats) -> Part:
-        trees, forest = len(self.nodes.roots), self.forest
-        if forest is not None:
-            values = forest.values / trees
-        else:
-            values = self.values / (trees if self.combine == "mean" else 1)
-            if self.base is not None:
-                values = values + self.base / trees
-        nodes = self.exact_nodes
+    @property
+    def _cover_is_rows(self) -> bool:
+        """Shares, such as 0.05 and 0.95, come to at most 1 a leaf. Counts of rows come to more."""
+        nodes = self.nodes
+        first_tree = int(nodes.roots[1]) if len(nodes.roots) > 1 else len(nodes.cover)
+        return bool(nodes.cover[0] > 1.001 * (first_tree + 1) / 2)
+
+    def scorer(self, features: Sequence[Feature], mapping: Mapping, typical: Floats) -> Part:
+        trees, nodes = len(self.nodes.roots), self.exact_nodes
+        values = self.values / (trees if self.combine == "mean" or self.counts is not None else 1)
+        if self.base is not None:
+            values = values + self.base / trees
         if self.surrogates:
             nodes = with_surrogates(nodes, self._exact_surrogates)
             values = np.pad(values, ((0, len(nodes.feature) - len(values)), (0, 0)))
-        part = Trees(graft(nodes, mapping), values)
-        if forest is not None:
+        part, own = Trees(graft(nodes, mapping), values), [feature.missing_value for feature in features]
+        if own.count(None) == len(own):
             return part
-        if self._missing_values is None:
-            return Chain((part, self._inverse_link))
         missing_values, present = np.full(len(typical), np.nan), mapping.columns >= 0
-        missing_values[mapping.columns[present]] = self._missing_values[present]
-        return Chain((Blank(missing_values), part, self._inverse_link))
-
-    @property
-    def _inverse_link(self) -> InverseLink:
-        return InverseLink(self.link, len(self.classes), self.calibration)
-
-    @cached_property
-    def _missing_values(self) -> Floats | None:
-        numbers = [feature.missing_value for feature in self.features]
-        return None if numbers.count(None) == len(numbers) else np.array(numbers, np.float64)
-
-
-def _counted_rows(nodes: Nodes) -> float | None:
-    return float(nodes.cover[0]) if _are_rows(nodes) else None
-
-
-def _are_rows(nodes: Nodes) -> bool:
-    """Whether a cover can be a number of rows. Shares, such as 0.05 and 0.95, come to at most 1 a leaf."""
-    first_tree = int(nodes.roots[1]) if len(nodes.roots) > 1 else len(nodes.cover)
-    return bool(nodes.cover[0] > 1.001 * (first_tree + 1) / 2)
+        missing_values[mapping.columns[present]] = np.array(own, np.float64)[present]
+        return Chain((Blank(missing_values), part))

@@ -13,6 +13,7 @@ from core.errors import InputError
 from core.numerics.arrays import Floats
 from core.numerics.threads import thread_budget
 from core.sources.ensemble import TreeEnsemble
+from core.sources.model import SourceModel
 from core.trees.fit import count_leaves, fit_forest
 from core.trees.nodes import Forest
 
@@ -28,7 +29,7 @@ class TooManyLeaves(InputError):
 
 def fit_source(
     rows: Rows, learner: Literal["tree", "forest"] = "tree", most_bytes: int | None = None
-) -> TreeEnsemble:
+) -> SourceModel:
     """A site's model, made to be shown: five rows a leaf, no rare category, and ranges rounded outward.
 
     It is the same whether or not the rows are kept, so that withholding them changes no score.
@@ -71,14 +72,13 @@ def fit_target(rows: Rows, seed: int = 0) -> Forest:
     return fit_forest(rows.labelled(), _tree(rows, TARGET_LEAF_ROWS, seed))
 
 
-def fit_estimator(rows: Rows, estimator: Any) -> TreeEnsemble:
+def fit_estimator(rows: Rows, estimator: Any) -> SourceModel:
     """A scikit-learn tree or forest, fitted to labelled rows."""
     nodes, values = fit_forest(rows, estimator)
     if not rows.classes:
-        return TreeEnsemble(rows.features, rows.target, nodes, values, rows=len(rows))
-    return TreeEnsemble.from_counts(
-        rows.features, rows.classes, nodes, np.round(values * nodes.cover[:, None])
-    )
+        return SourceModel.of(rows.features, rows.target, TreeEnsemble(nodes, values), rows=len(rows))
+    counts = np.round(values * nodes.cover[:, None])
+    return SourceModel.of(rows.features, rows.target, TreeEnsemble.from_counts(nodes, counts))
 
 
 def _tree(rows: Rows, leaf_rows: int, seed: int) -> Any:

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 
 import numpy as np
 
-from core.numerics.arrays import Flags, Floats, Ints
+from core.data.schema import Feature
+from core.numerics.arrays import Floats, Ints
 from core.predictors import scores
-from core.predictors.parts import Chain, Linear, Part
-from core.predictors.scores import Curve, Factors, InverseLink, LinkName, Products
-from core.sources.model import ModelKind, SourceModel
+from core.predictors.parts import Chain, Linear
+from core.predictors.scores import Factors, Products
+from core.sources.member import Member
 from core.trees.graft import Mapping
 
 _FACTOR_BYTES = 200
@@ -23,8 +24,8 @@ class Factor:
     """A function of one feature.
 
     It is 1 or 0 if `is_missing`, `categories` (codes) or `between` (lower end included) is set. Otherwise it
-    is the number after `offset`, `log`, `center` and `power`, in that order. In a gap it is `if_missing`, or
-    what it is for the raw number `missing`.
+    is the number after `offset`, `log`, `center` and `power`, in that order. For a missing value it is
+    `if_missing`, or what it is for the raw number `missing`.
     """
 
     feature: int
@@ -42,76 +43,63 @@ class Factor:
     def reads_number(self) -> bool:
         return not self.is_missing and self.categories is None
 
+    @property
+    def middle(self) -> float | None:
+        """The raw number on which it is centred, if it is."""
+        if not self.center:
+            return None
+        return (math.exp(min(self.center, 300)) if self.log else self.center) - self.offset
+
 
 Term = tuple[Factor, ...]
 """The product of its factors."""
 
 
 @dataclass(frozen=True, eq=False)
-class LinearScore(SourceModel):
-    """Terms with their `coefficients` (terms, scores). Two classes may have one score: see `InverseLink`."""
+class LinearScore(Member):
+    """Terms with their `coefficients` (terms, scores)."""
 
     terms: tuple[Term, ...]
     coefficients: Floats
     intercept: Floats
-    _: KW_ONLY
-    link: LinkName = "identity"
-    calibration: tuple[Curve, ...] = ()
 
     @cached_property
     def factors(self) -> list[Factor]:
         return [factor for term in self.terms for factor in term]
 
     @property
-    def kind(self) -> ModelKind:
-        return "linear"
-
-    @property
     def nbytes(self) -> int:
         return self.coefficients.nbytes + _FACTOR_BYTES * len(self.factors)
-
-    @property
-    def working_width(self) -> int:
-        return super().working_width + len(self.factors)
 
     @cached_property
     def used_features(self) -> Ints:
         used = compress(self.terms, np.asarray(self.coefficients.any(axis=1)))
         return np.unique(np.array([factor.feature for term in used for factor in term], np.int32))
 
-    def guessed_features(self, absent: Flags, has_gaps: Flags, lows: Floats) -> Ints:
-        own, columns = self._own_factors, self._own_factors.columns
-        undefined = np.isnan(replace(own, gaps=own.gaps + np.nan)(lows[None])[0]) & ~np.isnan(lows[columns])
-        unstated = has_gaps[columns] & np.isnan(self._stated_gaps)
-        return np.unique(columns[absent[columns] | unstated | undefined])
-
     @property
-    def thresholds(self) -> Floats:
-        """A typical value says as much about a feature's unit as a threshold does."""
-        ends = super().thresholds
-        ends[:] = self._stated_typical
-        for factor in self.factors:
-            for end in factor.between or ():
-                if end is not None:
-                    low, high = ends[:, factor.feature]
-                    ends[:, factor.feature] = np.fmin(low, end), np.fmax(high, end)
-        return ends
+    def landmarks(self) -> tuple[Ints, Floats]:
+        pairs = [(f.feature, n) for f in self.factors for n in (f.missing, f.middle, *(f.between or ()))]
+        features, numbers = np.array(pairs, np.float64).reshape(-1, 2).T
+        return features.astype(np.int32), numbers
 
-    def predictor(self, mapping: Mapping, typical: Floats) -> Part:
-        return Chain(
-            (self.scorer(mapping, typical), InverseLink(self.link, len(self.classes), self.calibration))
+    def imputed_features(self, x: Floats) -> Ints:
+        """The features that take a typical value in some row, where it has none or one with no logarithm."""
+        own, lows = self._own_factors, np.fmin.reduce(x, initial=np.nan)
+        undefined = np.isnan(replace(own, gaps=own.gaps + np.nan)(lows[None])[0]) & ~np.isnan(
+            lows[own.columns]
         )
+        unstated = np.isnan(x[:, own.columns]).any(axis=0) & np.isnan(self._stated_gaps)
+        return np.intersect1d(own.columns[unstated | undefined], self.used_features)
 
-    def scorer(self, mapping: Mapping, typical: Floats) -> Part:
-        """The predictor without its link."""
+    def scorer(self, features: Sequence[Feature], mapping: Mapping, typical: Floats) -> Chain:
         own, columns = self._own_factors, mapping.columns[self._own_factors.columns]
         absent = columns < 0
-        stand_ins = self._stand_ins(np.append(typical, [np.nan, np.nan])[mapping.columns])
-        usual = own(stand_ins[None])[0]
+        stand_ins = self.stand_ins(features, np.append(typical, [np.nan, np.nan])[mapping.columns])
+        usual = own(np.nan_to_num(stand_ins)[None])[0]
         gaps = usual.copy()
         for place, factor in enumerate(self.factors):
             if factor.categories is not None:
-                usual[place] = len(factor.categories) / max(len(self.features[factor.feature].categories), 1)
+                usual[place] = len(factor.categories) / max(len(features[factor.feature].categories), 1)
             if not math.isnan(stated := self._stated_gaps[place]):
                 gaps[place] = stated
         numbers = own.numbers.copy()
@@ -131,29 +119,27 @@ class LinearScore(SourceModel):
         starts = np.cumsum([0, *map(len, self.terms[:-1])], dtype=np.int32)
         return Chain((factors, Products(starts), total))
 
-    def _stand_ins(self, seen: Floats) -> Floats:
-        """A typical number for each feature: the model's own, the one `seen` in a task, or a guess."""
-        middles = np.array([[f.min, f.max] for f in self.features], np.float64).reshape(-1, 2).mean(axis=1)
-        guesses = np.zeros(len(self.features))
-        for factor in self.factors:
-            if factor.reads_number and factor.between is None and (factor.log or factor.center):
-                centre = math.exp(min(factor.center, 300)) if factor.log else factor.center
-                guesses[factor.feature] = centre - factor.offset
-        for better in (middles, seen, self._stated_typical):
-            guesses = np.where(np.isnan(better), guesses, better)
-        return guesses
+    def stand_ins(self, features: Sequence[Feature], seen: Floats) -> Floats:
+        """The number that stands in for each feature where a row has none, or NaN.
 
-    @cached_property
-    def _stated_typical(self) -> Floats:
-        numbers = [feature.typical for feature in self.features]
+        It is the first that is known of: the model's typical value, the one `seen` in a task, the middle of
+        the feature's range, and the centre of a factor.
+        """
+        typical, centres = [feature.typical for feature in features], np.full(len(features), np.nan)
         for factor in self.factors:
-            if numbers[factor.feature] is None:
-                numbers[factor.feature] = factor.missing
-        return np.array(numbers, np.float64)
+            if typical[factor.feature] is None:
+                typical[factor.feature] = factor.missing
+            if factor.middle is not None:
+                centres[factor.feature] = factor.middle
+        middles = np.array([[f.min, f.max] for f in features], np.float64).reshape(-1, 2).mean(axis=1)
+        numbers = np.array(typical, np.float64)
+        for fallback in (seen, middles, centres):
+            numbers = np.where(np.isnan(numbers), fallback, numbers)
+        return numbers
 
     @cached_property
     def _stated_gaps(self) -> list[float]:
-        """Each factor's value in a gap, or NaN where the model does not say."""
+        """Each factor's value where its feature is missing, or NaN where the model does not say."""
         own, raw = self._own_factors, np.array([[factor.missing for factor in self.factors]], np.float64)
         places, unknown = np.arange(raw.size, dtype=np.int32), np.full(raw.size, np.nan)
         filled = Factors(places, own.kinds, own.numbers, own.set_start, own.set_codes, unknown)(raw)[0]
@@ -164,7 +150,7 @@ class LinearScore(SourceModel):
 
     @cached_property
     def _own_factors(self) -> Factors:
-        """Under the model's own features, with 0 in every gap."""
+        """Under the model's own features, with 0 for every missing value."""
         return _as_part(self.factors)
 
 

@@ -1,19 +1,21 @@
-"""The interface of a source's model, and the models that are made of others."""
+"""The record of a source's model."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 
 from core.data.schema import UNMATCHED, Feature, Value
 from core.data.target import Classes, Target, move_outputs
-from core.numerics.arrays import Flags, Floats, Ints
+from core.numerics.arrays import Floats, Ints
 from core.numerics.threads import chunks
 from core.predictors.parts import Chain, Linear, Part, Sum
 from core.predictors.scores import InverseLink
+from core.sources.ensemble import TreeEnsemble
+from core.sources.linear import LinearScore
+from core.sources.member import Member
 from core.trees.graft import Mapping, identity_mapping
 from core.trees.nodes import Forest
 
@@ -23,108 +25,75 @@ _CELLS_PER_CHUNK = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class SourceModel(ABC):
-    """A model that another site trained. `rows` is the size of its training set, if the site gave it."""
+class SourceModel:
+    """A model that another site trained: the weighted mean of its members' predictions. Most have one member.
+
+    `rows` is the size of its training set, if the site gave it. With `outputs`, the members have classes of
+    their own, and their class k is added to the class `outputs[k]`, or left out if that is UNMATCHED.
+    """
 
     features: tuple[Feature, ...]
     target: Target
-    _: KW_ONLY
+    members: tuple[Member, ...]
     rows: float | None = None
+    outputs: tuple[int, ...] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        features: tuple[Feature, ...],
+        target: Target,
+        *members: Member,
+        rows: float | None = None,
+        outputs: tuple[int, ...] | None = None,
+    ) -> "SourceModel":
+        """Build a newly imported model. This is where trees are found to be a forest, or not."""
+        classes = len(outputs or target.classes)
+        members = tuple(m.imported(classes) if isinstance(m, TreeEnsemble) else m for m in members)
+        if rows is None and len(members) == 1 and isinstance(members[0], TreeEnsemble):
+            rows = members[0].counted_rows
+        return cls(features, target, members, rows, outputs)
 
     @property
     def classes(self) -> tuple[Value, ...]:
         return self.target.classes
 
     @property
-    def bodies(self) -> tuple["SourceModel", ...]:
-        """The tree ensembles and linear scores that it is made of."""
-        return (self,)
+    def kind(self) -> ModelKind:
+        if len(self.members) > 1:
+            return "mean"
+        if not isinstance(trees := self.members[0], TreeEnsemble):
+            return "linear"
+        if len(trees.nodes.roots) == 1:
+            return "tree"
+        return "forest" if trees.is_forest or trees.combine == "mean" else "boosted"
 
     @property
-    @abstractmethod
-    def kind(self) -> ModelKind: ...
+    def trees(self) -> TreeEnsemble | None:
+        """The tree ensemble, if that is the whole model."""
+        return self._only if isinstance(self._only, TreeEnsemble) else None
 
     @property
-    @abstractmethod
-    def nbytes(self) -> int: ...
+    def linear(self) -> LinearScore | None:
+        """The linear score, if that is the whole model."""
+        return self._only if isinstance(self._only, LinearScore) else None
 
     @property
-    @abstractmethod
-    def used_features(self) -> Ints:
-        """The int32 indices of the features that it reads, in order."""
-
-    @abstractmethod
-    def predictor(self, mapping: Mapping, typical: Floats) -> Part:
-        """A function from rows in the mapping's second schema to the outputs of this model's target.
-
-        `typical` has a typical number, or NaN, for each column of that schema.
-        """
-
-    @property
-    def forest(self) -> Forest | None:
-        """Its trees, if it predicts their mean. Thresholds are for float64 values."""
-        return None
-
-    @property
-    def thresholds(self) -> Floats:
-        """(2, features): the least and the greatest number that it compares each feature with, or NaN."""
-        return np.full((2, len(self.features)), np.nan)
-
-    def guessed_features(self, absent: Flags, has_gaps: Flags, lows: Floats) -> Ints:
-        """The features for which it takes a typical value.
-
-        The rows lack some, have gaps in others, and go down to `lows`, which may have no logarithm.
-        """
-        return np.empty(0, np.int32)
-
-    def map_bodies(self, change: "Change") -> "SourceModel":
-        """The model with each of its `bodies` changed."""
-        return change(self)
-
-    def under(self, features: tuple[Feature, ...], target: Target | None = None) -> Self:
-        """The same model, with other names for its features or its classes."""
-        return replace(self, features=features, target=target or self.target)
-
-    def predict(self, x: Floats) -> Floats:
-        """(rows, outputs), for `x` under its own features."""
-        rows = max(_CELLS_PER_CHUNK // self.working_width, 1)
-        pieces = chunks(len(x), rows) or [slice(0)]
-        return np.concatenate([self._own_predictor(np.ascontiguousarray(x[piece])) for piece in pieces])
-
-    @property
-    def working_width(self) -> int:
-        """About how many numbers its predictor holds for each row."""
-        return len(self.features) + self.target.width
+    def _only(self) -> Member | None:
+        return self.members[0] if len(self.members) == 1 and self.outputs is None else None
 
     @cached_property
-    def _own_predictor(self) -> Part:
-        return self.predictor(identity_mapping(self.features), np.full(len(self.features), np.nan))
+    def forest(self) -> Forest | None:
+        """Its trees, if it predicts the mean of their leaves. Thresholds are for float64 values."""
+        trees = self.trees
+        if trees is None or not trees.is_forest or any(f.missing_value is not None for f in self.features):
+            return None
+        return Forest(trees.exact_nodes, trees.as_mean(len(self.classes)).values)
 
-
-Change = Callable[[SourceModel], SourceModel]
-
-
-@dataclass(frozen=True, eq=False)
-class MeanModel(SourceModel):
-    """The weighted mean of the predictions of `members`, which all have its features and its target."""
-
-    members: tuple[SourceModel, ...]
-    weights: tuple[float, ...]
-
-    @property
-    def bodies(self) -> tuple[SourceModel, ...]:
-        return self.members
-
-    @property
-    def kind(self) -> ModelKind:
-        return "mean"
-
-    def map_bodies(self, change: Change) -> SourceModel:
-        return replace(self, members=tuple(map(change, self.members)))
-
-    def under(self, features: tuple[Feature, ...], target: Target | None = None) -> Self:
-        members = tuple(member.under(features, target) for member in self.members)
-        return replace(super().under(features, target), members=members)
+    @cached_property
+    def node_rows(self) -> Floats | None:
+        """About how many training rows reached each node of `trees`, if that is known."""
+        return self.trees.node_rows(self.rows) if self.trees else None
 
     @property
     def nbytes(self) -> int:
@@ -132,73 +101,61 @@ class MeanModel(SourceModel):
 
     @cached_property
     def used_features(self) -> Ints:
-        return np.unique(np.concatenate([member.used_features for member in self.members]))
+        """The int32 indices of the features that it reads, in order."""
+        first, *others = (member.used_features for member in self.members)
+        return np.unique(np.concatenate([first, *others])) if others else first
 
     @property
-    def thresholds(self) -> Floats:
-        ends = np.array([member.thresholds for member in self.members])
-        return np.array([np.fmin.reduce(ends[:, 0]), np.fmax.reduce(ends[:, 1])])
+    def landmarks(self) -> tuple[Ints, Floats]:
+        """Pairs of a feature and a number in that feature's unit: thresholds, centres and typical values."""
+        typical = np.array([feature.typical for feature in self.features], np.float64)
+        pairs = [(np.arange(len(typical), dtype=np.int32), typical), *(m.landmarks for m in self.members)]
+        return np.concatenate([pair[0] for pair in pairs]), np.concatenate([pair[1] for pair in pairs])
 
-    def guessed_features(self, absent: Flags, has_gaps: Flags, lows: Floats) -> Ints:
-        return np.unique(np.concatenate([m.guessed_features(absent, has_gaps, lows) for m in self.members]))
+    def under(self, features: tuple[Feature, ...], target: Target | None = None) -> "SourceModel":
+        """The same model, with other names for its features or its classes."""
+        return replace(self, features=features, target=target or self.target)
 
-    @property
-    def working_width(self) -> int:
-        return max(member.working_width for member in self.members)
+    def map_members(self, change: Callable[[Member], Member]) -> "SourceModel":
+        return replace(self, members=tuple(map(change, self.members)))
+
+    def merge_classes(self, classes: tuple[Value, ...], places: Sequence[int]) -> "SourceModel":
+        """The model with its class k added to `classes[places[k]]`, or left out if that is UNMATCHED."""
+        outputs = [[*places, UNMATCHED][place] for place in self.outputs or range(len(places))]
+        return replace(self, target=Classes(classes), outputs=tuple(outputs))
 
     def predictor(self, mapping: Mapping, typical: Floats) -> Part:
-        parts = tuple(member.predictor(mapping, typical) for member in self.members)
-        total = sum(self.weights)
-        return Sum(parts, tuple(weight / total for weight in self.weights), np.zeros(self.target.width))
+        """A function from rows in the mapping's second schema to the outputs of this model's target.
 
+        `typical` has a typical number, or NaN, for each column of that schema.
+        """
+        classes, width = len(self.outputs or self.classes), self.target.width
 
-@dataclass(frozen=True, eq=False)
-class MergedModel(SourceModel):
-    """`whole`, with class k added to the class `places[k]`, or left out if that is UNMATCHED."""
+        def predictor_of(member: Member) -> Part:
+            if isinstance(member, TreeEnsemble) and member.is_forest:
+                return member.as_mean(classes).scorer(self.features, mapping, typical)
+            scorer = member.scorer(self.features, mapping, typical)
+            steps = scorer.parts if isinstance(scorer, Chain) else (scorer,)
+            return Chain((*steps, InverseLink(member.link, classes, member.calibration)))
 
-    whole: SourceModel
-    places: tuple[int, ...]
+        part, *others = map(predictor_of, self.members)
+        if others:
+            total = sum(member.weight for member in self.members)
+            part = Sum(
+                (part, *others), tuple(m.weight / total for m in self.members), np.zeros(classes or width)
+            )
+        if self.outputs is None:
+            return part
+        moves = Linear(move_outputs(np.eye(classes), np.array(self.outputs), width), np.zeros(width))
+        return Chain((part, moves, InverseLink("identity", width)))
 
-    @classmethod
-    def of(cls, model: SourceModel, classes: tuple[Value, ...], places: Sequence[int]) -> "MergedModel":
-        if isinstance(model, MergedModel):
-            return cls.of(model.whole, classes, [[*places, UNMATCHED][place] for place in model.places])
-        return cls(model.features, Classes(classes), model, tuple(places), rows=model.rows)
+    def predict(self, x: Floats) -> Floats:
+        """(rows, outputs), for `x` under its own features."""
+        factors = max(len(m.factors) if isinstance(m, LinearScore) else 0 for m in self.members)
+        cells = len(self.features) + factors + max(len(self.outputs or ()), self.target.width)
+        pieces = chunks(len(x), max(_CELLS_PER_CHUNK // cells, 1)) or [slice(0)]
+        return np.concatenate([self._own_predictor(np.ascontiguousarray(x[piece])) for piece in pieces])
 
-    @property
-    def bodies(self) -> tuple[SourceModel, ...]:
-        return self.whole.bodies
-
-    @property
-    def kind(self) -> ModelKind:
-        return self.whole.kind
-
-    @property
-    def nbytes(self) -> int:
-        return self.whole.nbytes
-
-    @property
-    def used_features(self) -> Ints:
-        return self.whole.used_features
-
-    @property
-    def thresholds(self) -> Floats:
-        return self.whole.thresholds
-
-    @property
-    def working_width(self) -> int:
-        return self.whole.working_width
-
-    def guessed_features(self, absent: Flags, has_gaps: Flags, lows: Floats) -> Ints:
-        return self.whole.guessed_features(absent, has_gaps, lows)
-
-    def map_bodies(self, change: Change) -> SourceModel:
-        return replace(self, whole=self.whole.map_bodies(change))
-
-    def under(self, features: tuple[Feature, ...], target: Target | None = None) -> Self:
-        return replace(super().under(features, target), whole=self.whole.under(features))
-
-    def predictor(self, mapping: Mapping, typical: Floats) -> Part:
-        width = self.target.width
-        moves = Linear(move_outputs(np.eye(len(self.places)), np.array(self.places), width), np.zeros(width))
-        return Chain((self.whole.predictor(mapping, typical), moves, InverseLink("identity", width)))
+    @cached_property
+    def _own_predictor(self) -> Part:
+        return self.predictor(identity_mapping(self.features), np.full(len(self.features), np.nan))

@@ -14,6 +14,7 @@ from core.errors import InputError
 from core.numerics.arrays import Flags, Floats, Ints, compiled
 from core.sources.ensemble import TreeEnsemble
 from core.sources.linear import Factor, LinearScore, Term, factor_values
+from core.sources.member import Member
 from core.sources.model import SourceModel
 from core.trees.surrogates import Surrogate
 from core.trees.walk import lists_category
@@ -73,12 +74,13 @@ class Recoding:
         return tuple(dict(zip(self.columns, new, strict=True)).values())
 
     def __call__(self, model: SourceModel) -> SourceModel:
-        recoded = model.map_bodies(self._body)
-        return recoded.under(self.features(model.features))
+        def recode(member: Member) -> Member:
+            if isinstance(member, TreeEnsemble):
+                return self._trees(member, np.array([f.missing_value for f in model.features], np.float64))
+            assert isinstance(member, LinearScore)
+            return self._score(member, model.features)
 
-    def _body(self, model: SourceModel) -> SourceModel:
-        assert isinstance(model, TreeEnsemble | LinearScore)
-        return self._trees(model) if isinstance(model, TreeEnsemble) else self._score(model)
+        return model.map_members(recode).under(self.features(model.features))
 
     @cached_property
     def _table(self) -> _Table:
@@ -94,17 +96,19 @@ class Recoding:
             np.array([lookup.gap for lookup in lookups], np.float64),
         )
 
-    def _trees(self, model: TreeEnsemble) -> TreeEnsemble:
+    def _trees(self, model: TreeEnsemble, missing_values: Floats) -> TreeEnsemble:
         nodes = model.nodes
         old = _Tests(nodes.feature, nodes.threshold, nodes.set_start, nodes.set_codes, nodes.missing_left)
-        tests, swapped = self._tests(model, old, model.exact_nodes.threshold)
+        tests, swapped = self._tests(old, model.exact_nodes.threshold, missing_values)
         left, right = np.where(swapped, nodes.right, nodes.left), np.where(swapped, nodes.left, nodes.right)
-        surrogates = self._surrogates(model, swapped) if model.surrogates else ()
+        surrogates = self._surrogates(model, swapped, missing_values) if model.surrogates else ()
         return replace(
             model, nodes=nodes._replace(left=left, right=right, **tests._asdict()), surrogates=surrogates
         )
 
-    def _surrogates(self, model: TreeEnsemble, swapped_nodes: Flags) -> tuple[Surrogate, ...]:
+    def _surrogates(
+        self, model: TreeEnsemble, swapped_nodes: Flags, missing_values: Floats
+    ) -> tuple[Surrogate, ...]:
         listed = model.surrogates
         old = _Tests(
             np.array([s.feature for s in listed], np.int32),
@@ -113,9 +117,8 @@ class Recoding:
             np.array([code for s in listed for code in s.codes], np.int32),
             np.zeros(len(listed), bool),
         )
-        tests, swapped = self._tests(
-            model, old, np.array([s.threshold for s in model.as_float64().surrogates])
-        )
+        exact = np.array([s.threshold for s in model.as_float64().surrogates])
+        tests, swapped = self._tests(old, exact, missing_values)
         sets = np.split(tests.set_codes, tests.set_start[1:-1])
         return tuple(
             Surrogate(
@@ -130,24 +133,23 @@ class Recoding:
             )
         )
 
-    def _tests(self, model: TreeEnsemble, old: _Tests, exact: Floats) -> tuple[_Tests, Flags]:
+    def _tests(self, old: _Tests, exact: Floats, missing_values: Floats) -> tuple[_Tests, Flags]:
         table = self._table
         size = int(np.diff(table.start)[old.feature[old.feature >= 0]].sum())
         if size > _MOST_TESTS:
             raise InputError("The model has too many splits to list these categories in each.")
-        missing_values = np.array([feature.missing_value for feature in model.features], np.float64)
         tests, swapped, torn = _recode_tests(old, exact, missing_values, table, size)
         if torn >= 0:
             owner = int(np.searchsorted(table.start, torn, side="right")) - 1
             raise _torn_error(self.lookups[owner], table.codes[torn])
         return tests, swapped
 
-    def _score(self, model: LinearScore) -> LinearScore:
+    def _score(self, model: LinearScore, features: Sequence[Feature]) -> LinearScore:
         """Each factor that is looked up becomes a sum of tests, and the products are multiplied out."""
         weights: dict[Term, Floats] = {(): model.intercept}
         room = len(model.terms) + _MOST_ADDED
         for term, coefficient in zip(model.terms, model.coefficients, strict=True):
-            sums = [self._expand(factor, model) for factor in term]
+            sums = [self._expand(factor, features[factor.feature]) for factor in term]
             if (room := room - math.prod(map(len, sums))) < 0:
                 raise InputError("The score would need too many terms for these categories.")
             for parts in product(*sums):
@@ -157,14 +159,12 @@ class Recoding:
         coefficients = np.array(list(weights.values())).reshape(-1, len(intercept))
         return replace(model, terms=tuple(weights), coefficients=coefficients, intercept=intercept)
 
-    def _expand(self, factor: Factor, model: LinearScore) -> list[tuple[Factor | None, float]]:
+    def _expand(self, factor: Factor, feature: Feature) -> list[tuple[Factor | None, float]]:
         """Factors, with their weights, that add up to this one. None is the constant 1."""
         column, lookup = self.columns[factor.feature], self.lookups.get(factor.feature)
         if lookup is None:
             return [(replace(factor, feature=column), 1.0)]
-        inputs = np.array(
-            [model.features[factor.feature].typical, lookup.other, lookup.gap, *lookup.values], float
-        )
+        inputs = np.array([feature.typical, lookup.other, lookup.gap, *lookup.values], float)
         typical, other, gap, *values = factor_values(factor, inputs).tolist()
         if math.isnan(inputs[0]) or math.isnan(typical):
             known = [value for value in values if not math.isnan(value)]

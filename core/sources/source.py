@@ -1,17 +1,17 @@
 """A source: another site's model, and perhaps its rows."""
 
 import hashlib
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
-
 from core.data.rows import Rows
-from core.numerics.arrays import Floats, compiled
+from core.data.schema import listed
+from core.errors import InputError
+from core.numerics.arrays import Floats
 from core.sources.fitting import fit_source
+from core.sources.magnitudes import model_magnitudes
 from core.sources.model import SourceModel
-
-_THRESHOLD_REACH = 2.0  # values are taken to lie within this factor of a model's thresholds
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +22,9 @@ class Source:
     version: int
     model: SourceModel
     rows: Rows | None = None
+    label: str | None = None  # the name of what it predicts, if the site gave one
+    task_id: int | None = None  # the task that it was made from
+    same_unit: tuple[str, ...] = ()  # features that the caller says are in the task's unit
 
     @property
     def nbytes(self) -> int:
@@ -29,11 +32,11 @@ class Source:
 
     def prepare(self) -> None:
         """Work out now what scoring would on first use."""
-        _ = self.layout, self.ranges, self.model.forest, self.model.used_features
+        _ = self.layout, self.magnitudes, self.model.forest, self.model.used_features
 
     @cached_property
     def layout(self) -> bytes:
-        """A digest that is equal for sources that line up with every task in the same way."""
+        """A digest that is equal for sources whose features and classes pair with every task's alike."""
         sides: list[SourceModel | Rows] = [self.model] if self.rows is None else [self.model, self.rows]
         schemas = [
             ([(f.name, f.type, f.categories, f.coded) for f in side.features], side.target) for side in sides
@@ -42,18 +45,16 @@ class Source:
         return hashlib.blake2b(repr((schemas, filled)).encode(), digest_size=16).digest()
 
     @cached_property
-    def ranges(self) -> Floats:
-        """(3, features): the least and greatest value that the model expects, or NaN; and 1 if declared.
-
-        Otherwise they are inferred from its thresholds.
-        """
-        features = self.model.features
-        stated = np.array([[f.min for f in features], [f.max for f in features]], float)
-        return _fill_ranges(stated, self.model.thresholds)
+    def magnitudes(self) -> Floats:
+        """How large each of the model's features is at its own site, where that can be told."""
+        magnitudes = model_magnitudes(self.model)
+        if self.same_unit:
+            magnitudes[[feature.name in self.same_unit for feature in self.model.features]] = float("nan")
+        return magnitudes
 
     @cached_property
-    def aligned(self) -> dict[str, tuple[bytes, "Source | None"]]:
-        """Where `Aligner` keeps the last task's schema, and this source in its terms."""
+    def translations(self) -> dict[str, tuple[bytes, "Source | None"]]:
+        """Where `Translator` keeps the last task's schema, and this source in its terms."""
         return {}
 
     @cached_property
@@ -73,16 +74,28 @@ class Skipped:
     reason: str
 
 
-@compiled
-def _fill_ranges(stated: Floats, thresholds: Floats) -> Floats:
-    ranges = np.empty((3, stated.shape[1]))
-    for feature in range(stated.shape[1]):
-        least, greatest = thresholds[0, feature], thresholds[1, feature]
-        high = _THRESHOLD_REACH * max(-least, greatest)
-        if high < 1e-9:  # a threshold of 0 is the same in every unit
-            least = high = np.nan
-        low = least / _THRESHOLD_REACH if least > 0 else -high
-        ranges[0, feature] = low if np.isnan(stated[0, feature]) else stated[0, feature]
-        ranges[1, feature] = high if np.isnan(stated[1, feature]) else stated[1, feature]
-        ranges[2, feature] = not np.isnan(stated[0, feature])
-    return ranges
+@dataclass(frozen=True)
+class SourceRequest:
+    """What screening needs to know of a request, besides the task's rows and the sources themselves."""
+
+    label: str | None = None  # the name of the task's label
+    task_id: int | None = None
+    named: Collection[str] | None = None  # any other source came by a tag, or with the whole registry
+    requires_source: bool = False  # it gave `sources` or `tags`
+    unreadable: Sequence[Skipped] = ()  # the sources that could not be loaded
+
+    def names(self, source: Source) -> bool:
+        return self.named is None or source.name in self.named
+
+
+DEFAULT_REQUEST = SourceRequest()
+
+
+def require_some(usable: Collection[object], skipped: Sequence[Skipped]) -> None:
+    """Raise, with the reasons, if no source can be used."""
+    if usable:
+        return
+    if not skipped:
+        raise InputError("There is no source to use. Upload one, or widen the selection.")
+    reasons = [f"{item.name}@{item.version} ({item.reason})" for item in skipped]
+    raise InputError(f"No source can be used: {listed(reasons)}.")

@@ -12,6 +12,7 @@ from core.numerics.arrays import Floats
 from core.predictors.scores import Curve
 from core.sources.ensemble import TreeEnsemble
 from core.sources.linear import Factor, LinearScore
+from core.sources.member import Member
 from core.sources.model import SourceModel
 
 _SLACK = 1e-14  # 37 · 1.8 + 32 is not quite the 98.6 that someone types
@@ -43,30 +44,32 @@ class Conversion(NamedTuple):
 def convert_features(model: SourceModel, conversions: dict[int, Conversion]) -> SourceModel:
     """The model for rows whose number features, by index, have been converted."""
 
-    def convert(body: SourceModel) -> SourceModel:
-        assert isinstance(body, TreeEnsemble | LinearScore)
-        return _trees(body, conversions) if isinstance(body, TreeEnsemble) else _score(body, conversions)
+    def convert(member: Member) -> Member:
+        assert isinstance(member, TreeEnsemble | LinearScore)
+        return (
+            _trees(member, conversions) if isinstance(member, TreeEnsemble) else _score(member, conversions)
+        )
 
     features = (_feature(f, conversions[i]) if i in conversions else f for i, f in enumerate(model.features))
-    return model.map_bodies(convert).under(tuple(features))
+    return model.map_members(convert).under(tuple(features))
 
 
 def convert_quantity(model: SourceModel, unit: Conversion) -> SourceModel:
     """The model that predicts its quantity converted."""
 
-    def convert(body: SourceModel) -> SourceModel:
-        assert isinstance(body, TreeEnsemble | LinearScore)
-        if body.calibration or body.link != "identity":
+    def convert(member: Member) -> Member:
+        assert isinstance(member, TreeEnsemble | LinearScore)
+        if member.calibration or member.link != "identity":
             # Every other link gives a positive number.
-            x, y = body.calibration[0] if body.calibration else [np.array([0, _FAR])] * 2
-            return replace(body, calibration=(Curve(x, _scaled(y, unit.times) + unit.of(0)),))
-        if isinstance(body, LinearScore):
-            intercept = np.array([unit.of(body.intercept[0])])
-            return replace(body, coefficients=_scaled(body.coefficients, unit.times), intercept=intercept)
-        base = np.array([unit.of(0 if body.base is None else body.base[0])])
-        return replace(body, values=_scaled(body.values, unit.times), base=base)
+            x, y = member.calibration[0] if member.calibration else [np.array([0, _FAR])] * 2
+            return replace(member, calibration=(Curve(x, _scaled(y, unit.times) + unit.of(0)),))
+        if isinstance(member, LinearScore):
+            intercept = np.array([unit.of(member.intercept[0])])
+            return replace(member, coefficients=_scaled(member.coefficients, unit.times), intercept=intercept)
+        base = np.array([unit.of(0 if member.base is None else member.base[0])])
+        return replace(member, values=_scaled(member.values, unit.times), base=base)
 
-    return model.map_bodies(convert)
+    return model.map_members(convert)
 
 
 def _feature(feature: Feature, unit: Conversion) -> Feature:

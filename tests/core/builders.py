@@ -11,6 +11,7 @@ from core.methods.table import METHODS, train
 from core.numerics.progress import quietly
 from core.sources.ensemble import TreeEnsemble
 from core.sources.fitting import fit_source
+from core.sources.model import SourceModel
 from core.sources.source import Source
 from core.trees.nodes import LEAF, Nodes
 
@@ -124,9 +125,13 @@ def forest_of(features, classes, *trees, precision="float64"):
     set_start = np.cumsum([0, *map(len, sets)], dtype=np.int32)
     set_codes = np.array([code for codes in sets for code in codes], np.int32)
     arrays = feature, threshold, left, right, missing_left, set_start, set_codes, counts.sum(axis=1)
-    return TreeEnsemble.from_counts(
-        tuple(features), tuple(classes), Nodes(np.array(roots, np.int32), *arrays), counts, precision
-    )
+    trees = TreeEnsemble.from_counts(Nodes(np.array(roots, np.int32), *arrays), counts, precision)
+    return SourceModel.of(tuple(features), Classes(tuple(classes)), trees)
+
+
+def model_of(rows, forest):
+    """Trees that were fitted to `rows`, as a source's model."""
+    return SourceModel.of(rows.features, rows.target, TreeEnsemble(*forest))
 
 
 def random_rows(rng, count):

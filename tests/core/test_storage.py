@@ -27,12 +27,12 @@ def test_forests(seed):
     rng = np.random.default_rng(seed)
     forest = random_forest(rng, random_rows(rng, 20))
     loaded = load_source_model(dump_source_model(forest))
-    assert (loaded.features, loaded.classes, loaded.precision) == (
+    assert (loaded.features, loaded.classes, loaded.trees.precision) == (
         forest.features,
         forest.classes,
-        forest.precision,
+        forest.trees.precision,
     )
-    for found, expected in zip(loaded.nodes, forest.nodes, strict=True):
+    for found, expected in zip(loaded.trees.nodes, forest.trees.nodes, strict=True):
         np.testing.assert_array_equal(found, expected, strict=True)
 
 

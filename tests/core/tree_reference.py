@@ -17,19 +17,19 @@ def records(rows):
 
 
 def goes_left(forest, node, value):
-    nodes = forest.nodes
+    nodes = forest.trees.nodes
     feature = forest.features[nodes.feature[node]]
     if value is None:
         return bool(nodes.missing_left[node])
     if feature.type == "category":
         codes = nodes.set_codes[nodes.set_start[node] : nodes.set_start[node + 1]]
         return value in [feature.categories[code] for code in codes]
-    return float(np.dtype(forest.precision).type(value)) <= nodes.threshold[node]
+    return float(np.dtype(forest.trees.precision).type(value)) <= nodes.threshold[node]
 
 
 def leaves_of(forest, node, record, widths=None):
     """{leaf: share}. At a feature that the record lacks, both branches count, by their training rows."""
-    nodes = forest.nodes
+    nodes = forest.trees.nodes
     if nodes.feature[node] == LEAF:
         return {node: 1.0}
     feature = forest.features[nodes.feature[node]]
@@ -49,12 +49,16 @@ def leaves_of(forest, node, record, widths=None):
 
 
 def leaf_frequencies(forest, leaf):
-    return forest.values[leaf] if forest.counts is None else forest.counts[leaf] / forest.counts[leaf].sum()
+    return (
+        forest.trees.values[leaf]
+        if forest.trees.counts is None
+        else forest.trees.counts[leaf] / forest.trees.counts[leaf].sum()
+    )
 
 
 def predict(forest, record, widths=None):
     return sum(
         share * leaf_frequencies(forest, leaf)
-        for root in forest.nodes.roots
+        for root in forest.trees.nodes.roots
         for leaf, share in leaves_of(forest, root, record, widths).items()
-    ) / len(forest.nodes.roots)
+    ) / len(forest.trees.nodes.roots)

@@ -147,7 +147,7 @@ def hard_rows(model, rows, size=1500):
     """Rows of values on each threshold and next to it, gaps, and categories never seen."""
     random = np.random.default_rng(1)
     hard = rows.sample(size, replace=True, random_state=0).reset_index(drop=True)
-    members = [member for member in getattr(model, "members", [model]) if hasattr(member, "nodes")]
+    members = [member for member in model.members if hasattr(member, "nodes")]
     trees = [nodes for member in members for nodes in (member.nodes, member.exact_nodes)]
     for index, feature in enumerate(model.features):
         if feature.type == "category":

@@ -13,7 +13,7 @@ from core.data.target import Classes, move_outputs
 from core.errors import InputError
 from core.notice import Notice, notice
 from core.sources.ensemble import TreeEnsemble
-from core.sources.model import MergedModel, SourceModel
+from core.sources.model import SourceModel
 from core.sources.recoding import Lookup, Recoding
 from core.sources.spelling import restore_names
 from core.sources.units import Conversion, convert_features, convert_quantity
@@ -135,19 +135,18 @@ def _map_classes(model: SourceModel, mapping: ValueMap) -> SourceModel:
     classes, places = _merge(_mapped(model.classes, mapping))
     if len(classes) == len(places):
         return model.under(model.features, Classes(classes) if classes else None)
-    if isinstance(model, TreeEnsemble) and model.counts is not None:
-        counts = move_outputs(model.counts, np.array(places), len(classes))
+    if (trees := model.trees) and trees.counts is not None:
+        counts = move_outputs(trees.counts, np.array(places), len(classes))
         if not counts.any(axis=1).all():
             raise InputError(
                 "label_map cannot drop a class from the model: a leaf would be left with no rows."
             )
-        merged = TreeEnsemble.from_counts(model.features, classes, model.nodes, counts, model.precision)
-        return replace(
-            merged, surrogates=model.surrogates, rows=merged.rows if UNMATCHED in places else model.rows
-        )
+        merged = TreeEnsemble.from_counts(trees.nodes, counts, trees.precision, surrogates=trees.surrogates)
+        rows = None if UNMATCHED in places else model.rows
+        return SourceModel.of(model.features, Classes(classes), merged, rows=rows)
     if not classes:
         raise InputError("label_map cannot drop every class of the model.")
-    return MergedModel.of(model, classes, places)
+    return model.merge_classes(classes, places)
 
 
 def _lookup(feature: Feature, mapping: ValueMap) -> Lookup:

@@ -32,12 +32,9 @@ def read_linear(body: dict[str, Any], header: Header, budget: Budget) -> LinearS
         except InputError as error:
             raise type(error)(f"Term {index}: {error}") from None
     return LinearScore(
-        header.features,
-        header.target,
         tuple(terms),
         np.array(coefficients).reshape(-1, outputs.width),
         np.array(intercept or [0.0] * outputs.width),
-        rows=header.rows,
     )
 
 

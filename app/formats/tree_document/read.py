@@ -26,7 +26,8 @@ from core.errors import InputError
 from core.predictors.scores import Curve, LinkName
 from core.sources.ensemble import TreeEnsemble
 from core.sources.linear import LinearScore
-from core.sources.model import MeanModel, MergedModel, SourceModel
+from core.sources.member import Member
+from core.sources.model import SourceModel
 
 MAX_MEMBERS = 1000
 
@@ -45,10 +46,11 @@ def read_document(document: Any, limits: Limits) -> SourceModel:
         return _read_merged(document, limits)
     header, budget = Header(document, limits), Budget(limits)
     body = {key: value for key, value in document.items() if key not in _HEADER_KEYS}
-    return _read_mean(body, header, budget) if "mean" in body else _read_body(body, header, budget)
+    members = _read_mean(body, header, budget) if "mean" in body else [_read_member(body, header, budget)]
+    return SourceModel.of(header.features, header.target, *members, rows=header.rows)
 
 
-def _read_merged(document: dict[str, Any], limits: Limits) -> MergedModel:
+def _read_merged(document: dict[str, Any], limits: Limits) -> SourceModel:
     classes, outputs = distinct_values(document, "classes", DOCUMENT), list_at(document, "outputs", DOCUMENT)
     limits.check("classes", len(outputs), "The model")
     known = {value_key(value): place for place, value in enumerate(classes)}
@@ -58,28 +60,28 @@ def _read_merged(document: dict[str, Any], limits: Limits) -> MergedModel:
             '"outputs" must name each of the "classes" at least once, and nothing else but null.'
         )
     whole = read_document(document | {"classes": list(range(len(outputs))), "outputs": None}, limits)
-    return MergedModel.of(whole, classes, places)
+    return whole.merge_classes(classes, places)
 
 
-def _read_mean(body: dict[str, Any], header: Header, budget: Budget) -> MeanModel:
+def _read_mean(body: dict[str, Any], header: Header, budget: Budget) -> list[Member]:
     check_keys(body, {"mean"}, 'Beside "mean", the document')
     listed = list_at(body, "mean", DOCUMENT)
     if not 0 < len(listed) <= MAX_MEMBERS:
         raise InputError(f'"mean" takes 1 to {MAX_MEMBERS:,} models, not {len(listed):,}.')
-    members, weights = [], []
+    members = []
     for index, item in enumerate(listed):
         try:
             member = stated(item, {*_BODY_KEYS, "weight"}, "It")
-            weights.append(weight(member.pop("weight", 1), '"weight"'))
-            members.append(_read_body(member, header, budget))
+            share = weight(member.pop("weight", 1), '"weight"')
+            members.append(replace(_read_member(member, header, budget), weight=share))
         except InputError as error:
             raise type(error)(f"Model {index} of the mean: {error}") from None
-    if not any(weights):
+    if not any(member.weight for member in members):
         raise InputError('The weights in "mean" are all zero.')
-    return MeanModel(header.features, header.target, tuple(members), tuple(weights), rows=header.rows)
+    return members
 
 
-def _read_body(body: dict[str, Any], header: Header, budget: Budget) -> SourceModel:
+def _read_member(body: dict[str, Any], header: Header, budget: Budget) -> Member:
     model: LinearScore | TreeEnsemble
     classes, links = header.target.classes, get_args(LinkName)
     if "linear" in body:

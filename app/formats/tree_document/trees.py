@@ -49,7 +49,6 @@ def read_trees(body: dict[str, Any], header: Header, budget: Budget) -> TreeEnse
         raise InputError('With a "base" or a "calibration", leaves take a "value", not "counts".')
     return replace(
         model,
-        rows=header.rows or model.rows,
         combine=choice(body, "combine", ("mean", "sum"), DOCUMENT),
         base=np.array(reader.outputs.read(body["base"], '"base"')) if "base" in body else None,
         surrogates=tuple(reader.surrogates),
@@ -175,9 +174,7 @@ class _NodeReader:
         header = self.header
         if self.counts:
             nodes, counts = self._nodes(np.array(self.counts, np.float64))
-            return TreeEnsemble.from_counts(
-                header.features, header.target.classes, nodes, counts, header.precision
-            )
+            return TreeEnsemble.from_counts(nodes, counts, header.precision)
         cover = np.array(self.cover)
         reached = cover >= _LEAST_COVER
         has_cover = bool(reached.any())
@@ -186,9 +183,7 @@ class _NodeReader:
         values = np.zeros((len(nodes.feature), self.outputs.width))
         values[nodes.feature == LEAF] = np.reshape(self.values, (len(cover), -1))
         values = average_leaves_upward(nodes, values)
-        return TreeEnsemble(
-            header.features, header.target, nodes, values, header.precision, has_cover=has_cover
-        )
+        return TreeEnsemble(nodes, values, header.precision, has_cover=has_cover)
 
     def _nodes(self, at_leaves: Floats) -> tuple[Nodes, Floats]:
         """The nodes, and for each the sums over its leaves of `at_leaves`, whose rows add up to the cover."""

@@ -11,27 +11,27 @@ from core.data.schema import UNMATCHED, Feature
 from core.numerics.arrays import Floats, Ints
 from core.sources.ensemble import TreeEnsemble
 from core.sources.linear import Factor, LinearScore, Term
-from core.sources.model import MeanModel, MergedModel, SourceModel
+from core.sources.member import Member
+from core.sources.model import SourceModel
 
 Json = dict[str, Any]
 
 
 def write_document(model: SourceModel) -> Json:
-    if isinstance(model, MergedModel):
-        merged = [None if place == UNMATCHED else model.classes[place] for place in model.places]
-        return write_document(model.whole) | {"classes": list(model.classes), "outputs": merged}
     # Ends of `between` are held for float64 values, so beside a linear score thresholds are written so too.
-    rounds = all(isinstance(body, TreeEnsemble) and body.precision == "float32" for body in model.bodies)
+    rounds = all(isinstance(m, TreeEnsemble) and m.precision == "float32" for m in model.members)
     document: Json = {"format": "treegraft/2"}
     document["precision"] = "float32" if rounds else "float64"
     document["features"] = [write_feature(feature) for feature in model.features]
     document |= {"classes": list(model.classes)} if model.classes else {"target": "quantity"}
     if model.rows is not None:
         document["rows"] = int(model.rows) if model.rows % 1 == 0 else model.rows
-    bodies = [_write_body(body, exact=not rounds) for body in model.bodies]
-    if not isinstance(model, MeanModel):
+    if model.outputs is not None:
+        document["outputs"] = [None if k == UNMATCHED else model.classes[k] for k in model.outputs]
+    bodies = [_write_member(member, model.features, exact=not rounds) for member in model.members]
+    if len(bodies) == 1:
         return document | bodies[0]
-    return document | {"mean": [body | {"weight": w} for body, w in zip(bodies, model.weights, strict=True)]}
+    return document | {"mean": [b | {"weight": m.weight} for b, m in zip(bodies, model.members, strict=True)]}
 
 
 def write_feature(feature: Feature) -> Json:
@@ -43,14 +43,14 @@ def write_feature(feature: Feature) -> Json:
     return written | {key: n for key in FEATURE_NUMBERS if (n := getattr(feature, key)) is not None}
 
 
-def _write_body(model: SourceModel, exact: bool) -> Json:
+def _write_member(model: Member, features: Sequence[Feature], exact: bool) -> Json:
     assert isinstance(model, LinearScore | TreeEnsemble)
     if isinstance(model, LinearScore):
         pairs = zip(model.terms, _outputs(model.coefficients), strict=True)
-        terms = [_write_term(term, model.features) | {"coefficient": value} for term, value in pairs]
+        terms = [_write_term(term, features) | {"coefficient": value} for term, value in pairs]
         body: Json = {"linear": {"intercept": _outputs(model.intercept[None])[0], "terms": terms}}
     else:
-        body = {"trees": _write_trees(model.as_float64() if exact else model)}
+        body = {"trees": _write_trees(model.as_float64() if exact else model, features)}
         if model.combine != "mean":
             body["combine"] = model.combine
         if model.base is not None:
@@ -88,19 +88,19 @@ def _write_factor(factor: Factor, feature: Feature) -> Json:
     return written
 
 
-def _write_trees(model: TreeEnsemble) -> list[Json]:
+def _write_trees(model: TreeEnsemble, features: Sequence[Feature]) -> list[Json]:
     nodes = model.nodes
-    features, thresholds = nodes.feature.tolist(), nodes.threshold.tolist()
+    columns, thresholds = nodes.feature.tolist(), nodes.threshold.tolist()
     left, right, missing_left = nodes.left.tolist(), nodes.right.tolist(), nodes.missing_left.tolist()
     set_start, set_codes = nodes.set_start.tolist(), nodes.set_codes.tolist()
     surrogates: dict[int, list[Json]] = {}
     for s in model.surrogates:
-        test = _write_test(model.features[s.feature], s.threshold, s.codes)
+        test = _write_test(features[s.feature], s.threshold, s.codes)
         surrogates.setdefault(s.node, []).append(test | {"goes": "left" if s.goes_left else "right"})
 
     def write_split(node: int, root: int) -> Json:
         codes = set_codes[set_start[node] : set_start[node + 1]]
-        written = _write_test(model.features[features[node]], thresholds[node], codes)
+        written = _write_test(features[columns[node]], thresholds[node], codes)
         if node in surrogates:
             written["surrogates"] = surrogates[node]
         written["missing"] = "left" if missing_left[node] else "right"

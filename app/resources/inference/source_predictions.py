@@ -11,6 +11,7 @@ from app.platform.limits import Limits
 from app.web.uploads import TableUpload
 from core.data.schema import Feature, listed, match_values, sort_values
 from core.numerics.arrays import Floats
+from core.sources.linear import LinearScore
 from core.sources.model import SourceModel
 from core.sources.source import Source
 
@@ -21,12 +22,9 @@ def predict_source(source: Source, request: TableUpload, limits: Limits) -> dict
     model = source.model
     x, warnings = _read(model, request, limits)
     limits.check_answer(len(x), model.target.width)
-    lows, has_gaps = np.fmin.reduce(x), np.asarray(np.isnan(x).any(axis=0))
-    guessed = np.intersect1d(
-        model.guessed_features(np.zeros_like(has_gaps), has_gaps, lows), model.used_features
-    )
-    if len(guessed):
-        names = listed([model.features[index].name for index in guessed])
+    scores = [member for member in model.members if isinstance(member, LinearScore)]
+    if imputed := sorted({index for score in scores for index in score.imputed_features(x).tolist()}):
+        names = listed([model.features[index].name for index in imputed])
         warnings.append(
             f"A typical value stands in for {names}, where a row has none that the score can use."
         )

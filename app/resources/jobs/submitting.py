@@ -22,10 +22,10 @@ from app.registry.versions import MODELS
 from app.resources.jobs.schemas import Job, job_shown
 from app.resources.models.schemas import NewModel
 from app.resources.sources.schemas import Selection
-from app.resources.sources.selection import select_sources
+from app.resources.sources.selection import describe_request, select_sources
 from core.errors import InputError
 from core.methods.table import METHODS, check
-from core.sources.lineup import require_some
+from core.sources.source import Source, SourceRequest
 from core.storage import load_rows
 
 
@@ -50,12 +50,10 @@ def enqueue_job(
         task = find_task(connection, caller, order.task, with_rows=True)
         owner = MODELS.next_owner(connection, caller, order.name)
         chosen = select_sources(connection, acting_for(caller, owner), order, owners)
-        _refuse_named_without_rows(order, chosen)
         loaded = service.sources.load(connection, chosen)
-    named = bool(order.sources or order.tags)
-    if named and (unreadable := service.sources.unreadable(chosen)):
-        require_some(loaded, unreadable)
-    check(order.method, load_rows(task.rows), loaded, params, named=named)
+    request = describe_request(order, task.id, task.summary["label"], service.sources.unreadable(chosen))
+    _refuse_named_without_rows(order.method, request, loaded)
+    check(order.method, load_rows(task.rows), loaded, params, request)
     inputs = {
         "task_id": task.id,
         "params": params.model_dump(exclude_unset=True),
@@ -89,12 +87,11 @@ def enqueue_job(
         ) from None
 
 
-def _refuse_named_without_rows(order: NewModel, chosen: list[SelectedSource]) -> None:
-    named = {reference.partition("@")[0] for reference in order.sources or []}
-    withheld = [source.name for source in chosen if source.name in named and not source.with_rows]
-    if withheld and METHODS[order.method].default_needs.source_rows:
+def _refuse_named_without_rows(method: str, request: SourceRequest, loaded: list[Source]) -> None:
+    withheld = [source.name for source in loaded if request.names(source) and source.rows is None]
+    if withheld and METHODS[method].default_needs.source_rows:
         raise InputError(
-            f"{order.method} trains on rows, and the rows of {', '.join(withheld[:10])} are withheld. "
+            f"{method} trains on rows, and the rows of {', '.join(withheld[:10])} are withheld. "
             "Leave such sources out, ask their owners to share them, or use auto or stdt."
         )
 

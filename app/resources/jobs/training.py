@@ -4,7 +4,6 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import partial
 
 import sqlalchemy as sa
@@ -22,6 +21,8 @@ from app.resources.models.publishing import prepare_model, publish_model
 from app.resources.policies.promotion import Live, find_live, judge, load_live
 from app.resources.policies.retention import prune_versions
 from app.resources.policies.schemas import Promotion
+from app.resources.sources.schemas import Selection
+from app.resources.sources.selection import describe_request
 from core.errors import InputError
 from core.methods.table import METHODS, train
 from core.numerics.progress import Progress
@@ -62,11 +63,13 @@ def _train(db: Database, loader: SourceLoader, limits: Limits, job: str) -> None
     params = METHODS[given.method].params.model_validate(given.params)
     task = load_rows(given.rows)
     suggested = load_index(given.row_index).state["suggested"] > 0
+    # A job that was queued before selections were stored has none, and keeps the sources that it was given.
+    selection = Selection(**given.selection or {"sources": [source.name for source in chosen]})
+    request = describe_request(selection, given.task_id, given.label, loader.unreadable(chosen))
     with _reporting(db, job) as progress:
         trained = train(
-            given.method, task, loaded, params, progress, suggested, given.options.get("positive")
+            given.method, task, loaded, params, progress, suggested, given.options.get("positive"), request
         )
-    trained = replace(trained, skipped=trained.skipped + loader.unreadable(chosen))
     contents = prepare_model(trained, given.label, given.options, task)
     limits.check_stored("The model", contents)
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from app.resources.pages.task_columns import TaskColumn, TaskColumns
 from core.data.schema import Feature, listed
 from core.explain.rules import spell, spell_date
-from core.sources.linear import Factor, LinearScore
+from core.sources.linear import Factor
+from core.sources.model import SourceModel
 
 _MOST_TERMS = 40
 
@@ -19,13 +20,14 @@ class TermRow:
     columns: list[TaskColumn]
 
 
-def list_terms(score: LinearScore, task: TaskColumns) -> list[TermRow]:
+def list_terms(model: SourceModel, task: TaskColumns) -> list[TermRow]:
     """The first terms, in the source's own order, since coefficients in different units cannot be ranked."""
-    columns = task.match(score.features)
+    score, columns = model.linear, task.match(model.features)
+    assert score is not None
     return [
         TermRow(
             " × ".join(
-                _in_words(one, score.features[one.feature], columns[one.feature].is_date) for one in term
+                _in_words(one, model.features[one.feature], columns[one.feature].is_date) for one in term
             ),
             coefficients.tolist(),
             [columns[factor.feature] for factor in term],

@@ -9,7 +9,6 @@ from app.resources.pages.task_columns import TaskColumn, TaskColumns
 from core.data.schema import Value, listed
 from core.explain.profile import SourceTree
 from core.explain.rules import spell, spell_date
-from core.sources.ensemble import TreeEnsemble
 from core.trees.nodes import LEAF
 
 _MOST_ENDS = 7
@@ -41,8 +40,8 @@ class Box:
 
 
 def draw_tree(tree: SourceTree, task: TaskColumns) -> Box:
-    model = tree.model
-    nodes, opened, columns = model.nodes, _most_telling(model), task.match(model.features, tree.usable)
+    nodes, opened = tree.ensemble.nodes, _most_telling(tree)
+    columns = task.match(tree.model.features, tree.usable)
 
     def box(node: int) -> Box:
         label, agreeing, rows = tree.says(node)
@@ -50,17 +49,17 @@ def draw_tree(tree: SourceTree, task: TaskColumns) -> Box:
         if node not in opened:
             return Box(*facts, goes_on=nodes.feature[node] != LEAF)
         column = columns[nodes.feature[node]]
-        test, gap = _test(model, node, column.is_date), bool(nodes.missing_left[node])
+        test, gap = _test(tree, node, column.is_date), bool(nodes.missing_left[node])
         children = box(nodes.left[node]), box(nodes.right[node])
         return Box(*facts, False, column, test, None if test in (_PRESENT, _MISSING) else gap, children)
 
     return box(0)
 
 
-def _most_telling(forest: TreeEnsemble) -> set[int]:
+def _most_telling(tree: SourceTree) -> set[int]:
     """From the root, again and again open the split at which the most rows are still misjudged."""
-    nodes = forest.nodes
-    misjudged = nodes.cover * (1 - forest.values.max(axis=1) if forest.classes else 1)
+    nodes = tree.ensemble.nodes
+    misjudged = nodes.cover * (1 - tree.ensemble.values.max(axis=1) if tree.model.classes else 1)
     depths, opened = {0: 0}, set[int]()
     while len(opened) + 1 < _MOST_ENDS:
         closed = [n for n in depths.keys() - opened if nodes.feature[n] != LEAF and depths[n] < _MOST_DEPTH]
@@ -72,14 +71,14 @@ def _most_telling(forest: TreeEnsemble) -> set[int]:
     return opened
 
 
-def _test(forest: TreeEnsemble, node: int, is_date: bool) -> str:
-    nodes = forest.nodes
+def _test(tree: SourceTree, node: int, is_date: bool) -> str:
+    nodes = tree.ensemble.nodes
     threshold = float(nodes.threshold[node])
     if np.isinf(threshold):
         return _PRESENT
     if not np.isnan(threshold):
         return f"no later than {spell_date(threshold)}" if is_date else f"at most {spell(threshold)}"
-    categories = forest.features[nodes.feature[node]].categories
+    categories = tree.model.features[nodes.feature[node]].categories
     named = [categories[code] for code in nodes.set_codes[nodes.set_start[node] : nodes.set_start[node + 1]]]
     if not named:
         return _MISSING if nodes.missing_left[node] else "is in an empty list"

@@ -27,9 +27,9 @@ from core.data.schema import UNMATCHED, match_values
 from core.data.target import TargetKind
 from core.errors import InputError
 from core.notice import Notice, notice
-from core.sources.alignment import Alignment, binary_inputs
 from core.sources.fitting import TooManyLeaves, fit_source
 from core.sources.model import SourceModel
+from core.sources.translation import Translation, binary_inputs
 
 _NAME_LENGTH = 128
 _NO_NAMES = notice("unnamed_inputs")
@@ -132,10 +132,10 @@ def _from_model(upload: NewSource, limits: Limits) -> SourceDraft:
         upload.table(), _label(upload), options, limits, known=known, target=model.target.kind
     )
     rows = _labelled(table)
-    # Only the spelling is stored: the rest of the alignment could name the table's rare categories.
-    alignment = Alignment(model.features, model.target, binary_inputs(model), rows)
-    table_warnings = table.warnings + sentences(_disagreements(alignment.model(model), rows))
-    model = alignment.respell(model)
+    # Only the spelling is stored: the rest of the translation could name the table's rare categories.
+    translation = Translation(model.features, model.target, binary_inputs(model), rows)
+    table_warnings = table.warnings + sentences(_disagreements(translation.model(model), rows))
+    model = translation.respell(model)
     rows = rows.under(rows.features, model.target).labelled()
     return SourceDraft(
         upload.name,

@@ -13,8 +13,8 @@ from app.registry.versions import SOURCES
 from app.resources.sources.schemas import Selection
 from core.data.rows import Rows
 from core.errors import InputError
-from core.methods.stdt.screening import FEWEST_SOURCES, contenders
-from core.sources.source import Source
+from core.methods.stdt.shortlist import FEWEST_SOURCES, contenders, quick_similarities
+from core.sources.source import Skipped, Source, SourceRequest
 
 
 def has_tag(tags: Sequence[str]) -> sa.ColumnElement[bool]:
@@ -56,8 +56,20 @@ def select_sources(
     return sorted(chosen)
 
 
+def describe_request(
+    selection: Selection, task_id: int, label: str | None, unreadable: Sequence[Skipped] = ()
+) -> SourceRequest:
+    named = {reference.partition("@")[0] for reference in selection.sources or []}
+    return SourceRequest(label, task_id, named, bool(selection.sources or selection.tags), unreadable)
+
+
 def shortlist(
-    connection: sa.Connection, loader: SourceLoader, chosen: list[SelectedSource], task: Rows, count: int
+    connection: sa.Connection,
+    loader: SourceLoader,
+    chosen: list[SelectedSource],
+    task: Rows,
+    request: SourceRequest,
+    count: int,
 ) -> list[SelectedSource]:
     """`chosen`, less sources that can be used but are sure not to be among the `count` most similar."""
     if len(chosen) < max(FEWEST_SOURCES, 2 * count):
@@ -66,5 +78,7 @@ def shortlist(
     def decode(place: int) -> Source | None:
         return next(iter(loader.load(connection, [chosen[place]])), None)
 
-    places = contenders(task, loader.stored_trees(connection, chosen), decode, count)
+    places = contenders(
+        quick_similarities(task, loader.stored_trees(connection, chosen), decode, request), count
+    )
     return [chosen[place] for place in places.tolist()]

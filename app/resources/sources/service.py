@@ -26,8 +26,7 @@ from app.resources.sources.selection import has_tag
 from core.data.schema import sort_values
 from core.sources.codecs import dump_source_model
 from core.sources.ensemble import TreeEnsemble
-from core.sources.lineup import require_some
-from core.sources.source import Source
+from core.sources.source import Source, require_some
 from core.storage import dump_rows
 
 _CATALOG = Catalog(SOURCES, source_contents, lambda record: {"id": record.id, "data": "available"})
@@ -143,7 +142,7 @@ def _withhold(connection: sa.Connection, caller: Caller, shown: Sequence[Any]) -
 def _contents(upload: NewSource, draft: SourceDraft) -> dict[str, Any]:
     """Only the model's schema is ever shown: the rows' own has their exact extremes and rare categories."""
     model = draft.model
-    ensembles = [body.nodes for body in model.bodies if isinstance(body, TreeEnsemble)]
+    ensembles = [member.nodes for member in model.members if isinstance(member, TreeEnsemble)]
     return {
         "summary": {
             "kind": model.kind,

@@ -16,7 +16,8 @@ from app.web.uploads import TableUpload
 from core.data.schema import Value
 from core.data.target import TargetKind
 from core.methods.params import DEFAULT_THETA, DEFAULT_TOP, Basis
-from core.methods.stdt.scoring import Scored
+from core.sources.pairing import Alignment
+from core.sources.performance import Performance
 from core.sources.source import Skipped
 
 
@@ -88,6 +89,20 @@ class ScoreRequest(Selection):
     basis: Basis = Field("auto", description="How similarity is measured.")
     top: int = Field(DEFAULT_TOP, ge=1, description="How many of the best sources the θ rule looks at.")
     limit: int | None = Field(None, ge=0, description="Cuts the list that is shown, not the decision.")
+
+
+class Scored(TypedDict):
+    name: str
+    version: int
+    basis: Literal["constituent", "path"]
+    similarity: float
+    weight: Annotated[float, Field(description="By the θ rule. It is 0 if the labels contradict the source.")]
+    path_similarity: float
+    constituent_similarity: float | None
+    region_similarity: float | None
+    alignment: Alignment
+    performance: Annotated[Performance, Field(description="The source's own, on the task's labels.")]
+    warnings: Warnings
 
 
 class SourceScores(TypedDict):

@@ -1,15 +1,15 @@
 """Rank the sources for a task."""
 
+from dataclasses import replace
+
 from app.access.caller import Caller
+from app.formats.warnings import sentence
 from app.registry.service import Service
 from app.registry.task_finder import find_task
-from app.resources.sources.selection import select_sources, shortlist
-from app.resources.tasks.schemas import (
-    ScoreRequest,
-    SourceScores,
-)
-from core.methods.stdt.scoring import score
-from core.sources.lineup import require_some
+from app.resources.sources.selection import describe_request, select_sources, shortlist
+from app.resources.tasks.schemas import Scored, ScoreRequest, SourceScores
+from core.methods.stdt import scoring
+from core.notice import Notice, notice
 from core.storage import load_rows
 
 
@@ -20,19 +20,46 @@ def score_task(service: Service, caller: Caller, name: str, request: ScoreReques
         cells = task.summary["labelled"] * len(task.summary["classes"])
         service.settings.check("cells", cells, "The task, as rows times classes,")
         rows, selected = load_rows(task.rows), select_sources(connection, caller, request)
+        asked = describe_request(request, task.id, task.summary["label"])
         if request.limit is not None and request.basis != "constituent":
             count = max(request.limit, request.top)
-            selected = shortlist(connection, service.sources, selected, rows, count)
+            selected = shortlist(connection, service.sources, selected, rows, asked, count)
         sources = service.sources.load(connection, selected)
-    if unreadable := service.sources.unreadable(selected):
-        require_some(sources, unreadable)
-    ranking = score(rows, sources, request.theta, request.basis, request.top)
-    rule = ranking.rule
+    asked = replace(asked, unreadable=service.sources.unreadable(selected))
+    ranking = scoring.score(rows, sources, request.theta, request.basis, request.top, asked)
+    rule, written = ranking.rule, dict[str, str]()
     return SourceScores(
         decision=rule.decision,
         theta=rule.theta,
         margin=rule.margin,
         mean=rule.mean,
-        sources=ranking.sources[: request.limit],
-        skipped=ranking.skipped + unreadable,
+        sources=[_shown(item, written) for item in ranking.sources[: request.limit]],
+        skipped=list(ranking.skipped),
+    )
+
+
+def _shown(item: scoring.Scored, written: dict[str, str]) -> Scored:
+    """`written` keeps the sentences so far, since thousands of sources may have the same."""
+    source, warnings = item.source, []
+    contradiction = (
+        [notice("source_contradicted", reason=source.contradiction)] if source.contradiction else []
+    )
+    for one in (*contradiction, *source.notices):
+        unnamed = Notice(one.code, one.values | {"sources": "This source"})
+        if (key := repr(unnamed)) not in written:
+            written[key] = sentence(unnamed)
+        warnings.append(written[key])
+    assert source.performance is not None
+    return Scored(
+        name=source.name,
+        version=source.version,
+        basis=item.basis,
+        similarity=item.similarity,
+        weight=item.weight,
+        path_similarity=item.path_similarity,
+        constituent_similarity=item.constituent_similarity,
+        region_similarity=item.region_similarity,
+        alignment=source.alignment,
+        performance=source.performance,
+        warnings=warnings,
     )

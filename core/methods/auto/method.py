@@ -16,23 +16,21 @@ from core.methods.params import AutoParams
 from core.methods.results import Method, Needs, SourceUse, Trained
 from core.numerics.progress import Progress
 from core.predictors.model import Model
-from core.sources.lineup import Matcher, model_schema
-from core.sources.source import Skipped, Source
+from core.sources.alignment import AlignedSource, model_schema
+from core.sources.source import Skipped
 
 _UNLABELLED_ROWS = 2000  # enough to learn the features' scales
 
 
 def train_auto(
     task: Rows,
-    sources: Sequence[Source],
+    sources: Sequence[AlignedSource],
     params: AutoParams,
     progress: Progress,
     recipe: Recipe | None = None,
 ) -> Trained:
     progress(0.0, "screening the sources")
-    matcher = Matcher(task)
-    usable, skipped = matcher.select(sources)
-    usable, repeats = drop_duplicates(usable)
+    usable, repeats = drop_duplicates(sources)
     fitter = Fitter(task, usable, recipe or Recipe(), params.seed)
     progress(0.05, "adapting the sources")
     chosen, model = fitter.fit(task)
@@ -46,21 +44,21 @@ def train_auto(
         lambda rows: fitter.fit(rows)[1],
         params.model_dump(),
         [SourceUse(source.name, source.version, 0.0, uses_rows=source.rows is not None) for source in chosen],
-        skipped=skipped + repeats + [Skipped(s.name, s.version, reason) for s in usable if s not in chosen],
-        warnings=matcher.model_warnings(chosen),
+        skipped=repeats + [Skipped(s.name, s.version, reason) for s in usable if s not in chosen],
+        warnings=[],
     )
 
 
 class Fitter:
     """Fits any of the task's labelled rows. What it keeps between fits rests on no label."""
 
-    def __init__(self, task: Rows, sources: Sequence[Source], recipe: Recipe, seed: int) -> None:
+    def __init__(self, task: Rows, sources: Sequence[AlignedSource], recipe: Recipe, seed: int) -> None:
         self._task, self._recipe, self._seed = task.without_empty_columns(), recipe, seed
         self._unlabelled = self._task.sample(_UNLABELLED_ROWS, seed)
         self._builder = cache(self._make_builder)
         self._screen = Screen(self._task, sources, self._builder(self._task.features, task.target).reader)
 
-    def fit(self, rows: Rows) -> tuple[list[Source], Model]:
+    def fit(self, rows: Rows) -> tuple[list[AlignedSource], Model]:
         """The sources that it chose, and the model. `rows` may be under any schema."""
         rows = rows.under(self._task.features, self._task.target).labelled()
         if rows.classes and len(np.unique(rows.y)) < 2:
@@ -77,4 +75,4 @@ class Fitter:
         return ViewBuilder(self._unlabelled.under(features, target), self._recipe, self._seed)
 
 
-AUTO = Method(AutoParams, train_auto, lambda params: Needs(no_source_rows=params.portable))
+AUTO = Method(AutoParams, train_auto, lambda params: Needs(no_source_rows=params.portable, rescales=True))

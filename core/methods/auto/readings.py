@@ -1,6 +1,6 @@
 """Reading one source as views: functions that say how a row shifts the prediction from the source's level."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,10 +12,7 @@ from core.methods.auto.views import Spreads, additive_view, tree_view
 from core.numerics.arrays import Floats
 from core.predictors.parts import Chain, Linear, Part, Sum
 from core.predictors.scores import InverseLink
-from core.sources.ensemble import TreeEnsemble
-from core.sources.linear import LinearScore
-from core.sources.lineup import Matcher
-from core.sources.source import Source
+from core.sources.alignment import AlignedSource
 from core.trees.graft import graft
 from core.trees.nodes import Forest
 
@@ -70,38 +67,37 @@ class SourceReader:
 
     def __init__(self, task: Rows, spreads: Spreads, recipe: Recipe, seed: int) -> None:
         self._task, self._spreads, self._recipe, self._seed = task, spreads, recipe, seed
-        self._matcher, self._x = Matcher(task), task.sample(_LEVEL_ROWS, seed).x
+        self._x = task.sample(_LEVEL_ROWS, seed).x
 
-    def glance(self, source: Source) -> tuple[Part, Floats]:
+    def glance(self, source: AlignedSource) -> tuple[Part, Floats]:
         """The one view by which a source is screened, and its level."""
-        model = source.model
-        if isinstance(model, TreeEnsemble) and model.forest is not None:
-            forest = self._matcher.graft(source, model.forest)
+        model, source = source.model, source.under(self._task.features, self._task.target)
+        if (forest := source.forest) is not None:
             level = forest.values[forest.nodes.roots].mean(axis=0)
             return tree_view(forest, self._spreads, model.node_rows), level
-        part = self._matcher.predictor(source)
+        part = source.predictor
         level = part(self._x).mean(axis=0)
         return _less(part, level), level
 
-    def read(self, source: Source) -> Reading:
-        task, model, rows = self._task, source.model, None
+    def read(self, source: AlignedSource) -> Reading:
+        task, rows = self._task, None
         if source.rows is not None:
-            source, model = source.with_tree, source.with_tree.model
-            assert source.rows is not None
             rows = source.rows.sample(pooled.FOREST_ROWS, self._seed).under(task.features, task.target)
+        source = replace(source, source=source.source.with_tree).under(task.features, task.target)
+        model = source.model
         own, level = self.glance(source)
         parts = {"own": own}
-        if isinstance(model, TreeEnsemble) and model.forest is not None:
-            forest, shared = self._matcher.graft(source, model.forest), "forest"
+        if (forest := source.forest) is not None:
+            shared = "forest"
             parts["additive"] = additive_view(forest, self._spreads, model.node_rows)
             if rows is not None:
                 parts["own"], shared = pooled.extra_trees(rows, self._seed), "rows"
                 parts |= {} if task.classes else {"linear": pooled.plane(rows, self._seed)}
             elif len(forest.nodes.roots) == 1 and model.node_rows is not None:
-                parts["own"], shared = _less(self._matcher.predictor(source), level), "tree"
+                parts["own"], shared = _less(source.predictor, level), "tree"
                 parts["soft"] = own if self._recipe.soft_splits else parts["own"]
         else:
-            shared = "linear" if isinstance(model, LinearScore) else "other"
+            shared = "linear" if model.linear else "other"
             if (scores := self._additive_scores(source)) is not None:
                 parts["additive"] = self._as_shifts(source, scores, own)
                 shared = "boosted" if shared == "other" else shared
@@ -118,17 +114,17 @@ class SourceReader:
         sampled = model.forest is None or not task.classes
         return Reading(views, level, shifts, sampled, model.rows or _USUAL_SIZE, rows)
 
-    def _additive_scores(self, source: Source) -> Part | None:
+    def _additive_scores(self, source: AlignedSource) -> Part | None:
         """A sum of one effect for each feature, on the scale of the model's scores."""
-        model, mapping = source.model, self._matcher.lineup(source).mapping
-        if isinstance(model, LinearScore):
-            return model.scorer(mapping, self._matcher.typical)
-        if not isinstance(model, TreeEnsemble):
+        model, mapping = source.model, source.mapping
+        if model.linear:
+            return model.linear.scorer(model.features, mapping, source.typical)
+        if not model.trees:
             return None
-        forest = Forest(graft(model.exact_nodes, mapping), model.values)
+        forest = Forest(graft(model.trees.exact_nodes, mapping), model.trees.values)
         return additive_view(forest, self._spreads, model.node_rows)
 
-    def _as_shifts(self, source: Source, scores: Part, like: Part) -> Part:
+    def _as_shifts(self, source: AlignedSource, scores: Part, like: Part) -> Part:
         """`scores` as shifts of the size of those of `like`.
 
         A score that saturates on the task's rows ranks them no more. So it is first brought to unit variance.
@@ -137,7 +133,7 @@ class SourceReader:
         deviation = float(np.sqrt(said.var(axis=0).mean())) or 1.0
         link = InverseLink("softmax" if source.model.classes else "identity", len(source.model.classes))
         unit = Chain((Sum((scores,), (1 / deviation,), -said.mean(axis=0) / deviation), link))
-        outputs = self._matcher.lineup(source).outputs
+        outputs = source.outputs
         moves = move_outputs(np.eye(len(outputs)), outputs, width)
         said = link((said - said.mean(axis=0)) / deviation) @ moves
         size = float(np.linalg.norm(said - said.mean(axis=0)))

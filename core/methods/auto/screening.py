@@ -10,9 +10,9 @@ from core.data.rows import Rows
 from core.methods.auto.hypotheses import information
 from core.methods.auto.readings import SourceReader
 from core.numerics.arrays import Floats
+from core.sources.alignment import AlignedSource
 from core.sources.codecs import dump_source_model
-from core.sources.lineup import Matcher
-from core.sources.source import Skipped, Source
+from core.sources.source import Skipped
 
 SHORTLIST = 16
 # Relevance is exp(−gap² / this), where gap is how far a z-score trails the best.
@@ -21,10 +21,10 @@ _LEAST_RELEVANCE = 0.08
 _PLAIN_REGISTRY = 8  # sources: among more, some will agree with a few labels by luck
 
 
-def drop_duplicates(sources: Sequence[Source]) -> tuple[list[Source], list[Skipped]]:
+def drop_duplicates(sources: Sequence[AlignedSource]) -> tuple[list[AlignedSource], list[Skipped]]:
     """A copy would count twice. The one that is kept is the first with rows, or else the first."""
-    originals: dict[tuple[bytes, bytes], Source] = {}
-    skipped: dict[Source, Skipped] = {}
+    originals: dict[tuple[bytes, bytes], AlignedSource] = {}
+    skipped: dict[AlignedSource, Skipped] = {}
     for source in sorted(sources, key=lambda source: source.rows is None):
         rows, trees = source.rows, _digest(dump_source_model(source.model))
         original = originals.setdefault((trees, b"" if rows is None else _digest(rows.x, rows.y)), source)
@@ -46,13 +46,13 @@ def _digest(*buffers: Any) -> bytes:
 class Screen:
     """Rates each source by how its predictions correlate with the labels of some of the task's rows."""
 
-    def __init__(self, task: Rows, sources: Sequence[Source], reader: SourceReader) -> None:
-        matcher, self._sources = Matcher(task), sources
+    def __init__(self, task: Rows, sources: Sequence[AlignedSource], reader: SourceReader) -> None:
+        self._sources = sources
         glances = [reader.glance(source) for source in sources]
         self._views, self._levels = [view for view, _ in glances], np.array([level for _, level in glances])
-        self._coverage = np.array([matcher.lineup(source).shared.mean() for source in sources])
+        self._coverage = np.array([source.pairing.shared.sum() for source in sources])
 
-    def shortlist(self, rows: Rows) -> dict[Source, float]:
+    def shortlist(self, rows: Rows) -> dict[AlignedSource, float]:
         """The sources worth using, in their order, each with its relevance from 0 to 1."""
         if not self._sources:
             return {}

@@ -16,7 +16,7 @@ from core.methods.auto.views import Spreads
 from core.numerics.arrays import Floats
 from core.numerics.threads import spread
 from core.predictors.parts import Credit, Part, Sum
-from core.sources.source import Source
+from core.sources.alignment import AlignedSource
 
 _POOLED_TREES_TRUST, _POOLED_KERNEL_TRUST = 0.25, {"classes": 0.4, "quantity": 0.3}
 # The deviations of the weights as they move all together, by source, by kind of view, and one by one.
@@ -43,10 +43,10 @@ class ViewBuilder:
         encoder = fit_encoder(task.features, task.x, standardize=True)
         self._spaces = kernel_spaces(task, encoder)
         self.reader = SourceReader(task, Spreads(encoder, len(task.features)), recipe, seed)
-        self._readings: dict[Source, Reading] = {}
+        self._readings: dict[AlignedSource, Reading] = {}
         self._pools: dict[tuple[Reading, ...], list[View]] = {}
 
-    def build(self, relevance: dict[Source, float]) -> ViewSet:
+    def build(self, relevance: dict[AlignedSource, float]) -> ViewSet:
         width = self.task.target.width
         if not relevance:
             level = np.full(width, 1 / width if self.task.classes else 0.0)

@@ -25,14 +25,15 @@ class Space(NamedTuple):
     shown: Flags
 
 
-def space_of(task: Rows, ranges: Floats) -> Space:
+def space_of(task: Rows) -> Space:
     code_start = np.cumsum([0] + [len(feature.categories) for feature in task.features], dtype=np.int32)
     shown = np.zeros(code_start[-1], bool)
     for index, feature in enumerate(task.features):
         if feature.categories:
             codes = task.x[:, index]
             shown[code_start[index] + codes[codes >= 0].astype(np.intp)] = True
-    return Space(ranges[0], ranges[1], code_start, shown)
+    low, high = (extreme.reduce(task.x, initial=np.nan) for extreme in (np.fmin, np.fmax))
+    return Space(low, high, code_start, shown)
 
 
 @compiled

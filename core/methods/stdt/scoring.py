@@ -1,7 +1,7 @@
 """Ranking sources by their similarity to a task."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -14,13 +14,15 @@ from core.methods.params import DEFAULT_THETA, DEFAULT_TOP, Basis
 from core.methods.results import Rule
 from core.methods.stdt.affinity import bandwidth_of, mean_affinity, spread_points
 from core.methods.stdt.constituent import Side, constituent_similarity
-from core.methods.stdt.path import path_similarity, space_of
+from core.methods.stdt.path import Space, path_similarity, space_of
 from core.methods.stdt.rule import apply_rule
 from core.numerics.arrays import Floats, Ints
 from core.numerics.threads import chunks, spread
+from core.sources.alignment import AlignedSource, align
 from core.sources.fitting import fit_target
-from core.sources.lineup import Lineup, Matcher, require_some
-from core.sources.source import Skipped, Source
+from core.sources.pairing import Pairing
+from core.sources.screening import screen
+from core.sources.source import DEFAULT_REQUEST, Skipped, Source, SourceRequest, require_some
 from core.trees.graft import Mapping, graft, map_schema
 from core.trees.nodes import Forest, Nodes
 from core.trees.walk import predict_forest
@@ -32,15 +34,17 @@ _SOURCES_PER_THREAD = 64
 class Scored:
     """One source's similarities to a task, and its weight by the θ rule."""
 
-    name: str
-    version: int
+    source: AlignedSource
     basis: Literal["constituent", "path"]
     similarity: float
-    weight: float
     path_similarity: float
-    constituent_similarity: float | None
-    region_similarity: float | None
-    warnings: list[str]
+    constituent_similarity: float | None = None
+    region_similarity: float | None = None
+    weight: float = 0.0
+
+    @property
+    def name(self) -> str:
+        return self.source.name
 
 
 @dataclass(frozen=True)
@@ -49,10 +53,15 @@ class Ranking:
 
     rule: Rule
     sources: list[Scored]  # best first
-    skipped: list[Skipped]
+    skipped: Sequence[Skipped] = ()
+
+    @property
+    def weights(self) -> dict[AlignedSource, float]:
+        """Of the sources that have any, best first."""
+        return {item.source: item.weight for item in self.sources if item.weight > 0}
 
     def best(self, count: int) -> list[Similarity]:
-        return [Similarity(one.name, one.version, one.similarity, one.basis) for one in self.sources[:count]]
+        return [Similarity(s.name, s.source.version, s.similarity, s.basis) for s in self.sources[:count]]
 
 
 def score(
@@ -61,21 +70,37 @@ def score(
     theta: float = DEFAULT_THETA,
     basis: Basis = "auto",
     top: int = DEFAULT_TOP,
+    request: SourceRequest = DEFAULT_REQUEST,
+) -> Ranking:
+    """Align, screen and rank the sources, as training with STDT does."""
+    require_labels(task)
+    aligned, unaligned = align(task, sources, request, need_rows=basis == "constituent")
+    screened, unrelated = screen(task, aligned, request)
+    require_some(screened, unaligned + unrelated)
+    return replace(rank(task, task, screened, theta, basis, top), skipped=unaligned + unrelated)
+
+
+def rank(
+    task: Rows,
+    rows: Rows,
+    sources: Sequence[AlignedSource],
+    theta: float = DEFAULT_THETA,
+    basis: Basis = "auto",
+    top: int = DEFAULT_TOP,
     seed: int = 0,
 ) -> Ranking:
-    require_labels(task)
-    matcher = Matcher(task)
-    usable, skipped = matcher.select(sources, need_rows=basis == "constituent")
-    require_some(usable, skipped)
+    """Rank screened sources by the labels of `rows`, which are some or all of the task's."""
     if basis == "auto":
         # The two bases have different scales, so one decision uses one of them.
-        basis = "constituent" if all(source.rows is not None for source in usable) else "path"
-    scored = _Comparer(matcher, seed).compare_all(usable, basis)
+        basis = "constituent" if all(one.source.rows is not None for one in sources) else "path"
+    rows = rows.labelled().under(task.features, task.target)
+    scored = _Comparer(rows, space_of(task), seed).compare_all(sources, basis)
     scored.sort(key=lambda item: -round(item.similarity, 12))  # stable, so ties go to the first name
-    rule, weights = apply_rule([item.similarity for item in scored], theta, top)
+    barred = {place for place, item in enumerate(scored) if item.source.contradiction}
+    rule, weights = apply_rule([item.similarity for item in scored], theta, top, barred)
     for item, weight in zip(scored, weights, strict=True):
         item.weight = weight
-    return Ranking(rule, scored, skipped)
+    return Ranking(rule, scored)
 
 
 def require_labels(task: Rows) -> None:
@@ -84,70 +109,71 @@ def require_labels(task: Rows) -> None:
 
 
 class _Comparer:
-    """Compares sources with the task's tree, which is grafted once for each layout of source."""
+    """Compares sources with the task's tree, which is grafted once for each pairing."""
 
-    def __init__(self, matcher: Matcher, seed: int) -> None:
-        self._matcher = matcher
-        self._task = matcher.task.labelled()
-        self._tree = fit_target(self._task, seed)
-        self._bandwidth = bandwidth_of(self._task)
-        self._space = space_of(matcher.task, matcher.ranges)
-        self._targets: dict[Lineup, Forest] = {}
-        self._sides: dict[Lineup, tuple[Side, tuple[Ints, Mapping, Nodes]]] = {}
+    def __init__(self, labelled: Rows, space: Space, seed: int) -> None:
+        self._task, self._space = labelled, space
+        self._tree = fit_target(labelled, seed)
+        self._bandwidth = bandwidth_of(labelled)
+        self._targets: dict[Pairing, Forest] = {}
+        self._sides: dict[tuple[Pairing, bytes], tuple[Side, tuple[Ints, Mapping, Nodes]]] = {}
 
-    def compare_all(self, sources: list[Source], basis: Basis) -> list[Scored]:
+    def compare_all(self, sources: Sequence[AlignedSource], basis: Basis) -> list[Scored]:
         # Only walking rows stays long enough in compiled code for more threads to pay.
-        size = _SOURCES_PER_THREAD if any(source.rows is not None for source in sources) else len(sources)
+        size = _SOURCES_PER_THREAD if any(one.source.rows is not None for one in sources) else len(sources)
         parts = spread(
             lambda part: [self._compare(source, basis) for source in sources[part]],
             chunks(len(sources), size),
         )
         return [item for part in parts for item in part]
 
-    def _compare(self, source: Source, basis: Basis) -> Scored:
-        path, warnings = self._path_similarity(source), self._matcher.warnings(source)
-        if source.rows is None:
-            return Scored(source.name, source.version, "path", path, 0.0, path, None, None, warnings)
-        constituent, region = self._constituent_similarity(source.with_tree, source.rows)
-        used: Literal["constituent", "path"] = "path" if basis == "path" else "constituent"
-        similarity = path if used == "path" else constituent
-        return Scored(source.name, source.version, used, similarity, 0.0, path, constituent, region, warnings)
+    def _compare(self, source: AlignedSource, basis: Basis) -> Scored:
+        path = self._path_similarity(source)
+        if source.source.rows is None:
+            return Scored(source, "path", path, path)
+        constituent, region = self._constituent_similarity(source.source.with_tree, source.pairing)
+        if basis == "path":
+            return Scored(source, "path", path, path, constituent, region)
+        return Scored(source, "constituent", constituent, path, constituent, region)
 
-    def _path_similarity(self, source: Source) -> float:
-        lineup, forest = self._matcher.lineup(source), source.model.forest
-        target = self._target(lineup)
+    def _path_similarity(self, source: AlignedSource) -> float:
+        pairing, forest = source.pairing, source.model.forest
+        target = self._target(pairing)
         if forest is not None:
             return path_similarity(
-                *forest, lineup.mapping, lineup.outputs, target, self._space, self._bandwidth
+                *forest, pairing.mapping, pairing.outputs, target, self._space, self._bandwidth
             )
-        ours, theirs = predict_forest(target, self._points), self._matcher.predictor(source)(self._points)
+        ours, theirs = predict_forest(target, self._points), source.predictor(self._points)
         return mean_affinity(ours, theirs, self._bandwidth)
 
     @cached_property
     def _points(self) -> Floats:
         return spread_points(self._task, self._space)
 
-    def _target(self, lineup: Lineup) -> Forest:
-        if lineup not in self._targets:
-            mapping = map_schema(self._task.features, self._task.features, lineup.shared)
-            self._targets[lineup] = Forest(graft(self._tree.nodes, mapping), self._tree.values)
-        return self._targets[lineup]
+    def _target(self, pairing: Pairing) -> Forest:
+        if pairing not in self._targets:
+            mapping = map_schema(self._task.features, self._task.features, pairing.shared)
+            self._targets[pairing] = Forest(graft(self._tree.nodes, mapping), self._tree.values)
+        return self._targets[pairing]
 
-    def _constituent_similarity(self, source: Source, rows: Rows) -> tuple[float, float]:
-        task, lineup, forest = self._task, self._matcher.lineup(source), source.model.forest
-        assert forest is not None
-        if lineup not in self._sides:
-            shared = np.append(lineup.shared, False)[match_features(rows.features, task.features)]
-            self._sides[lineup] = (
-                _side(task, task.target.match(task.target), lineup.mapping, self._target(lineup).nodes),
+    def _constituent_similarity(self, source: Source, pairing: Pairing) -> tuple[float, float]:
+        """The source's tree may be one that was fitted to its rows, with other features than its model's."""
+        task, model, rows, key = self._task, source.model, source.rows, (pairing, source.layout)
+        assert model.forest is not None
+        assert rows is not None
+        if key not in self._sides:
+            shared = np.append(pairing.shared, False)[match_features(rows.features, task.features)]
+            to_task = map_schema(model.features, task.features, pairing.shared)
+            self._sides[key] = (
+                _side(task, task.target.match(task.target), to_task, self._target(pairing).nodes),
                 (
                     rows.target.match(task.target),
-                    map_schema(source.model.features, rows.features, shared),
+                    map_schema(model.features, rows.features, shared),
                     graft(self._tree.nodes, map_schema(task.features, rows.features, shared)),
                 ),
             )
-        ours, theirs = self._sides[lineup]
-        return constituent_similarity(forest.nodes, ours, _side(rows, *theirs), self._bandwidth)
+        ours, theirs = self._sides[key]
+        return constituent_similarity(model.forest.nodes, ours, _side(rows, *theirs), self._bandwidth)
 
 
 def _side(rows: Rows, outputs: Ints, source_mapping: Mapping, target: Nodes) -> Side:

@@ -1,143 +1,82 @@
-"""A source's trees, cut out of its stored file without decoding it, and many of them joined as one forest."""
+"""The arrays that are stored beside a small forest, so that thousands can be compared without decoding them.
+
+They hold results of `model_magnitudes` and `feature_importance`. If either changes, or a record's layout
+does, a migration must delete the stored arrays; they are then made again from the models.
+"""
 
 import hashlib
-import json
-import re
-import zlib
 from collections.abc import Sequence
-from functools import lru_cache
-from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
-import orjson
 
-from core.numerics.arrays import Floats, Ints, compiled
-from core.sources.ensemble import Precision
-from core.trees.nodes import LEAF, Forest, Nodes, widen_thresholds
+from core.numerics.arrays import Floats, Ints
+from core.sources.importance import feature_importance
+from core.sources.source import Source
+from core.trees.nodes import Forest, Nodes
 
-MOST_BYTES = 1 << 16
-"""Of a file that is worth cutting up. Larger trees take longer to walk than to decode."""
-
-_NODE_ARRAYS = ("roots", "feature", "threshold", "left", "right", "set_start", "set_codes", "counts")
-_TYPES = ["I32", "I32", "F64", "I32", "I32", "I32", "I32", "F64", "F64"]
-_WIDTHS = {"BOOL": 1, "U8": 1, "I32": 4, "U32": 4, "F64": 8}
-_OWN_NUMBERS = re.compile(rb',"(?:min|max|rows)":[-+.0-9e]+')  # which play no part in a similarity
+_MOST_CELLS = 3000  # nodes times outputs. Larger forests take longer to walk than to decode
 
 
 class StoredTrees(NamedTuple):
-    """The bytes of each array. Sources of one `form` differ only in these, their ranges and their size."""
+    """Sources of one `form` differ only in the other fields, each of which is the bytes of an array."""
 
     form: bytes
-    roots: bytes
-    feature: bytes
-    threshold: bytes
-    left: bytes
-    right: bytes
-    set_start: bytes
+    nodes: bytes  # a record for each node, with its children as distances from it
     set_codes: bytes
-    counts: bytes  # its rows sum to the cover
-    values: bytes = b""  # empty if they are the shares of the counts
+    features: bytes  # (features, 4): three magnitudes, and the importance
 
 
-def cut_trees(content: bytes) -> StoredTrees | None:
-    """From what `dump_source_model` wrote. None if it is damaged, or anything but a plain mean of trees."""
-    try:
-        header, arrays = _split(content)
-        stated, checksum = arrays.pop("checksum", None), 0  # the earliest files have none
-        for key in sorted(arrays):
-            checksum = zlib.crc32(arrays[key], checksum)
-        if stated and int.from_bytes(stated, "little") != checksum:
-            return None
-        if arrays.keys() != {"outline", *map(str, range(len(arrays) - 1))}:
-            return None
-        form, keys = _read_outline(_OWN_NUMBERS.sub(b"", arrays["outline"]))
-        if not keys or [header[key]["dtype"] for key in keys] != _TYPES[: len(keys)]:
-            return None
-    except (AttributeError, LookupError, TypeError, ValueError):
+class JoinedTrees(NamedTuple):
+    """Sources of one form, one after another. The trees do not say where missing values go."""
+
+    forest: Forest
+    first_trees: Ints  # for each source
+    magnitudes: Floats  # (sources, features, 3)
+    importance: Floats  # (sources, features)
+
+
+def _node_type(outputs: int) -> np.dtype[Any]:
+    integers = [(name, "<i4") for name in ("is_root", "feature", "left", "right", "set_size")]
+    return np.dtype([*integers, ("threshold", "<f8"), ("cover", "<f8"), ("values", "<f8", (outputs,))])
+
+
+def store_trees(source: Source) -> StoredTrees | None:
+    """For a source without rows. None unless its model is a small forest, or one tree."""
+    if (forest := source.model.forest) is None or forest.values.size > _MOST_CELLS:
         return None
-    return StoredTrees(form, *[arrays[key] for key in keys])
+    nodes, places = forest.nodes, np.arange(len(forest.values))
+    records = np.zeros(len(places), _node_type(forest.values.shape[1]))
+    records["is_root"][nodes.roots] = 1
+    records["left"], records["right"] = nodes.left - places, nodes.right - places
+    records["feature"], records["set_size"] = nodes.feature, np.diff(nodes.set_start)
+    records["threshold"], records["cover"], records["values"] = nodes.threshold, nodes.cover, forest.values
+    features = np.column_stack([source.magnitudes, feature_importance(source.model)]).astype("<f8")
+    form = hashlib.blake2b(repr((source.layout, source.label, source.task_id)).encode(), digest_size=16)
+    return StoredTrees(
+        form.digest(), records.tobytes(), nodes.set_codes.astype("<i4").tobytes(), features.tobytes()
+    )
 
 
-def _split(content: bytes) -> tuple[dict[str, Any], dict[str, bytes]]:
-    """A safetensors file's header, and each array's bytes. The library would take twice as long."""
-    base = 8 + int.from_bytes(content[:8], "little")
-    header, arrays, body, size = orjson.loads(content[8:base]), {}, content[base:], 0
-    for key, entry in header.items():
-        start, end = entry["data_offsets"]
-        arrays[key] = body[start:end]
-        if start != size or end - start != prod(entry["shape"]) * _WIDTHS[entry["dtype"]]:
-            raise ValueError("An array is out of place.")
-        size = end
-    if size != len(body):
-        raise ValueError("The file has the wrong length.")
-    return header, arrays
-
-
-@lru_cache(maxsize=256)
-def _read_outline(outline: bytes) -> tuple[bytes, list[str]]:
-    """Its digest, and the keys of the arrays. There are none unless the model is their plain mean."""
-    content = json.loads(outline)["content"]
-    fields, keys = content["fields"], []
-    if content["kind"] == "Forest" or (content["kind"] == "TreeEnsemble" and _is_plain(fields)):
-        keys = [fields["nodes"]["fields"][name]["array"] for name in _NODE_ARRAYS]
-        keys += [fields["values"]["array"]] if "values" in fields else []
-    return hashlib.blake2b(outline, digest_size=16).digest(), keys
-
-
-def _is_plain(fields: dict[str, Any]) -> bool:
-    """Whether `TreeEnsemble.forest`, if there is one, has the stored values whatever the arrays hold."""
-    is_quantity = isinstance(fields["classes"], dict)
-    is_mean = fields["combine"] == "mean" and fields["base"] is None
-    return is_mean and (is_quantity or fields["counts"] is not None)
-
-
-def join_trees(sources: Sequence[StoredTrees], precision: Precision) -> tuple[Forest, Ints]:
-    """The trees of sources of one form, and how many each source has. They do not say where gaps go."""
-    columns = dict(zip(StoredTrees._fields, zip(*sources, strict=True), strict=True))
-
-    def joined(name: str, kind: type = np.int32) -> Any:
-        return np.frombuffer(bytearray().join(columns[name]), kind)
-
-    feature, threshold = joined("feature"), joined("threshold", np.float64)
-    if precision == "float32":
-        splits = np.flatnonzero(feature != LEAF)
-        threshold[splits] = widen_thresholds(threshold[splits])
-    counts = joined("counts", np.float64).reshape(len(feature), -1)
-    trees, sizes = (np.fromiter(map(len, columns[name]), np.int32) // 4 for name in ("roots", "feature"))
-    roots, left, right = joined("roots"), joined("left"), joined("right")
-    set_start = _renumber(trees, sizes, roots, left, right, joined("set_start"))
-    cover, missing_left = _into_shares(counts), np.zeros(len(feature), bool)
-    values = joined("values", np.float64).reshape(len(feature), -1) if sources[0].values else counts
-    nodes = Nodes(roots, feature, threshold, left, right, missing_left, set_start, joined("set_codes"), cover)
-    return Forest(nodes, values), trees
-
-
-@compiled
-def _renumber(trees: Ints, sizes: Ints, roots: Ints, left: Ints, right: Ints, set_starts: Ints) -> Ints:
-    """Count nodes from the first source's, in place. Returns one `set_start` for all."""
-    set_start = np.zeros(len(left) + 1, np.int32)
-    tree = first = 0
-    for source, size in enumerate(sizes):
-        for _ in range(trees[source]):
-            roots[tree] += first
-            tree += 1
-        codes_before = set_start[first]
-        for node in range(first, first + size):
-            left[node] += first * (left[node] >= 0)
-            right[node] += first * (right[node] >= 0)
-            set_start[node + 1] = codes_before + set_starts[node + source + 1]
-        first += size
-    return set_start
-
-
-@compiled
-def _into_shares(counts: Floats) -> Floats:
-    """Divide each row by its sum, in place. Returns the sums."""
-    sums = np.zeros(len(counts))
-    for node in range(len(counts)):
-        for k in range(counts.shape[1]):
-            sums[node] += counts[node, k]
-        for k in range(counts.shape[1]):
-            counts[node, k] /= sums[node]
-    return sums
+def join_trees(sources: Sequence[StoredTrees], outputs: int) -> JoinedTrees:
+    _, node_bytes, code_bytes, feature_bytes = zip(*sources, strict=True)
+    records = np.frombuffer(b"".join(node_bytes), _node_type(outputs))
+    places, roots = np.arange(len(records), dtype=np.int32), np.flatnonzero(records["is_root"])
+    is_leaf = records["feature"] < 0
+    nodes = Nodes(
+        roots.astype(np.int32),
+        records["feature"].copy(),
+        records["threshold"].copy(),
+        np.where(is_leaf, -1, records["left"] + places),
+        np.where(is_leaf, -1, records["right"] + places),
+        np.zeros(len(records), bool),
+        np.append(0, records["set_size"]).cumsum(dtype=np.int32),
+        np.frombuffer(b"".join(code_bytes), "<i4").copy(),
+        records["cover"].copy(),
+    )
+    sizes = np.fromiter(map(len, node_bytes), np.intp) // records.itemsize
+    first_trees = np.searchsorted(roots, np.cumsum(sizes) - sizes)
+    features = np.frombuffer(b"".join(feature_bytes), "<f8").reshape(len(sources), -1, 4)
+    return JoinedTrees(
+        Forest(nodes, records["values"].copy()), first_trees, features[..., :3], features[..., 3]
+    )

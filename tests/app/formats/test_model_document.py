@@ -63,10 +63,14 @@ def test_default_links():
 
 def test_cover_is_positive():
     model = read(changed("shares", ["trees", 0, "nodes", 3, "cover"], 0))
-    assert 0 < model.nodes.cover[3] < 1e-6
-    assert model.has_cover
+    assert 0 < model.trees.nodes.cover[3] < 1e-6
+    assert model.trees.has_cover
     unknown = read(DOCUMENTS["presence"])
-    assert (unknown.nodes.cover.tolist(), unknown.has_cover, unknown.rows) == ([2, 1, 1], False, None)
+    assert (unknown.trees.nodes.cover.tolist(), unknown.trees.has_cover, unknown.rows) == (
+        [2, 1, 1],
+        False,
+        None,
+    )
 
 
 def test_float32_rounds_a_number_before_it_meets_a_band():

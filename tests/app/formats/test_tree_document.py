@@ -89,7 +89,7 @@ def test_missing_values_go_to_the_larger_child_by_default(node, side):
 
 def test_a_split_names_categories_by_value():
     forest = read_document(changed((*NODES, 2, "categories"), ["1", 1.0, "01"]), Limits())
-    assert forest.nodes.set_codes.tolist() == [1, 2]
+    assert forest.trees.nodes.set_codes.tolist() == [1, 2]
 
 
 def test_a_chain_5000_deep():

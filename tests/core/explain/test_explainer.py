@@ -115,5 +115,5 @@ def test_measured_weights_are_the_shares_of_the_explanations_of_the_tasks_rows(m
 def test_of_a_forest_only_the_first_tree_is_kept():
     trained = fit("stdt", draw(20, 0), [source("forest", draw(100, 1), learner="forest")])
     (tree,) = trained.profile.trees.values()
-    assert (len(tree.model.nodes.roots), tree.out_of) == (1, 50)
+    assert (len(tree.ensemble.nodes.roots), tree.out_of) == (1, 50)
     assert assert_adds_up(trained, np.zeros((1, 3)))[0].rules[0].trees == 50

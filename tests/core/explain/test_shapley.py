@@ -30,7 +30,7 @@ def by_definition(value, players):
 
 def random_trees(rng, rows):
     """With soft splits, and splits on a feature that is absent."""
-    nodes = random_forest(rng, rows).nodes
+    nodes = random_forest(rng, rows).trees.nodes
     absent = (nodes.feature >= 0) & (rng.random(len(nodes.feature)) < 0.15)
     nodes = nodes._replace(feature=np.where(absent, ABSENT, nodes.feature).astype(np.int32))
     return Trees(nodes, rng.normal(size=(len(absent), 3)), rng.choice([0, 0.3], len(absent)))

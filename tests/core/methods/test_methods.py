@@ -9,6 +9,7 @@ from core.errors import InputError
 from core.evaluation import evidence
 from core.evaluation.grouping import arrange
 from core.methods.table import METHODS, check, train
+from core.sources.source import SourceRequest
 from core.storage import dump_model
 from tests.core.builders import (
     accuracy,
@@ -174,7 +175,7 @@ def test_a_folds_predictions_do_not_depend_on_its_labels(method, params, monkeyp
 def test_named_sources_are_not_silently_dropped(method):
     stranger = source("stranger", table("ab" * 5, other=range(10)))
     with pytest.raises(InputError, match="stranger@1"):
-        check(method, TASK, [stranger], METHODS[method].params(), named=True)
+        check(method, TASK, [stranger], METHODS[method].params(), SourceRequest(requires_source=True))
 
 
 @pytest.mark.parametrize(

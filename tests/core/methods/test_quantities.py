@@ -9,12 +9,12 @@ from core.errors import InputError
 from core.methods.stdt.scoring import score
 from core.predictors.intervals import Intervals
 from core.predictors.scores import Curve
-from core.sources.ensemble import TreeEnsemble
 from core.sources.fitting import fit_target
 from core.sources.linear import Factor, LinearScore
+from core.sources.model import SourceModel
 from core.sources.source import Source
 from core.storage import dump_model, load_model
-from tests.core.builders import amounts, draw, fit, source
+from tests.core.builders import amounts, draw, fit, model_of, source
 
 TEST = amounts(1000, 99)
 GOOD = [source(f"good-{j}", amounts(300, j), withheld=True, learner="forest") for j in range(3)]
@@ -30,15 +30,14 @@ def moved(rows, times=1.0, plus=0.0):
 
 def line(name, slope):
     terms = ((Factor(0),), (Factor(1),))
-    return Source(
-        name, 1, LinearScore(TEST.features, TEST.target, terms, np.full((2, 1), slope), np.zeros(1))
-    )
+    score = LinearScore(terms, np.full((2, 1), slope), np.zeros(1))
+    return Source(name, 1, SourceModel.of(TEST.features, TEST.target, score))
 
 
 @pytest.mark.parametrize("basis", ["path", "constituent"])
 def test_similarity_is_one_for_an_equal_model_and_low_for_an_inverted_or_useless_one(basis):
     task, other = amounts(100, 10), amounts(300, 11)
-    equal = Source("equal", 1, TreeEnsemble(task.features, task.target, *fit_target(task)), task)
+    equal = Source("equal", 1, model_of(task, fit_target(task)), task)
     shuffled = replace(other, y=np.random.default_rng(0).permutation(other.y))
     sources = [equal, source("good", other), source("inverted", moved(other, -1)), source("noise", shuffled)]
     found = {item.name: item.similarity for item in score(task, sources, basis=basis).sources}

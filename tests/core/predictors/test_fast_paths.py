@@ -20,7 +20,7 @@ def test_every_loop_gives_what_dividing_each_row_does(seed):
     """With gaps, unseen categories, values on thresholds, and absent features."""
     rng = np.random.default_rng(seed)
     rows = random_rows(rng, 300)
-    nodes = random_forest(rng, rows).exact_nodes if seed % 2 else grow_forest(rows, seed, 4).nodes
+    nodes = random_forest(rng, rows).trees.exact_nodes if seed % 2 else grow_forest(rows, seed, 4).nodes
     x = np.where(rng.random(rows.x.shape) < 0.1, rng.choice([-1, -0.0], rows.x.shape), rows.x)
     mapping = map_schema(rows.features, rows.features, rng.random(len(rows.features)) < 0.8)
     nodes, values = graft(nodes, mapping), rng.normal(size=(len(nodes.left), seed % 3 + 1))

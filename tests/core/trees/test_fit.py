@@ -6,15 +6,14 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from core.errors import InputError
-from core.sources.ensemble import TreeEnsemble
 from core.sources.fitting import fit_source, fit_target
 from core.trees.nodes import LEAF
-from tests.core.builders import draw, random_rows, table, three_bands
+from tests.core.builders import draw, model_of, random_rows, table, three_bands
 from tests.core.tree_reference import leaves_of, records
 
 
 def target_tree(rows):
-    return TreeEnsemble(rows.features, rows.target, *fit_target(rows))
+    return model_of(rows, fit_target(rows))
 
 
 def predictions(forest, rows):
@@ -44,13 +43,13 @@ def test_predictions_are_scikit_learns(ours, theirs):
 def test_every_leaf_rests_on_five_rows(learner, count):
     rows = random_rows(np.random.default_rng(count), count)
     forest = fit_source(rows, learner)
-    nodes = forest.nodes
+    nodes = forest.trees.nodes
     reached = Counter(
         leaf for row in records(rows) for root in nodes.roots for leaf in leaves_of(forest, root, row)
     )
     for leaf in np.flatnonzero(nodes.feature == LEAF):
-        assert min(reached[leaf], forest.counts[leaf].sum()) >= 5
-        assert learner == "forest" or reached[leaf] == forest.counts[leaf].sum()
+        assert min(reached[leaf], forest.trees.counts[leaf].sum()) >= 5
+        assert learner == "forest" or reached[leaf] == forest.trees.counts[leaf].sum()
 
 
 def test_categories_are_split_on_and_rare_ones_are_not_named():
@@ -62,7 +61,7 @@ def test_categories_are_split_on_and_rare_ones_are_not_named():
 
 def test_a_column_of_unique_text_gives_a_single_leaf():
     forest = fit_source(table("ab" * 10, name=[f"person {index}" for index in range(20)]))
-    assert (forest.features[0].categories, forest.counts.tolist()) == ((), [[10, 10]])
+    assert (forest.features[0].categories, forest.trees.counts.tolist()) == ((), [[10, 10]])
 
 
 @pytest.mark.parametrize(
@@ -112,7 +111,7 @@ def test_numbers_of_any_size_keep_their_order(fit, values):
 def test_unlabelled_rows_and_empty_columns_are_left_out():
     forest = fit_source(table([*"aaaab", None], x=[1, 1, 1, 1, 1, 500], empty=[None] * 5 + [1]))
     assert [(feature.name, feature.max) for feature in forest.features] == [("x", 1)]
-    assert forest.counts.tolist() == [[4, 1]]
+    assert forest.trees.counts.tolist() == [[4, 1]]
 
 
 @pytest.mark.parametrize(

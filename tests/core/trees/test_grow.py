@@ -2,18 +2,17 @@ import numpy as np
 import pytest
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
-from core.sources.ensemble import TreeEnsemble
 from core.trees.grow import grow_forest
 from core.trees.nodes import LEAF
 from core.trees.walk import predict_forest
-from tests.core.builders import draw, random_rows, table, three_bands
+from tests.core.builders import draw, model_of, random_rows, table, three_bands
 from tests.core.tree_reference import goes_left, records
 
 
 def members(forest, rows, node, here):
     """(node, the rows that reach it), for the whole subtree."""
     yield node, here
-    nodes = forest.nodes
+    nodes = forest.trees.nodes
     if nodes.feature[node] != LEAF:
         name = forest.features[nodes.feature[node]].name
         left = np.array([goes_left(forest, node, row[name]) for row in rows])
@@ -23,10 +22,6 @@ def members(forest, rows, node, here):
 
 def counts_of(forest):
     return np.round(forest.values * forest.nodes.cover[:, None], 9)
-
-
-def as_model(rows, forest):
-    return TreeEnsemble(rows.features, rows.target, *forest)
 
 
 def gini(*sides):
@@ -45,7 +40,7 @@ def test_every_split_is_the_best_one(seed, leaf_rows):
     nodes, counts = grown.nodes, counts_of(grown)
     mass = np.eye(3)[rows.y] * drawn[:, None]
 
-    for node, here in members(as_model(rows, grown), records(rows), 0, drawn > 0):
+    for node, here in members(model_of(rows, grown), records(rows), 0, drawn > 0):
         np.testing.assert_allclose(counts[node], mass[here].sum(axis=0))
         sides = [
             (column <= cut) | (np.isnan(column) & gaps_left)
@@ -70,7 +65,7 @@ def test_extra_trees_count_the_rows_that_reach_each_node(seed):
     rows = random_rows(np.random.default_rng(seed), 30)
     grown = grow_forest(rows, seed, 3, extra=True, leaf_rows=2)
     nodes, counts = grown.nodes, counts_of(grown)
-    forest = as_model(rows, grown)
+    forest = model_of(rows, grown)
     assert len(nodes.feature) > 3 * len(nodes.roots)
     for root in nodes.roots:
         for node, here in members(forest, records(rows), root, np.ones(30, bool)):

@@ -21,9 +21,9 @@ def test_sharp_splits(seed):
 def test_a_tree_on_another_sites_rows(seed, soft):
     rng = np.random.default_rng(seed)
     forest, rows = random_forest(rng, random_rows(rng, 20)), random_rows(rng, 40)
-    nodes = graft(forest.exact_nodes, map_schema(forest.features, rows.features, rows.filled))
+    nodes = graft(forest.trees.exact_nodes, map_schema(forest.features, rows.features, rows.filled))
     widths = rng.uniform(0.1, 1, len(nodes.feature)) if soft else None
-    values = forest.values / len(nodes.roots)
+    values = forest.trees.values / len(nodes.roots)
 
     found = sum_leaf_values(nodes, values, rows.x, widths if soft else np.empty(0))
 
@@ -34,7 +34,7 @@ def test_a_tree_on_another_sites_rows(seed, soft):
 def test_a_long_batch_equals_its_rows(widths):
     rng = np.random.default_rng(0)
     rows = random_rows(rng, 50)
-    nodes = random_forest(rng, rows).nodes
+    nodes = random_forest(rng, rows).trees.nodes
     few, many = (
         sum_leaf_values(nodes, nodes.cover[:, None], np.tile(rows.x, (n, 1)), widths) for n in (1, 100)
     )
@@ -46,7 +46,7 @@ def test_walks_taken_together_equal_those_taken_in_turn(count):
     rng = np.random.default_rng(count)
     rows = random_rows(rng, 257)
     trees = [random_tree(rng, rows.features, 2, depth % 5) for depth in range(300)]
-    nodes, x = forest_of(rows.features, "ab", *trees).nodes, rows.x[:count]
+    nodes, x = forest_of(rows.features, "ab", *trees).trees.nodes, rows.x[:count]
     together, in_turn = (
         sum_leaf_values(nodes, nodes.cover[:, None], x, widths) for widths in (None, np.empty(0))
     )
@@ -71,9 +71,9 @@ def test_joining_trees_and_summing_their_leaves():
     rng = np.random.default_rng(0)
     features = random_rows(rng, 20).features
     trees = [random_tree(rng, features, 2, depth) for depth in (0, 4, 0, 3)]
-    expected = forest_of(features, "ab", *trees).nodes
+    expected = forest_of(features, "ab", *trees).trees.nodes
 
-    joined = join_nodes([forest_of(features, "ab", tree).nodes for tree in trees])
+    joined = join_nodes([forest_of(features, "ab", tree).trees.nodes for tree in trees])
     joined.cover[joined.left >= 0] = 0
     sum_leaves_upward(joined.roots, joined.left, joined.right, joined.cover[:, None])
 

@@ -50,7 +50,7 @@ def zipped(members, compression=zipfile.ZIP_STORED):
 
 def test_a_tree_document_in_a_file(model):
     content = b"\xef\xbb\xbf\r\n" + json.dumps(tree_document(model)).encode()
-    assert len(read_model(content, None, Limits())[0].nodes.roots) == 4
+    assert len(read_model(content, None, Limits())[0].trees.nodes.roots) == 4
 
 
 @pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))

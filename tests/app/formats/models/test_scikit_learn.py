@@ -66,8 +66,8 @@ def test_bare_models_keep_their_own_thresholds(seed):
     rows, labels = patients(seed)
     model = classifier(seed).fit(rows[NUMBERS], labels)
     forest = assert_same_predictions(model, rows[NUMBERS])
-    assert forest.precision == "float32"
-    assert forest.nodes.threshold[0] == getattr(model, "estimators_", [model])[0].tree_.threshold[0]
+    assert forest.trees.precision == "float32"
+    assert forest.trees.nodes.threshold[0] == getattr(model, "estimators_", [model])[0].tree_.threshold[0]
 
 
 @pytest.mark.skipif(not hasattr(DecisionTreeClassifier(), "categorical_features"), reason="New in 1.10.")
@@ -136,7 +136,7 @@ def test_leaves_hold_counts():
 
 def test_a_threshold_of_minus_two_is_a_split():
     forest = tree_on([-3, -1], "ab")
-    assert (forest.nodes.threshold[0], label_of(forest, -3), label_of(forest, -1)) == (-2, "a", "b")
+    assert (forest.trees.nodes.threshold[0], label_of(forest, -3), label_of(forest, -1)) == (-2, "a", "b")
 
 
 @pytest.mark.parametrize("labels", [[-1, 1], [False, True], ["01", "1"], [1.0, 2.0]])
@@ -149,7 +149,7 @@ def test_a_file_from_an_older_version():
     forest, _ = read_model((old / "forest-1.2.2.skops").read_bytes(), None, Limits())
     expected = json.loads((old / "forest-1.2.2.json").read_text())
     np.testing.assert_allclose(predict(forest, pd.DataFrame(expected["rows"])), expected["probabilities"])
-    nodes = forest.nodes
+    nodes = forest.trees.nodes
     rows = nodes.cover
     assert rows[nodes.roots].tolist() == [60, 60, 60]
     on_age = nodes.feature == [feature.name for feature in forest.features].index("age")

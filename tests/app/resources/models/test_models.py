@@ -104,11 +104,11 @@ def test_a_model_outlives_its_task_and_sources(server):
 
 
 def test_predictions_follow_versions_aliases_and_deletes_at_once(server):
-    task, right, wrong = add_task(server), add_source(server), add_source(server, model=stump(classes="ba"))
+    task, right, wrong = add_task(server), add_source(server), add_source(server, model=stump(cut=1))
     path = f"/v1/models/{(name := train(server, task, [right]))}"
     assert predict(server, name, ENDS)["labels"] == ["a", "b"]
     train(server, task, [wrong], name=name)
-    assert predict(server, name, ENDS)["labels"] == ["b", "a"]
+    assert predict(server, name, ENDS)["labels"] == ["a", "a"]
     for version in (1, 2):
         answer(server.http.put(f"{path}/aliases/live", json={"version": version}))
         assert predict(server, f"{name}@live", ENDS)["version"] == version

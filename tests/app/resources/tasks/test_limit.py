@@ -64,8 +64,8 @@ def test_few_sources_are_decoded(service, monkeypatch):
 
 def test_sources_that_are_excluded_or_deleted_make_room_for_the_next(service):
     add_sources(service, LOCAL, NewSource(name="a-new-one", model=stump()))
-    best = [one.name for one in scores(service, limit=5, top=1)["sources"]]
+    best = [one["name"] for one in scores(service, limit=5, top=1)["sources"]]
     assert "a-new-one" in best[:2]
     delete_source(service, LOCAL, "a-new-one")
     best.remove("a-new-one")
-    assert [one.name for one in scores(service, limit=3, top=1, exclude=best[:1])["sources"]] == best[1:]
+    assert [one["name"] for one in scores(service, limit=3, top=1, exclude=best[:1])["sources"]] == best[1:]

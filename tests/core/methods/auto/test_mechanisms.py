@@ -16,6 +16,7 @@ from core.methods.auto.screening import SHORTLIST, Screen
 from core.methods.auto.views import Spreads
 from core.methods.params import AutoParams
 from core.numerics.progress import quietly
+from core.sources.alignment import align
 from core.storage import dump_model, load_model
 from tests.core.builders import (
     accuracy,
@@ -41,7 +42,9 @@ def weights(trained):
 
 
 def without(part, task, sources):
-    return train_auto(task, sources, AutoParams(evaluate=False), quietly, Recipe(**{part: False}))
+    return train_auto(
+        task, align(task, sources)[0], AutoParams(evaluate=False), quietly, Recipe(**{part: False})
+    )
 
 
 def good_sources(count=3, **options):
@@ -129,7 +132,7 @@ def test_the_residual_learns_what_the_sources_miss():
     sources = [source(f"s{j}", draw(300, j, width=2), withheld=True) for j in range(3)]
     bare = Recipe(residual=False, own_models=False)
     both = [
-        train_auto(task, sources, AutoParams(evaluate=False), quietly, recipe)
+        train_auto(task, align(task, sources)[0], AutoParams(evaluate=False), quietly, recipe)
         for recipe in (bare, replace(bare, residual=True))
     ]
     assert auc(both[1], test) > auc(both[0], test) + 0.05

@@ -6,7 +6,7 @@ import pytest
 from core.errors import InputError
 from core.methods.stdt.rule import apply_rule
 from core.methods.stdt.scoring import score
-from core.sources.lineup import Matcher
+from core.sources.alignment import align
 from core.sources.source import Source
 from tests.core.builders import draw, fit, inverted, probabilities, random_forest, random_rows, source, table
 from tests.core.tree_reference import predict, records
@@ -33,6 +33,22 @@ def test_the_theta_rule(similarities, theta, top, decision, margin, weights):
     rule, found = apply_rule(similarities, theta, top)
     assert (rule.decision, rule.theta) == (decision, theta)
     assert (rule.margin, rule.mean) == pytest.approx((margin, similarities[0] - margin))
+    assert found == pytest.approx(weights)
+
+
+@pytest.mark.parametrize(
+    ("similarities", "top", "barred", "margin", "weights"),
+    [
+        ([0.6, 0.5, 0.4], 10, {2}, 0.1, [6 / 11, 5 / 11, 0]),
+        ([0.6, 0.5, 0.0], 10, {2}, 0.7 / 3, [1, 0, 0]),
+        ([0.9, 0.3, 0.3], 10, {0}, 0.4, [0, 1, 0]),
+        ([0.5, 0.4, 0.3], 2, {0, 1}, 0.05, [0, 0, 1]),
+        ([0.5], 10, {0}, 0, [0]),
+    ],
+)
+def test_a_barred_source_counts_in_the_mean_and_gets_no_weight(similarities, top, barred, margin, weights):
+    rule, found = apply_rule(similarities, 0.2, top, barred)
+    assert rule.margin == pytest.approx(margin)
     assert found == pytest.approx(weights)
 
 
@@ -68,7 +84,8 @@ def test_ties_go_to_the_first_name():
 def test_no_source_changes_the_score_of_another():
     wide = source("wide", draw(200, 4, shift=3.0))
     together = {item.name: item for item in score(TASK, [GOOD, wide], theta=1).sources}
-    assert replace(together["good"], weight=1.0) == score(TASK, [GOOD]).sources[0]
+    (alone,) = score(TASK, [GOOD]).sources
+    assert replace(together["good"], weight=1.0, source=alone.source) == alone
 
 
 def test_inverted_labels_are_the_same_population_under_another_rule():
@@ -97,7 +114,7 @@ def test_the_model_is_the_weighted_mean_of_the_sources_leaves(seed):
     task, sources = random_rows(rng, 30), {}
     while len(sources) < 3:
         candidate = Source(f"s{len(sources)}", 1, random_forest(rng, random_rows(rng, 30)))
-        sources |= {item.name: item for item in Matcher(task).select([candidate])[0]}
+        sources |= {item.name: item.source for item in align(task, [candidate])[0]}
 
     trained = fit("stdt", task, list(sources.values()), theta=1)
 

@@ -9,13 +9,13 @@ import pytest
 
 from core.data.schema import Feature
 from core.methods.stdt.scoring import score
-from core.sources.ensemble import TreeEnsemble
+from core.sources.alignment import align
 from core.sources.fitting import fit_source, fit_target
-from core.sources.lineup import Matcher
 from core.sources.source import Source
 from tests.core.builders import (
     fit,
     forest_of,
+    model_of,
     probabilities,
     random_forest,
     random_rows,
@@ -36,7 +36,7 @@ def shared_names(task, other):
 
 
 def brute_constituent(task, other, with_classes):
-    target, shared = TreeEnsemble(task.features, task.target, *fit_target(task)), shared_names(task, other)
+    target, shared = model_of(task, fit_target(task)), shared_names(task, other)
 
     def distribution(rows, root):
         mass = Counter()
@@ -48,7 +48,9 @@ def brute_constituent(task, other, with_classes):
                     mass[key] += our_share * their_share / len(rows)
         return mass
 
-    pairs = [(distribution(task.labelled(), r), distribution(other.rows, r)) for r in other.model.nodes.roots]
+    pairs = [
+        (distribution(task.labelled(), r), distribution(other.rows, r)) for r in other.model.trees.nodes.roots
+    ]
     return np.mean([sum(np.sqrt(p[key] * q[key]) for key in p) for p, q in pairs])
 
 
@@ -61,7 +63,7 @@ def cells(task, name, forests):
     cuts = {
         cut
         for forest in forests
-        for feature, cut in zip(forest.nodes.feature, forest.nodes.threshold, strict=True)
+        for feature, cut in zip(forest.trees.nodes.feature, forest.trees.nodes.threshold, strict=True)
         if feature >= 0 and forest.features[feature].name == name and low < cut < high
     }
     return [((a + b) / 2, (b - a) / (high - low)) for a, b in itertools.pairwise(sorted({low, high, *cuts}))]
@@ -69,16 +71,16 @@ def cells(task, name, forests):
 
 def brute_path(task, other):
     target, forest, shared = (
-        TreeEnsemble(task.features, task.target, *fit_target(task)),
+        model_of(task, fit_target(task)),
         other.model,
         sorted(shared_names(task, other)),
     )
     volumes = Counter()
     for cell in itertools.product(*(cells(task, name, [target, forest]) for name in shared)):
         record = {name: point for name, (point, _) in zip(shared, cell, strict=True)}
-        volume = np.prod([share for _, share in cell]) / len(forest.nodes.roots)
+        volume = np.prod([share for _, share in cell]) / len(forest.trees.nodes.roots)
         for ours, our_share in leaves_of(target, 0, record).items():
-            for root in forest.nodes.roots:
+            for root in forest.trees.nodes.roots:
                 for theirs, their_share in leaves_of(forest, root, record).items():
                     volumes[ours, theirs] += volume * our_share * their_share
     assert sum(volumes.values()) == pytest.approx(1)
@@ -101,7 +103,12 @@ def test_both_similarities_match_brute_force(seed):
         if len(sources) == 2:
             rows = sources[1].rows.take(rng.integers(40, size=600 if seed < 2 else 30))
         forest = random_forest(rng, rows) if sources else fit_source(rows)
-        sources += Matcher(task).select([Source(f"s{len(sources)}", 1, forest, rows)])[0]
+        sources += [
+            one.source
+            for one in align(task, [Source(f"s{len(sources)}", 1, forest, rows, same_unit=("u", "v", "w"))])[
+                0
+            ]
+        ]
 
     scored = sorted(score(task, sources).sources, key=lambda item: item.name)
 

@@ -1,0 +1,82 @@
+"""Run a method on the sources that pass screening, and screen again in each fold of its evidence."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from core.data.rows import Rows
+from core.methods.params import Params
+from core.methods.results import Method, Trained
+from core.numerics.progress import Progress, quietly
+from core.predictors.model import Model
+from core.predictors.parts import Sum
+from core.sources.alignment import AlignedSource, align
+from core.sources.screening import merge_notices, screen, without_contradicted
+from core.sources.source import Source, SourceRequest
+
+
+class ScreenedSources:
+    """A request's sources, aligned with the task and screened for one method.
+
+    `usable` are those that may carry weight, and `skipped` the rest.
+    """
+
+    def __init__(
+        self, method: Method, params: Params, task: Rows, sources: Sequence[Source], request: SourceRequest
+    ) -> None:
+        self._method, self._params, self._task, self._request = method, params, task, request
+        self._needs = needs = method.needs(params)
+        if needs.no_source_rows:
+            sources = [source if source.rows is None else replace(source, rows=None) for source in sources]
+        self._aligned, unaligned = align(task, sources, request, needs.source_rows)
+        self._screened, unrelated = screen(task, self._aligned, request, needs.rescales)
+        self.usable, contradicted = without_contradicted(self._screened)
+        self.skipped = unaligned + unrelated + contradicted
+
+    def usable_for(self, rows: Rows) -> list[AlignedSource]:
+        """The sources that would be usable if these were the task's only labelled rows."""
+        return without_contradicted(self._screen(rows))[0]
+
+    def train(self, progress: Progress) -> Trained:
+        """Train the method, and add to its result what is known of the sources."""
+        trained = self._train(self._task, self._screened, progress)
+
+        def refit(rows: Rows) -> Model:
+            screened = self._screen(rows)
+            if _decisions(screened) == _decisions(self._screened):
+                return trained.refit(rows)
+            rows = rows.under(self._task.features, self._task.target)
+            if self._needs.a_source and all(source.contradiction for source in screened):
+                return Model(
+                    rows.features, rows.target, Sum((), (), rows.target.outputs(rows.y).mean(axis=0))
+                )
+            return self._train(rows, screened, quietly).model
+
+        used = self.used_by(trained)
+        return replace(
+            trained,
+            refit=refit,
+            sources=[
+                replace(use, alignment=source.alignment, performance=source.performance)
+                for use, source in zip(trained.sources, used, strict=True)
+            ],
+            skipped=self.skipped + trained.skipped,
+            warnings=merge_notices(used) + trained.warnings,
+        )
+
+    def used_by(self, trained: Trained) -> list[AlignedSource]:
+        """The sources of a model, in the order of its lineage."""
+        by_id = {(source.name, source.version): source for source in self.usable}
+        return [by_id[use.name, use.version] for use in trained.sources]
+
+    def _screen(self, rows: Rows) -> list[AlignedSource]:
+        rows = rows.under(self._task.features, self._task.target)
+        return screen(rows, self._aligned, self._request, self._needs.rescales)[0]
+
+    def _train(self, rows: Rows, screened: list[AlignedSource], progress: Progress) -> Trained:
+        offered = screened if self._needs.theta_rule else without_contradicted(screened)[0]
+        return self._method.train(rows, offered, self._params, progress)
+
+
+def _decisions(screened: Sequence[AlignedSource]) -> list[tuple[Source, bool]]:
+    """All that a method learns from the screening."""
+    return [(source.source, source.contradiction is None) for source in screened]
