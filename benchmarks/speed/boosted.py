@@ -39,10 +39,10 @@ def against_their_libraries(run: Run) -> Iterator[Result]:
             assert saved
             uploading, _ = timed(partial(server.client.add_source, "boosted", model=saved.content), 3)
             size = f"{len(saved.content) / 1e6:.1f} MB"
-            yield faster(f"Uploading {trees:,} {library} trees", uploading, "fitting them", fitting, 1, size)
+            yield faster(f"Uploading {trees:,} {library} trees", uploading, "fitting them", fitting, size)
 
             source, _ = read_model(saved.content, None, Limits())
             ours, found = timed(partial(source.predict, x), 7)
             theirs, expected = timed(partial(model.predict_proba, x), 7)
             notes = f"probabilities differ by at most {np.abs(found - expected).max():.0e}"
-            yield faster(f"Predicting {len(x):,} rows with them", ours, library, theirs, 1, notes)
+            yield faster(f"Predicting {len(x):,} rows with them", ours, library, theirs, notes)

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.papers.tables import markdown
-from benchmarks.speed import boosted, default_model, kernel, scoring, serving, training
+from benchmarks.speed import boosted, default_model, kernel, scoring, serving, training, trees
 from benchmarks.speed.run import HEADER, Run, say
 from core.numerics.threads import limit_threads, thread_budget
 
@@ -22,6 +22,9 @@ PARTS = {
     "boosted": boosted.against_their_libraries,
     "serving": serving.against_mlserver,
     "auto": default_model.against_its_forests,
+    "one-row": default_model.one_row_at_a_time,
+    "many-models": default_model.among_many_models,
+    "trees": trees.against_the_general_loop,
     "busy": serving.beside_a_job,
     "kernel": kernel.against_matrix_product,
 }
@@ -35,8 +38,8 @@ def main() -> None:
     parser.add_argument("--bentoml", type=Path, metavar="PYTHON", help="has BentoML")
     parser.add_argument("--scale", type=float, default=1.0, help="shrink the work, to try the command out")
     arguments = parser.parse_args()
-    if {"serving", "auto", "busy"} & set(arguments.only) and not shutil.which("wrk"):
-        sys.exit("The parts serving, auto and busy need wrk. Install it, or leave them out with --only.")
+    if {"serving", "one-row", "busy"} & set(arguments.only) and not shutil.which("wrk"):
+        sys.exit("The parts serving, one-row and busy need wrk. Install it, or leave them out with --only.")
     if arguments.peers is None:
         say("Without --peers, MLServer and scikit-learn-intelex are left out.")
     if arguments.bentoml is None:

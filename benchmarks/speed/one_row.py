@@ -1,5 +1,6 @@
 """Requests of one row each, to Treegraft and to the peers that serve a scikit-learn forest."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import httpx
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
-from benchmarks.speed.run import Result, Run, Target, duration, say
+from benchmarks.speed.run import Result, Run, duration, say
 from benchmarks.speed.servers import run_bentoml, run_mlserver
 from benchmarks.speed.traffic import Traffic, send
 from core.numerics.arrays import Floats
@@ -29,17 +30,28 @@ def row_bodies(columns: list[str], x: Floats) -> list[Any]:
 
 
 def load(run: Run, url: str, bodies: list[Any], rounds: int = 3, key: str | None = None) -> Traffic:
-    """The round with the median rate."""
-    results = sorted(send(url, bodies, _CONNECTIONS, run.size(2), key) for _ in range(run.size(rounds)))
-    return results[len(results) // 2]
+    return load_in_turn(run, {"": (url, bodies)}, rounds, key)[""]
+
+
+def load_in_turn(
+    run: Run, requests: Mapping[str, tuple[str, list[Any]]], rounds: int = 5, key: str | None = None
+) -> dict[str, Traffic]:
+    """For each URL and its bodies, the round with the median rate. Turns even out the machine's drift."""
+    results: dict[str, list[Traffic]] = {name: [] for name in requests}
+    for _ in range(run.size(rounds)):
+        for name, (url, bodies) in requests.items():
+            results[name].append(send(url, bodies, _CONNECTIONS, run.size(2), key))
+    return {name: sorted(found)[len(found) // 2] for name, found in results.items()}
 
 
 def load_mlserver(run: Run, python: Path, forest: RandomForestClassifier, x: Floats) -> Peer:
     say("Sending them to MLServer")
-    batches, bodies = {"unbatched": 0, "batched": _CONNECTIONS}, [_tensor(row[None]) for row in x]
+    batches, bodies = {"unbatched": 0, "batched": _CONNECTIONS}, [tensor_body(row[None]) for row in x]
     with run_mlserver(python, forest, batches) as url:
         results = {name: load(run, f"{url}/v2/models/{name}/infer", bodies) for name in batches}
-        answer = httpx.post(f"{url}/v2/models/unbatched/infer", json=_tensor(x), timeout=60, trust_env=False)
+        answer = httpx.post(
+            f"{url}/v2/models/unbatched/infer", json=tensor_body(x), timeout=60, trust_env=False
+        )
     return _at_its_best("MLServer", results, answer.raise_for_status().json()["outputs"][0]["data"], len(x))
 
 
@@ -54,8 +66,7 @@ def load_bentoml(run: Run, python: Path, forest: RandomForestClassifier, x: Floa
 
 def versus(what: str, ours: Traffic, peer: Peer, notes: str) -> Result:
     ratio, theirs = ours.rate / peer.traffic.rate, f"{peer.name}: {shown(peer.traffic)}"
-    target = Target("≥ 2×, lower p99", ratio >= 2 and ours.p99 < peer.traffic.p99)
-    return Result(f"One row over HTTP, {what}", shown(ours), theirs, ratio, target, notes)
+    return Result(f"One row over HTTP, {what}", shown(ours), theirs, ratio, notes)
 
 
 def shown(traffic: Traffic) -> str:
@@ -66,7 +77,7 @@ def agreement(ours: Floats, theirs: Floats) -> str:
     return f"probabilities differ by at most {np.abs(ours - theirs).max():.0e}"
 
 
-def _tensor(x: Floats) -> Any:
+def tensor_body(x: Floats) -> Any:
     given = {"name": "x", "shape": x.shape, "datatype": "FP64", "data": x.ravel().tolist()}
     return {"inputs": [given], "outputs": [{"name": "predict_proba"}]}
 

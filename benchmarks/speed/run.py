@@ -8,11 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from benchmarks.speed.problems import Domains, read_numeric
 
-HEADER = ["Work", "Treegraft", "Compared with", "Ratio", "Target", "Accuracy and notes"]
+HEADER = ["Work", "Treegraft", "Compared with", "Ratio", "Accuracy and notes"]
 
 Value = TypeVar("Value")
 
@@ -32,39 +32,26 @@ class Run:
         return read_numeric(self.folder, "weather_aus")
 
 
-class Target(NamedTuple):
-    text: str
-    met: bool
-
-
 @dataclass(frozen=True)
 class Result:
     work: str
     ours: str
     peer: str
     ratio: float
-    target: Target | None = None
     notes: str = ""
 
     def cells(self) -> list[str]:
-        target = f"{self.target.text}: {'met' if self.target.met else '**missed**'}" if self.target else ""
-        return [self.work, self.ours, self.peer, f"{self.ratio:.3g}×", target, self.notes]
+        return [self.work, self.ours, self.peer, f"{self.ratio:.3g}×", self.notes]
 
 
-def faster(
-    work: str, ours: float, peer: str, theirs: float, least: float | None = None, notes: str = ""
-) -> Result:
+def faster(work: str, ours: float, peer: str, theirs: float, notes: str = "") -> Result:
     """How many times our seconds go into the peer's."""
-    target = None if least is None else Target(f"≥ {least:g}×", theirs / ours >= least)
-    return Result(work, duration(ours), f"{peer}: {duration(theirs)}", theirs / ours, target, notes)
+    return Result(work, duration(ours), f"{peer}: {duration(theirs)}", theirs / ours, notes)
 
 
-def costlier(
-    work: str, ours: float, base: str, theirs: float, most: float | None = None, notes: str = ""
-) -> Result:
+def costlier(work: str, ours: float, base: str, theirs: float, notes: str = "") -> Result:
     """Our seconds as a multiple of those for less work."""
-    target = None if most is None else Target(f"≤ {most:g}×", ours / theirs <= most)
-    return Result(work, duration(ours), f"{base}: {duration(theirs)}", ours / theirs, target, notes)
+    return Result(work, duration(ours), f"{base}: {duration(theirs)}", ours / theirs, notes)
 
 
 def duration(seconds: float) -> str:

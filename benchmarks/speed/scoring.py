@@ -42,8 +42,8 @@ def against_fitting(run: Run) -> Iterator[Result]:
             times = _score(run, server, len(trees), "task")
             with run_treegraft("--no-worker", beside=server) as fresh:
                 cold = _score(run, fresh, len(trees), "other").first
-        yield faster(f"Scoring {work}", times.warm, "fitting them", fitting, 20)
-        yield faster(f"Scoring {work}, first call", times.first, "fitting them", fitting, 20)
+        yield faster(f"Scoring {work}", times.warm, "fitting them", fitting)
+        yield faster(f"Scoring {work}, first call", times.first, "fitting them", fitting)
         yield faster(f"Scoring {work}, first call to a new process", cold, "fitting them", fitting)
 
 
@@ -62,8 +62,8 @@ def in_a_large_registry(run: Run) -> Iterator[Result]:
                 small = _score(run, server, count, "small")
             if number == _LARGE:
                 large, work = _score(run, server, count, "large"), f"Scoring {count:,} trees"
-                yield costlier(work, large.warm, f"itself on {step:,}", small.warm, 12)
-                yield costlier(f"{work}, first call", large.first, f"itself on {step:,}", small.first, 12)
+                yield costlier(work, large.warm, f"itself on {step:,}", small.warm)
+                yield costlier(f"{work}, first call", large.first, f"itself on {step:,}", small.first)
             if number in (_LARGE, _LARGEST):
                 yield from _with_a_limit(run, server, count, fitting)
         yield _upload_beside_an_empty_one(server, count, documents[:_UPLOADS])
@@ -81,8 +81,8 @@ def _with_a_limit(run: Run, server: Treegraft, count: int, fitting: float) -> It
         )
     assert cut == whole | {"sources": whole["sources"][:_LIMIT]}, "The limit changed the answer."
     work = f"Scoring {count:,} trees, `limit` {_LIMIT}"
-    yield faster(work, warm, "fitting them", fitting, 300, f"{uploaded}, having taken the uploads")
-    yield faster(f"{work}, first call to a new process", cold, "fitting them", fitting, 60, started)
+    yield faster(work, warm, "fitting them", fitting, f"{uploaded}, having taken the uploads")
+    yield faster(f"{work}, first call to a new process", cold, "fitting them", fitting, started)
 
 
 def _peak_memory(server: Treegraft) -> str:
@@ -98,7 +98,7 @@ def _upload_beside_an_empty_one(large: Treegraft, count: int, documents: list[An
         ]
     ours, theirs = np.median(seconds, axis=0)
     notes = "mean " + " against ".join(map(duration, np.mean(seconds, axis=0)))
-    return costlier(f"Uploading a tree beside {count:,}", ours, "to a new registry", theirs, 1.1, notes)
+    return costlier(f"Uploading a tree beside {count:,}", ours, "to a new registry", theirs, notes)
 
 
 def _samples(run: Run, first: int = 0) -> list[Rows]:

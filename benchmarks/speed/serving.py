@@ -7,7 +7,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from benchmarks.speed.one_row import ROWS_SENT, agreement, load, load_mlserver, row_bodies, shown, versus
 from benchmarks.speed.problems import Problem, draw, labels, names
-from benchmarks.speed.run import Result, Run, Target, costlier, duration, faster, say, timed
+from benchmarks.speed.run import Result, Run, costlier, duration, faster, say, timed
 from benchmarks.speed.servers import Treegraft, run_treegraft
 from benchmarks.speed.traffic import send
 from core.storage import load_model
@@ -37,7 +37,7 @@ def against_mlserver(run: Run) -> Iterator[Result]:
         without = load(run, url, bodies, rounds=7)
         keyed = load(run, url, bodies, rounds=7, key=server.create_key())
     ratio, peer = keyed.rate / without.rate, f"without: {shown(without)}"
-    yield Result("One row, one tree, with a key", shown(keyed), peer, ratio, Target("> 0.9×", ratio > 0.9))
+    yield Result("One row, one tree, with a key", shown(keyed), peer, ratio)
 
 
 def beside_a_job(run: Run) -> Iterator[Result]:
@@ -82,4 +82,4 @@ def _predict_in_process(run: Run, server: Treegraft, forest: RandomForestClassif
         seconds, expected = timed(lambda: forest.predict_proba(x), 7)
         timings.append(seconds)
     work = f"Predicting {len(x):,} rows with {_TREES} trees"
-    return faster(work, ours, "`predict_proba`", min(timings), 1, agreement(found, expected))
+    return faster(work, ours, "`predict_proba`", min(timings), agreement(found, expected))

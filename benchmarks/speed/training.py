@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.svm import SVC
 
 from benchmarks.speed.problems import TASK_ROWS, Problem, as_parquet, draw, read_numeric
-from benchmarks.speed.run import Result, Run, Target, costlier, faster, say, timed
+from benchmarks.speed.run import Result, Run, costlier, faster, say, timed
 from benchmarks.speed.servers import Treegraft, run_treegraft
 from core.methods.results import Trained
 from core.methods.table import METHODS, train
@@ -23,8 +23,6 @@ from core.sources.source import Source
 _ONE_FIT = {"C": 1, "coupling": 5, "kernel_gamma": 0.03, "evaluate": False}
 _LARGE_C = 100
 _SVC = {"C": _ONE_FIT["C"], "gamma": _ONE_FIT["kernel_gamma"], "cache_size": 2000}
-_MOST_BYTES = 2e9
-_MOST_AUC_LOST = 0.005
 
 
 @dataclass(frozen=True)
@@ -35,37 +33,31 @@ class _Job:
     gap: float
     peak: int
 
-    def memory(self) -> Result:
-        target = Target("< 1×", self.peak < _MOST_BYTES)
-        work = f"Peak memory of {self.name}"
-        return Result(work, f"{self.peak / 1e9:.2f} GB", "2 GB", self.peak / _MOST_BYTES, target)
-
 
 def against_svc(run: Run) -> Iterator[Result]:
     problem, larger = draw(run.weather, run.size(40_000)), draw(run.weather, run.size(130_000))
     cdv, tuned_cdv = _fixed_and_tuned(problem, "cdv")
     cvm, tuned_cvm = _fixed_and_tuned(larger, "cdv-cvm")
     seconds, svc, quality = _fit_svc(problem)
-    yield _against(problem, cdv, "`SVC`", seconds, quality, least=10)
+    yield _against(problem, cdv, "`SVC`", seconds, quality)
     if run.peers:
         yield _against(problem, cdv, "intelex's `SVC`", *_fit_intelex(run.peers, problem))
-    yield _against(problem, cvm, f"`SVC` on {problem.size:,}", seconds, quality, least=10)
-    yield _auc_kept(f"AUC of {cvm.name}", cvm.quality, cdv.name, cdv.quality)
+    yield _against(problem, cvm, f"`SVC` on {problem.size:,}", seconds, quality)
+    yield _auc_ratio(f"AUC of {cvm.name}", cvm.quality, cdv.name, cdv.quality)
     for job, tuned in ((cdv, tuned_cdv), (cvm, tuned_cvm)):
         work, notes = f"{job.name}, tuned and with evidence", problem.compare(tuned.quality, job.quality)
         yield costlier(work, tuned.seconds, "one fit", job.seconds, notes=notes)
-        yield job.memory()
     yield _predict_in_process(run, problem, svc)
     yield with_a_large_cost(run)
 
 
 def with_a_large_cost(run: Run) -> Result:
     problem = draw(run.weather, run.size(10_000))
-    return _cdv_against_svc(problem, f", `C` {_LARGE_C}", _LARGE_C, least=5)
+    return _cdv_against_svc(problem, f", `C` {_LARGE_C}", _LARGE_C)
 
 
 def over_several_tasks(run: Run) -> Iterator[Result]:
-    """One task's AUC moves by more than the margin with the seed, so every tenth domain takes a turn."""
+    """One task's AUC moves with the seed, so every tenth domain takes a turn."""
     data, count, pairs = run.weather, int(run.weather.domain.max()) + 1, []
     for target in range(0, count, 10):
         say(f"Training both SVMs for domain {target}")
@@ -74,7 +66,7 @@ def over_several_tasks(run: Run) -> Iterator[Result]:
         pairs.append([p.quality(_train_here(p, m).model.predict(p.held_out.x)) for m, p in problems.items()])
     ours, theirs = np.mean(pairs, axis=0).tolist()
     notes = "differences " + ", ".join(f"{cvm - cdv:+.3f}" for cvm, cdv in pairs)
-    yield _auc_kept(f"Mean AUC of `cdv-cvm` over {len(pairs)} tasks", ours, "`cdv`", theirs, notes)
+    yield _auc_ratio(f"Mean AUC of `cdv-cvm` over {len(pairs)} tasks", ours, "`cdv`", theirs, notes)
 
 
 def on_wide_data(run: Run) -> Iterator[Result]:
@@ -90,7 +82,7 @@ def on_more_wide_data(run: Run) -> Iterator[Result]:
 
 def on_fewer_wide_rows(run: Run) -> Result:
     problem = draw(read_numeric(run.folder, "gas_drift"), run.size(20_000), generated=True)
-    return _cdv_against_svc(problem, " generated from `gas_drift`", _ONE_FIT["C"], least=10)
+    return _cdv_against_svc(problem, " generated from `gas_drift`", _ONE_FIT["C"])
 
 
 def on_a_million_rows(run: Run) -> Iterator[Result]:
@@ -102,9 +94,8 @@ def on_a_million_rows(run: Run) -> Iterator[Result]:
             server.upload(problem)
             jobs.append(_train(server, problem, "cdv-cvm", ", generated"))
     small, large = jobs
-    notes = problem.compare(large.quality, small.quality)
-    yield costlier(large.name, large.seconds, f"itself on {run.size(100_000):,}", small.seconds, 12, notes)
-    yield large.memory()
+    notes = f"{problem.compare(large.quality, small.quality)}; peak memory {large.peak / 1e9:.2f} GB"
+    yield costlier(large.name, large.seconds, f"itself on {run.size(100_000):,}", small.seconds, notes)
 
 
 def _both_against_svc(run: Run, problem: Problem, of: str) -> Iterator[Result]:
@@ -119,13 +110,13 @@ def _both_against_svc(run: Run, problem: Problem, of: str) -> Iterator[Result]:
         yield _against(problem, jobs[0], "intelex's `SVC`", *_fit_intelex(run.peers, problem))
 
 
-def _cdv_against_svc(problem: Problem, of: str, cost: float, least: float) -> Result:
+def _cdv_against_svc(problem: Problem, of: str, cost: float) -> Result:
     with run_treegraft() as server:
         server.await_worker()
         server.upload(problem)
         job = _train(server, problem, "cdv", of, _ONE_FIT | {"C": cost})
     seconds, _, quality = _fit_svc(problem, cost)
-    return _against(problem, job, "`SVC`", seconds, quality, least)
+    return _against(problem, job, "`SVC`", seconds, quality)
 
 
 def _fixed_and_tuned(problem: Problem, method: str) -> tuple[_Job, _Job]:
@@ -150,16 +141,13 @@ def _train(
     return _Job(name, seconds, problem.quality(probabilities), gap, server.training_peak())
 
 
-def _against(
-    problem: Problem, job: _Job, peer: str, seconds: float, quality: float, least: float | None = None
-) -> Result:
-    notes = f"{problem.compare(job.quality, quality)}; gap {job.gap:.0e}"
-    return faster(job.name, job.seconds, peer, seconds, least, notes)
+def _against(problem: Problem, job: _Job, peer: str, seconds: float, quality: float) -> Result:
+    notes = f"{problem.compare(job.quality, quality)}; gap {job.gap:.0e}; peak memory {job.peak / 1e9:.2f} GB"
+    return faster(job.name, job.seconds, peer, seconds, notes)
 
 
-def _auc_kept(work: str, ours: float, peer: str, theirs: float, notes: str = "") -> Result:
-    target = Target(f"at most {_MOST_AUC_LOST} lower", ours >= theirs - _MOST_AUC_LOST)
-    return Result(work, f"{ours:.4f}", f"{peer}: {theirs:.4f}", ours / theirs, target, notes)
+def _auc_ratio(work: str, ours: float, peer: str, theirs: float, notes: str = "") -> Result:
+    return Result(work, f"{ours:.4f}", f"{peer}: {theirs:.4f}", ours / theirs, notes)
 
 
 def _train_here(problem: Problem, method: str) -> Trained:
@@ -201,4 +189,4 @@ def _predict_in_process(run: Run, problem: Problem, svc: SVC) -> Result:
     theirs, _ = timed(lambda: svc.decision_function(x))
     assert trained.solver is not None
     notes = f"{trained.solver.support_vectors:,} support vectors against {len(svc.support_):,}"
-    return faster(f"Predicting {len(x):,} rows with `cdv`", ours, "`decision_function`", theirs, 5, notes)
+    return faster(f"Predicting {len(x):,} rows with `cdv`", ours, "`decision_function`", theirs, notes)

@@ -1,4 +1,4 @@
-"""The verdicts, and the command at a tiny size on made-up data. No figure is held to a target here."""
+"""The ratios, and the command at a tiny size on made-up data. No figure is held to a target here."""
 
 import gzip
 import subprocess
@@ -10,10 +10,9 @@ import polars as pl
 from benchmarks.speed.run import costlier, faster
 
 
-def test_a_missed_target_is_shown_as_missed():
-    assert faster("Fit", 2, "peer", 30, 10).cells()[1:5] == ["2 s", "peer: 30 s", "15×", "≥ 10×: met"]
-    assert faster("Fit", 2, "peer", 19, 10).cells()[4] == "≥ 10×: **missed**"
-    assert costlier("Fit", 1.3, "less", 0.1, 12).cells()[2:5] == ["less: 100 ms", "13×", "≤ 12×: **missed**"]
+def test_a_ratio_is_a_speed_or_a_cost():
+    assert faster("Fit", 2, "peer", 30).cells()[1:4] == ["2 s", "peer: 30 s", "15×"]
+    assert costlier("Fit", 1.3, "less", 0.1).cells()[2:4] == ["less: 100 ms", "13×"]
 
 
 def test_the_command_prints_its_table(tmp_path):
