@@ -21,6 +21,9 @@ from app.formats.json import parse_json
 from app.formats.limits import Limits
 from app.formats.lists import split_list
 
+ROLES = ("id", "group")
+"""The options that name a column which is not a feature, and whose values a task keeps for each row."""
+
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy"]
 Scalar = (
@@ -79,7 +82,11 @@ class TableOptions(BaseModel):
     ignore: Names = Field(default=None, description="Columns to leave out, such as ids.")
     id: Annotated[str | None, BeforeValidator(_blank_as_unset)] = Field(
         default=None,
-        description="The column that identifies rows. It is no feature, and predictions echo it.",
+        description="The column that identifies rows. It is not a feature, and predictions echo it.",
+    )
+    group: Annotated[str | None, BeforeValidator(_blank_as_unset)] = Field(
+        default=None,
+        description="A column, such as the patient, whose rows are held out together. It is not a feature.",
     )
     columns: Names = Field(default=None, description="The column names, for a file with no header.")
     rename: Annotated[dict[str, str] | None, BeforeValidator(_from_json)] = Field(
@@ -120,6 +127,11 @@ class TableOptions(BaseModel):
     )
 
     @property
+    def roles(self) -> dict[str, str]:
+        """The column that each role names, if any."""
+        return {role: name for role in ROLES if (name := getattr(self, role)) is not None}
+
+    @property
     def left_out(self) -> list[str]:
-        """The columns that are no features."""
-        return [*(self.ignore or ()), *([] if self.id is None else [self.id])]
+        """The columns that are not features."""
+        return [*(self.ignore or ()), *self.roles.values()]

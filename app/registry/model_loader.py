@@ -12,7 +12,6 @@ from app.access import policy
 from app.access.caller import Caller
 from app.formats.options import TableOptions
 from app.formats.tables import Plan, RowReader
-from app.formats.tables.ranges import UnusualCells
 from app.formats.warnings import load_notices
 from app.platform.cache import SizedCache, schema_bytes
 from app.platform.database import Database, Record
@@ -26,6 +25,7 @@ from app.registry.job_states import IS_ACTIVE
 from app.registry.names import REFERENCE_PATTERN
 from app.registry.versions import MODELS
 from core.data.schema import Value, name_key
+from core.evaluation.drift import UnusualCells
 from core.evaluation.held_out import HeldOut
 from core.evaluation.positive import stored_positive
 from core.evaluation.suggested import caveats_of

@@ -1,13 +1,15 @@
 """The row index: each task row's identity and history, stored beside the rows and in their order."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import orjson
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from app.formats.options import ROLES
 from core.data.schema import UNMATCHED, Value, value_key
 from core.numerics.arrays import Flags, Ints
 
@@ -24,33 +26,37 @@ STATE = np.dtype(
 
 @dataclass(frozen=True, eq=False)
 class RowIndex:
-    """A `STATE` for each row, and the values of the task's id column if it has one."""
+    """A `STATE` for each row, and the values of each column that has a role, such as "id" or "group"."""
 
     state: NDArray[np.void]
-    given_ids: Sequence[Value] | None = None
+    roles: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     last_number: int = 0
 
     def ids(self, places: Ints) -> list[Value]:
         """What callers know these rows by."""
-        if self.given_ids is None:
+        if "id" not in self.roles:
             return list(self.state["number"][places].tolist())
-        return [self.given_ids[place] for place in places.tolist()]
+        return [self.roles["id"][place] for place in places.tolist()]
 
-    def places(self, ids: Sequence[Value]) -> Ints:
+    def places(self, ids: Sequence[Value | None]) -> Ints:
         """Each id's place among the rows, or UNMATCHED."""
         own = self.ids(np.arange(len(self.state)))
         known = {id_key(value): place for place, value in enumerate(own)}
         return np.array([known.get(id_key(value), UNMATCHED) for value in ids], np.int64)
+
+    def groups(self) -> Ints | None:
+        """Number each row's group, if the task has a `group`. A row with no value there stands alone."""
+        return np.array(_numbered(self.roles["group"]), np.int64) if "group" in self.roles else None
 
     def places_of(self, other: "RowIndex") -> Ints:
         """Where the rows of an earlier revision are now, or UNMATCHED for those that are gone."""
         known = {number: place for place, number in enumerate(self.state["number"].tolist())}
         return np.array([known.get(number, UNMATCHED) for number in other.state["number"].tolist()], np.int64)
 
-    def following(self, origins: Ints, ids: Sequence[Value] | None) -> "RowIndex":
+    def following(self, origins: Ints, roles: Mapping[str, Sequence[Any]]) -> "RowIndex":
         """The index of rows that were at `origins`, where a new row has UNMATCHED."""
         state = np.append(self.state, np.zeros(1, STATE))[origins]
-        return RowIndex(state, ids, self.last_number).renumbered(origins == UNMATCHED)
+        return RowIndex(state, roles, self.last_number).renumbered(origins == UNMATCHED)
 
     def renumbered(self, which: Flags | Ints) -> "RowIndex":
         state = self.state.copy()
@@ -74,30 +80,40 @@ class RowIndex:
         return int((self.state["changed_in"] > revision).sum())
 
     def without_ids(self) -> "RowIndex":
-        """For a job or a model, which must not keep the id of a row that is erased later."""
-        return replace(self, given_ids=None)
+        """For a job or a model, which must not keep the id or group name of a row that is erased later."""
+        return replace(self, roles={"group": _numbered(self.roles["group"])} if "group" in self.roles else {})
 
 
 NO_ROWS = RowIndex(np.zeros(0, STATE))
 
 
-def id_key(value: Value) -> str:
+def id_key(value: Value | None) -> str:
     """Equal for ids that name one row: 7 and "7", but not "07"; nor "1e3" and 1000, as a hash may look so."""
+    if value is None:
+        return ""
     return str(value) if type(value) is int or "e" in str(value).lower() else value_key(value)
 
 
+def _numbered(values: Sequence[Value | None]) -> list[int]:
+    """Replace each value by the place of its first row."""
+    first: dict[str, int] = {}
+    return [
+        row if value is None else first.setdefault(id_key(value), row) for row, value in enumerate(values)
+    ]
+
+
 def dump_index(index: RowIndex) -> bytes:
-    arrays = {field: index.state[field].copy() for field in STATE.names or ()}
+    arrays = {name: index.state[name].copy() for name in STATE.names or ()}
     arrays["last_number"] = np.array([index.last_number], np.int64)
-    if index.given_ids is not None:
-        arrays["ids"] = np.frombuffer(orjson.dumps(index.given_ids), np.uint8)
+    for role, values in index.roles.items():
+        arrays[f"{role}s"] = np.frombuffer(orjson.dumps(values), np.uint8)
     return safetensors.numpy.save(arrays)
 
 
 def load_index(content: bytes) -> RowIndex:
     arrays = safetensors.numpy.load(content)
     state = np.zeros(len(arrays["number"]), STATE)
-    for field in STATE.names or ():
-        state[field] = arrays.get(field, 0)
-    ids = orjson.loads(arrays["ids"].tobytes()) if "ids" in arrays else None
-    return RowIndex(state, ids, int(arrays["last_number"][0]))
+    for name in STATE.names or ():
+        state[name] = arrays.get(name, 0)
+    roles = {role: orjson.loads(arrays[f"{role}s"].tobytes()) for role in ROLES if f"{role}s" in arrays}
+    return RowIndex(state, roles, int(arrays["last_number"][0]))

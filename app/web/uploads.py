@@ -27,6 +27,9 @@ class TableUpload(TableOptions):
         JsonRows | None, PlainValidator(_as_rows, json_schema_input_type=list[dict[str, Value | None]] | None)
     ] = Field(None, description="The table, with an object for each row. Null is a missing value.")
     data: SkipJsonSchema[StrictBytes | None] = None
+    extrapolate: bool = Field(
+        False, description="Accept values that look like another unit, epoch or coding than earlier rows had."
+    )
 
     @property
     def has_table(self) -> bool:
@@ -41,5 +44,5 @@ class TableUpload(TableOptions):
         return table
 
     def options(self, stored: Plan | None = None) -> Plan:
-        """The options that came with this table, over the `stored` ones."""
-        return (stored or Plan()).with_request(self)
+        """Return the options that came with this table, merged with the `stored` ones."""
+        return Plan.of(self) if stored is None else stored.with_request(self)

@@ -33,6 +33,7 @@ class TableOptions(TypedDict, total=False):
     categorical: Sequence[str] | None
     ignore: Sequence[str] | None
     id: str | None
+    group: str | None
     columns: Sequence[str] | None
     rename: Mapping[str, str] | None
     label_map: Mapping[Any, Value | None] | None
@@ -44,6 +45,7 @@ class TableOptions(TypedDict, total=False):
     dates: Sequence[str] | None
     sheet: str | None
     encoding: str | None
+    extrapolate: bool | None
 
 
 def is_file(thing: object) -> bool:

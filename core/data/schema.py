@@ -22,8 +22,8 @@ DAY_ZERO = datetime(1899, 12, 30)
 UNMATCHED = -1
 """In place of an index: no counterpart. As a category code: a category that the feature does not list."""
 
-# JSON's grammar, so that "01" and "+1" stay text. The lengths keep the conversion cheap.
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,39})(\.[0-9]{1,40})?([eE][+-]?[0-9]{1,2})?")
+# Numbers as programs write them, so that codes such as 01, +1 and 3E2 stay text. The lengths keep it cheap.
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,39})(\.[0-9]{1,40})?([eE][+-][0-9]{1,2})?")
 _CODE = re.compile(r"-?[0-9]+\.[0-9]+0")
 
 _MOST_NAMED = 8
@@ -43,6 +43,11 @@ class Feature:
     typical: float | None = None  # stands in for the feature in a linear score
     missing_value: float | None = None  # a number that trees take for a gap
     coded: bool = False  # the numbers are codes, and line up with a task's categories
+
+
+def is_numeric(value: Value) -> bool:
+    """Whether a value is a number, or text that spells one plainly."""
+    return _NUMBER.fullmatch(value) is not None if isinstance(value, str) else not isinstance(value, bool)
 
 
 def value_key(value: Value) -> str:

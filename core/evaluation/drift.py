@@ -13,7 +13,7 @@ import numpy as np
 
 from core.data.rows import Rows
 from core.data.schema import UNMATCHED, Feature
-from core.numerics.arrays import Floats, Ints
+from core.numerics.arrays import Flags, Floats, Ints
 
 FALSE_ALARMS = 0.05
 
@@ -51,6 +51,17 @@ class FeatureDrift:
     change: Change | None
 
 
+class UnusualCells:
+    """Finds the cells that lie outside the task's range, are missing, or are an unseen category."""
+
+    def __init__(self, features: Sequence[Feature]) -> None:
+        ranges = [(f.min, f.max, None) if f.type == "number" else (None, None, UNMATCHED) for f in features]
+        self._low, self._high, self._unseen = np.array(ranges, dtype=float).T[:, None].copy()
+
+    def __call__(self, x: Floats) -> tuple[Flags, Flags, Flags]:
+        return (x < self._low) | (x > self._high), np.isnan(x), x == self._unseen
+
+
 def count_columns(task: Rows) -> ColumnCounts:
     marks = np.full((len(task.features), _MARKS), np.nan)
     rare, single = np.zeros((2, len(task.features)), np.int64)
@@ -69,8 +80,13 @@ def count_columns(task: Rows) -> ColumnCounts:
     return ColumnCounts(marks, yes, rare)
 
 
-def find_drift(features: Sequence[Feature], task: ColumnCounts, x: Floats) -> list[FeatureDrift]:
-    """`x` has a row or more, under the features that the task was counted by."""
+def find_drift(
+    features: Sequence[Feature], task: ColumnCounts, x: Floats, dates: Sequence[bool] = ()
+) -> list[FeatureDrift]:
+    """`x` has a row or more, under the features that the task was counted by.
+
+    `dates` marks the features that hold dates. These move on at any site, so later ones are not drift.
+    """
     from scipy.stats import hypergeom
 
     old, new = task.yes, _ask(features, task.marks, x)
@@ -81,6 +97,7 @@ def find_drift(features: Sequence[Feature], task: ColumnCounts, x: Floats) -> li
         [np.ones((len(old), 2), bool), is_category, ~np.isnan(task.marks).repeat(2, axis=1)]
     )
     counts &= old < old_rows
+    counts[np.flatnonzero(dates), _UNSEEN + 2 :: 2] = False  # The questions "is it above this mark?"
     excess = np.where(counts, new / new_rows.clip(1) - old / old_rows.clip(1), 0)
     p, more = np.ones(old.shape), excess > 0
     p[more] = hypergeom.sf(new[more] - 1, (old_rows + new_rows)[more], (old + new)[more], new_rows[more])

@@ -172,4 +172,4 @@ def test_a_table_that_cannot_be_sent(client, table, message):
 
 
 def test_the_client_knows_every_table_option():
-    assert typing.get_type_hints(uploads.TableOptions).keys() == TableOptions.model_fields.keys()
+    assert typing.get_type_hints(uploads.TableOptions).keys() == {*TableOptions.model_fields, "extrapolate"}

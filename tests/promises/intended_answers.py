@@ -10,6 +10,8 @@ _SUGGESTED = sentence(notice("suggested_labels", suggested=12, labelled=32))
 def as_of_today(path, answer):
     if answer.get("format") == "treegraft/1":
         return answer | {"format": "treegraft/2"}
+    if path == "/v1/tasks/clinic/rows":
+        return answer | {"items": list(map(_before_units, answer["items"]))}
     if path.endswith(("/predict", "/explain", "/drift")):
         # These warnings are about the request, and were never stored.
         return {key: value for key, value in answer.items() if key != "warnings"}
@@ -21,6 +23,11 @@ def as_of_today(path, answer):
         ]
         return answer | {"warnings": warnings}
     return answer
+
+
+def _before_units(row):
+    dose = row["values"]["dose"]
+    return row | {"values": row["values"] | {"dose": dose and round(dose * 1000, 6)}}
 
 
 def _with_usual_brier(evidence):

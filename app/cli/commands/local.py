@@ -20,6 +20,7 @@ def fit(
     from app.formats.options import TableOptions
     from app.formats.tables import read_training
     from app.formats.tree_document import write_document
+    from app.formats.warnings import sentences
     from app.platform.settings import load_settings
     from app.registry.validation import validate
     from core.sources.fitting import fit_source
@@ -27,7 +28,7 @@ def fit(
     check_output(data, to)
     options = validate(TableOptions, reading.given())
     table = read_training(read(data), label, options, load_settings(), target=target or "classes")
-    output.warn(table.warnings)
+    output.warn(sentences(table.warnings))
     rows = table.rows.labelled()
     document = write_document(fit_source(rows, learner))
     output.write(to, output.as_json(document))

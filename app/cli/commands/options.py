@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Answer = TypeVar("Answer")
 
 _FILE: dict[str, Any] = {"exists": True, "dir_okay": False, "allow_dash": True, "show_default": False}
-_FORMATS = "CSV, TSV, JSON, Parquet or xlsx; - reads standard input"
+_FORMATS = "CSV, JSON, Parquet, a workbook, SPSS, Stata or SAS; - reads standard input"
 
 Name = Annotated[str, Argument(help="Letters, digits, '.', '_' and '-'.")]
 Force = Annotated[bool, Option("--force", help="Delete it even if an alias points at it.")]
@@ -126,6 +126,7 @@ class Reading:
     categorical: Annotated[list[str] | None, names_option("Columns whose numbers are codes.", _TABLE)] = None
     ignore: Annotated[list[str] | None, names_option("Columns to leave out, such as ids.", _TABLE)] = None
     id: Annotated[str | None, _table_option("The column that identifies rows.", "COLUMN")] = None
+    group: Annotated[str | None, _table_option("Rows that share it are held out together.", "COLUMN")] = None
     columns: Annotated[
         list[str] | None, names_option("Names for columns that have none, or for a model's inputs.", _TABLE)
     ] = None
@@ -141,6 +142,10 @@ class Reading:
     dates: Annotated[list[str] | None, names_option("Columns of dates written as 20240131.", _TABLE)] = None
     sheet: Annotated[str | None, _table_option("The worksheet, in a workbook that has several.")] = None
     encoding: Annotated[str | None, _table_option("The code page of a file that is not Unicode.")] = None
+    extrapolate: Annotated[
+        bool,
+        Option("--extrapolate", help="Accept values that look like another unit.", rich_help_panel=_TABLE),
+    ] = False
 
     def given(self, **more: Any) -> dict[str, Any]:
         flags = {

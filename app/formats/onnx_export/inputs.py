@@ -8,10 +8,11 @@ from onnx import TensorProto, helper
 
 from app.formats.onnx_export.graph import DOUBLE, ML, Graph, Tensor
 from app.formats.tables import Plan
-from app.formats.tables.categories import category_codes, is_numeric
-from app.formats.tables.column_options import ColumnOptions, options_by_column
-from app.formats.tables.words import MARKERS
-from core.data.schema import UNMATCHED, Feature, Value, number_key
+from app.formats.tables.categories import category_codes
+from app.formats.tables.cells import MARKERS
+from app.formats.tables.ranges import known_codes
+from app.formats.tables.rules import Rule, rules_for
+from core.data.schema import UNMATCHED, Feature, Value, is_numeric, number_key
 
 _GAP = -2
 
@@ -24,36 +25,33 @@ def describe_input(feature: Feature) -> onnx.ValueInfoProto:
 def read_inputs(graph: Graph, features: Sequence[Feature], plan: Plan) -> Tensor:
     """(rows, features), as `Rows.x`."""
     columns = []
-    for feature, options in zip(
-        features, options_by_column([f.name for f in features], plan, None), strict=True
-    ):
-        given = Tensor(graph, feature.name)
-        columns.append(
-            _number(given, options) if feature.type == "number" else _code(given, feature, options)
-        )
+    for rule in rules_for(features, plan):
+        given = Tensor(graph, rule.name)
+        columns.append(_number(given, rule, plan) if rule.feature.type == "number" else _code(given, rule))
     return graph.op("Concat", *columns, axis=1)
 
 
-def _number(given: Tensor, options: ColumnOptions) -> Tensor:
-    keys = [number_key(key) for key in options.mapping]
-    special = sorted({*options.missing.numbers, *(float(key) for key in keys if is_numeric(key))})
+def _number(given: Tensor, rule: Rule, plan: Plan) -> Tensor:
+    keys = [number_key(key) for key in rule.mapping]
+    codes = set(known_codes(rule, plan).tolist())
+    special = sorted({*codes, *rule.missing.numbers, *(float(key) for key in keys if is_numeric(key))})
     value = given
     if special:
         meant = [
-            float(new) if new is not None and is_numeric(number_key(new)) else np.nan
-            for new in options.replace(special)
+            float(new) if new is not None and new not in codes and is_numeric(number_key(new)) else np.nan
+            for new in rule.replace(special)
         ]
         place = given.equals(special).cast(DOUBLE) @ np.arange(1.0, len(special) + 1)[:, None]  # 0 for none
         value = place.equals(0.0).where(given, place.cast(TensorProto.INT64).pick([0.0, *meant]))
-    return value * float(options.unit.times) + float(options.unit.plus) if options.unit else value
+    return value * float(rule.unit.times) + float(rule.unit.plus) if rule.unit else value
 
 
-def _code(given: Tensor, feature: Feature, options: ColumnOptions) -> Tensor:
+def _code(given: Tensor, rule: Rule) -> Tensor:
     """A graph can only look text up, so the table lists the usual ways to write each value that is known."""
-    known = (*feature.categories, *options.mapping, *options.missing.keys, *MARKERS)
+    known = (*rule.feature.categories, *rule.mapping, *rule.missing.keys, *MARKERS)
     texts = sorted({text for value in known for text in _spellings(value)} - {""})
-    meant = options.replace(texts)
-    codes = category_codes(["" if value is None else value for value in meant], feature.categories)
+    meant = rule.replace(texts)
+    codes = category_codes(meant, rule.feature.categories)
     table = {"": _GAP} | {
         text: _GAP if value is None or np.isnan(code) else int(code)
         for text, value, code in zip(texts, meant, codes, strict=True)

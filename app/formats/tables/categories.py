@@ -1,4 +1,4 @@
-"""Columns of categories and labels, as distinct values and each row's index among them."""
+"""Columns of categories, as sorted values and each row's index among them."""
 
 import re
 import unicodedata
@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.formats.tables.cells import LITERAL, NO_WORD, Cells, number_value, word_value
-from app.formats.tables.messages import counted, listed, quote
-from app.formats.tables.words import MARKERS
+from app.formats.tables.cells import EXACT, Column, is_marker
+from app.formats.tables.messages import Warnings
+from app.formats.tables.rules import Rule, differ_by_zeros
 from core.data.schema import (
     UNMATCHED,
     Value,
+    is_numeric,
     loose_key,
     match_values,
     number_key,
@@ -21,95 +22,82 @@ from core.data.schema import (
     sort_values,
     value_key,
 )
-from core.numerics.arrays import Ints
+from core.numerics.arrays import Floats, Ints
 
 EMPTY = -1
 
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,39})(\.[0-9]{1,40})?([eE][+-]?[0-9]{1,2})?")
-_WHOLE_WITH_COMMA = re.compile(r"(-?(?:0|[1-9][0-9]{0,14})),00?")
+_WITH_COMMA = re.compile(r"-?(0|[1-9][0-9]{0,14}),[0-9]{1,2}")
+_GENOTYPE = re.compile(r"(([a-z])/?\2)+")  # In AA, Aa and aa the case is the meaning.
 
 
 class CodedValues(NamedTuple):
     """A column as its distinct values, and a code for each row."""
 
     values: tuple[Value, ...]
-    codes: Ints  # an index in `values`, or EMPTY
+    codes: Ints  # An index in `values`, or EMPTY.
 
-    def counts(self) -> Ints:
-        return np.bincount(self.codes[self.codes != EMPTY], minlength=len(self.values))
-
-    def replaced(self, values: Sequence[Value | None]) -> "CodedValues":
-        """With a new value or None for each old one; sorted, and each value once."""
+    @classmethod
+    def of(cls, values: Sequence[Value | None], codes: Ints) -> "CodedValues":
+        """Sort the values and merge those that are equal. None stands for a missing value."""
         keys = [None if value is None else value_key(value) for value in values]
         chosen: dict[str | None, Value] = {}
         for key, value in zip(keys, values, strict=True):
-            # Of 1 and "1", the number, whichever row came first.
+            # Of 1 and "1", keep the number, whichever row came first.
             if value is not None and (key not in chosen or _rank(value) < _rank(chosen[key])):
                 chosen[key] = value
         ordered = sort_values(sorted(chosen.values(), key=_rank))
         index = {(type(value), value): position for position, value in enumerate(ordered)}
-        codes = [EMPTY if key is None else index[type(chosen[key]), chosen[key]] for key in keys]
-        return CodedValues(ordered, recode(self.codes, np.array(codes, dtype=np.int32)))
+        places = [EMPTY if key is None else index[type(chosen[key]), chosen[key]] for key in keys]
+        return cls(ordered, recode(codes, np.array(places, dtype=np.int32)))
 
-    def take(self, rows: Ints) -> "CodedValues":
-        """These rows, with only the values that they show."""
-        used, codes = np.unique(np.append(self.codes[rows], EMPTY), return_inverse=True)
-        return CodedValues(tuple(self.values[code] for code in used[1:]), (codes[:-1] - 1).astype(np.int32))
+    def counts(self) -> Ints:
+        return np.bincount(self.codes[self.codes != EMPTY], minlength=len(self.values))
 
 
 def _rank(value: Value) -> tuple[bool, str]:
     return isinstance(value, str), str(value)
 
 
-def is_numeric(value: Value) -> bool:
-    return _NUMBER.fullmatch(value) is not None if isinstance(value, str) else not isinstance(value, bool)
+def _with_points(column: Column, rule: Rule) -> list[Value | None]:
+    """Return the column's distinct values, with a decimal comma as a point if all of them are numbers."""
+    values = rule.values(column).values
+    if column.typed or not (commas := {v for v in values if isinstance(v, str) and _WITH_COMMA.fullmatch(v)}):
+        return values
+    others = (v for v in (*values, *rule.feature.categories) if v is not None and not is_marker(v))
+    if column.separator == "," or not all(is_numeric(value) or value in commas for value in others):
+        commas = {value for value in commas if not value.partition(",")[2].strip("0")}
+    commas -= set(rule.feature.categories)
+    return [number_key(str(value).replace(",", ".")) if value in commas else value for value in values]
 
 
-def is_marker(value: Value) -> bool:
-    return isinstance(value, str) and value.lower() in MARKERS
-
-
-def distinct(cells: Cells, column: int, *, numbers_too: bool = True) -> tuple[CodedValues, list[bool]]:
-    """The cells as they are, in no order and perhaps twice; and which values are text of an untyped file."""
-    numbers, words = cells.numbers[:, column], cells.codes[:, column]
-    plain, worded = ~np.isnan(numbers) & numbers_too, words != NO_WORD
-    codes = np.full(len(cells), EMPTY, dtype=np.int32)
-    found, codes[plain] = np.unique(numbers[plain], return_inverse=True)
-    used, inverse = np.unique(words[worded], return_inverse=True)
-    codes[worded] = inverse + len(found)
-    texts = cells.texts(used)
-    values: list[Value] = [number_value(number) for number in found.tolist()]
-    for text in texts:
-        whole = not cells.typed and _WHOLE_WITH_COMMA.fullmatch(text)
-        values.append(whole[1] if whole else word_value(unicodedata.normalize("NFC", text)))
-    untyped = [not cells.typed] * len(found) + [not cells.typed and text[0] != LITERAL for text in texts]
-    return CodedValues(tuple(values), codes), untyped
-
-
-def read_values(cells: Cells, column: int, known: Sequence[Value] = (), *, codes: bool = True) -> CodedValues:
-    """A column's values, sorted. `known` are those of earlier rows. `codes` says that 0.50 is no amount."""
-    coded, untyped = distinct(cells, column)
-    keys = {value_key(value) for value in (*coded.values, *known)}
-    found = [v[1:] if isinstance(v, str) and v[:1] == "+" and v[1:] in keys else v for v in coded.values]
-    others = [value for value in (*found, *known) if not is_marker(value)]
+def read_values(column: Column, rule: Rule, *, codes: bool = True) -> CodedValues:
+    """Read a column of categories or classes. `codes` says that 0.50 is a code, and not the amount 0.5."""
+    known, found = rule.feature.categories, _with_points(column, rule)
+    keys = {value_key(value) for value in (*found, *known) if value is not None}
+    found = [v[1:] if isinstance(v, str) and v[:1] == "+" and v[1:] in keys else v for v in found]
+    others = [value for value in (*found, *known) if value is not None and not is_marker(value)]
     numeric = all(map(is_numeric, others)) and not any(map(is_marker, known))
-    if not others and says_none(found):
+    if not others and any(str(value).lower() == "none" for value in found if value):
         numeric = False
-    as_numbers = numeric and not _zeros_matter(found, known, codes=codes)
+    as_numbers = numeric and not _zeros_matter(others, known, codes=codes)
+    # Each program has its own way to write true and false.
+    booleans = not rule.label and set() < {str(value).lower() for value in others} <= {"true", "false"}
+    mapped = {to for to in rule.mapping.values() if isinstance(to, str)}
     values: list[Value | None] = []
-    for value, free in zip(found, untyped, strict=True):
-        if numeric and is_marker(value):
+    for value in found:
+        if value is None or (numeric and is_marker(value)):
             values.append(None)
-        elif free and as_numbers:
-            values.append(as_number(number_key(value)))
+        elif column.typed or value in mapped or isinstance(value, bool):
+            values.append(value.lower() if booleans and isinstance(value, str) else value)
         else:
-            values.append(value_key(value) if free and not isinstance(value, str) else value)
-    return coded.replaced(values)
+            key = value_key(value)
+            values.append(as_number(number_key(value)) if as_numbers else key.lower() if booleans else key)
+    return CodedValues.of(values, column.distinct.codes)
 
 
 def _zeros_matter(values: Sequence[Value], known: Sequence[Value], *, codes: bool) -> bool:
-    """Whether 345.10 is more than 345.1. Not among whole numbers, nor amounts that all have two decimals."""
-    keys = [value_key(value) for value in values if is_numeric(value)]
+    """Whether 345.10 differs from 345.1. Not among whole numbers, nor amounts that all have two decimals."""
+    keys = list(map(value_key, values))
     if any(value_key(value) != number_key(value) for value in known):
         return True
     if all(key == number_key(key) for key in keys) or not any("." in number_key(key) for key in keys):
@@ -117,13 +105,8 @@ def _zeros_matter(values: Sequence[Value], known: Sequence[Value], *, codes: boo
     return codes or len({len(key.partition(".")[2]) for key in keys if "." in key}) > 1
 
 
-def says_none(values: Sequence[Value]) -> bool:
-    """On its own, `none` is more likely an answer than a gap."""
-    return any(str(value).lower() == "none" for value in values)
-
-
 def as_number(value: Value) -> Value:
-    """The number that numeric text spells, unless that would lose digits."""
+    """Return the number that numeric text spells, unless that would lose digits."""
     if not isinstance(value, str) or not is_numeric(value):
         return value
     key = value_key(value)
@@ -131,61 +114,71 @@ def as_number(value: Value) -> Value:
     return number if value_key(number) == key else value
 
 
-def match_codes(values: Sequence[Value], known: Sequence[Value], *, as_written: bool) -> Ints:
-    """As `match_values`, but `as_written`, the text 345.10 is not 345.1."""
-    found = match_values(values, known)
-    for place, value in enumerate(values if as_written else ()):
-        if (
-            isinstance(value, str)
-            and found[place] != UNMATCHED
-            and differ_by_zeros(value, known[found[place]])
-        ):
+def read_keys(column: Column) -> list[Value | None]:
+    """Read ids or groups, one for each row. No option changes them, and 07 and 1e3 stay as written."""
+    values, codes = column.distinct
+    if not column.typed:
+        values = [_key(value) if isinstance(value, str) and value[0] <= "9" else value for value in values]
+    return list(map(values.__getitem__, codes.tolist()))
+
+
+def _key(text: str) -> Value:
+    if text.isascii() and text.isdigit() and text[0] != "0" and len(text) < 16:
+        return int(text)
+    number = text if "e" in text.lower() else as_number(text.removesuffix(",0"))
+    return text if isinstance(number, str) or abs(number) >= EXACT else number
+
+
+def lookalikes(coded: CodedValues, known: Sequence[Value]) -> list[list[int]]:
+    """Group the texts that differ only in case, spacing, letter width or a final stop, the commonest first.
+
+    A group is left out if earlier rows already keep its spellings apart.
+    """
+    groups, earlier = defaultdict(list), set(known)
+    for index in np.argsort(-coded.counts(), kind="stable").tolist():
+        if isinstance(value := coded.values[index], str) and not is_numeric(value):
+            groups[unicodedata.normalize("NFKC", loose_key(value)).rstrip(".")].append(index)
+    return [
+        group
+        for group in groups.values()
+        if len(group) > 1 > sum(coded.values[i] in earlier for i in group) - 1
+    ]
+
+
+def joined(coded: CodedValues, groups: Sequence[Sequence[int]]) -> CodedValues:
+    """Give each group of values the spelling of its first."""
+    first = {index: group[0] for group in groups for index in group}
+    return CodedValues.of([coded.values[first.get(i, i)] for i in range(len(coded.values))], coded.codes)
+
+
+def read_categories(column: Column, rule: Rule, warnings: Warnings) -> CodedValues:
+    """Read a feature's categories. `Male` and `male` are one, unless `categorical` names the column."""
+    coded = read_values(column, rule)
+    if not (groups := lookalikes(coded, rule.feature.categories)):
+        return coded
+    apart = rule.categorical or all(_GENOTYPE.fullmatch(loose_key(value)) for value in coded.values)
+    alike = [coded.values[index] for group in groups for index in group]
+    warnings.add("spellings_apart" if apart else "spellings_joined", column=rule.name, values=alike[:20])
+    return coded if apart else joined(coded, groups)
+
+
+def extend(known: Sequence[Value], coded: CodedValues, exact_codes: bool) -> CodedValues:
+    """Return the same rows under the known values, followed by those that are new."""
+    found, keys = match_values(coded.values, known), set(map(value_key, coded.values))
+    for place, (value, index) in enumerate(zip(coded.values, found.tolist(), strict=True)):
+        if index == UNMATCHED or value_key(value) == value_key(known[index]):
+            continue
+        is_code = exact_codes and isinstance(value, str) and differ_by_zeros(value, known[index])
+        if is_code or value_key(known[index]) in keys:  # This table itself tells the two apart.
             found[place] = UNMATCHED
-    return found
-
-
-def differ_by_zeros(value: Value, other: Value) -> bool:
-    return "." in number_key(value) and is_numeric(value) and value_key(value) != value_key(other)
-
-
-def extend(known: Sequence[Value], coded: CodedValues, *, as_written: bool = False) -> CodedValues:
-    """The same rows under the known values, followed by those that are new."""
-    found = match_codes(coded.values, known, as_written=as_written)
     new = np.flatnonzero(found == UNMATCHED)
     found[new] = len(known) + np.arange(len(new))
     return CodedValues((*known, *(coded.values[index] for index in new)), recode(coded.codes, found))
 
 
-def category_codes(values: Sequence[Value], categories: Sequence[Value]) -> list[float]:
-    """As in `Rows.x`. A value's code never depends on the other values."""
-    codes: list[float] = match_values(values, categories).tolist()
-    if UNMATCHED in codes and all(map(is_numeric, categories)):
-        pairs = zip(values, codes, strict=True)
-        return [np.nan if code == UNMATCHED and is_marker(value) else code for value, code in pairs]
+def category_codes(values: Sequence[Value | None], categories: Sequence[Value]) -> Floats:
+    """Code values as in `Rows.x`. A value's code never depends on the other values."""
+    codes = match_values(["" if value is None else value for value in values], categories).astype(np.float64)
+    numeric = UNMATCHED in codes and all(map(is_numeric, categories))
+    codes[[value is None or (numeric and is_marker(value)) for value in values]] = np.nan
     return codes
-
-
-def unseen_warning(name: str, values: Sequence[Value], rows: int) -> str:
-    shown, count = listed(sorted(set(values), key=str)), counted(rows, "row")
-    return f"Column {quote(name)} has a category that the model has never seen, in {count}: {shown}."
-
-
-def lookalikes(values: Sequence[Value]) -> list[Value]:
-    """Values that differ from another only in case, spacing, letter width, final zeros or a final stop."""
-    alike = defaultdict(list)
-    for value in values:
-        if isinstance(value, str | bool):
-            alike[unicodedata.normalize("NFKC", loose_key(value)).rstrip(".")].append(value)
-    return [value for group in alike.values() if len(group) > 1 for value in group]
-
-
-def no_values(count: int) -> CodedValues:
-    return CodedValues((), np.full(count, EMPTY, dtype=np.int32))
-
-
-def read_categories(cells: Cells, column: int, known: Sequence[Value] = ()) -> CodedValues:
-    coded = read_values(cells, column, known)
-    # Each program has its own way to write true and false.
-    if all(str(value).lower() in ("true", "false") for value in coded.values):
-        return coded.replaced([value.lower() if isinstance(value, str) else value for value in coded.values])
-    return coded

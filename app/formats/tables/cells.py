@@ -1,177 +1,179 @@
 """A table's cells before they have a type, in one form for every format.
 
-Plain numbers go straight into a matrix. Every other cell is a code for a word, so that the careful work is
-done once for each distinct word, and a column of plain numbers costs nothing more.
+A column of plain numbers is converted in one step. Any other column is reduced to its distinct values, so
+that the careful work is done once for each value rather than for each cell.
 """
 
-import json
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+import math
+import unicodedata
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from app.formats.tables.messages import Warnings, quote
+from app.formats.tables.messages import quote
 from core.data.schema import Value
 from core.errors import InputError
+from core.notice import Notice
 from core.numerics.arrays import Flags, Floats, Ints
 
-NO_WORD = -1
-ONE_COLUMN = ""
-"""The separator of a file that needs none."""
-BLOCK_CELLS = 1 << 18
-LONGEST_NAME = 1000
-EXACT = 2**53
-"""A float holds every whole number below this."""
-LITERAL = "\0"
-"""Begins a word that is JSON, for a value that must keep its type: a boolean, a long integer."""
 PADDING = " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\u3000\ufeff"
 NUMBER_TYPES = frozenset({int, float, NoneType})
+EXACT = 2**53
+"""A float holds every whole number below this."""
 
-# Polars reads these as numbers, but as categories they are text: +1, .5, 01. So is 1., which is sought apart,
-# since a pattern that is not anchored at the start takes three times as long.
-_NOT_PLAIN = r"^(\+|-?(\.|0[0-9]))"
-_NEEDS_A_MARK = r"|^-?[1-9][0-9]{0,2}\.[0-9]{3}$|^[^.]*[eE]"  # 1.234; and 1e-3, which shows no point
-_TRAILING_ZERO = r"\.[0-9]+0$"  # 345.10
+_MARKERS = "? na n/a n.a. <na> nan nat null none \\n . - -- – —"
+MARKERS = frozenset(_MARKERS.split())
+"""Missing among numbers and dates. Among text they may be categories: NA is also North America."""
+
+_ALWAYS_MISSING = ("", "#N/A", "#NULL!")
+_LONGEST_NAME = 1000
 
 
-class CellBlock(NamedTuple):
-    """Consecutive cells. One that is NaN in `numbers` and NO_WORD in `codes` is empty."""
+class Distinct(NamedTuple):
+    """A column's values, in no order and perhaps repeated, and each row's index among them."""
 
-    numbers: Floats
+    values: list[Value | None]
     codes: Ints
-    words: pl.Series
+
+    def counts(self) -> Ints:
+        return np.bincount(self.codes, minlength=len(self.values))
 
 
-@dataclass
-class Cells:
-    """The chosen columns of a table."""
+@dataclass(eq=False)
+class Column:
+    """One column's cells, as an Arrow array or a list of Python values."""
 
-    numbers: Floats  # (rows, columns)
-    codes: Ints  # (rows, columns)
-    words: pl.Series
-    lines: Ints | None = None  # where each row stands in its file
-    separator: str | None = None  # of a text file
-    typed: bool = True  # whether the format tells "1" from 1
-    empty_rows: int = 0  # skipped
-    names: Sequence[str] = ()
-    warnings: Warnings = field(default_factory=Warnings)
+    cells: Any
+    typed: bool = True  # Whether the format tells the text "1" from the number 1.
+    separator: str | None = None  # Only a text file has one.
+    value_labels: Mapping[Any, str] = field(default_factory=dict)  # From SPSS, Stata and SAS.
+    name: str = ""
+    place: Callable[[int], str] = lambda row: f"row {row + 1}"
 
     def __len__(self) -> int:
-        return len(self.numbers)
+        return len(self.cells)
 
-    def texts(self, codes: Ints) -> list[str]:
-        return [self.words[code] for code in codes.tolist()]
+    def take(self, rows: Ints) -> "Column":
+        is_list = isinstance(self.cells, list)
+        cells = [self.cells[row] for row in rows.tolist()] if is_list else self.cells.take(rows)
+        return replace(self, cells=cells)
 
-    def refuse(self, column: int, where: Flags, problem: str) -> InputError:
-        """The error for the first cell of the column that `where` marks."""
-        row = int(where.argmax())
-        code = int(self.codes[row, column])
-        value = word_value(self.words[code]) if code != NO_WORD else number_value(self.numbers[row, column])
-        line = "" if self.lines is None else f" (line {self.lines[row]})"
-        return InputError(
-            f"Column {quote(self.names[column])}, row {row + 1}{line}: {quote(value, 24)} {problem}"
+    def cell(self, row: int) -> Value | None:
+        return cell_value(self.cells[row] if isinstance(self.cells, list) else self.cells[row].as_py())
+
+    def refuse(self, where: Flags, problem: str) -> InputError:
+        """Return the error for the first cell that `where` marks."""
+        value = self.cell(row := int(where.argmax()))
+        shown = "an empty cell" if value is None else quote(value, 24)
+        return InputError(f"Column {quote(self.name)}, {self.place(row)}: {shown} {problem}")
+
+    @cached_property
+    def distinct(self) -> Distinct:
+        if not isinstance(self.cells, list):
+            encoded = self.cells.dictionary_encode(null_encoding="encode")
+            return Distinct(list(map(cell_value, encoded.dictionary.to_pylist())), encoded.indices.to_numpy())
+        types = list(map(type, self.cells))
+        if wrong := (kinds := set(types)) - NUMBER_TYPES - {str, bool}:
+            place = self.place(min(map(types.index, wrong)))
+            raise InputError(
+                f"Column {quote(self.name)}, {place}: a cell must be a number, text, true, false or null."
+            )
+        keys = list(zip(types, self.cells, strict=True)) if bool in kinds else self.cells  # True equals 1.
+        index = {key: code for code, key in enumerate(dict.fromkeys(keys))}
+        codes = np.fromiter(map(index.__getitem__, keys), np.int32, len(keys))
+        return Distinct([cell_value(key[1] if bool in kinds else key) for key in index], codes)
+
+    @property
+    def is_text(self) -> bool:
+        """Whether the cells are an Arrow array of text."""
+        return not isinstance(self.cells, list) and self.cells.type == pa.string()
+
+    @cached_property
+    def _folded(self) -> Any:
+        return pc.utf8_lower(pc.utf8_trim(self.cells, PADDING)).fill_null("")
+
+    def is_in(self, words: Collection[str]) -> Flags:
+        """Mark the cells that hold one of these lower-case words. An empty cell holds ""."""
+        if self.is_text:
+            return np.asarray(pc.is_in(self._folded, pa.array(list(words), pa.string())))
+        return np.array(
+            [("" if c is None else str(c).strip(PADDING).lower()) in words for c in self.cells], bool
         )
 
-    def warn(self, column: int, remark: str) -> None:
-        self.warnings.about(self.names[column], remark)
+    def matches(self, pattern: str) -> Flags:
+        """Mark the text cells in which a regular expression is found."""
+        return np.asarray(pc.match_substring_regex(self.cells, pattern).fill_null(False))
+
+    def holds(self, character: str) -> bool:
+        """Whether any text cell has this ASCII character, found by one search of the array's bytes."""
+        text = self.cells.buffers()[2]
+        return text is not None and character.encode() in text.to_pybytes()
+
+    @cached_property
+    def plain_numbers(self) -> Floats | None:
+        """The cells as numbers, if all are finite numbers or missing. A comma stands for the point."""
+        try:
+            if not isinstance(self.cells, list):
+                numbers = self._cast_numbers()
+            elif NUMBER_TYPES.issuperset(map(type, self.cells)):
+                numbers = np.array(self.cells, np.float64)
+            else:
+                return None
+        except (pa.ArrowInvalid, OverflowError):
+            return None
+        return None if np.isinf(numbers).any() else numbers
+
+    def _cast_numbers(self) -> Floats:
+        cells = self.cells
+        if not self.is_text:
+            return np.asarray(cells.cast(pa.float64(), safe=False))
+        if self.holds(",") and not self.holds("."):
+            cells = pc.replace_substring(cells, ",", ".")
+        try:
+            cells[:20].cast(pa.float64())  # A cast that fails is slow, so try a few cells first.
+            return np.asarray(cells.cast(pa.float64()))
+        except pa.ArrowInvalid:
+            cells = pc.if_else(self.is_in({"", *MARKERS}), None, pc.utf8_trim(cells, PADDING))
+            cells[:20].cast(pa.float64())
+            return np.asarray(cells.cast(pa.float64()))
 
 
-class OpenTable(NamedTuple):
-    """A table whose column names are known.
-
-    `read` takes positions in `names`, so that other columns cannot cause an error, and then those of them
-    that may hold codes, whose trailing zeros must be kept.
-    """
+@dataclass(frozen=True)
+class Sheet:
+    """An open table. Columns are fetched one by one, so that an unused one cannot cause an error."""
 
     names: Sequence[str]
-    read: Callable[[Sequence[int], Collection[int]], Cells]
-    warnings: Sequence[str] = ()
+    rows: int
+    column: Callable[[int], Column]
+    line: Callable[[int], int] | None = None  # Where a row stands in its file.
+    warnings: Sequence[Notice] = ()
+
+    def place(self, row: int) -> str:
+        return f"row {row + 1}" if self.line is None else f"row {row + 1} (line {self.line(row)})"
 
 
-def check_names(names: Sequence[str]) -> None:
-    if len(longest := max(names, key=len, default="")) > LONGEST_NAME:
-        raise InputError(f"The column name {quote(longest, 24)} has more than {LONGEST_NAME:,} characters.")
-
-
-def literal(value: Value) -> str:
-    return LITERAL + json.dumps(value)
-
-
-def word_value(word: str) -> Value:
-    value: Value = json.loads(word[1:]) if word.startswith(LITERAL) else word
+def cell_value(cell: Any) -> Value | None:
+    """Trim text, write a whole number as an integer, and give None for an empty cell."""
+    if isinstance(cell, str):
+        return (
+            None if (text := cell.strip(PADDING)) in _ALWAYS_MISSING else unicodedata.normalize("NFC", text)
+        )
+    if isinstance(cell, float):
+        return None if math.isnan(cell) else int(cell) if abs(cell) < EXACT and cell.is_integer() else cell
+    value: Value | None = str(cell) if isinstance(cell, int) and abs(cell) >= 2**63 else cell
     return value
 
 
-def number_value(number: float) -> int | float:
-    return int(number) if abs(number) < EXACT and number.is_integer() else float(number)
+def is_marker(value: Value | None) -> bool:
+    return isinstance(value, str) and value.lower() in MARKERS
 
 
-def text_block(text: pl.Series, may_be_code: Flags, *, commas: bool) -> CellBlock:
-    """From a text file's trimmed cells. Where the decimal mark may be a comma, 1.234 is not yet a number."""
-    cell, pattern = pl.first(), _NOT_PLAIN + (_NEEDS_A_MARK if commas else "")
-    found = text.to_frame().select(  # both at once
-        numbers=cell.cast(pl.Float64, strict=False),
-        unusual=cell.str.contains(pattern) | cell.str.ends_with("."),
-    )
-    numbers, unusual = (column.to_numpy(writable=True) for column in found)
-    if (fractions := may_be_code & np.isfinite(numbers)).any():
-        unusual[fractions] |= text.filter(fractions).str.contains(_TRAILING_ZERO).to_numpy()
-    unusual |= ~(np.abs(numbers) < EXACT)
-    numbers[unusual] = np.nan
-    return word_block(numbers, unusual, text.filter(unusual))
-
-
-def word_block(numbers: Floats, where: Flags, text: pl.Series) -> CellBlock:
-    """`text` has a cell for each place that `where` marks."""
-    codes = np.full(len(numbers), NO_WORD, dtype=np.int32)
-    words = text.unique().drop_nulls()
-    words = words.filter(words != "")
-    if len(words):
-        found = text.cast(pl.Enum(words), strict=False).to_physical()
-        codes[where] = found.cast(pl.Int32).fill_null(NO_WORD).to_numpy()
-    return CellBlock(numbers, codes, words)
-
-
-def value_block(values: list[Any]) -> CellBlock:
-    """From Python values. Raises TypeError, OverflowError or UnicodeError for what is no cell."""
-    cells = np.fromiter(values, dtype=object, count=len(values))
-    if NUMBER_TYPES.issuperset(map(type, values)):
-        other = np.zeros(len(values), dtype=bool)
-    else:
-        other = ~np.fromiter(map(NUMBER_TYPES.__contains__, map(type, values)), dtype=bool)
-    numbers = np.full(len(values), np.nan)
-    numbers[~other] = cells[~other]
-    other |= (np.abs(numbers) >= EXACT) & np.isfinite(numbers)
-    numbers[other] = np.nan
-    text = [cell.strip(PADDING) if type(cell) is str else _typed_word(cell) for cell in cells[other]]
-    words = [word for word in dict.fromkeys(text) if word]
-    index = {word: code for code, word in enumerate(words)} | {"": NO_WORD}
-    codes = np.full(len(values), NO_WORD, dtype=np.int32)
-    codes[other] = list(map(index.__getitem__, text))
-    return CellBlock(numbers, codes, pl.Series(words, dtype=pl.String))
-
-
-def _typed_word(value: object) -> str:
-    if not isinstance(value, int | float):
-        raise TypeError
-    return literal(value)
-
-
-def join_blocks(blocks: Iterable[CellBlock], width: int) -> Cells:
-    """Blocks of whole rows, one after another."""
-    numbers, codes, words = [np.empty(0)], [np.empty(0, dtype=np.int32)], [pl.Series(dtype=pl.String)]
-    count = 0
-    for block in blocks:
-        block.codes[block.codes != NO_WORD] += count
-        count += len(block.words)
-        numbers.append(block.numbers)
-        codes.append(block.codes)
-        words.append(block.words)
-    return Cells(
-        np.concatenate(numbers).reshape(-1, width),
-        np.concatenate(codes).reshape(-1, width),
-        pl.concat(words, rechunk=True),
-    )
+def check_names(names: Sequence[str]) -> None:
+    if len(longest := max(names, key=len, default="")) > _LONGEST_NAME:
+        raise InputError(f"The column name {quote(longest, 24)} has more than {_LONGEST_NAME:,} characters.")

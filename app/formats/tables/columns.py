@@ -1,203 +1,297 @@
-"""The type of each column, and its cells as numbers."""
+"""Infer the type of a column, and read the columns of numbers and dates."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import date
+from math import isnan, nan
 
 import numpy as np
 
-from app.formats.errors import NoRows
-from app.formats.tables.categories import is_numeric, read_values, says_none
-from app.formats.tables.cells import NO_WORD, Cells
-from app.formats.tables.column_options import ColumnOptions, replace_values
-from app.formats.tables.date_columns import decide_orders, planned_order, read_dates
-from app.formats.tables.messages import BAD_CELL_ADVICE, quote
-from app.formats.tables.numbers import DecimalMarks, decide_marks, marks_shown, planned_marks, read_numbers
+from app.formats.tables.ambiguity import Readings, shown_by_all
+from app.formats.tables.cells import Column, is_marker
+from app.formats.tables.dates import Day, day_from_number, iso_days, parse_date
+from app.formats.tables.messages import Warnings, quote
+from app.formats.tables.numbers import CURRENCIES, KNOWN_UNIT, Amount, parse_amount, plain_readings
 from app.formats.tables.plan import Plan
-from app.formats.tables.words import (
-    BOOLEAN,
-    COMMA,
-    DATE,
-    MARKER,
-    NUMBER,
-    OPEN_COMMA,
-    PADDED,
-    SIGN,
-    TEXT,
-    ParsedWords,
-)
-from core.data.schema import Feature
+from app.formats.tables.rules import Kind, Rule, is_empty
+from core.data.schema import DAY_ZERO, Value, is_numeric
 from core.errors import InputError
-from core.numerics.arrays import Floats, Ints
+from core.numerics.arrays import Flags, Floats
 
-Kind = Literal["number", "date", "category"]
-
+_BAD_CELL = (
+    "Correct it, replace it with `value_map`, list it in `missing_values`, "
+    "or name the column in `categorical` or `ignore`."
+)
 _BAD_LABEL = "Correct it, or use `label_map` or `missing_values`. For classes, leave out `target=quantity`."
-_SAMPLE = 50
 _CODE = re.compile(r"[A-Z]{1,3}[0-9]{2,}(\.[0-9]+)?")  # V58.6
+_PADDED = re.compile(r"^\s*0[0-9]")
+_BOOLEANS = {"true": Amount(1, 1), "false": Amount(0, 0)}
+_POINT_FORMATS = (None, ",", "")  # JSON, binary formats, comma-separated files, and files of one column.
+_YEARS_AND_CODES = 10_000  # A number below this, such as 2023 or -999, is not a day among later ones.
+_SAMPLE = 200
 
 
-class ColumnReader:
-    """Reads cells by a plan. `infer` and `decide` add to the plan, and so are not for rows to predict."""
+def with_value_labels(column: Column, rule: Rule) -> Column:
+    """Use a statistics file's value labels, unless the column holds amounts or the plan knows its codes."""
+    if not (labels := column.value_labels):
+        return column
+    if rule.kind is None:  # A scale with labels on only its ends stays a number.
+        wanted = rule.categorical or all(value is None or value in labels for value in column.distinct.values)
+    else:
+        known = rule.feature.categories
+        wanted = rule.kind == "category" and not (known and all(map(is_numeric, known)))
+    if not wanted or (rule.mapping and all(map(is_numeric, rule.mapping))):
+        return column
+    return replace(
+        column, cells=[None if c in rule.missing.numbers else labels.get(c, c) for c in column.cells]
+    )
 
-    def __init__(self, cells: Cells, options: Sequence[ColumnOptions], plan: Plan) -> None:
-        if not len(cells):
-            raise NoRows("The table has no rows.")
-        self.cells, self.options, self.plan = cells, options, plan
-        for column in np.flatnonzero(np.isinf(cells.numbers).any(axis=0)).tolist():
-            raise cells.refuse(column, np.isinf(cells.numbers[:, column]), "is not a finite number.")
-        self.replaced = replace_values(cells, options)
-        self.words = ParsedWords(cells.words)
-        self.seen = np.bitwise_or.reduce(self.words.flags[cells.codes], axis=0)
-        self._decided: dict[int, DecimalMarks] = {}
-        if cells.lines is not None and len(options) > 1 and self._first_row_is(MARKER):
-            cells.warnings.add("Row 1 has no value at all. If it holds units or a rule, remove it.")
 
-    def infer(self, column: int) -> Kind:
-        options, seen = self.options[column], self.seen[column]
-        targets = (value for value in options.mapping.values() if value is not None)
-        if options.categorical or not all(map(is_numeric, targets)):
-            return "category"
-        if options.date:
-            return "date"
-        if seen & TEXT:
-            return self._infer_mixed(column)
-        if seen & PADDED:
-            return self._infer_padded(column)
-        if seen == MARKER and np.isnan(self.cells.numbers[:, column]).all():
-            return "category" if says_none(self._sample(column, MARKER)) else "number"
-        return "number"
-
-    def given(self, column: int, feature: Feature) -> Kind:
-        """The kind of a column whose feature is known. True and false are 1 and 0 where that is a number."""
-        if feature.type == "category":
-            return "category"
-        if self.seen[column] & BOOLEAN and not self.options[column].date:
-            self._settle(column, BOOLEAN, self.words.point[self.cells.codes[:, column]])
-        return "date" if self.options[column].date else "number"
-
-    def holds_dates(self, column: int) -> bool:
-        flags = self.flags(column)
-        return bool(0 < 2 * np.count_nonzero(flags & DATE) >= np.count_nonzero(flags & TEXT))
-
-    def accept_anything(self, column: int) -> None:
-        """For a column that was empty in the task: a cell that is no clear number or date is missing."""
-        if not self.seen[column] & (TEXT | OPEN_COMMA):
-            return
-        dmy, mdy = self.words.dmy[self.cells.codes[:, column]], self.words.mdy[self.cells.codes[:, column]]
-        days = np.where(abs(dmy - mdy) > 0, np.nan, np.fmin(dmy, mdy))
-        if np.isnan(days[self.flags(column) & (TEXT | OPEN_COMMA) > 0]).any():
-            self.cells.warn(column, "has text that was read as missing, as the task had no values there.")
-        self._settle(column, TEXT | OPEN_COMMA, days)
-
-    def decide(self, kinds: Mapping[int, Kind], new: Collection[int]) -> None:
-        """Add to the plan what these cells show: of the `new` columns, and of dates with no order yet."""
-        cells, plan = self.cells, self.plan
-        numbers = [column for column in new if kinds[column] == "number"]
-        marks, overall = decide_marks(cells, self.words, self.seen, numbers, plan)
-        self._decided = {column: DecimalMarks(mark, mark, mark) for column, mark in marks.items()}
-        if cells.separator == plan.found.separator:
-            decimals = {cells.names[column]: mark for column, mark in marks.items()}
-            plan = plan.with_findings(decimals=plan.found.decimals | decimals)
-        if overall == ",":
-            plan = plan.with_guess("decimal", overall)
-        if dates := [column for column, kind in kinds.items() if kind == "date"]:
-            unordered = [c for c in dates if c in new or not planned_order(cells.names[c], plan)]
-            names = dict.fromkeys([*(plan.dates or ()), *(cells.names[column] for column in dates)])
-            plan = decide_orders(cells, self.words, unordered, plan).model_copy(update={"dates": list(names)})
-        self.plan = plan
-
-    def read(self, kinds: Mapping[int, Kind], features: Mapping[int, Feature]) -> None:
-        """Put the numbers and dates into `cells.numbers`."""
-        cells, plan = self.cells, self.plan
-        # Plain numbers are there already, and need a look only where their points may be at fault.
-        doubted = marks_shown(cells, self.seen) if plan.decimal == "," else self.seen
-        commas = any(self.seen[column] & COMMA for column, kind in kinds.items() if kind == "number")
-        for column, kind in kinds.items():
-            options = self.options[column]
-            if kind == "date":
-                read_dates(cells, self.words, column, features.get(column), plan)
-            elif kind == "number" and (self.seen[column] | doubted[column]) & ~MARKER:
-                self._read_numbers(column, features.get(column), commas)
-            if unit := options.unit:
-                if kind != "number":
-                    raise InputError(f"`units` names {quote(cells.names[column])}, which holds no numbers.")
-                with np.errstate(over="ignore"):
-                    converted = cells.numbers[:, column] * unit.times + unit.plus
-                if np.isinf(converted).any():
-                    raise cells.refuse(column, np.isinf(converted), "is too large for `units`.")
-                cells.numbers[:, column] = converted
-
-    def flags(self, column: int) -> Ints:
-        return self.words.flags[self.cells.codes[:, column]]
-
-    def _read_numbers(self, column: int, feature: Feature | None, commas: bool) -> None:
-        cells, options = self.cells, self.options[column]
-        if self.seen[column] & TEXT:
-            advice = " If the row holds units or a second header, remove it." * self._first_row_is(TEXT)
-            problem = f"is not a finite number. {_BAD_LABEL if options.label else BAD_CELL_ADVICE}{advice}"
-            raise cells.refuse(column, self.flags(column) & TEXT > 0, problem)
-        if self.seen[column] & SIGN:
-            self._check_signs(column, strict=feature is None)
-        if feature and feature.min is not None and feature.max is not None and (unit := options.unit):
-            low, high = ((end - unit.plus) / unit.times for end in (feature.min, feature.max))
-            feature = Feature(feature.name, "number", min=low, max=high)
-        marks = self._decided.get(column) or planned_marks(cells.names[column], cells.separator, self.plan)
-        read_numbers(cells, self.words, column, marks, feature, self.plan, commas)
-        if not options.mapping:  # -999,0 is -999 only now.
-            options.missing.clear(cells.numbers[:, column])
-
-    def _check_signs(self, column: int, *, strict: bool) -> None:
-        cells, signs = self.cells, self.words.sign[self.cells.codes[:, column]]
-        present = (self.flags(column) & NUMBER > 0) | ~np.isnan(cells.numbers[:, column])
-        if (other := present & (signs != np.bincount(signs[present]).argmax())).any():
-            if strict:
-                raise cells.refuse(column, other, "does not have the unit that the rest of its column has.")
-            cells.warn(column, "mixes units, such as $ and €, which were not converted.")
-        if (signs == 1).any():
-            cells.warn(column, "holds percentages, which were read as fractions: 50% is 0.5.")
-
-    def _infer_mixed(self, column: int) -> Kind:
-        flags = self.flags(column)
-        texts = np.count_nonzero(flags & TEXT)
-        numbers = np.count_nonzero((flags & NUMBER > 0) | ~np.isnan(self.cells.numbers[:, column]))
-        if texts > numbers and self.holds_dates(column):
-            return "date"
-        if not numbers:
-            return "category"
-        if texts <= numbers and not all(map(_CODE.fullmatch, self._sample(column, TEXT))):
-            # A scale such as 1, 2, 3, more: few values, and each text far too common to be a slip.
-            coded = read_values(self.cells, column)
-            counts = coded.counts()[[not is_numeric(value) for value in coded.values]]
-            if len(coded.values) > 6 or min(counts, default=0) < max(5, len(self.cells) / 10):
-                return "number"
-        self.cells.warn(column, "holds both numbers and text, and was read as categories.")
+def infer_kind(column: Column, rule: Rule, warnings: Warnings) -> Kind:
+    """Choose "number" even for numbers with stray text among them, so that reading them names the cell."""
+    if rule.categorical or not all(to is None or is_numeric(to) for to in rule.mapping.values()):
         return "category"
-
-    def _infer_padded(self, column: int) -> Kind:
-        codes, flags = self.cells.codes[:, column], self.flags(column)
-        padded = self.words.point[codes[flags & PADDED > 0]]
-        others = self.words.point[np.unique(codes[flags & (NUMBER | PADDED) == NUMBER])]
-        if np.isin(padded, np.append(self.cells.numbers[:, column], others)).any():
-            self.cells.warn(column, "has numbers with and without leading zeros, and was read as categories.")
-            return "category"
-        advice = "If they are codes, name it in `categorical`."
-        self.cells.warn(column, f"has leading zeros, and was read as numbers. {advice}")
+    if rule.date:
+        return "date"
+    is_plain = column.plain_numbers is not None and not np.isnan(column.plain_numbers).all()
+    if is_plain and not (column.is_text and column.matches(_PADDED.pattern).any()):
         return "number"
+    values = rule.values(column)
+    texts: dict[Value, int] = {}
+    amounts: list[tuple[Value, Amount]] = []
+    numbers = 0
+    for value, count in zip(values.values, values.counts().tolist(), strict=True):
+        if value is None or is_marker(value):
+            continue
+        if not isinstance(value, bool) and (amount := parse_amount(value)):
+            amounts.append((value, amount))
+            numbers += count
+        else:
+            texts[value] = texts.get(value, 0) + count
+    symbols = {amount.symbol for _, amount in amounts} - {""}
+    if len(symbols) > 1 and not any(map(KNOWN_UNIT.fullmatch, symbols)):  # 1 low, 2 medium, 3 high
+        return "category"
+    if not texts and not amounts:  # On its own, `none` is more likely an answer than a missing value.
+        return (
+            "category" if any(str(value).lower() == "none" for value in values.values if value) else "number"
+        )
+    if not texts:
+        return _infer_padded(rule, amounts, warnings)
+    if sum(texts.values()) > numbers and holds_dates(list(texts)):
+        return "date"
+    # A scale such as 1, 2, 3, more has few values, and each text is far too common to be a slip.
+    is_scale = len(texts) + len(amounts) <= 6 and min(texts.values()) >= max(5, len(column) / 10)
+    if sum(texts.values()) <= numbers and not is_scale and not all(_CODE.fullmatch(str(t)) for t in texts):
+        return "number"
+    if amounts:
+        warnings.about(rule.name, "numbers_and_text")
+    return "category"
 
-    def _first_row_is(self, flag: int) -> bool:
-        """Whether row 1 of a file has words of this kind, and no number."""
-        seen = np.bitwise_or.reduce(self.words.flags[self.cells.codes[0]])
-        plain = not np.isnan(self.cells.numbers[0]).all()
-        return bool(self.cells.lines is not None and seen & flag and seen <= flag | MARKER and not plain)
 
-    def _sample(self, column: int, flag: int) -> list[str]:
-        """The words of this kind in rows spread over the table."""
-        codes = self.cells.codes[self.flags(column) & flag > 0, column]
-        return self.cells.texts(codes[:: len(codes) // _SAMPLE + 1])
+def holds_dates(values: Sequence[Value | None]) -> bool:
+    texts = [value for value in values if isinstance(value, str) and not is_marker(value)]
+    texts = texts[:: len(texts) // _SAMPLE + 1]
+    return 0 < 2 * sum(parse_date(text) is not None for text in texts) >= len(texts)
 
-    def _settle(self, column: int, flag: int, numbers: Floats) -> None:
-        """Put `numbers`, by row, in place of the words of this kind."""
-        where, codes = self.flags(column) & flag > 0, self.cells.codes[:, column]
-        self.cells.numbers[where, column], codes[where] = numbers[where], NO_WORD
-        self.seen[column] = np.bitwise_or.reduce(self.flags(column))
+
+def _infer_padded(rule: Rule, amounts: list[tuple[Value, Amount]], warnings: Warnings) -> Kind:
+    padded, others = set[float](), set[float]()
+    for value, amount in amounts:
+        (padded if _PADDED.match(str(value)) and not amount.symbol else others).add(amount.point)
+    if padded:
+        warnings.about(rule.name, "padded_codes" if padded & others else "padded_numbers")
+    return "category" if padded & others else "number"
+
+
+def read_numbers(
+    columns: Sequence[Column], rules: Sequence[Rule], plan: Plan, warnings: Warnings
+) -> tuple[dict[int, Floats], Plan]:
+    """Return the columns of numbers and dates by position, and the plan with what they have shown."""
+    parsed, symbols = {}, dict(plan.findings.symbols or {})
+    # Without a quoted cell, a comma-separated file cannot have a decimal comma.
+    points_only = plan.requested.get("decimal") != "," and not any(
+        column.separator != "," or column.holds(",")
+        for column, rule in zip(columns, rules, strict=True)
+        if rule.kind == "number"
+    )
+    for index, (column, rule) in enumerate(zip(columns, rules, strict=True)):
+        if rule.kind == "date":
+            parsed[index] = _parse_dates(column, rule, plan, warnings)
+        elif rule.kind == "number":
+            parsed[index], symbol = parse_numbers(column, rule, plan, points_only=points_only)
+            if symbol and is_empty(rule.feature):
+                symbols[rule.name] = symbol
+                warnings.about(rule.name, "percentages" if symbol == "%" else "units_dropped")
+        elif rule.unit:
+            raise InputError(f"`units` names {quote(rule.name)}, which holds no numbers.")
+    mark, order = shown_by_all(parsed.values(), "decimal"), shown_by_all(parsed.values(), "date_order")
+    found = {"decimal": dict(plan.findings.decimals), "date_order": dict(plan.findings.date_orders)}
+    numbers = {}
+    for index, readings in parsed.items():
+        column, rule = columns[index], rules[index]
+        if rule.kind == "date":
+            stored, comparable = found["date_order"].get(rule.name), True
+            choice = readings.choose(
+                plan.date_order, stored, (order, plan.findings.inferred.get("date_order"))
+            )
+        else:
+            comparable = column.separator == plan.findings.separator
+            stored = found["decimal"].get(rule.name) if comparable else None
+            choice = readings.choose(
+                _stated_mark(readings, plan), stored, _likely_marks(readings, rule, plan, mark)
+            )
+        if choice and comparable and readings.option not in plan.requested:
+            found[readings.option].setdefault(rule.name, choice)
+        numbers[index] = _converted(column, rule, readings.under(choice))
+    shown = {"decimal": mark if mark == "," else None, "date_order": order}
+    inferred = plan.findings.inferred | {option: choice for option, choice in shown.items() if choice}
+    recorded = None if plan.findings.symbols is None else symbols
+    return numbers, plan.with_findings(
+        decimals=found["decimal"], date_orders=found["date_order"], symbols=recorded, inferred=inferred
+    )
+
+
+def parse_numbers(
+    column: Column, rule: Rule, plan: Plan, *, points_only: bool = False
+) -> tuple[Readings, str]:
+    """Return the column's readings, and the symbol or unit that its numbers are written with."""
+    if not rule.mapping and (numbers := column.plain_numbers) is not None:
+        point, comma = (numbers, numbers) if points_only else plain_readings(column, numbers)
+        _check_symbols(column, rule, plan, point, {})
+        return Readings(column, "decimal", {".": point, ",": comma}), ""
+    values, codes = rule.values(column)
+    amounts = [
+        Amount(nan, nan)
+        if value is None or is_marker(value)
+        else parse_amount(value) or _BOOLEANS.get(str(value).lower())
+        for value in values
+    ]
+    if None in amounts:
+        wrong = np.array([amount is None for amount in amounts])[codes]
+        advice = (
+            " If the row holds units or a second header, remove it." if wrong[0] and not column.typed else ""
+        )
+        raise column.refuse(
+            wrong, f"is not a finite number. {_BAD_LABEL if rule.label else _BAD_CELL}{advice}"
+        )
+    point, comma, symbols = (np.array(part) for part in zip(*filter(None, amounts), strict=True))
+    written = {str(symbol): (symbols == symbol)[codes] for symbol in np.unique(symbols)[:5] if symbol}
+    symbol = _check_symbols(column, rule, plan, np.fmin(point, comma)[codes], written)
+    return Readings(column, "decimal", {".": point[codes], ",": comma[codes]}), symbol
+
+
+def _check_symbols(column: Column, rule: Rule, plan: Plan, numbers: Floats, written: dict[str, Flags]) -> str:
+    """A column has one unit. Later rows may leave it out, but may change it only with `units`."""
+    recorded, is_new = plan.findings.symbols, is_empty(rule.feature)
+    expected = (recorded or {}).get(rule.name, "")
+    if not written and expected != "%":
+        return ""
+    bare = (abs(numbers) > 0) & ~np.logical_or.reduce([*written.values(), np.zeros(len(numbers), bool)])
+    symbol = max(written, key=lambda symbol: int(written[symbol].sum()), default="")
+    if is_new and bare.sum() > written.get(symbol, bare).sum():
+        symbol = ""
+    odd = [where for other, where in written.items() if other != symbol] + [bare] * (is_new and bool(symbol))
+    for where in filter(np.any, odd):
+        raise column.refuse(where, f"does not have the unit that the rest of its column has. {_BAD_CELL}")
+    if is_new or ("units" in plan.requested and rule.unit in plan.requested["units"].values()):
+        return symbol
+    if symbol and symbol != expected and not (recorded is None and symbol in f"%{CURRENCIES}"):
+        earlier = f"are in {expected}" if expected else "have none"
+        raise column.refuse(
+            written[symbol], f"has a unit, but earlier rows {earlier}. Convert it with `units`."
+        )
+    largest = 2 * max(rule.unconverted(rule.feature.max or 0), 0.5)
+    if expected == "%" and (wrong := bare & (abs(numbers) > largest)).any():
+        raise column.refuse(wrong, "has no % sign, but earlier rows have. Add it, or send a fraction.")
+    return symbol
+
+
+def _has_ambiguous_point(readings: Readings) -> bool:
+    """Whether the ambiguous cells include one such as 1.234, rather than only ones such as 1,234."""
+    return bool((abs(readings.by_choice["."]) < abs(readings.by_choice[","])).any())
+
+
+def _stated_mark(readings: Readings, plan: Plan) -> str | None:
+    """A format whose own decimal mark is the point keeps it, unless `decimal` comes with this very table."""
+    if readings.column.separator not in _POINT_FORMATS:
+        return plan.decimal
+    if readings.shown or readings.ambiguous is None:
+        return None
+    return plan.decimal if "decimal" in plan.requested or not _has_ambiguous_point(readings) else None
+
+
+def _likely_marks(readings: Readings, rule: Rule, plan: Plan, of_table: str | None) -> Iterator[str | None]:
+    """Yield the evidence on ambiguous numbers that their own column does not give, the best first."""
+    separator, is_point = readings.column.separator, _has_ambiguous_point(readings)
+    ambiguous = np.asarray(readings.ambiguous)
+    if is_point and separator in _POINT_FORMATS and of_table != ",":
+        yield "."
+    if rule.feature.min is not None and rule.feature.max is not None:
+        # The two readings differ by a factor of 1,000, so usually only one is near the known range.
+        low, high = rule.unconverted(rule.feature.min), rule.unconverted(rule.feature.max)
+        least, most = max(low, -high, 0) / 10, max(-low, high) * 10
+        sizes = {mark: abs(numbers[ambiguous]) for mark, numbers in readings.by_choice.items()}
+        near = [mark for mark, size in sizes.items() if ((least <= size) & (size <= most)).all()]
+        yield near[0] if len(near) == 1 else None
+    yield of_table
+    yield plan.decimal or plan.findings.inferred.get("decimal")
+    # Semicolons go with decimal commas, and 1.250 beside 950 suggests that the point groups thousands.
+    if is_point and separator != ";" and not (abs(readings.by_choice["."][~ambiguous]) >= 100).any():
+        yield "."
+
+
+def _converted(column: Column, rule: Rule, numbers: Floats) -> Floats:
+    if not rule.mapping:  # -999,0 has become -999 only now.
+        numbers = rule.missing.cleared(numbers)
+    if rule.unit:
+        with np.errstate(over="ignore"):
+            numbers = rule.converted(numbers)
+        if np.isinf(numbers).any():
+            raise column.refuse(np.isinf(numbers), "is too large for `units`.")
+    return numbers
+
+
+def _parse_dates(column: Column, rule: Rule, plan: Plan, warnings: Warnings) -> Readings:
+    if not rule.mapping and not rule.missing.keys and (days := iso_days(column)) is not None:
+        return Readings(column, "date_order", {"dmy": days, "mdy": days})
+    values, codes = rule.values(column)
+    texts = [value for value in values if isinstance(value, str)]
+    dates = dict(zip(texts, map(parse_date, texts), strict=True))
+    if short := {text: day.short_year for text, day in dates.items() if day and day.short_year}:
+        last_year = _last_year(rule, max(short.values()))
+        dates |= {text: parse_date(text, last_year) for text in short}
+        warnings.add("short_years", column=rule.name, first=last_year - 99, last=last_year)
+    is_recent = any(dates.values()) if rule.feature.min is None else rule.feature.min >= _YEARS_AND_CODES
+    dotted_order = plan.date_order or "dmy"
+
+    def read(value: Value | None) -> Day | None:
+        if value is None or is_marker(value):
+            return Day(nan, nan)
+        if day := dates.get(value) if isinstance(value, str) else None:
+            if day.dotted:
+                day = Day(getattr(day, dotted_order), getattr(day, dotted_order))
+            return None if isnan(day.dmy) and isnan(day.mdy) else day
+        if isinstance(value, bool) or not (amount := parse_amount(value)) or amount.symbol:
+            return None
+        number = float(np.fmin(amount.point, amount.comma))
+        counted = nan if is_recent and number < _YEARS_AND_CODES else day_from_number(number)
+        return None if isnan(counted) else Day(counted, counted)
+
+    found = list(map(read, values))
+    if None in found:
+        raise column.refuse(np.array([day is None for day in found])[codes], f"is not a date. {_BAD_CELL}")
+    dmy, mdy = np.array([day[:2] for day in found if day]).T
+    return Readings(column, "date_order", {"dmy": dmy[codes], "mdy": mdy[codes]})
+
+
+def _last_year(rule: Rule, latest: int) -> int:
+    """Return the last year that two digits can mean: this one for birth dates, or ten years on for others.
+
+    `latest` is the column's latest year, if all of its years were in this century.
+    """
+    now = date.today().year
+    if rule.feature.min is None or rule.feature.max is None:
+        return now if latest > now + 10 else now + 10
+    first, last = (int(DAY_ZERO.year + 1 + days / 365.25) for days in (rule.feature.min, rule.feature.max))
+    return max(now, last) if first + last < 2 * (now - 20) else min(max(now, last) + 10, 9999)

@@ -1,101 +1,151 @@
-"""Dates as days since 30 December 1899, which is how spreadsheets count them."""
+"""Dates as people write them, as days since 30 December 1899, which is how spreadsheets count them."""
 
+import calendar
+import math
 import re
-from datetime import datetime, timedelta
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+from typing import NamedTuple
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
 
+from app.formats.tables.cells import Column
 from core.data.schema import DAY_ZERO
 from core.numerics.arrays import Floats
 
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+
 _UNIX_DAY = 25569
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d)?")
-MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-LIKELY_DATE = rf"(?i)\d[-/.年] ?\d\d?[-/.月] ?\d|({MONTH})[a-z]*[-/ .,]*\d"
-_DAY_AND_TIME = (
-    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>.{6,24}?)(?:(?:t|,? |:)(?P<hour>[01]?\d|2[0-4])"
+_MOMENT = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>.{6,24}?)(?:(?:t|,? |:)(?P<hour>[01]?\d|2[0-4])"
     r":(?P<minute>[0-5]\d)(?::(?P<second>(?:[0-5]\d|60)(?:[.,]\d+)?))? ?(?P<half>[ap]m)?"
-    r" ?(?:z|utc|gmt|(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?$"
+    r" ?(?:z|utc|gmt|(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?"
 )
-# Not 1.2.10, which is a version, nor 1.5-10.
-_DAY = (
-    rf"{MONTH}|^\d{{4}}[-/.年] ?\d+[-/.月] ?\d+日?$|^\d+(- ?\d+-|/ ?\d+/) ?\d+$"
-    r"|^\d+\. ?\d+\. ?\d{4}$|^\d\d\. ?\d\d\. ?\d\d$"
-)
-_REWRITES = {  # to three parts with dashes, and a year of four digits
-    r"(\d)(st|nd|rd|th|日)": "${1}",
-    r"([a-z]+)": "-${1}-",
-    r"[-/., 年月]+": "-",
-    r"^-": "",
-    r"sept-": "sep-",
-    r"^(\w\w?|[a-z]+)-(\w+)-(69|[7-9]\d)$": "${1}-${2}-19${3}",
-    r"^(\w\w?|[a-z]+)-(\w+)-(\d\d)$": "${1}-${2}-20${3}",
+_PARTS = {
+    "year": r"(?P<year>\d{4})",
+    "any_year": r"(?P<year>\d{4}|\d\d)",
+    "recent_year": r"(?P<year>(?:19|20)\d\d)",
+    "month": r"(?P<month>\d\d?)",
+    "name": rf"(?P<month>{'|'.join(MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|t?ember|ober)?",
+    "day": r"(?P<day>\d\d?)(?:st|nd|rd|th)?",
+    "gap": r"[-/., ]*",
 }
+_SPELLINGS = [
+    (kind, re.compile(pattern.format_map(_PARTS)))
+    for kind, pattern in (
+        ("fixed", "{year}[-/.年] ?{month}[-/.月] ?{day}日?"),
+        ("either", "{day}(?P<mark>[-/]) ?{month}(?P=mark) ?{any_year}"),
+        ("dotted", r"{day}\. ?{month}\. ?{year}"),
+        ("dotted", r"(?=\d\d\. ?\d\d){day}\. ?{month}\. ?{any_year}"),  # Not 1.2.10, which is a version.
+        ("fixed", "{day}{gap}{name}{gap}{any_year}"),
+        ("fixed", "{name}{gap}{day}[-/., ]+{any_year}"),
+        ("fixed", "{year}{gap}{name}{gap}{day}"),
+        # A month, a quarter or a week stands for its first day.
+        ("fixed", r"{recent_year}[-/](?P<month>\d\d)"),
+        ("fixed", "{month}/{recent_year}"),
+        ("fixed", "{name}{gap}{recent_year}"),
+        ("fixed", "{recent_year}[- ]?q(?P<quarter>[1-4])"),
+        ("fixed", "q(?P<quarter>[1-4]){gap}{recent_year}"),
+        ("fixed", r"{recent_year}[- ]?w(?P<week>\d\d)"),
+    )
+]
 
 
-def parse_dates(words: pl.Series) -> pl.DataFrame:
-    """`dmy` and `mdy`, in seconds under each order or null; whether it is `dotted`, or has a `short_year`."""
-    written = day = pl.col("day")
-    for pattern, replacement in _REWRITES.items():
-        day = day.str.replace_all(pattern, replacement)
+class Day(NamedTuple):
+    """A cell's day number if the day comes first and if the month does, or NaN where it cannot."""
+
+    dmy: float
+    mdy: float
+    dotted: bool = False  # Written with points, where the day comes first unless the caller says otherwise.
+    short_year: int | None = None  # What a year of two digits was taken for.
+
+
+def parse_date(text: str, last_year: int = 2099) -> Day | None:
+    """Return None for text that is no date. A year of two digits falls in the century up to `last_year`."""
+    if len(text) > 60 or not (moment := _MOMENT.fullmatch(" ".join(text.lower().split()))):
+        return None
+    matches = ((kind, pattern.fullmatch(moment["day"])) for kind, pattern in _SPELLINGS)
+    kind, parts = next(((kind, match.groupdict()) for kind, match in matches if match), ("", {}))
+    if not parts:
+        return None
+    year, short_year = int(parts["year"]), None
+    if len(parts["year"]) == 2:
+        year = short_year = last_year - (last_year - year) % 100
+    day, name = int(parts.get("day", 1)), parts.get("month", "1")
+    month = MONTHS.index(name) + 1 if name in MONTHS else int(name)
+    if "quarter" in parts:
+        month = 3 * int(parts["quarter"]) - 2
+    if "week" in parts:
+        fourth = _day_number(year, 1, 4)  # It always lies in week 1.
+        day_first = fourth - calendar.weekday(year, 1, 4) + 7 * (int(parts["week"]) - 1)
+    else:
+        day_first = _day_number(year, month, day)
+    time = _time_of_day(moment)
+    dmy, mdy = day_first + time, (day_first if kind == "fixed" else _day_number(year, day, month)) + time
+    return None if math.isnan(dmy) and math.isnan(mdy) else Day(dmy, mdy, kind == "dotted", short_year)
+
+
+def _day_number(year: int, month: int, day: int) -> float:
+    try:
+        return date(year, month, day).toordinal() - DAY_ZERO.toordinal()
+    except ValueError:
+        return math.nan
+
+
+def _time_of_day(moment: re.Match[str]) -> float:
+    """Return it in UTC, as a fraction of a day."""
+    if not moment["hour"]:
+        return 0
     hour, minute, second, hours, minutes = (
-        pl.col(part).str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
+        float((moment[part] or "0").replace(",", "."))
         for part in ("hour", "minute", "second", "hours", "minutes")
     )
-    half = pl.col("half")
-    hour = pl.when(half.is_null()).then(hour).when(hour <= 12).then(hour % 12 + 12 * (half == "pm"))
-    offset = (60 * hours + minutes) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-    return (
-        pl.LazyFrame({"word": words})
-        .select(
-            pl.col("word").str.to_lowercase().str.replace_all(r"\s+", " ").str.extract_groups(_DAY_AND_TIME)
-        )
-        .unnest("word")
-        .select(
-            day=pl.when(written.str.contains(_DAY)).then(day),
-            seconds=60 * (60 * hour + minute - offset) + second,
-            dotted=written.str.contains(r"^\d\d?\. ?\d").fill_null(False),
-            short_year=~written.str.contains(r"\d{4}").fill_null(True),
-        )
-        .select("dotted", "short_year", dmy=_days("%d-%m-%Y"), mdy=_days("%m-%d-%Y"))
-        .collect()
-    )
-
-
-def _days(numeric_format: str) -> pl.Expr:
-    day = pl.col("day")
-    formats = {  # %Y alone would take the 31 of 31-01-2024 for a year.
-        r"^\d{4}-": ["%Y-%m-%d", "%Y-%B-%d"],
-        r"-\d{4}$": [numeric_format, "%d-%B-%Y", "%B-%d-%Y"],
-    }
-    date = pl.coalesce(
-        pl.when(day.str.contains(shape)).then(day).str.to_date(form, strict=False, cache=False)
-        for shape, forms in formats.items()
-        for form in forms
-    )
-    return (date.cast(pl.Float64) + _UNIX_DAY) * 86_400 + pl.col("seconds")
+    if moment["half"]:
+        hour = hour % 12 + 12 * (moment["half"] == "pm") if hour <= 12 else math.nan
+    offset = (60 * hours + minutes) * (-1 if moment["sign"] == "-" else 1)
+    return (60 * (60 * hour + minute - offset) + second) / 86_400
 
 
 def iso_day(text: str) -> float:
-    """Raises ValueError for any other spelling."""
+    """Read the commonest spelling quickly. Raises ValueError for any other."""
     if not _ISO.fullmatch(text):
         raise ValueError
-    return (datetime.fromisoformat(text) - DAY_ZERO) / timedelta(days=1)
+    moment = datetime.fromisoformat(text) - DAY_ZERO
+    return moment.days + moment.seconds / 86_400
 
 
-def days_from_numbers(numbers: Floats) -> Floats:
-    """By size: a spreadsheet's day, 20240131, or Unix time in seconds or milliseconds.
+def iso_days(column: Column) -> Floats | None:
+    """Read a whole column at once, if it has only ISO dates without a time zone."""
+    with suppress(pa.ArrowInvalid):
+        if column.is_text:
+            column.cells[:20].cast(pa.timestamp("us"))  # A cast that fails is slow, so try a few cells first.
+            moments = np.asarray(column.cells.cast(pa.timestamp("us")))
+            days = moments.astype("datetime64[D]")
+            day = np.timedelta64(1, "D")
+            return np.asarray((days - np.datetime64(DAY_ZERO, "D")) / day + (moments - days) / day)
+    return None
+
+
+def iso_date(days: float) -> str | float:
+    """Write a day number to the second. One that lies beyond the calendar stays a number."""
+    try:
+        moment = DAY_ZERO + timedelta(seconds=round(days * 86_400))
+    except OverflowError:
+        return days
+    return moment.isoformat().removesuffix("T00:00:00")
+
+
+def day_from_number(number: float) -> float:
+    """Read a number by its size: a spreadsheet's day, 20240131, or Unix time in seconds or milliseconds.
 
     The bounds leave out 240131 and 20240131120000, which would pass for dates centuries away.
     """
-    size = np.abs(numbers)
-    days = np.select(
-        [size < 1e5, size < 1e8, size < 1e10, size < 1e13],
-        [numbers, np.nan, numbers / 86_400 + _UNIX_DAY, numbers / 86_400_000 + _UNIX_DAY],
-        np.nan,
-    )
-    if (compact := (numbers >= 1e7) & (numbers < 1e8)).any():
-        dates = pl.Series(numbers[compact].astype(int)).cast(pl.String).str.to_date("%Y%m%d", strict=False)
-        days[compact] = dates.cast(pl.Float64).to_numpy() + _UNIX_DAY
-    return days
+    if abs(number) < 1e5:
+        return number
+    if 1e7 <= number < 1e8:
+        return _day_number(int(number // 10_000), int(number // 100 % 100), int(number % 100))
+    if 1e8 <= abs(number) < 1e13:
+        return number / (86_400 if abs(number) < 1e10 else 86_400_000) + _UNIX_DAY
+    return math.nan

@@ -1,17 +1,19 @@
-"""Which of a file's first rows names the columns."""
+"""Find the row that names a file's columns."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import median_low
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from app.formats.tables.cells import PADDING
+from app.formats.tables.messages import counted
 from core.data.schema import name_key
+from core.errors import InputError
 
 HEAD_ROWS = 100
 
-# Past the cache of `name_key`, which must not keep cells.
+# Bypass the cache of `name_key`, which must not keep cells.
 _cell_key = name_key.__wrapped__
 _NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+")
 
@@ -20,24 +22,44 @@ _NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+")
 class FileHints:
     """What the caller knows of a file before it is opened."""
 
-    keys: frozenset[str]  # the `name_key` of names that the header should hold
-    layouts: Sequence[Sequence[str]] = ()  # the names that a file with no header may have, by their count
+    keys: frozenset[str]  # The `name_key` of each name that the header should hold.
+    layouts: Sequence[Sequence[str]] = ()  # The names that a file with no header may have.
     sheet: str | None = None
     encoding: str | None = None
-    requested: frozenset[str] = frozenset()  # the options that came with this very file
-    decimal_comma: bool = False  # whether the plan has one anywhere
+    requested: frozenset[str] = frozenset()  # The options that came with this very file.
+    keep_empty_rows: bool = False  # Rows to predict each get an answer.
 
 
 class Header(NamedTuple):
     """A file's column names, and where its rows begin."""
 
     names: list[str]
-    start: int  # the first row of data
-    hits: int  # how many expected names it has
+    start: int  # The first row of data.
+    hits: int  # How many of the expected names it has.
+
+    def fitter(self) -> Callable[[list[Any], int, int], list[Any]]:
+        """Return a function that fits a row, given its number and line, to the header's width.
+
+        A row may differ from the header only by empty cells at its end.
+        """
+        width = len(self.names)
+        named = max(index for index, name in enumerate(self.names) if name or not index) + 1
+
+        def fit(cells: list[Any], row: int, line: int) -> list[Any]:
+            if len(cells) == width:
+                return cells
+            spills = any(str(cell).strip(PADDING) for cell in cells[width:])
+            if spills or (len(cells) < named and any(str(cell).strip(PADDING) for cell in cells)):
+                advice = " A cell that holds the separator must be in quotes." if spills else ""
+                found = counted(len(cells), "cell")
+                raise InputError(f"Row {row} (line {line}) has {found}, where {named} are named.{advice}")
+            return cells[:width] + [""] * (width - len(cells))
+
+        return fit
 
 
 def find_header(head: Sequence[Sequence[str]], hints: FileHints) -> Header:
-    """The first row with most of the expected names; failing that, the first row that is no title."""
+    """Choose the first row with most of the expected names, or else the first row that is not a title."""
     rows = [[cell.strip(PADDING) for cell in row] for row in head]
     filled = [len(row) - row.count("") for row in rows]
     if not any(filled):

@@ -1,35 +1,77 @@
-"""Label columns, and whether they hold classes."""
+"""Read a label as classes, and refuse one that does not hold classes."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
 
 from app.formats.limits import Limits
-from app.formats.tables.categories import EMPTY, CodedValues, is_marker, lookalikes, read_values, says_none
-from app.formats.tables.cells import Cells
-from app.formats.tables.messages import counted, listed, quote
+from app.formats.tables.categories import EMPTY, CodedValues, joined, lookalikes, read_values
+from app.formats.tables.cells import Column, is_marker
+from app.formats.tables.messages import listed, quote
+from app.formats.tables.rules import Rule
 from core.data.rows import Rows
-from core.data.schema import Value
+from core.data.schema import UNMATCHED, match_values
+from core.data.target import Labels, Target
 from core.errors import InputError
+from core.notice import Notice, notice
+from core.numerics.arrays import Floats
 
 _MANY = 100
 _AMOUNT = re.compile(r"[-+]?[0-9]*(?:[.,](?P<fraction>[0-9]+))?(?:e[-+]?[0-9]+)?")
+_IF_MEANT = "If it is a class, name the label in `categorical`."
 
 
-def read_labels(
-    cells: Cells, column: int, known: Sequence[Value], limits: Limits, *, categorical: bool
-) -> CodedValues:
-    """Refuses at once what has far too many numbers to go through one by one."""
-    numbers = cells.numbers[:, column]
-    if (count := len(np.unique(numbers[~np.isnan(numbers)]))) > limits.max_classes:
-        if not categorical and count > _MANY:
-            raise _no_class_error(cells.names[column], "a measurement", count, len(cells))
-        limits.check("classes", count, f"The label {quote(cells.names[column])}")
-    return read_values(cells, column, known, codes=categorical)
+def read_classes(column: Column, rule: Rule, limits: Limits) -> CodedValues:
+    """`rule.feature.categories` are the classes that are known already."""
+    if rule.unit:
+        raise InputError(f"`units` names the label {quote(rule.name)}, which needs `target=quantity`.")
+    # Refuse at once a column with far too many numbers to go through one by one.
+    numbers = None if rule.mapping else column.plain_numbers
+    count = 0 if numbers is None else len(np.unique(numbers[~np.isnan(numbers)]))
+    if count > max(limits.max_classes, _MANY):
+        if not rule.categorical:
+            raise _not_classes(rule.name, "a measurement", count, len(column))
+        limits.check("classes", count, f"The label {quote(rule.name)}")
+    labels, known = read_values(column, rule, codes=rule.categorical), rule.feature.categories
+    if rule.categorical:
+        return labels
+    is_new = match_values(labels.values, known) == UNMATCHED
+    meant = {
+        "none",
+        "-" if "+" in (*labels.values, *known) else "",
+        *map(str.lower, map(str, rule.mapping.values())),
+    }
+    for code, value in enumerate(labels.values):
+        if is_marker(value) and is_new[code] and str(value).lower() not in meant:
+            problem = "may mean that there is no label. If so, list it in `missing_values` or `label_map`."
+            raise column.refuse(labels.codes == code, f"{problem} {_IF_MEANT}")
+    groups = lookalikes(labels, known)
+    for first, second, *_ in groups:
+        if is_new[[first, second]].all():
+            problem = f"looks like the label {listed([labels.values[first]])}. Join them with `label_map`."
+            raise column.refuse(labels.codes == second, f"{problem} {_IF_MEANT}")
+    return joined(labels, [sorted(group, key=lambda code: bool(is_new[code])) for group in groups])
 
 
-def _no_class_error(name: str, kind: str, classes: int, rows: int) -> InputError:
+def check_classes(labels: CodedValues, rule: Rule, limits: Limits) -> None:
+    """Refuse labels that look like measurements or ids, unless `categorical` names them."""
+    classes, rows = len(labels.values), int((labels.codes != EMPTY).sum())
+    amounts = [_AMOUNT.fullmatch(str(value)) for value in labels.values]
+    seldom_repeats = classes > 0.6 * rows
+    if not all(amounts):
+        wrong = classes > 20 and classes > 0.9 * rows
+    elif any(
+        amount and amount["fraction"] not in (None, "0", "5") for amount in amounts
+    ):  # Grades go in halves.
+        wrong = classes > 20 or (classes > 2 and seldom_repeats)
+    else:
+        wrong = (classes > 10 and seldom_repeats) or classes > max(30, 2 * rows**0.5)
+    if wrong and not rule.categorical:
+        raise _not_classes(rule.name, "a measurement" if all(amounts) else "an id", classes, rows)
+    limits.check("classes", classes, f"The label {quote(rule.name)}")
+
+
+def _not_classes(name: str, kind: str, classes: int, rows: int) -> InputError:
     return InputError(
         f"The label {quote(name)} looks like {kind}, not a class: it has {classes:,} different values in "
         f"{rows:,} rows. To estimate it, send `target=quantity`. Otherwise group them with `label_map`, or "
@@ -37,38 +79,10 @@ def _no_class_error(name: str, kind: str, classes: int, rows: int) -> InputError
     )
 
 
-def check_labels(name: str, labels: CodedValues, limits: Limits, *, categorical: bool) -> None:
-    classes, rows = len(labels.values), int((labels.codes != EMPTY).sum())
-    if not categorical and (kind := _no_class(labels, classes, rows)):
-        raise _no_class_error(name, kind, classes, rows)
-    limits.check("classes", classes, f"The label {quote(name)}")
+def as_labels(line: Floats, target: Target) -> Labels:
+    return line.copy() if target.kind == "quantity" else np.nan_to_num(line, nan=EMPTY).astype(np.int32)
 
 
-def _no_class(labels: CodedValues, classes: int, rows: int) -> str | None:
-    amounts = [_AMOUNT.fullmatch(str(value)) for value in labels.values]
-    if not all(amounts):
-        return "an id" if classes > 20 and classes > 0.9 * rows else None
-    # Grades go in halves.
-    fractions = any(amount and amount["fraction"] not in (None, "0", "5") for amount in amounts)
-    seldom_repeats = classes > 0.6 * rows
-    if fractions:
-        measured = classes > 20 or (classes > 2 and seldom_repeats)
-    else:
-        measured = (classes > 10 and seldom_repeats) or classes > max(30, 2 * rows**0.5)
-    return "a measurement" if measured else None
-
-
-def label_warnings(rows: Rows) -> list[str]:
-    warnings, classes = [], rows.classes
-    if unlabelled := len(rows) - int(rows.target.known(rows.y).sum()):
-        verb = "has no label, and is" if unlabelled == 1 else "have no label, and are"
-        warnings.append(f"{counted(unlabelled, 'row')} {verb} left out.")
-    if alike := lookalikes(classes):
-        warnings.append(
-            f"The labels {listed(alike)} look alike, and were kept apart. `label_map` can join them."
-        )
-    if markers := [value for value in classes if is_marker(value) and not says_none([value])]:
-        warnings.append(
-            f"The label {listed(markers)} was read as a class. If it means none, list it in `missing_values`."
-        )
-    return warnings
+def unlabelled_warnings(rows: Rows) -> list[Notice]:
+    count = len(rows) - int(rows.target.known(rows.y).sum())
+    return [notice("unlabelled_left_out", rows=count)] if count else []

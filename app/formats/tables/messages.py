@@ -1,40 +1,35 @@
-"""The wording of errors and warnings about a table."""
+"""Helpers for the errors and warnings about a table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from core.data.schema import Value
+from core.notice import Notice, notice
 
-BAD_CELL_ADVICE = (
-    "Correct it, replace it with `value_map`, list it in `missing_values`, "
-    "or name the column in `categorical` or `ignore`."
-)
 _MOST_WARNINGS = 20
 
 
 class Warnings:
-    """A table's warnings. Columns that earn the same remark share one."""
+    """Collects a table's warnings. Columns that get the same warning share one."""
 
-    def __init__(self) -> None:
+    def __init__(self, notices: Iterable[Notice] = ()) -> None:
+        self._notices = list(notices)
         self._columns: dict[str, list[str]] = {}
 
-    def add(self, *sentences: str) -> None:
-        self._columns |= {sentence: [] for sentence in sentences}
+    def add(self, code: str, /, **values: object) -> None:
+        self._notices.append(notice(code, **values))
 
-    def about(self, column: str, remark: str) -> None:
-        self._columns.setdefault(remark, []).append(column)
+    def about(self, column: str, code: str) -> None:
+        self._columns.setdefault(code, []).append(column)
 
-    def sentences(self) -> list[str]:
-        shown = [
-            f"{'Column' if len(names) == 1 else 'Each of'} {listed(names, 20)} {remark}" if names else remark
-            for remark, names in self._columns.items()
-        ]
-        if len(shown) > _MOST_WARNINGS:
-            shown[_MOST_WARNINGS:] = [f"There are {counted(len(shown) - _MOST_WARNINGS, 'more warning')}."]
-        return shown
+    def notices(self) -> list[Notice]:
+        found = self._notices + [notice(code, columns=names) for code, names in self._columns.items()]
+        if len(found) > _MOST_WARNINGS:
+            found[_MOST_WARNINGS:] = [notice("more_table_warnings", count=len(found) - _MOST_WARNINGS)]
+        return found
 
 
 def quote(value: Value, most: int = 60) -> str:
-    """Short, and with control characters escaped."""
+    """Shorten a value, and escape its control characters."""
     if isinstance(value, str):
         return repr(value if len(value) <= most else value[:most] + "…")
     return str(value).lower()

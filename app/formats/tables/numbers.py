@@ -1,127 +1,84 @@
-"""Columns of numbers, and what their points and commas mean."""
+"""Numbers as people write them, with either decimal mark, grouped digits, and a currency or a unit."""
 
-from collections.abc import Sequence
+import math
+import re
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
-from app.formats.options import DecimalMark
-from app.formats.tables.cells import NO_WORD, ONE_COLUMN, Cells
-from app.formats.tables.plan import Plan
-from app.formats.tables.words import COMMA, OPEN_COMMA, OPEN_POINT, POINT, ParsedWords
-from core.data.schema import Feature
-from core.numerics.arrays import Flags, Floats, Ints
+from app.formats.tables.cells import Column
+from core.data.schema import Value
+from core.numerics.arrays import Floats
 
-_MARKS: dict[int, DecimalMark] = {POINT: ".", COMMA: ","}
-_POINT_FORMATS = (None, ",", ONE_COLUMN)  # JSON, Parquet, workbooks and comma-separated files
-_SAY_WHICH = "may have a decimal comma or a thousands comma. Say which with `decimal`."
+CURRENCIES = "$€£¥₹"
+KNOWN_UNIT = re.compile(
+    r"(?:[kcdmµμun]?(?:g|[lL]|m|mol)|K[gm]|KG|MG|ML|CM|lbs?|oz|ft|in|[hsyd]|min|hrs?|yrs?|°[CF]?|mmHg|bpm|k?cal"
+    rf"|I?U|(?:second|minute|hour|day|week|month|year)s?)[²³]?(?:/\w+)?|[%{CURRENCIES}]|[A-Z]{{1,2}}\$|USD|EUR|GBP|CHF"
+)
 
-
-class DecimalMarks(NamedTuple):
-    """The marks by which a column's 1.234 and 1,234 are read. None leaves it to the task's range."""
-
-    for_point: DecimalMark | None
-    for_comma: DecimalMark | None
-    only: DecimalMark | None = None  # a cell with the other mark is refused
-
-
-def marks_shown(cells: Cells, seen: Ints) -> Ints:
-    """POINT and COMMA, for each column with a cell that can have no other mark."""
-    shown = seen & (POINT | COMMA)
-    return shown if cells.separator is None else shown | POINT * _fractional(cells.numbers).any(axis=0)
-
-
-def decide_marks(
-    cells: Cells, words: ParsedWords, seen: Ints, columns: Sequence[int], plan: Plan
-) -> tuple[dict[int, DecimalMark], DecimalMark | None]:
-    """Each column's mark and the table's: by the option, then the column's cells, then the other columns."""
-    shown = marks_shown(cells, seen)
-    overall = _MARKS.get(int(np.bitwise_or.reduce(shown[list(columns)], initial=0)))
-    has_points = cells.separator in _POINT_FORMATS
-    marks: dict[int, DecimalMark] = {}
-    for column in columns:
-        is_open = seen[column] & (OPEN_POINT | OPEN_COMMA)
-        if has_points and not is_open and not seen[column] & COMMA:
-            continue
-        stated = plan.states("decimal") and (not has_points or seen[column] & OPEN_COMMA)
-        mark = (
-            plan.decimal if stated else "." if shown[column] & POINT else _MARKS.get(shown[column], overall)
-        )
-        if mark is None and seen[column] & OPEN_COMMA and plan.decimal is None:
-            raise cells.refuse(column, words.flags[cells.codes[:, column]] & OPEN_COMMA > 0, _SAY_WHICH)
-        if mark is None and is_open:
-            hinted = not has_points or "decimal" in plan.requested or seen[column] & OPEN_COMMA
-            mark = plan.decimal if hinted and plan.decimal else "."
-        doubtful = mark == "," or (cells.separator == ";" and overall is None)
-        if is_open and doubtful and not stated and not shown[column]:
-            _warn(cells, column, mark)
-        if mark:
-            marks[column] = mark
-    return marks, overall
+_PLAIN = str.maketrans("０１２３４５６７８９．，＋－％−–’\xa0\u2009\u202f", "0123456789.,+-%--'   ")
+_AMOUNT = re.compile(
+    rf"(?P<sign>[-+]?)(?:(?P<before>[A-Z]{{0,2}}[{CURRENCIES}]|USD|EUR|GBP|CHF) *(?P<later_sign>-?))?"
+    r"(?P<digits>[0-9.,](?:[0-9.,' ]*[0-9.,])?)(?P<exponent>[eE][-+]?[0-9]+)?(?P<minus>-?)"
+    rf"(?: *(?P<unit>{KNOWN_UNIT.pattern})| +(?P<word>[a-z]{{2,12}}(?:/\w+)?))?"
+)
+_DIGITS = {
+    mark: re.compile(
+        rf"(?=.*[0-9])(?:{lakhs}[0-9]*|[1-9][0-9]{{0,2}}([{group} '])[0-9]{{3}}(?:\1[0-9]{{3}})*)"
+        rf"(?:[{mark}][0-9]*)?"
+    )
+    for mark, group, lakhs in ((".", ",", "[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}|"), (",", ".", ""))
+}
+_UNGROUPED = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
+_DURATION = re.compile(r"([0-9]{1,4}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))?")
+_AMBIGUOUS = r"^\s*[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"
+_LONGEST = 400
 
 
-def planned_marks(name: str, separator: str | None, plan: Plan) -> DecimalMarks:
-    """For a later file. Nothing here depends on its rows."""
-    found, requested = plan.found, "decimal" in plan.requested
-    own = found.decimals.get(name) if separator == found.separator and not requested else None
-    if separator not in _POINT_FORMATS:
-        mark = plan.decimal if plan.states("decimal") else own
-        return DecimalMarks(mark, mark, mark if mark == plan.decimal else None)
-    doubt = own == "," or (plan.decimal == "," and (requested or separator == ONE_COLUMN))
-    return DecimalMarks(None if doubt else ".", own or plan.decimal)
+class Amount(NamedTuple):
+    """A cell's number if the decimal mark is a point and if it is a comma, or NaN where it cannot be."""
+
+    point: float
+    comma: float
+    symbol: str = ""
 
 
-def read_numbers(
-    cells: Cells,
-    words: ParsedWords,
-    column: int,
-    marks: DecimalMarks,
-    feature: Feature | None,
-    plan: Plan,
-    commas: bool,
-) -> None:
-    """Fill in the numbers that the column's words spell. `commas`: some column has a decimal comma."""
-    codes = cells.codes[:, column]
-    flags, point, comma = words.flags[codes], words.point[codes], words.comma[codes]
-    points = (flags & POINT > 0) | (_fractional(cells.numbers[:, column]) & (cells.separator is not None))
-    shows = {".": points, ",": flags & COMMA > 0}
-    other = {".": shows[","], ",": shows["."]}
-    if marks.only and other[marks.only].any():
-        problem = "has a decimal comma" if marks.only == "." else "has a decimal point"
-        raise cells.refuse(column, other[marks.only], f"{problem}, against `decimal` or its column's others.")
-    use_comma = np.isnan(point)
-    for flag, mark in ((OPEN_POINT, marks.for_point), (OPEN_COMMA, marks.for_comma)):
-        if not (is_open := flags & flag > 0).any():
-            continue
-        use_comma[is_open] = mark == ","
-        if mark is None:
-            nearer = _distance(point[is_open], feature) - _distance(comma[is_open], feature)
-            usual = plan.decimal or ("." if flag == OPEN_POINT else "," if cells.separator == ";" else None)
-            if usual is None and not nearer.all():
-                is_open[is_open] = nearer == 0
-                raise cells.refuse(column, is_open, _SAY_WHICH)
-            use_comma[is_open] = np.where(nearer == 0, usual == ",", nearer > 0)
-        for taken in mark or ",.":
-            if (use_comma[is_open] == (taken == ",")).any():
-                unconfirmed = mark is None and not shows[taken].any()
-                belied = other[taken].any() or (commas and taken == "." and not points.any())
-                if belied or (unconfirmed and (taken == "," or cells.separator != "\t")):
-                    _warn(cells, column, taken)
-    np.copyto(cells.numbers[:, column], np.where(use_comma, comma, point), where=codes != NO_WORD)
+def parse_amount(value: Value) -> Amount | None:
+    """Return None for text that is no number. A percentage is a fraction, and 1:30 is 1.5 hours."""
+    if not isinstance(value, str):
+        return Amount(float(value), float(value))
+    if len(value) > _LONGEST:
+        return None
+    text = value.translate(_PLAIN)
+    if clock := _DURATION.fullmatch(text):
+        hours = int(clock[1]) + int(clock[2]) / 60 + float(clock[3] or 0) / 3600
+        return Amount(hours, hours, "h")
+    in_brackets = text[:1] + text[-1:] == "()"  # Accountants write a negative number so.
+    if not (parts := _AMOUNT.fullmatch(text[1:-1] if in_brackets else text)):
+        return None
+    digits, symbol = parts["digits"], (parts["before"] or "") + (parts["unit"] or parts["word"] or "")
+    sign = "-" if in_brackets or "-" in (parts["sign"], parts["later_sign"], parts["minus"]) else ""
+    exponent = parts["exponent"] or ("e-2" if symbol == "%" else "")
+    point, comma = (
+        float(sign + digits.translate(_UNGROUPED[mark]) + exponent) if grammar.fullmatch(digits) else math.nan
+        for mark, grammar in _DIGITS.items()
+    )
+    if not (math.isfinite(point) or math.isfinite(comma)) or (parts["exponent"] and symbol == "%"):
+        return None
+    return Amount(point, comma, (symbol.removesuffix("s") or symbol).lower())  # One day, two days.
 
 
-def _distance(numbers: Floats, feature: Feature | None) -> Floats:
-    """How many times too large or too small for the task's range; 1 within it, or where there is none."""
-    if feature is None or feature.min is None or feature.max is None or feature.min == feature.max == 0:
-        return np.ones(len(numbers))
-    largest = max(-feature.min, feature.max)
-    smallest = max(feature.min, -feature.max, 0)
-    return np.maximum(np.maximum(abs(numbers) / largest, smallest / abs(numbers)), 1)
-
-
-def _fractional(numbers: Floats) -> Flags:
-    return numbers > np.floor(numbers)
-
-
-def _warn(cells: Cells, column: int, mark: str | None) -> None:
-    cells.warn(column, f"was read with {mark!r} as the decimal mark where in doubt. `decimal` sets it.")
+def plain_readings(column: Column, numbers: Floats) -> tuple[Floats, Floats]:
+    """Return what `parse_amount` would give for each cell, given the column's `plain_numbers`."""
+    if not column.is_text or not (mark := next(filter(column.holds, ".,"), None)):
+        return numbers, numbers
+    # Under the other decimal mark, a cell with this mark is a number only if three digits follow it.
+    position = np.asarray(pc.find_substring(column.cells, mark).fill_null(-1))
+    length = np.asarray(pc.binary_length(column.cells).fill_null(0))
+    other = np.where(position < 0, numbers, np.nan)
+    if len(rows := np.flatnonzero((position > 0) & (length - position > 3) & (abs(numbers) >= 1))):
+        rows = rows[np.round(numbers[rows], 3) == numbers[rows]]
+        rows = rows[column.take(rows).matches(_AMBIGUOUS)]
+        other[rows] = np.round(numbers[rows] * 1000)
+    return (numbers, other) if mark == "." else (other, numbers)

@@ -2,66 +2,79 @@
 
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
-from app.formats.options import DateOrder, DecimalMark, TableOptions
-
-# Of one file only. In a request they are the last word, but a later file may differ from the stored ones.
-_OF_A_FILE = frozenset({"decimal", "date_order", "encoding", "sheet"})
+from app.formats.options import Scalar, TableOptions
 
 
 class Findings(BaseModel):
-    """What the first table showed. Each column's type is in its `Feature`."""
+    """What the stored rows showed, by column. Each column's type and range are in its `Feature`."""
 
     separator: str | None = None
-    decimals: dict[str, DecimalMark] = {}  # by column, for files with that separator
-    date_orders: dict[str, DateOrder] = {}
-    guessed: list[str] = []  # the options that the table showed, and nobody stated
-    gaps: dict[str, float] = {}  # the share of empty cells, where there are any
+    decimals: dict[str, str] = {}  # These hold for files with that separator.
+    date_orders: dict[str, str] = {}
+    symbols: dict[str, str] | None = None  # Such as % or mg. None if they were never recorded.
+    inferred: dict[str, str] = {}  # `decimal` and `date_order`, where the table as a whole showed them.
+    gaps: dict[str, float] = {}  # The share of missing values, where there are any.
+    distinct: dict[str, int] = {}  # How many different numbers the range rests on.
+    left_out: list[str] = []  # Columns that were recognised as ids.
+    exact_codes: bool = True  # Whether a code such as 345.10 kept its final zero.
 
 
 class Plan(TableOptions):
-    """Options and findings. Applying a plan decides nothing, so a row means the same in any batch."""
+    """The caller's options, and what was inferred from the first table."""
 
-    findings: Findings | None = None  # 0.1.0 stored none
-    requested: frozenset[str] = Field(default=frozenset(), exclude=True)  # came with the table at hand
+    positive: Scalar | None = None  # A task's class that counts as a case. It changes no cell.
+    findings: Findings = Findings()
+    requested: dict[str, Any] = Field(default={}, exclude=True)  # The options sent with the table at hand.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """Earlier releases stored what they had inferred among the options, and 0.1.0 stored no findings."""
+        findings = stored.get("findings", {"guessed": ["date_order"], "exact_codes": False})
+        if not isinstance(findings, dict) or "guessed" not in findings:
+            return stored
+        inferred = {option: stored[option] for option in findings["guessed"] if stored.get(option)}
+        return stored | dict.fromkeys(inferred) | {"findings": findings | {"inferred": inferred}}
 
     @classmethod
     def of(cls, options: TableOptions) -> "Plan":
-        return options if isinstance(options, Plan) else cls().with_request(options)
+        return options if isinstance(options, Plan) else cls(findings=Findings()).replaced_by(options)
 
-    def with_request(self, options: TableOptions) -> "Plan":
-        """A request's options, over the stored ones."""
+    def replaced_by(self, options: TableOptions) -> "Plan":
+        """Return the plan to store: each option that is given replaces the stored one."""
         given = {
             name: value for name in TableOptions.model_fields if (value := getattr(options, name)) is not None
         }
-        plan = self.model_copy(update=given | {"requested": _OF_A_FILE.intersection(given)})
-        if self.findings and plan.requested:
-            return plan.with_findings(guessed=[name for name in self.findings.guessed if name not in given])
-        return plan
+        return self.model_copy(update=given | {"requested": given}) if given else self
+
+    def with_request(self, options: TableOptions) -> "Plan":
+        """Return the plan for one request, whose options are merged with the stored ones column by column."""
+        plan, merged = self.replaced_by(options), dict[str, Any]()
+        for name, given in plan.requested.items():
+            if (stored := getattr(self, name)) is None:
+                continue
+            if type(stored) is not type(given):  # Both forms of `missing_values` apply: see `rules_for`.
+                merged[name] = stored
+            elif name in ("categorical", "ignore", "dates"):
+                merged[name] = [*stored, *given]
+            elif isinstance(given, dict) and name != "label_map":  # The request's entries come last, and win.
+                merged[name] = {key: value for key, value in stored.items() if key not in given} | given
+        return plan.model_copy(update=merged) if merged else plan
+
+    def with_findings_of(self, other: "Plan") -> "Plan":
+        """Keep what added rows showed, without the options that came with them."""
+        dates = [name for name in other.dates or () if name not in other.requested.get("dates", ())]
+        dates = list(dict.fromkeys([*(self.dates or ()), *dates]))
+        return self.model_copy(update={"findings": other.findings, "dates": dates or None})
 
     def with_findings(self, **findings: Any) -> "Plan":
-        return self.model_copy(update={"findings": self.found.model_copy(update=findings)})
-
-    def with_guess(self, option: str, value: str | None) -> "Plan":
-        if value is None or self.states(option):
-            return self
-        guessed = sorted({*self.found.guessed, option})
-        return self.model_copy(update={option: value}).with_findings(guessed=guessed)
-
-    @property
-    def found(self) -> Findings:
-        return self.findings or _NO_FINDINGS
-
-    def states(self, option: str) -> bool:
-        return getattr(self, option) is not None and option not in self.found.guessed
-
-
-_NO_FINDINGS = Findings()
+        return self.model_copy(update={"findings": self.findings.model_copy(update=findings)})
 
 
 def without_findings(details: dict[str, Any]) -> dict[str, Any]:
-    """Stored details, as the API shows them: with only those `options` that a request could give."""
+    """Return stored details as the API shows them, with only the `options` that a request could give."""
     return details | {
         "options": {name: value for name, value in details["options"].items() if name != "findings"}
     }

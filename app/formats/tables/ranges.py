@@ -1,85 +1,123 @@
-"""Warnings of new rows that lie far from the task's, or that have lost a column.
+"""Values that cannot be meant as they stand: codes for a missing value, other units and other codings."""
 
-A few rows say little of a long tail, so the bounds are wide: they catch another unit or a code for a gap.
-"""
-
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from app.formats.tables.matching import is_empty
-from app.formats.tables.messages import Warnings
+from app.formats.tables.categories import EMPTY, CodedValues
+from app.formats.tables.cells import Column, is_marker
+from app.formats.tables.dates import MONTHS, iso_date
+from app.formats.tables.messages import Warnings, listed
 from app.formats.tables.plan import Plan
-from core.data.schema import UNMATCHED, Feature
-from core.numerics.arrays import Flags, Floats
+from app.formats.tables.rules import Rule, is_empty
+from core.data.ranges import MISSING_CODES, USUAL_VALUES, SizeBounds, count_distinct, missing_codes
+from core.data.schema import UNMATCHED, match_values
+from core.numerics.arrays import Floats
 
-FAR_OUTSIDE = "has values far outside the task's"
-
-_HUGE = 1e305
-_NINES = [sign * (10.0**digits - 1) for digits in range(2, 10) for sign in (1, -1)]
-
-
-class UnusualCells:
-    """Finds the cells that lie outside the task's range, are missing, or are an unseen category."""
-
-    def __init__(self, features: Sequence[Feature]) -> None:
-        ranges = [(f.min, f.max, None) if f.type == "number" else (None, None, UNMATCHED) for f in features]
-        self._low, self._high, self._unseen = np.array(ranges, dtype=float).T[:, None].copy()
-
-    def __call__(self, x: Floats) -> tuple[Flags, Flags, Flags]:
-        return (x < self._low) | (x > self._high), np.isnan(x), x == self._unseen
+_FEWEST_UNKNOWN = 20
+_EPOCH_DAYS = 3650  # Other programs count days from 1960 or 1970, so their dates come out decades early.
+_PERIOD = re.compile(rf"(?i).*(19|20)\d\d.*|({'|'.join(MONTHS)})[a-z]*[-/ .'\d]*")
+_IF_MEANT = "If it is meant, send `extrapolate=true`."
 
 
-class RangeCheck:
-    """Bounds on each feature: wide ones for any value, closer ones for most of a batch, and for 999."""
+def known_codes(rule: Rule, plan: Plan) -> Floats:
+    """Return the codes for a missing value in a column whose range is known, before any change of unit."""
+    low, high = rule.feature.min, rule.feature.max
+    if rule.literal or rule.kind != "number" or low is None or high is None:
+        return np.empty(0)
+    distinct = plan.findings.distinct.get(rule.name, USUAL_VALUES)
+    return missing_codes(rule.unconverted(low), rule.unconverted(high), distinct)
 
-    def __init__(self, features: Sequence[Feature], plan: Plan) -> None:
-        self._features = features
-        low, high = np.array([[f.min for f in features], [f.max for f in features]], dtype=float)
-        size = np.maximum(-low, high)
-        size = np.where(size > 0, np.minimum(size, _HUGE), _HUGE)  # With no range, or only zeros: no bound.
-        narrow = (low > high / 5) & (low < high)
-        least, most = np.select([low > 0, low == 0], [-2, -10], -300), np.where(narrow, 150, 1000)
-        self._any = least * size, most * size
-        most = np.where(narrow, np.maximum(11 - 10 * (low / size).clip(0, 1), 2.3), 50)  # Ten ranges above.
-        self._most = np.where(low > 0, low / np.where(narrow, 15, 100), least * size), most * size
-        self._nines = np.where(low >= 0, -98, -3 * size), np.select([narrow, low > 0], [3, 30], 1000) * size
-        self._usual = np.maximum(self._most[0], self._nines[0]), np.minimum(self._most[1], self._nines[1])
-        gaps = [1 if is_empty(feature) else plan.found.gaps.get(feature.name, 0) for feature in features]
-        self._gaps = np.maximum(gaps, 0.1)
 
-    def is_usual(self, row: Floats) -> bool:
-        """A quick look at one row, which no infinity passes."""
-        return not np.count_nonzero((row < self._usual[0]) | (row > self._usual[1]))
+def without_codes(numbers: Floats, rule: Rule, plan: Plan, warnings: Warnings) -> Floats:
+    """Put NaN for codes that mean missing, judged by the known range or else by the column's other values."""
+    if rule.literal or rule.kind != "number" or not (rule.unit or (abs(numbers) >= 99).any()):
+        return numbers
+    codes = known_codes(rule, plan)
+    if is_empty(rule.feature):
+        others = rule.unconverted(
+            numbers[~np.isin(numbers, rule.converted(MISSING_CODES)) & ~np.isnan(numbers)]
+        )
+        codes = (
+            missing_codes(others.min(), others.max(), int(count_distinct(others)))
+            if len(others) > 2
+            else codes
+        )
+    stored = rule.converted(codes)
+    possible = (np.fmin.reduce(numbers) <= stored) & (stored <= np.fmax.reduce(numbers))
+    if not (where := np.isin(numbers, stored[possible])).any():
+        return numbers
+    warnings.add("missing_code", column=rule.name, code=float(codes[stored == numbers[where.argmax()]][0]))
+    return np.where(where, np.nan, numbers)
 
-    def warn(self, x: Floats, warnings: Warnings) -> None:
-        filled = len(x) - np.isnan(x).sum(axis=0)
-        far = (x < self._any[0]) | (x > self._any[1])
-        odd = (x < self._nines[0]) | (x > self._nines[1])
-        far[odd] |= np.isin(x[odd], _NINES)
-        off = ((x < self._most[0]) & (x != 0)) | (x > self._most[1])
-        for column in np.flatnonzero(far.any(axis=0) | (2 * off.sum(axis=0) > filled)).tolist():
-            feature, row = self._features[column], (far if far[:, column].any() else off)[:, column].argmax()
-            warnings.about(
-                feature.name,
-                f"{FAR_OUTSIDE} {feature.min:g} to {feature.max:g}, such as "
-                f"{x[row, column]:g} in row {row + 1}. See `units` and `missing_values`.",
+
+def size_bounds(rules: Sequence[Rule], plan: Plan) -> SizeBounds:
+    ends = [(rule.feature.min, rule.feature.max) if rule.kind == "number" else (None, None) for rule in rules]
+    distinct = [plan.findings.distinct.get(rule.name, USUAL_VALUES) for rule in rules]
+    low, high = np.array(ends, dtype=float).T
+    return SizeBounds(low, high, np.array(distinct))
+
+
+def gone_empty(lines: Floats, rules: Sequence[Rule], plan: Plan) -> list[Rule]:
+    """Find the features that have no value, where that would be a chance of one in a thousand."""
+    empty = (rules[index] for index in np.flatnonzero(np.isnan(lines).all(axis=1)).tolist())
+    chances = ((rule, max(plan.findings.gaps.get(rule.name, 0), 0.1) ** lines.shape[1]) for rule in empty)
+    return [
+        rule for rule, chance in chances if chance < 1.01e-3 and not (rule.label or is_empty(rule.feature))
+    ]
+
+
+def check_ranges(
+    lines: Floats,
+    columns: Sequence[Column],
+    rules: Sequence[Rule],
+    plan: Plan,
+    warnings: Warnings,
+    *,
+    extrapolate: bool,
+) -> None:
+    """Refuse a column that is in another unit, and warn of a stray value or an empty column."""
+    for rule in gone_empty(lines, rules, plan):
+        warnings.about(rule.name, "column_gone_empty")
+    for index, rows, other_unit in size_bounds(rules, plan).find_outliers(lines):
+        feature, row = rules[index].feature, int(rows.argmax())
+        if other_unit and not extrapolate:
+            problem = f"is far outside the known range, {feature.min:g} to {feature.max:g}."
+            raise columns[index].refuse(
+                rows, f"{problem} If it has another unit, convert it with `units`. {_IF_MEANT}"
             )
-        # Only where so many gaps would be a chance of one in a thousand.
-        for column in np.flatnonzero((filled == 0) & (self._gaps ** len(x) < 1.01e-3)).tolist():
-            warnings.about(self._features[column].name, "is empty in every row, though the task has values.")
+        known = {"column": feature.name, "low": feature.min, "high": feature.max}
+        warnings.add("far_outside", **known, value=float(lines[index, row]), row=row + 1)
 
 
-def warn_of_gap_codes(x: Floats, names: Sequence[str], warnings: Warnings) -> None:
-    """For a first table, which has no task to compare with: a -999 or the like, far from its column."""
-    ends = np.array([np.fmin.reduce(x, initial=np.nan), np.fmax.reduce(x, initial=np.nan)])
-    for column in np.flatnonzero(np.isin(ends, _NINES).any(axis=0)).tolist():
-        numbers = x[~np.isnan(x[:, column]), column]
-        coded = np.isin(numbers, _NINES)
-        if len(others := numbers[~coded]) < 8:
-            continue
-        codes = numbers[coded]
-        far = (np.abs(codes) / 5 > np.abs(others).max()) | ((codes < 0) & (others.min() >= 0))
-        if far.any():
-            advice = "If that means none, list it in `missing_values`."
-            warnings.about(names[column], f"has {codes[far][0]:.0f}, far from its other values. {advice}")
+def check_epoch(days: Floats, column: Column, rule: Rule) -> None:
+    """Refuse day numbers that mostly lie long before the known dates. A written date is never refused."""
+    if rule.kind != "date" or rule.feature.min is None or column.plain_numbers is None:
+        return
+    early = (days < rule.feature.min - _EPOCH_DAYS) & (abs(column.plain_numbers) < 1e5)
+    if 2 * early.sum() > np.count_nonzero(~np.isnan(days)):
+        problem = f"is a day long before {iso_date(rule.feature.min)}, so it may count from another epoch."
+        raise column.refuse(
+            early, f"{problem} Write dates as 2024-01-31, or shift them with `units`. {_IF_MEANT}"
+        )
+
+
+def check_vocabulary(coded: CodedValues, column: Column, rule: Rule) -> None:
+    """Refuse many rows that repeat a few categories, none of them known, such as M and F for male and female.
+
+    Values that seldom repeat, such as names, are expected to be new, and so are later months and years.
+    """
+    if len(coded.codes) < _FEWEST_UNKNOWN:
+        return
+    known, counts = rule.feature.categories, coded.counts()
+    meant = [code for code, value in enumerate(coded.values) if not is_marker(value)]
+    values, counts = [coded.values[code] for code in meant], counts[meant]
+    if min(len(values), len(known)) < 2 or counts.sum() < max(_FEWEST_UNKNOWN, 4 * (counts == 1).sum()):
+        return
+    if (match_values(values, known) == UNMATCHED).all() and not all(
+        _PERIOD.fullmatch(str(v)) for v in values
+    ):
+        problem = f"is unknown, like every value in its column. Map them to {listed(known)}"
+        option = "label_map" if rule.label else "value_map"
+        raise column.refuse(coded.codes != EMPTY, f"{problem} with `{option}`. {_IF_MEANT}")

@@ -1,24 +1,19 @@
 """JSON rows: a list of objects."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import chain
-from operator import itemgetter
+from itertools import repeat
 from typing import Any
 
 from app.formats.errors import NoRows
 from app.formats.limits import Limits
-from app.formats.tables.cells import BLOCK_CELLS, CellBlock, OpenTable, check_names, join_blocks, value_block
-from app.formats.tables.messages import quote
+from app.formats.tables.cells import Column, Sheet, check_names
 from core.data.schema import name_key
 from core.errors import InputError
 
 Records = list[dict[str, Any]]
 
-_NO_CELL = (TypeError, OverflowError, UnicodeError)
 
-
-def open_records(rows: Any, limits: Limits) -> OpenTable:
+def open_records(rows: Any, limits: Limits) -> Sheet:
     if not isinstance(rows, list):
         raise InputError('`rows` must be a list of objects, such as [{"age": 63}].')
     if not rows:
@@ -37,15 +32,7 @@ def open_records(rows: Any, limits: Limits) -> OpenTable:
     if respelled:
         rows = [{respelled.get(key, key): value for key, value in row.items()} for row in rows]
     names = [key for key in keys if key not in respelled]
-    return OpenTable(
-        names, lambda which, _: join_blocks(_blocks(rows, [names[i] for i in which]), len(which))
-    )
-
-
-def flatten(rows: Records, keys: Sequence[str]) -> list[Any]:
-    """Row after row. Raises KeyError where a row lacks a key."""
-    cells = map(itemgetter(*keys), rows)
-    return list(cells if len(keys) == 1 else chain.from_iterable(cells))
+    return Sheet(names, len(rows), lambda index: Column(list(map(dict.get, rows, repeat(names[index])))))
 
 
 def _respellings(rows: Records, keys: list[str]) -> dict[str, str]:
@@ -60,34 +47,3 @@ def _respellings(rows: Records, keys: list[str]) -> dict[str, str]:
         if others and all(len(row.keys() & {first, *others}) < 2 for row in rows):
             respelled |= dict.fromkeys(others, first)
     return respelled
-
-
-def _blocks(rows: Records, keys: list[str]) -> Iterator[CellBlock]:
-    step = BLOCK_CELLS // len(keys) + 1
-    for start in range(0, len(rows), step):
-        part = rows[start : start + step]
-        try:
-            values = flatten(part, keys)
-        except KeyError:
-            values = [row.get(key) for row in part for key in keys]
-        try:
-            yield value_block(values)
-        except _NO_CELL:
-            row, column = divmod(_first_bad(values), len(keys))
-            raise InputError(
-                f"Column {quote(keys[column])}, row {start + row + 1}: "
-                "a cell must be a number, text, true, false or null."
-            ) from None
-
-
-def _first_bad(values: list[Any]) -> int:
-    low, high = 0, len(values)
-    while high - low > 1:
-        middle = (low + high) // 2
-        try:
-            value_block(values[low:middle])
-        except _NO_CELL:
-            high = middle
-        else:
-            low = middle
-    return low

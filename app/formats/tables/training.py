@@ -1,39 +1,42 @@
-"""The first table of a source or a task, which gives its schema and its plan."""
+"""The tables of a task or a source. A first table is read as rows that are added to an empty one."""
 
-from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from app.formats.errors import TooLarge
 from app.formats.limits import Limits
 from app.formats.options import TableOptions
-from app.formats.tables.categories import CodedValues, no_values, read_categories, read_values
-from app.formats.tables.cells import NO_WORD, Cells
-from app.formats.tables.column_options import locate, options_by_column, renamed
-from app.formats.tables.columns import ColumnReader, Kind
-from app.formats.tables.files import Data, open_table
-from app.formats.tables.header import is_number
-from app.formats.tables.labels import check_labels, read_labels
-from app.formats.tables.matching import (
-    UNNAMED,
-    duplicate_error,
-    file_hints,
-    find_ignored,
-    lacking_error,
-    read_columns,
-)
-from app.formats.tables.messages import counted, listed, quote
-from app.formats.tables.plan import Plan
-from app.formats.tables.ranges import warn_of_gap_codes
-from app.formats.tables.suspects import header_warnings, total_warnings
-from app.formats.tables.table import Table, TypedColumns
-from core.data.schema import UNMATCHED, Feature, match_names, value_key
-from core.data.target import TargetKind
+from app.formats.tables.categories import EMPTY, CodedValues, read_values
+from app.formats.tables.cells import Column
+from app.formats.tables.columns import holds_dates, with_value_labels
+from app.formats.tables.files import Data
+from app.formats.tables.labels import as_labels, check_classes, unlabelled_warnings
+from app.formats.tables.matching import Selection, select_first, select_later
+from app.formats.tables.messages import Warnings, quote
+from app.formats.tables.pipeline import read_columns
+from app.formats.tables.plan import Findings, Plan
+from app.formats.tables.rules import Rule, renamed, rules_for
+from core.data.ranges import count_distinct
+from core.data.rows import Rows
+from core.data.schema import UNMATCHED, Feature, Value, match_names, value_key
+from core.data.target import Classes, Quantity, TargetKind
 from core.errors import InputError
+from core.notice import Notice, notice
 from core.numerics.arrays import Floats
 
-_CELLS_PER_FEATURE = 50  # about what a group's feature takes in memory
+_CELLS_PER_FEATURE = 50  # About what one feature of one group takes in memory.
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows that have been read, with the plan to store beside them."""
+
+    rows: Rows
+    warnings: list[Notice]
+    options: Plan
+    roles: dict[str, list[Value | None]] = field(default_factory=dict)  # The new rows' ids, groups and so on.
 
 
 def read_training(
@@ -46,7 +49,9 @@ def read_training(
     target: TargetKind = "classes",
 ) -> Table:
     """`known` are the features of a model that came with the table, and decide their columns' types."""
-    return _read(data, label, None, Plan.of(options), limits, known, target)[0].table()
+    plan = Plan.of(options)
+    selection = select_first(data, _roles(plan, label=label), known, plan, limits)
+    return _with_unlabelled(_read_first(selection, plan, limits, known, target))
 
 
 def read_groups(
@@ -58,128 +63,146 @@ def read_groups(
     *,
     target: TargetKind = "classes",
 ) -> dict[str, Table]:
-    """A table for each value of `split_by`. They share their columns' types, and nothing else."""
-    typed, groups = _read(data, label, split_by, Plan.of(options), limits, (), target)
+    """Return a table for each value of `split_by`. They share their columns' types, and nothing else."""
+    plan = Plan.of(options)
+    selection = select_first(data, _roles(plan, label=label, split_by=split_by), (), plan, limits)
+    column = selection.roles.pop("split_by")
+    (rule,) = rules_for([Feature(column.name, "category")], plan)
+    groups = read_values(with_value_labels(column, rule), rule)
     subject = f"Column {quote(split_by)}, which `split_by` names,"
     if not groups.values:
         raise InputError(f"{subject} is empty.")
     limits.check("classes", len(groups.values), subject)
-    if (len(groups.values) - 1) * len(typed.names) * _CELLS_PER_FEATURE > max(limits.max_cells, 10_000):
+    if (len(groups.values) - 1) * len(selection.features) * _CELLS_PER_FEATURE > max(
+        limits.max_cells, 10_000
+    ):
         raise TooLarge(f"{subject} has too many values for so many columns (TREEGRAFT_MAX_CELLS).")
+    table = _read_first(selection, plan, limits, (), target)
     ends = np.cumsum(np.bincount(groups.codes + 1))[:-1]
     strays, *parts = np.split(np.argsort(groups.codes, kind="stable"), ends)
-    if len(strays):
-        typed.warnings.add(f"Left out {counted(len(strays), 'row')} with no value in {quote(split_by)}.")
-    return {
-        value_key(value): typed.take(rows).table() for value, rows in zip(groups.values, parts, strict=True)
-    }
-
-
-def _read(
-    data: Data,
-    label: str | None,
-    split_by: str | None,
-    plan: Plan,
-    limits: Limits,
-    known: Sequence[Feature],
-    target: TargetKind,
-) -> tuple[TypedColumns, CodedValues]:
-    cells, width = _open(data, {"label column": label, "`split_by` column": split_by}, known, plan, limits)
-    plan = plan.with_findings(separator=cells.separator, decimals={}, date_orders={})
-    options = options_by_column(cells.names, plan, None if label is None else width)
-    columns = ColumnReader(cells, options, plan)
-    for column, own in enumerate(options):
-        if own.mapping and column not in columns.replaced:
-            cells.warn(column, "has none of the values that its map names.")
-    kinds: dict[int, Kind] = {}
-    for column, index in enumerate(match_names(cells.names[:width], [f.name for f in known]).tolist()):
-        kinds[column] = columns.infer(column) if index == UNMATCHED else columns.given(column, known[index])
-        if index != UNMATCHED and kinds[column] == "number" and columns.holds_dates(column):
-            kinds[column] = "date"
-    labels: CodedValues | Floats = (
-        np.full(len(cells), np.nan) if target == "quantity" else no_values(len(cells))
+    warnings = table.warnings + [notice("ungrouped_rows", rows=len(strays), column=split_by)] * bool(
+        len(strays)
     )
-    if label is not None and target == "quantity":
-        if options[width].categorical:
-            raise InputError(
-                f"`categorical` names the label {quote(label)}, which `target=quantity` rules out."
-            )
-        kinds[width], labels = "number", cells.numbers[:, width]
-    elif label is not None:
-        labels = read_labels(cells, width, (), limits, categorical=options[width].categorical)
-        check_labels(cells.names[width], labels, limits, categorical=options[width].categorical)
-        if options[width].unit:
-            raise InputError(f"`units` names the label {quote(label)}, which needs `target=quantity`.")
-    groups = no_values(len(cells)) if split_by is None else read_values(cells, len(cells.names) - 1)
-    columns.decide(kinds, kinds.keys())
-    columns.read(kinds, {})
-    categories = {column: read_categories(cells, column) for column in kinds if kinds[column] == "category"}
-    x = cells.numbers[:, :width]
-    x[:, list(categories)] = np.nan
-    texts = categories | ({width: labels} if isinstance(labels, CodedValues) else {})
-    cells.warnings.add(*header_warnings(x, texts), *total_warnings(cells.numbers[:, : len(kinds)], texts))
-    warn_of_gap_codes(cells.numbers[:, : len(kinds)], cells.names, cells.warnings)
-    return TypedColumns(cells.names[:width], x, categories, labels, cells.warnings, columns.plan), groups
+    tables = {}
+    for value, part in zip(groups.values, parts, strict=True):
+        rows = table.rows.take(part).trimmed()
+        tables[value_key(value)] = _with_unlabelled(
+            Table(rows, warnings, _described(table.options, rows, label))
+        )
+    return tables
 
 
-def _open(
-    data: Data, roles: dict[str, str | None], known: Sequence[Feature], plan: Plan, limits: Limits
-) -> tuple[Cells, int]:
-    """The cells of the features and then of the columns with a role, and the number of features."""
-    named = {role: name for role, name in roles.items() if name is not None}
-    table = open_table(
-        data, file_hints([*named.values(), *(f.name for f in known)], plan, first=True), limits
+def append_rows(
+    existing: Rows, data: Data, label: str | None, plan: Plan, limits: Limits, *, extrapolate: bool = False
+) -> Table:
+    """Return the old rows and the new, under the old columns. Ranges, categories and classes grow."""
+    selection = select_later(data, _roles(plan, label=label), existing.features, plan, limits)
+    limits.check("rows", count := len(existing) + selection.rows)
+    limits.check("cells", count * len(existing.features))
+    if selection.others:
+        selection.warnings.add("extra_columns", columns=selection.others)
+    rules = _rules(existing, selection, plan)
+    return _with_unlabelled(_append(existing, selection, rules, plan, limits, extrapolate=extrapolate))
+
+
+def append_labels(
+    existing: Rows, labels: list[Value | None], label: str, plan: Plan, limits: Limits
+) -> Table:
+    """Return the old labels and the new as a table with no features. They are read as a table's would be."""
+    column = Column(labels, name=renamed([label], plan)[0])
+    selection = Selection(len(labels), [], {"label": column}, Warnings(), [])
+    bare = Rows((), existing.target, np.empty((len(existing), 0)), existing.y)
+    return _append(bare, selection, _rules(bare, selection, plan), plan, limits, extrapolate=True)
+
+
+def _roles(plan: Plan, **more: str | None) -> dict[str, str]:
+    return {role: name for role, name in more.items() if name is not None} | plan.roles
+
+
+def _read_first(
+    selection: Selection, plan: Plan, limits: Limits, known: Sequence[Feature], kind: TargetKind
+) -> Table:
+    columns = [column for column in selection.columns if column is not None]
+    target = Quantity() if kind == "quantity" else Classes(())
+    features = tuple(Feature(column.name, "number") for column in columns[: len(selection.features)])
+    empty = Rows(features, target, np.empty((0, len(features))), target.unlabelled(0))
+    findings = Findings(
+        separator=columns[0].separator, inferred=plan.findings.inferred, symbols={}, left_out=selection.others
     )
-    names = renamed([name.strip() for name in table.names], plan)
-    special = locate(list(named.values()), names, plan)
-    for (role, name), index in zip(named.items(), special, strict=True):
-        if index == UNMATCHED:
-            raise lacking_error([name], names, role)
-    if len(set(special)) < len(special):
-        raise InputError("`split_by` and `label` name the same column.")
-    remarks = _check_options(names, plan)
-    if isinstance(data, bytes) and not plan.columns:
-        remarks += _check_has_header(names, labelled=bool(named))
-    ignored = {names[index] for index in find_ignored(names, plan)}
-    rest = [index for index, name in enumerate(names) if index not in special and name not in ignored]
-    unnamed = [index for index in rest if UNNAMED.fullmatch(names[index])]
-    if not (which := sorted(set(rest) - set(unnamed))):
-        raise InputError("The table has no column to learn from.")
-    used = [names[index] for index in which + special]
-    if twice := [name for name, count in Counter(used).items() if count > 1]:
-        raise duplicate_error(twice)
-    # The unnamed columns are read only to see whether they hold anything.
-    cells, end = read_columns(table, which + special + unnamed, used, which + special), len(used)
-    cells.warnings.add(*remarks)
-    filled = ((cells.codes[:, end:] != NO_WORD) | ~np.isnan(cells.numbers[:, end:])).any(axis=0)
-    if places := [index + 1 for index, has_cells in zip(unnamed, filled, strict=True) if has_cells]:
-        cells.warnings.add(f"Left out column {listed(places)}, which has no name, like an exported index.")
-    cells.numbers, cells.codes = cells.numbers[:, :end], cells.codes[:, :end]
-    return cells, len(which)
+    plan = plan.model_copy(update={"findings": findings})
+    rules = _rules(empty, selection, plan)
+    places = match_names([feature.name for feature in features], [feature.name for feature in known]).tolist()
+    for column, rule, place in zip(columns, rules, [*places, UNMATCHED], strict=False):
+        if rule.mapping and rule.replace(column.distinct.values) == column.distinct.values:
+            selection.warnings.about(rule.name, "unused_map")
+        if place != UNMATCHED and known[place].type == "category":
+            rule.kind = "category"
+        elif place != UNMATCHED:
+            is_date = rule.date or (column.plain_numbers is None and holds_dates(column.distinct.values))
+            rule.kind = "date" if is_date else "number"
+    return _append(empty, selection, rules, plan, limits, extrapolate=False)
 
 
-def _check_has_header(names: Sequence[str], *, labelled: bool) -> list[str]:
-    """Numbers as names may be a row of data, unless they count from 0. Returns warnings."""
-    numbers = [name for name in names if is_number(name)]
-    if numbers == [str(number) for number in range(len(numbers))]:
-        return []
-    advice = "If it is not a header, name the columns in `columns`."
-    if not labelled and 2 * len(numbers) >= len(names):
-        raise InputError(f"The first row holds numbers, not names. {advice}")
-    return [f"The first row holds numbers, and was read as the header. {advice}"]
+def _rules(existing: Rows, selection: Selection, plan: Plan) -> list[Rule]:
+    """Return the rules of the features, and then that of the label if the table has one."""
+    label = selection.label_feature(existing.target) if "label" in selection.roles else None
+    is_quantity = label is not None and label.type == "number"
+    rules = rules_for(
+        existing.features, plan, _number_feature(label.name, existing.y) if label and is_quantity else label
+    )
+    if is_quantity and rules[-1].categorical:
+        raise InputError(
+            f"`categorical` names the label {quote(rules[-1].name)}, which `target=quantity` rules out."
+        )
+    return rules
 
 
-def _check_options(names: Sequence[str], options: TableOptions) -> list[str]:
-    """A misspelt name would otherwise do nothing, in silence. Returns warnings."""
-    warnings = []
-    for option in ("rename", "categorical", "value_map", "missing_values", "units", "ignore", "dates"):
-        setting = getattr(options, option) or ()
-        if option == "missing_values" and isinstance(setting, list):
+def _append(
+    existing: Rows, selection: Selection, rules: list[Rule], plan: Plan, limits: Limits, *, extrapolate: bool
+) -> Table:
+    new, categories, plan = read_columns(selection, rules, plan, limits, learn=True, extrapolate=extrapolate)
+    if dates := [rule.name for rule in rules if rule.kind == "date" and not rule.date]:
+        plan = plan.model_copy(update={"dates": [*(plan.dates or ()), *dates]})
+    # Each line holds a column's old rows and then its new ones. The label is the last line.
+    width, count, target = len(existing.features), len(existing), existing.target
+    lines = np.full((width + 1, count + selection.rows), np.nan)
+    lines[:width, :count], lines[: len(new), count:] = existing.x.T, new + 0.0  # No negative zero.
+    lines[width, :count] = np.where(target.known(existing.y), existing.y, np.nan)
+    features = []
+    for index, (rule, line) in enumerate(zip(rules, lines, strict=False)):
+        if index not in categories:
+            features.append(_number_feature(rule.name, line))
             continue
-        found = zip(setting, locate(list(setting), names, options), strict=True)
-        if unknown := [name for name, index in found if index == UNMATCHED]:
-            problem = f"`{option}` names {listed(unknown)}, but the columns are {listed(names, 10)}."
-            if option not in ("ignore", "dates"):
-                raise InputError(problem)
-            warnings.append(problem)
-    return warnings
+        coded = CodedValues.of(categories[index], np.nan_to_num(line, nan=EMPTY).astype(np.int32))
+        line[:] = np.where(coded.codes == EMPTY, np.nan, coded.codes)
+        features.append(Feature(rule.name, "category", coded.values))
+        if rule.label:
+            check_classes(coded, rule, limits)
+            target = Classes(coded.values)
+        elif len(coded.values) > max(20, len(line) / 2):
+            selection.warnings.about(rule.name, "many_categories")
+    rows = Rows(tuple(features[:width]), target, lines[:width].T.copy(), as_labels(lines[width], target))
+    label = rules[-1].name if rules[-1].label else None
+    return Table(rows, selection.warnings.notices(), _described(plan, rows, label), selection.keys())
+
+
+def _number_feature(name: str, numbers: Floats) -> Feature:
+    low, high = (float(extreme.reduce(numbers, initial=np.nan)) for extreme in (np.fmin, np.fmax))
+    return Feature(name, "number") if np.isnan(low) else Feature(name, "number", (), low, high)
+
+
+def _described(plan: Plan, rows: Rows, label: str | None) -> Plan:
+    """Record how much evidence stands behind each column's range, for `check_ranges`."""
+    names, shares = (
+        [feature.name for feature in rows.features],
+        np.isnan(rows.x).mean(axis=0).round(2).tolist(),
+    )
+    gaps = {name: share for name, share in zip(names, shares, strict=True) if share}
+    distinct = plan.findings.distinct | dict(zip(names, count_distinct(rows.x).tolist(), strict=True))
+    if label:
+        distinct[label] = int(count_distinct(rows.labelled().y))
+    return plan.with_findings(gaps=gaps if names else plan.findings.gaps, distinct=distinct)
+
+
+def _with_unlabelled(table: Table) -> Table:
+    return replace(table, warnings=unlabelled_warnings(table.rows) + table.warnings)

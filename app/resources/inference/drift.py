@@ -2,7 +2,8 @@
 
 from typing import cast
 
-from app.formats.warnings import sentence
+from app.formats.tables.rules import rules_for
+from app.formats.warnings import sentences
 from app.platform.errors import Conflict
 from app.registry.model_loader import LoadedModel
 from app.registry.service import Service
@@ -18,14 +19,16 @@ _FEW_ROWS = 20
 
 def check_drift(service: Service, served: LoadedModel, request: TableUpload) -> Drift:
     """The answer rests on the task's column counts alone, so no run of questions can draw a row out."""
-    x, warnings = reader_for(served, request).read(request.table())
+    batch = reader_for(served, request).read(request.table(), extrapolate=True)
+    x, warnings = batch.x, batch.warnings
     if (summary := load_summary(service.db, served)) is None:
         raise Conflict(f"{served.name} has no record of its task's rows to compare with. Train it again.")
-    found = find_drift(served.model.features, summary.columns, x)
+    dates = [rule.kind == "date" for rule in rules_for(served.model.features, served.options)]
+    found = find_drift(served.model.features, summary.columns, x, dates)
     unusual = zip(*(cells.sum(axis=0).tolist() for cells in served.unusual_cells(x)), strict=True)
     if (fewer := min(len(x), summary.columns.rows)) < _FEW_ROWS:
         side = "table" if fewer == len(x) else "task"
-        warnings = [*warnings, sentence(notice("few_rows_for_drift", side=side, rows=fewer))]
+        warnings = [*warnings, notice("few_rows_for_drift", side=side, rows=fewer)]
     return Drift(
         model=served.name,
         version=served.version,
@@ -37,5 +40,5 @@ def check_drift(service: Service, served: LoadedModel, request: TableUpload) -> 
             cast(ColumnDrift, vars(feature) | {"out_of_range": outside, "missing": missing, "unseen": unseen})
             for feature, (outside, missing, unseen) in zip(found, unusual, strict=True)
         ],
-        warnings=warnings,
+        warnings=sentences(warnings),
     )

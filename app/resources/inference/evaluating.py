@@ -13,7 +13,7 @@ from app.registry.model_loader import LoadedModel
 from app.registry.service import Service
 from app.registry.task_summary import load_summary
 from app.resources.inference.decisions import Decision, decision_for
-from app.resources.inference.predicting import interval_warnings, reader_for
+from app.resources.inference.predicting import interval_warnings, read_rows, reader_for
 from app.resources.inference.schemas import (
     Comparison,
     EvaluateRequest,
@@ -51,7 +51,9 @@ def evaluate(
     if label is None:
         raise InputError("The field 'label' is required, since the model's task named none.")
     decision, target = decision_for(served, request), served.model.target
-    rows, warnings = reader_for(served, request).read_labelled(request.table(), label, target)
+    reader = reader_for(served, request)
+    batch = reader.read_labelled(request.table(), label, target, extrapolate=request.extrapolate)
+    rows, warnings = batch.rows, sentences(batch.warnings)
     known = rows.target.known(rows.y)
     if not known.any():
         raise InputError(f"No row has a label in the column {label!r}.")
@@ -60,7 +62,8 @@ def evaluate(
     if other is not None:
         if other.model.target.kind != target.kind:
             raise InputError(f"Of {served.name} and {other.name}, one predicts classes and one a quantity.")
-        x, other_warnings = reader_for(other, request).read(request.table())
+        batch_of_other = read_rows(other, request)
+        x, other_warnings = batch_of_other.x, sentences(batch_of_other.warnings)
         if len(x) != len(rows):
             raise InputError(f"The two models' options read the table as {len(rows)} and as {len(x)} rows.")
         rival = Rival(other, x[known], decision_for(other, request) if decision.point else decision)

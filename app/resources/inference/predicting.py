@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from app.formats.csv_out import write_csv
-from app.formats.tables import RowReader, read_ids
+from app.formats.tables import Batch, RowReader
 from app.formats.warnings import sentence, sentences
 from app.registry.model_loader import LoadedModel
 from app.resources.inference.batching import predict_together
@@ -27,35 +27,23 @@ Answer = dict[str, Any]
 _USUAL = Decision()
 
 
-def predict_rows(
-    served: LoadedModel,
-    reader: RowReader,
-    table: bytes | JsonRows,
-    decision: Decision,
-    with_margins: bool = False,
-) -> Answer:
-    x, warnings = reader.read(table)
-    served.limits.check_answer(len(x), served.cells_per_row * (2 if with_margins else 1))
-    outputs, margins = served.model.probabilities_and_margins(x)
-    return _answer(served, x, outputs, warnings, decision, margins if with_margins else None)
+def predict_rows(served: LoadedModel, batch: Batch, decision: Decision, with_margins: bool = False) -> Answer:
+    served.limits.check_answer(len(batch.x), served.cells_per_row * (2 if with_margins else 1))
+    outputs, margins = served.model.probabilities_and_margins(batch.x)
+    return _answer(served, batch, outputs, decision, margins if with_margins else None)
 
 
 async def predict_few(served: LoadedModel, rows: JsonRows) -> Answer:
     """As `predict_rows` with no option, on the event loop."""
-    x, warnings = served.reader.read(rows)
-    served.limits.check_answer(len(x), served.cells_per_row)
-    return _answer(served, x, await predict_together(served.model, x), warnings, _USUAL, None)
+    batch = served.reader.read(rows)
+    served.limits.check_answer(len(batch.x), served.cells_per_row)
+    return _answer(served, batch, await predict_together(served.model, batch.x), _USUAL, None)
 
 
 def _answer(
-    served: LoadedModel,
-    x: Floats,
-    outputs: Floats,
-    warnings: list[str],
-    decision: Decision,
-    margins: Floats | None,
+    served: LoadedModel, batch: Batch, outputs: Floats, decision: Decision, margins: Floats | None
 ) -> Answer:
-    model = served.model
+    model, warnings = served.model, sentences(batch.warnings) if batch.warnings else []
     answer: Answer = {"model": served.name, "version": served.version}
     if model.intervals is None:
         answer["classes"] = model.classes
@@ -72,20 +60,16 @@ def _answer(
     if decision.point:
         answer["operating_point"], warnings = decision.point, [*decision.warnings, *warnings]
     answer["warnings"] = warnings
+    if "id" in batch.roles:
+        answer["ids"] = batch.roles["id"]
     if served.counter:
-        served.counter.count(served.unusual_cells(x))
+        served.counter.count(served.unusual_cells(batch.x))
     return answer
 
 
 def predict(served: LoadedModel, request: PredictRequest) -> Answer:
     with_margins = request.margins and served.model.has_margins
-    answer = predict_rows(
-        served, reader_for(served, request), request.table(), decision_for(served, request), with_margins
-    )
-    names = [feature.name for feature in served.model.features]
-    ids = read_ids(request.table(), names, request.options(served.options), served.limits)
-    if ids is not None:
-        answer["ids"] = ids
+    answer = predict_rows(served, read_rows(served, request), decision_for(served, request), with_margins)
     if request.margins and not with_margins:
         answer["warnings"] = [*answer["warnings"], sentence(notice("no_margins"))]
     return answer
@@ -98,7 +82,11 @@ def interval_warnings(served: LoadedModel, level: float) -> list[str]:
 
 def reader_for(served: LoadedModel, request: TableUpload) -> RowReader:
     options = request.options(served.options)
-    return served.reader if options == served.options else served.reader_with(options)
+    return served.reader if options is served.options else served.reader_with(options)
+
+
+def read_rows(served: LoadedModel, request: TableUpload) -> Batch:
+    return reader_for(served, request).read(request.table(), extrapolate=request.extrapolate)
 
 
 def as_csv(answer: Answer) -> bytes:

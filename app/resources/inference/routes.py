@@ -78,7 +78,7 @@ async def predict_route(request: Request) -> Response:
     fields = body.fields()
     rows = fields.get("rows")
     if isinstance(rows, list) and len(rows) <= SMALL_BATCH and is_quick(fields):
-        if len(fields) == 1 and served.options.id is None:
+        if len(fields) == 1:
             return _respond(await predict_few(served, rows), accept)
         return _answer(served, fields, accept)
     return await run_in_threadpool(_answer, served, fields, accept)

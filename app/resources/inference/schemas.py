@@ -41,7 +41,10 @@ class Decisions(TableUpload):
     )
 
 
-DECISIONS = tuple(name for name in Decisions.model_fields if name not in TableUpload.model_fields)
+DECISIONS = (
+    *(name for name in Decisions.model_fields if name not in TableUpload.model_fields),
+    "extrapolate",
+)
 
 
 class PredictRequest(Decisions):

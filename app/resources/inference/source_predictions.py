@@ -7,6 +7,7 @@ import numpy as np
 
 from app.formats.tables import Plan, RowReader
 from app.formats.tables.plan import Findings
+from app.formats.warnings import sentences
 from app.platform.limits import Limits
 from app.web.uploads import TableUpload
 from core.data.schema import Feature, listed, match_values, sort_values
@@ -39,16 +40,18 @@ def predict_source(source: Source, request: TableUpload, limits: Limits) -> dict
 
 
 def _read(model: SourceModel, request: TableUpload, limits: Limits) -> tuple[Floats, list[str]]:
-    """The rows need only the features that the model uses. There is no task to compare their ranges with."""
+    """The rows need only the features that the model uses."""
     used = model.used_features.tolist() or list(range(len(model.features)))
     features = [_unbounded(model.features[index]) for index in used]
     plan = Plan(findings=Findings(gaps={feature.name: 1 for feature in features})).with_request(request)
-    found, warnings = RowReader(features, plan, limits).read(request.table())
-    limits.check("cells", len(found) * len(model.features))
-    x = np.full((len(found), len(model.features)), np.nan)
-    x[:, used] = found
-    return x, list(warnings)
+    batch = RowReader(features, plan, limits).read(request.table(), extrapolate=request.extrapolate)
+    limits.check("cells", len(batch.x) * len(model.features))
+    x = np.full((len(batch.x), len(model.features)), np.nan)
+    x[:, used] = batch.x
+    return x, sentences(batch.warnings)
 
 
 def _unbounded(feature: Feature) -> Feature:
-    return replace(feature, min=-_ANY, max=_ANY) if feature.type == "number" else feature
+    """A model need not give a feature's range, and one with no range would be read as an empty column."""
+    has_range = feature.type == "category" or None not in (feature.min, feature.max)
+    return feature if has_range else replace(feature, min=-_ANY, max=_ANY)

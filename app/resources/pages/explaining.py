@@ -3,9 +3,10 @@
 import numpy as np
 
 from app.access.caller import Caller
+from app.formats.warnings import sentences
 from app.platform.errors import TooLarge
 from app.registry.service import Service
-from app.resources.inference.predicting import reader_for
+from app.resources.inference.predicting import read_rows
 from app.resources.pages.schemas import (
     ExplainRequest,
     Explanations,
@@ -24,8 +25,8 @@ from core.predictors.model import Model
 def explain_rows(service: Service, caller: Caller, reference: str, request: ExplainRequest) -> Explanations:
     subject = load_subject(service, caller, reference)
     served, uses = service.models.load(caller, pinned(subject.info)), subject.info["sources"]
-    x, warnings = reader_for(served, request).read(request.table())
-    model = served.model
+    batch = read_rows(served, request)
+    x, model = batch.x, served.model
     served.limits.check_answer(len(x), (len(model.features) + len(uses) + 3) * model.target.width)
     explainer = Explainer(model, subject.profile, len(uses), subject.dates)
     if len(x) > (most := explainer.affordable_rows(x)):
@@ -41,7 +42,7 @@ def explain_rows(service: Service, caller: Caller, reference: str, request: Expl
         baseline={feature.name: _value(feature, cell) for feature, cell in baseline},
         base=explainer.base.tolist(),
         explanations=[_shown(explanation, model, uses, request.top) for explanation in explainer.explain(x)],
-        warnings=warnings,
+        warnings=sentences(batch.warnings),
     )
     served.limits.check_text(explained)
     return explained

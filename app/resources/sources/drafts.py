@@ -105,7 +105,9 @@ def fit_draft(
             f"Send fewer rows or classes{', or use learner=tree' if upload.learner == 'forest' else ''}."
         ) from None
     kept = rows if upload.keep_data else None
-    return SourceDraft(name, model, table.options, kept, table_warnings=table.warnings, group=group)
+    return SourceDraft(
+        name, model, table.options, kept, table_warnings=sentences(table.warnings), group=group
+    )
 
 
 def _from_model(upload: NewSource, limits: Limits) -> SourceDraft:
@@ -134,7 +136,7 @@ def _from_model(upload: NewSource, limits: Limits) -> SourceDraft:
     rows = _labelled(table)
     # Only the spelling is stored: the rest of the translation could name the table's rare categories.
     translation = Translation(model.features, model.target, binary_inputs(model), rows)
-    table_warnings = table.warnings + sentences(_disagreements(translation.model(model), rows))
+    table_warnings = sentences(table.warnings + _disagreements(translation.model(model), rows))
     model = translation.respell(model)
     rows = rows.under(rows.features, model.target).labelled()
     return SourceDraft(

@@ -1,21 +1,24 @@
 """A task's contents, and the edits that can be made to them. None of this needs the database."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from app.formats.tables import Data, Plan, append_rows, read_ids, read_training
-from app.formats.tables.messages import counted, listed, quote
-from app.formats.tables.ranges import FAR_OUTSIDE
+from app.formats.options import ROLES
+from app.formats.tables import Data, Plan, Table, append_labels, append_rows, read_training
+from app.formats.tables.messages import listed, quote
 from app.platform.errors import NotFound
 from app.platform.limits import Limits
 from app.registry.row_index import RowIndex, id_key
 from core.data.rows import Rows, match_features
-from core.data.schema import UNMATCHED, Feature, Value
+from core.data.schema import UNMATCHED, Value
 from core.errors import InputError
+from core.notice import Notice, notice
 from core.numerics.arrays import Ints
+
+_REPEATED_ID = "If they are visits or repeated forms, name that column in `group` rather than `id`."
 
 
 @dataclass(frozen=True)
@@ -26,75 +29,73 @@ class TaskContents:
     index: RowIndex
     label: str | None
     options: Plan
-    revision: int = 0  # the one that an edit starts from
-    warnings: list[str] = field(default_factory=list)
+    revision: int = 0  # The one that an edit starts from.
+    warnings: list[Notice] = field(default_factory=list)
 
 
 def replaced(old: TaskContents, data: Data, label: str | None, options: Plan, limits: Limits) -> TaskContents:
-    """A row that was there before keeps its history, so the same file again brings no new label."""
+    """A row that was there before keeps its history, and its label unless it has another."""
     table = read_training(data, label, options, limits, target=old.rows.target.kind)
-    ids = _required_ids(data, [] if label is None else [label], options, limits)
-    rows, warnings = table.rows, table.warnings
-    if ids is not None:
-        kept, repeats = _last_of_each(ids)
-        rows, ids, warnings = rows.take(kept).trimmed(), [ids[place] for place in kept], repeats + warnings
-    if ids is not None and options.id == old.options.id:
-        index = _index_of(rows, ids, old, old.index.places(ids))
+    kept, repeats = _distinct_rows(table, 0)
+    rows, roles = table.rows.take(kept), _taken(table.roles, kept)
+    if "id" in roles and options.id == old.options.id:
+        origins = old.index.places(roles["id"])
+        rows = _with_old_labels(rows, old.rows, origins)
+        index = _index_of(rows, roles, old, origins)
     else:
-        index = _index_of(rows, ids, old, _equal_rows(rows, old.rows))
+        index = _index_of(rows, roles, old, _equal_rows(rows, old.rows))
         index = replace(index, last_number=old.index.last_number).renumbered(np.arange(len(rows)))
-    return replace(old, rows=rows, index=index, label=label, options=table.options, warnings=warnings)
+    return TaskContents(
+        rows, index, label, table.options, old.revision, _warnings(rows, repeats + table.warnings)
+    )
 
 
-def appended(old: TaskContents, data: Data, label: str | None, options: Plan, limits: Limits) -> TaskContents:
-    """A row with a known id takes the old one's place."""
-    if not len(old.rows):
-        return replaced(old, data, label, options, limits)
-    if options.id != old.options.id:
-        known_by = "numbered" if old.options.id is None else f"identified by {quote(old.options.id)}"
-        raise InputError(f"The task's rows are {known_by}. To change `id`, replace the rows.")
-    count, names = len(old.rows), [feature.name for feature in old.rows.features]
-    table = append_rows(old.rows, data, label, options, limits)
-    ids = _required_ids(data, names + ([] if label is None else [label]), options, limits)
-    rows, warnings = table.rows, table.warnings
-    if ids is not None:
-        ids = [*old.index.ids(np.arange(count)), *ids]
-        kept, _ = _last_of_each(ids)
-        warnings = _last_of_each(ids[count:])[1] + warnings
-        rows, ids = rows.take(kept), [ids[place] for place in kept]
-        if label is None:  # a table with no label column takes no label away
-            rows.y[:count] = table.rows.y[:count]
-    origins = np.append(np.arange(count), np.full(len(rows) - count, UNMATCHED))
-    index = _index_of(rows, ids, old, origins)
-    return replace(
-        old, rows=rows.trimmed(), index=index, label=label, options=table.options, warnings=warnings
+def appended(
+    old: TaskContents, data: Data, label: str | None, options: Plan, limits: Limits, *, extrapolate: bool
+) -> TaskContents:
+    """A row with a known id takes the old one's place. `label` and `options` hold for these rows only."""
+    for role in ROLES:
+        if getattr(options, role) != (column := getattr(old.options, role)):
+            has = f"has no `{role}`" if column is None else f"has {role}={quote(column)}"
+            raise InputError(f"The task {has}. To change that, replace the rows.")
+    count = len(old.rows)
+    table = append_rows(old.rows, data, label, options, limits, extrapolate=extrapolate)
+    added, repeats = _distinct_rows(table, count)
+    known = old.index.places(table.roles.get("id", [None] * len(added)))[added]
+    kept = np.append(np.arange(count), count + added[known == UNMATCHED])
+    kept[known[known != UNMATCHED]] = count + added[known != UNMATCHED]
+    origins = np.append(np.arange(count), np.full(len(kept) - count, UNMATCHED))
+    rows = _with_old_labels(table.rows.take(kept), old.rows, origins).trimmed()
+    roles = _taken({role: [*old.index.roles[role], *values] for role, values in table.roles.items()}, kept)
+    return TaskContents(
+        rows,
+        _index_of(rows, roles, old, origins),
+        label if old.label is None else old.label,
+        old.options.with_findings_of(table.options),
+        old.revision,
+        _warnings(rows, repeats + table.warnings),
     )
 
 
 def relabelled(
     old: TaskContents, labels: Sequence[tuple[Value, Value | None]], limits: Limits
 ) -> TaskContents:
-    """Pairs of an id and a label, which is read as it would be in a table."""
-    ids = [row_id for row_id, _ in labels]
+    """`labels` are pairs of an id and a label, which is read as it would be in a table."""
+    ids, count = [row_id for row_id, _ in labels], len(old.rows)
     places = old.index.places(ids)
     if unknown := [row_id for row_id, place in zip(ids, places, strict=True) if place == UNMATCHED]:
         raise InputError(f"The task has no row with the id {listed(unknown)}. No label was changed.")
-    # The labels are appended to a table that has the old labels and one empty feature.
-    column, count = old.label or "label", len(old.rows)
-    blank = Feature(f"no {column}", "number")
-    bare = replace(old.rows, features=(blank,), x=np.full((count, 1), np.nan))
-    table = [{blank.name: None, column: label} for _, label in labels]
-    grown = append_rows(bare, table, column, old.options, limits)
-    read = grown.rows
-    y, (kept, warnings) = read.y[:count], _last_of_each(ids)
-    y[places[kept]] = read.y[count:][kept]
-    warnings += [warning for warning in grown.warnings if FAR_OUTSIDE in warning]
-    rows = replace(old.rows, target=read.target, y=y).trimmed()
+    table = append_labels(old.rows, [label for _, label in labels], old.label or "label", old.options, limits)
+    y, given = table.rows.y[:count], table.rows.y[count:]
+    y[places] = given
+    if (differs := (y[places] != given) & ~(np.isnan(y[places]) & np.isnan(given))).any():
+        raise InputError(f"The id {quote(ids[differs.argmax()])} is given two labels. No label was changed.")
+    rows, warnings = replace(old.rows, target=table.rows.target, y=y).trimmed(), table.warnings
     if len(old.rows.classes) > 1 and (new := [c for c in rows.classes if c not in old.rows.classes]):
-        warnings.append(f"The label {listed(new)} is a class that the task did not have.")
-    return replace(
-        old, rows=rows, index=_index_of(rows, old.index.given_ids, old, np.arange(count)), warnings=warnings
-    )
+        warnings = [*warnings, notice("new_classes", labels=new)]
+    index = _index_of(rows, old.index.roles, old, np.arange(count))
+    options = old.options.with_findings_of(table.options)
+    return replace(old, rows=rows, index=index, options=options, warnings=warnings)
 
 
 def erased(old: TaskContents, row_id: Value) -> TaskContents:
@@ -103,43 +104,74 @@ def erased(old: TaskContents, row_id: Value) -> TaskContents:
     if place == UNMATCHED:
         raise NotFound(f"The task has no row with the id {quote(row_id)}.")
     kept = np.delete(np.arange(len(old.rows)), place)
-    ids = None if old.index.given_ids is None else old.index.ids(kept)
-    return replace(old, rows=old.rows.take(kept).trimmed(), index=old.index.following(kept, ids), warnings=[])
+    index = old.index.following(kept, _taken(old.index.roles, kept))
+    return replace(old, rows=old.rows.take(kept).trimmed(), index=index, warnings=[])
 
 
-def _index_of(rows: Rows, ids: Sequence[Value] | None, old: TaskContents, origins: Ints) -> RowIndex:
-    """The index of rows that were at `origins`, noting each label that was gained, lost or changed."""
+def _taken(roles: Mapping[str, Sequence[Value | None]], places: Ints) -> dict[str, list[Value | None]]:
+    return {role: list(map(values.__getitem__, places.tolist())) for role, values in roles.items()}
+
+
+def _warnings(rows: Rows, of_table: list[Notice]) -> list[Notice]:
+    """A task keeps the rows with no label, which any other table leaves out."""
+    unlabelled = len(rows) - int(rows.target.known(rows.y).sum())
+    others = [warning for warning in of_table if warning.code != "unlabelled_left_out"]
+    return [notice("unlabelled_kept", rows=unlabelled), *others] if unlabelled else others
+
+
+def _distinct_rows(table: Table, start: int) -> tuple[Ints, list[Notice]]:
+    """Return the places of the rows from `start` on, each id once. Rows that share an id must be equal."""
+    places = np.arange(len(table.rows) - start)
+    if (ids := table.roles.get("id")) is None:
+        return places, []
+    column = quote(table.options.id or "")
+    if None in ids:
+        raise InputError(f"Column {column}, row {ids.index(None) + 1}: every row needs an id.")
+    seen: dict[str, int] = {}
+    first = np.array([seen.setdefault(id_key(value), place) for place, value in enumerate(ids)])
+    if not len(again := np.flatnonzero(first != places)):
+        return places, []
+    a, b = (
+        np.c_[table.rows.x[which], table.rows.y[which]] for which in (start + first[again], start + again)
+    )
+    same = ((a == b) | (np.isnan(a) & np.isnan(b))).all(axis=1)
+    for values in table.roles.values():
+        same &= np.array([id_key(values[row]) == id_key(values[first[row]]) for row in again])
+    if not same.all():
+        row = again[same.argmin()]
+        rows = f"rows {first[row] + 1} and {row + 1}"
+        raise InputError(
+            f"Column {column}, {rows}: the id {quote(id_key(ids[row]))} names different rows. {_REPEATED_ID}"
+        )
+    repeated = list(dict.fromkeys(ids[row] for row in again))
+    return np.flatnonzero(first == places), [notice("repeated_rows", count=len(repeated), ids=repeated[:20])]
+
+
+def _with_old_labels(rows: Rows, old: Rows, origins: Ints) -> Rows:
+    """Give each row that has no label the one that it had at `origins`. Only PATCH takes a label away."""
+    lacking = np.flatnonzero(~rows.target.known(rows.y) & (origins != UNMATCHED))
+    earlier = old.take(origins[lacking])
+    if not earlier.target.known(earlier.y).any():
+        return rows
+    target = rows.target.unite([old.target])
+    y = rows.target.relabel(rows.y, target).copy()
+    y[lacking] = old.target.relabel(earlier.y, target)
+    return replace(rows, target=target, y=y).trimmed()
+
+
+def _index_of(
+    rows: Rows, roles: Mapping[str, Sequence[Value | None]], old: TaskContents, origins: Ints
+) -> RowIndex:
+    """Return the index of rows that were at `origins`, noting each label that was gained, lost or changed."""
     changed, stayed = rows.target.known(rows.y), origins != UNMATCHED
     before = old.rows.y[origins[stayed]]
     differs = old.rows.target.relabel(before, rows.target) != rows.y[stayed]
     changed[stayed] = np.where(changed[stayed], differs, old.rows.target.known(before))
-    return old.index.following(origins, ids).with_changed_labels(changed, old.revision + 1)
-
-
-def _required_ids(data: Data, others: Sequence[str], options: Plan, limits: Limits) -> list[Value] | None:
-    if options.id is None:
-        return None
-    ids = read_ids(data, others, options, limits)
-    if ids is None:
-        raise InputError(f"The table lacks the id column {quote(options.id)}.")
-    if None in ids:
-        raise InputError(f"Column {quote(options.id)}, row {ids.index(None) + 1}: every row needs an id.")
-    return [value for value in ids if value is not None]
-
-
-def _last_of_each(ids: Sequence[Value]) -> tuple[Ints, list[str]]:
-    """The place of each id's last row, in the order of the first ones; and a warning if some repeat."""
-    keys = list(map(id_key, ids))
-    last = {key: place for place, key in enumerate(keys)}
-    repeated = list(dict.fromkeys(ids[place] for place, key in enumerate(keys) if last[key] != place))
-    warning = (
-        f"{counted(len(repeated), 'id')} came more than once, and the last was kept: {listed(repeated)}."
-    )
-    return np.fromiter(last.values(), np.int64), [warning] if repeated else []
+    return old.index.following(origins, roles).with_changed_labels(changed, old.revision + 1)
 
 
 def _equal_rows(rows: Rows, old: Rows) -> Ints:
-    """For each row, an old one with the same label and values in the shared columns, or UNMATCHED."""
+    """For each row, find an old one with the same label and values in the shared columns, or UNMATCHED."""
     found = match_features(rows.features, old.features)
     shared = tuple(
         feature for feature, column in zip(rows.features, found, strict=True) if column != UNMATCHED

@@ -64,7 +64,7 @@ def get_task(name: TaskName, service: TheService, caller: TheCaller) -> Response
     "/{name}/rows", summary="Add rows to a task", tags=[SECTION], response_model=TaskInfo, openapi_extra=_ROWS
 )
 def add_rows(name: OwnTaskName, body: TheBody, service: TheService, caller: TheWriter) -> Response:
-    """They are read with the task's options, and any that come along. One with a known id replaces it."""
+    """Options that come with them hold for these rows only. A row with a known id replaces the old one."""
     return Json(tasks.change_rows(service, caller, name, body.parse(TaskRows), append=True))
 
 

@@ -24,6 +24,9 @@ from core.sources.source import Skipped
 class TaskRows(TableUpload):
     label: str | None = Field(None, description="The column of labels, if it is not the task's.")
     target: TargetKind | None = Field(None, description="It cannot change, so it must be the task's.")
+    positive: Scalar | None = Field(
+        None, description="The class that counts as a case, in every figure and picture."
+    )
 
 
 class NewTask(TaskRows):
@@ -47,7 +50,10 @@ class RowFilter(RowPaging):
 class TaskRow(TypedDict):
     id: Value
     label: Value | None
-    values: Annotated[dict[str, Value | None], Field(description="As stored: after the task's options.")]
+    values: Annotated[
+        dict[str, Value | None],
+        Field(description="In the form that the task accepts, so they can be sent back."),
+    ]
 
 
 class RowLabel(BaseModel):

@@ -1,8 +1,8 @@
 """Store, edit, list and delete tasks."""
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -39,22 +39,21 @@ from app.resources.tasks.schemas import (
 from core.data.rows import Rows
 from core.data.target import Classes, Quantity
 from core.errors import InputError
+from core.notice import notice
 from core.storage import dump_rows, load_rows
 
 _SUMMARY = [column for column in SHOWN if column.name != "details"]
-_UNLABELLED = re.compile(r"(no label, and \w+) left out\.$")  # as it is said of any other table
-_NO_LABEL = "No 'label' was named, so every column is a feature and no row has a class."
-_NO_ROWS_YET = "The task has no row yet. The first table that is added gives its columns."
 
 
 @idempotent
 def add_task(service: Service, caller: Caller, upload: NewTask) -> TaskInfo:
     target = Quantity() if upload.target == "quantity" else Classes(())
     no_rows = Rows((), target, np.empty((0, 0)), target.unlabelled(0))
-    contents = TaskContents(no_rows, NO_ROWS, upload.label, upload.options(), warnings=[_NO_ROWS_YET])
+    options = _with_positive(upload.options(), upload)
+    contents = TaskContents(no_rows, NO_ROWS, upload.label, options, warnings=[notice("no_rows_yet")])
     if upload.has_table:
         with suppress(NoRows):
-            contents = replaced(contents, upload.table(), upload.label, upload.options(), service.settings)
+            contents = replaced(contents, upload.table(), upload.label, options, service.settings)
     row = _stored(contents) | {"name": upload.name, "owner": caller.name}
     service.settings.check_stored("The task", row)
     with service.db.write(("task", upload.name)) as connection:
@@ -75,8 +74,11 @@ def change_rows(service: Service, caller: Caller, name: str, upload: TaskRows, *
         if upload.target not in (None, kind := old.rows.target.kind):
             raise InputError(f"The task has target={kind}, which cannot change. Add another task.")
         label = old.label if upload.label is None else upload.label
+        old, limits = replace(old, options=_with_positive(old.options, upload)), service.settings
+        if not append or not len(old.rows):
+            return replaced(old, upload.table(), label, old.options.replaced_by(upload), limits)
         options = upload.options(old.options)
-        return (appended if append else replaced)(old, upload.table(), label, options, service.settings)
+        return appended(old, upload.table(), label, options, limits, extrapolate=upload.extrapolate)
 
     return edit_task(service, caller, name, "append" if append else "replace", edit)
 
@@ -134,14 +136,12 @@ def load_contents(task: Record) -> TaskContents:
     """Of a task that was found with its rows."""
     options = Plan(**task.details["options"])
     rows, index = load_rows(task.rows), load_index(task.row_index)
-    return TaskContents(
-        rows,
-        index,
-        task.summary["label"],
-        options,
-        task.revision,
-        sentences(load_notices(task.details["warnings"])),
-    )
+    warnings = load_notices(task.details["warnings"])
+    return TaskContents(rows, index, task.summary["label"], options, task.revision, warnings)
+
+
+def _with_positive(options: Plan, upload: TaskRows) -> Plan:
+    return options if upload.positive is None else options.model_copy(update={"positive": upload.positive})
 
 
 def get_task(service: Service, caller: Caller, name: str) -> TaskInfo:
@@ -176,8 +176,9 @@ def _changed(connection: sa.Connection, caller: Caller, action: audit.Action, ta
 def _stored(contents: TaskContents) -> dict[str, Any]:
     """The columns of the revision that follows."""
     rows, labelled = contents.rows, contents.rows.labelled()
-    warnings = [_UNLABELLED.sub(r"\1 kept, to be labelled later.", text) for text in contents.warnings]
-    unnamed = contents.label is None and len(rows) and not len(labelled)
+    warnings = contents.warnings
+    if contents.label is None and len(rows) and not len(labelled):
+        warnings = [*warnings, notice("no_label_named")]
     return {
         "summary": {
             "label": contents.label,
@@ -192,7 +193,7 @@ def _stored(contents: TaskContents) -> dict[str, Any]:
         "details": {
             "features": [write_feature(feature) for feature in rows.features],
             "options": contents.options.model_dump(exclude_none=True),
-            "warnings": list(dict.fromkeys(warnings + ([_NO_LABEL] if unnamed else []))),
+            "warnings": list(map(vars, warnings)),
         },
         "rows": dump_rows(rows),
         "row_index": dump_index(contents.index),

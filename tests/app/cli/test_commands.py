@@ -216,7 +216,10 @@ def test_help_imports_nothing_slow():
 
 
 def test_every_table_option_has_a_flag():
-    assert {field.name for field in dataclasses.fields(Reading)} == TableOptions.model_fields.keys()
+    assert {field.name for field in dataclasses.fields(Reading)} == {
+        *TableOptions.model_fields,
+        "extrapolate",
+    }
 
 
 def test_a_score_goes_in_and_gives_its_own_predictions(run, tmp_path):

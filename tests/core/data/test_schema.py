@@ -9,9 +9,9 @@ from tests.core.builders import table
 @pytest.mark.parametrize(
     "same",
     [
-        (1, 1.0, "1", " 1.0 ", "1e0"),
+        (1, 1.0, "1", " 1.0 ", "1e+00"),
         (0, -0.0, "0.0"),
-        (100, "1E2"),
+        (100, "1E+2"),
         (1e22, 10**22),
         (True, "true"),
         ("\u00e9", "e\u0301"),
@@ -21,7 +21,9 @@ def test_one_value(same):
     assert len({value_key(value) for value in same}) == 1
 
 
-@pytest.mark.parametrize("pair", [("01", "1"), (True, 1), (10, 1), (2**53, 2**53 + 1), ("a", "A"), (-1, 1)])
+@pytest.mark.parametrize(
+    "pair", [("01", "1"), ("3E2", "30E1"), (True, 1), (10, 1), (2**53, 2**53 + 1), ("a", "A"), (-1, 1)]
+)
 def test_two_values(pair):
     assert value_key(pair[0]) != value_key(pair[1])
 

@@ -101,10 +101,10 @@ def infer(served: LoadedModel, request: InferenceRequest, binary: memoryview) ->
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     reader = served.reader_of_own_names if columns.keys() >= set(features) else served.reader
     asked = {name: value for name, value in (request.parameters or {}).items() if name in DECISIONS}
-    decision = decision_for(served, validate(Decisions, asked, within="parameters")) if asked else Decision()
-    return _respond(
-        request, describe_outputs(served.model, count), predict_rows(served, reader, rows, decision)
-    )
+    given = validate(Decisions, asked, within="parameters") if asked else None
+    decision = decision_for(served, given) if given else Decision()
+    batch = reader.read(rows, extrapolate=bool(given and given.extrapolate))
+    return _respond(request, describe_outputs(served.model, count), predict_rows(served, batch, decision))
 
 
 def _restore_categories(

@@ -51,7 +51,8 @@ class RequestOutput(BaseModel):
 class InferenceRequest(BaseModel):
     id: str | None = None
     parameters: Annotated[_Given | None, _only(*DECISIONS, "binary_data_output")] = Field(
-        None, description="`positive` with `threshold`, `sensitivity` or `specificity`; or `level`."
+        None,
+        description="`positive` with `threshold`, `sensitivity` or `specificity`; `level`; `extrapolate`.",
     )
     inputs: list[RequestInput] = Field(min_length=1)
     outputs: list[RequestOutput] | None = Field(None, max_length=2)

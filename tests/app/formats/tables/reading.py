@@ -2,25 +2,56 @@
 
 import io
 import math
+from dataclasses import replace
 
 import openpyxl
 
 from app.formats.limits import Limits
 from app.formats.options import TableOptions
-from app.formats.tables import Plan, RowReader, read_training
+from app.formats.tables import Plan, RowReader, append_rows, read_training
+from app.formats.warnings import sentences
 
 LIMITS = Limits()
 
 
 def train(data, label="y", limits=LIMITS, known=(), target="classes", **options):
     data = data.encode() if isinstance(data, str) else data
-    return read_training(data, label, TableOptions(**options), limits, known=known, target=target)
+    return worded(read_training(data, label, TableOptions(**options), limits, known=known, target=target))
+
+
+def worded(table):
+    return replace(table, warnings=sentences(table.warnings))
+
+
+def stored(table, **request):
+    """The plan as it comes back from storage, with a request's options."""
+    return Plan(**table.options.model_dump(exclude_none=True)).with_request(TableOptions(**request))
+
+
+def append(table, data, label="y", extrapolate=False, **request):
+    data = data.encode() if isinstance(data, str) else data
+    return worded(
+        append_rows(table.rows, data, label, stored(table, **request), LIMITS, extrapolate=extrapolate)
+    )
+
+
+class Reader:
+    """Gives what was read, and its warnings as sentences."""
+
+    def __init__(self, features, plan):
+        self.reader = RowReader(features, plan, LIMITS)
+
+    def read(self, data, **options):
+        batch = self.reader.read(data.encode() if isinstance(data, str) else data, **options)
+        return batch.x, sentences(batch.warnings)
+
+    def read_labelled(self, data, label, target, **options):
+        batch = self.reader.read_labelled(data, label, target, **options)
+        return batch.rows, sentences(batch.warnings)
 
 
 def reader(table, **request):
-    """With the options as they come back from storage."""
-    options = Plan(**table.options.model_dump(exclude_none=True)).with_request(TableOptions(**request))
-    return RowReader(table.rows.features, options, LIMITS)
+    return Reader(table.rows.features, stored(table, **request))
 
 
 def column_file(cells, separator="\t"):

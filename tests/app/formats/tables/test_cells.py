@@ -1,10 +1,12 @@
 """What a cell means."""
 
+from datetime import date
+
 import pytest
 
 from core.data.schema import Feature
 from core.errors import InputError
-from tests.app.formats.tables.reading import column_file, columns, labels, plain, reader, train
+from tests.app.formats.tables.reading import append, column_file, columns, labels, plain, reader, train
 
 
 @pytest.mark.parametrize(
@@ -27,6 +29,16 @@ from tests.app.formats.tables.reading import column_file, columns, labels, plain
         (["TRUE", "False", "true"], ["true", "false", "true"]),
         (["1", "2", "more"] * 5, ["1", "2", "more"] * 5),
         (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
+        (["5 mg", "10mg", "0", "2,5 mg"], [5, 10, 0, 2.5]),
+        (["1 day", "14 days"], [1, 14]),
+        (["USD 5", "USD 7.50"], [5, 7.5]),
+        (["01:15:00", "0:45"], [1.25, 0.75]),
+        (["2024-01", "Feb 2024", "3/2024", "Q2 2024", "2024-W01"], [45292, 45323, 45352, 45383, 45292]),
+        (["1 low", "2 high"], ["1 low", "2 high"]),
+        (["1A", "2A", "1st", "4wd", "10-19"], ["1A", "2A", "1st", "4wd", "10-19"]),
+        (["mild", "Mild", "mild.", "mild"], ["mild"] * 4),
+        (["AA", "Aa", "aa"], ["AA", "Aa", "aa"]),
+        (["red", "#NULL!", "#N/A"], ["red", None, None]),
     ],
 )
 def test_a_column(cells, values):
@@ -36,7 +48,11 @@ def test_a_column(cells, values):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["11", "12 kg", "13"], r"'x', row 2 \(line 3\): '12 kg' is not a finite number"),
+        (["11", "12 kg", "13"], r"'x', row 2 \(line 3\): '12 kg' does not have the unit"),
+        (["11", "tall", "13"], "'tall' is not a finite number"),
+        (["5 mg", "7 mg", "1 g"], "row 3.*unit"),
+        (["red", "#REF!"], "row 2.*spreadsheet's error"),
+        (["1.250", "950"], "row 1.*`decimal`"),
         (["1", "inf"], "row 2"),
         (["1", "1e999"], "row 2"),
         (["1", "#DIV/0!"], "row 2"),
@@ -45,7 +61,7 @@ def test_a_column(cells, values):
         (["1.5", "2,5"], "row 2.*decimal comma"),
         (["12", "1,234"], "row 2.*`decimal`"),
         (["01/02/2024", "03/04/2024"], "row 1.*`date_order`"),
-        (["13/02/2024", "14/02/2024", "02/13/2024"], "row 3.*another order"),
+        (["13/02/2024", "14/02/2024", "02/13/2024"], "row 3.*the month first"),
         (["2024-01-31", "2024-02-30", "2024-03-01"], "row 2.*not a date"),
         (["2024-01-31", "2024-02-01", "2023"], "row 3.*not a date"),
         (["2024-01-31", "2024-02-01", "-999"], "row 3.*not a date"),
@@ -59,12 +75,12 @@ def test_a_cell_that_is_wrong_or_ambiguous(cells, message):
 @pytest.mark.parametrize(
     ("cells", "warning"),
     [
-        (["p1", "p2", "p3", "p4"], "`ignore`"),
+        ([f"p{n}" for n in range(30)], "`ignore`"),
         (["007", "12"], "leading zeros"),
         (["5%", "6%"], "fractions"),
-        (["mild", "Mild", "mild"], "'Mild', 'mild'"),
+        (["mild", "Mild", "mild"], "'mild', 'Mild'"),
         (["a", "b", "a", "3"], "numbers and text"),
-        ([f"{n % 6} kg" for n in range(12)], "with a unit"),
+        ([f"{n % 6} kg" for n in range(12)], "without their unit"),
         (["31/01/24"] * 2, "two digits"),
     ],
 )
@@ -73,17 +89,17 @@ def test_a_guess_is_reported(cells, warning):
 
 
 @pytest.mark.parametrize(
-    "date",
+    "day",
     [
         *("2024-01-31", "2024/1/31", "31/01/2024", "1/31/2024", "31.01.2024", "31-01-24", "31 Jan 2024"),
         *("31-Jan-24", "31JAN2024", "January 31st, 2024", "Wed, 31 Jan 2024 00:00:00 GMT", "2024年1月31日"),
         *("2024-01-31T00:00:00.000Z", "2024-01-31 01:00:00+01:00", "1/31/2024 12:00 AM", "45322"),
     ],
 )
-def test_a_date_is_the_day_that_a_spreadsheet_gives_it(date):
-    assert train(column_file([date, "NA"])).rows.features == (Feature("x", "number", min=45322, max=45322),)
+def test_a_date_is_the_day_that_a_spreadsheet_gives_it(day):
+    assert train(column_file([day, "NA"])).rows.features == (Feature("x", "number", min=45322, max=45322),)
     read = reader(train(column_file(["2020-05-05"]))).read
-    assert plain(read([{"x": date}])[0]) == [[45322]]
+    assert plain(read([{"x": day}])[0]) == [[45322]]
 
 
 @pytest.mark.parametrize("number", [20240131, 1706659200, 1706659200000])
@@ -139,8 +155,37 @@ def test_a_label_that_is_a_measurement(values, refused):
         assert len(table.rows.classes) == len(set(values))
 
 
-def test_warnings_about_labels():
-    table = train("x,y\n1,Sick\n2,sick\n3,\n4,\n")
-    assert labels(table.rows) == ["Sick", "sick", None, None]
-    assert "2 rows have no label" in table.warnings[0]
-    assert "'Sick', 'sick'" in table.warnings[1]
+@pytest.mark.parametrize(
+    ("cells", "option"),
+    [
+        (["ill", "NA", "well"], "missing_values"),
+        (["ill", "?", "well"], "label_map"),
+        (["Ill", "ill", "well"], "label_map"),
+    ],
+)
+def test_labels_that_are_classes_only_if_the_caller_says_so(cells, option):
+    data = "x,y\n" + "".join(f"1,{cell}\n" for cell in cells)
+    with pytest.raises(InputError, match=f"'y', row 2.*`{option}`"):
+        train(data)
+    assert labels(train(data, categorical="y").rows) == cells
+
+
+def test_labels_that_only_look_like_missing_values():
+    assert labels(train("x,y\n1,+\n2,-\n3,None\n").rows) == ["+", "-", "None"]
+
+
+def test_added_labels_may_have_another_case_but_not_a_marker():
+    table = train("x,y\n1,ill\n2,well\n")
+    assert labels(append(table, "x,y\n1,ILL\n1,Ill\n1,ill\n").rows)[2:] == ["ill"] * 3
+    with pytest.raises(InputError, match="`missing_values`"):
+        append(table, "x,y\n1,NA\n")
+
+
+def test_two_digit_years_of_birth_lie_in_the_past():
+    born = train(column_file(["14.03.55", "02.11.01"]))
+    assert columns(born.rows) == {"x": [20162, 37197]}
+    assert plain(reader(born).read("x\n14.03.55")[0]) == [[20162]]
+    next_year = date(date.today().year + 1, 1, 31)
+    assert columns(train(column_file([f"{next_year:%d.%m.%y}"])).rows) == columns(
+        train(column_file([next_year])).rows
+    )

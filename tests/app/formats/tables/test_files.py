@@ -45,7 +45,10 @@ FORMS = {
     "title": "Visits; 2024\n\n" + CLEAN,
     "details": "Export,,,,\nTarget,y,,,\nRows,3,,,\n,,,,\n" + CLEAN,
     "group names": "person,person,place,time,result\n" + CLEAN,
-    "empty rows": CLEAN.replace("well\n", "well\n\n  \n,,,,\n"),
+    "blank lines and empty rows at the end": CLEAN.replace("well\n", "well\n\n  \n") + ",,,,\n,,\n",
+    "totals": CLEAN + "Total,1.25,,,\n",
+    "r": '"age","dose","city","seen","y"\n63,1.5,"Zürich",2024-01-31,"sick"\n'
+    '41,NA,"New York",2024-02-01,"well"\n57,-0.25,NA,NA,"sick"\n',
     "header again": CLEAN.replace("well\n", f"well\n{HEADER}\n"),
     "code fence": f"```csv\n{CLEAN}```\n",
     "index": f",{HEADER}\n" + "".join(f"{n},{line}\n" for n, line in enumerate(BODY.splitlines())),
@@ -108,7 +111,7 @@ def test_a_code_page_is_named_in_a_warning_or_by_the_caller():
     [
         ("≥65", "utf-8", None),
         ("女", "gbk", "gbk"),
-        ("€5 ÀÉÎÕÜ", "cp1252", None),
+        ("€ à São Tomé, 5 µg, 3 °C, Größe", "cp1252", None),
         ("Łódź", "cp1250", "cp1250"),
         ("北京", "gbk", "gbk"),
         ("北京", "utf-32", None),
@@ -165,12 +168,33 @@ def test_a_single_column():
 def test_what_is_left_out_is_reported():
     assert "column 1, which has no name" in train(FORMS["index"]).warnings[0]
     assert train(FORMS["trailing separator"]).warnings == []
-    assert "Skipped 1 row" in reader(train(CLEAN)).read(FORMS["empty rows"].encode())[1][0]
     for form in ("header again", "xlsx with the header again"):
         assert train(FORMS[form]).warnings == ["Skipped 1 row with the same cells as the header."]
-    leading_gap = workbook(data=[FRAME.columns, [], *FRAME.rows()])
-    assert "Skipped 1 row" in reader(train(CLEAN)).read(leading_gap)[1][0]
-    assert "units" in reader(train(CLEAN)).read(f"{HEADER}\n-,-,,,\n{BODY}".encode())[1][0]
+
+
+def test_each_row_to_predict_is_read_even_if_it_is_empty():
+    empty, (first, *rest) = [None] * 4, plain(train(CLEAN).rows.x)
+    text = CLEAN.replace("\n41", "\n,,,,\n\n41") + ",,,,\n"
+    book = workbook(data=[FRAME.columns, FRAME.row(0), [], *FRAME.rows()[1:]])
+    for data in (text, text.replace(",,,,", ",,"), book, [RECORDS[0], {}, *RECORDS[1:]]):
+        assert plain(reader(train(CLEAN)).read(data)[0]) == [first, empty, *rest]
+    assert columns(train(text).rows) == COLUMNS
+
+
+def test_na_is_a_category_unless_it_is_bare_among_quoted_text():
+    for data in ('x,y\nNA,a\n"EU, west",b\n', '"x","y"\n"NA","a"\n"EU","b"\n', '"x","y"\nNA,a\nEU,b\n'):
+        assert columns(train(data).rows)["x"][0] == "NA"
+    rows = train('"x" "y"\n"1" "EU" NA\n"2" NA "b"\n"3" "a NA b" "b"\n').rows
+    assert (columns(rows), labels(rows)) == ({"x": ["EU", None, "a NA b"]}, [None, "b", "b"])
+
+
+@pytest.mark.parametrize(
+    ("text", "saved"),
+    [("болен", "cp1251"), ("м", "cp1251"), ("Łódź", "cp1250"), ("北京", "gbk"), ("ναι", "cp1253")],
+)
+def test_another_code_page_must_be_named(text, saved):
+    with pytest.raises(InputError, match="`encoding`"):
+        train(f"x,y\n1,{text}\n".encode(saved))
 
 
 @pytest.mark.parametrize("quote", ["", '"'])

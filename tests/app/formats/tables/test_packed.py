@@ -1,12 +1,15 @@
-"""Workbooks and Parquet files, as several libraries write them."""
+"""Workbooks, Parquet and statistics files, as several libraries write them."""
 
 import io
+import struct
 import zipfile
-from datetime import datetime, timedelta, timezone
+from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pyreadstat
 import pytest
 import xlsxwriter
 import xlwt
@@ -14,7 +17,8 @@ from odf.opendocument import OpenDocumentSpreadsheet
 from odf.table import Table, TableCell, TableRow
 from odf.text import P
 
-from app.formats.errors import UnknownFormat
+from app.formats.errors import TooLarge, UnknownFormat
+from app.formats.limits import Limits
 from core.errors import InputError
 from tests.app.formats.tables.reading import columns, labels, plain, reader, train, workbook
 
@@ -94,18 +98,18 @@ def test_merged_cells():
     rows = [[], ["ward", "x", "y"], *([None, n % 3, "a"] for n in range(12))]
     table = train(xlsx(rows, merge))
     assert (columns(table.rows)["ward"], table.warnings) == (["north"] * 12, [])
-    assert (
-        "Line 4 has a cell merged"
-        in train(xlsx(rows, lambda sheet: sheet.merge_range("A4:B4", 1))).warnings[0]
-    )
+    with pytest.raises(InputError, match="Line 4 has a cell that is merged"):
+        train(xlsx(rows, lambda sheet: sheet.merge_range("A4:B4", 1)))
+    with pytest.raises(InputError, match="merged over rows"):
+        train(respelled(ods(ROWS), {'office:value="2"': 'office:value="2" table:number-rows-spanned="2"'}))
 
 
 def test_formulas():
     rows = [["x", "twice", "y"], [1, "=2*A2", "a"], [2, "=2*A3", "b"]]
     for data in (xlsx(rows), workbook(data=rows)):
-        table = train(data)
-        assert columns(table.rows)["twice"] == [None, None]
-        assert "'twice' has formulas that were saved with no result" in table.warnings[0]
+        with pytest.raises(InputError, match=r"'twice', row 1.*never calculated"):
+            train(data)
+        assert columns(train(data, ignore="twice").rows) == {"x": [1, 2]}
 
     def results(*values):
         return lambda sheet: [sheet.write_formula(n + 1, 1, "=A2", None, v) for n, v in enumerate(values)]
@@ -123,7 +127,8 @@ def test_names_for_a_sheet_with_no_header():
 
 def test_sheets():
     data = workbook(old=[["x", "y"], [1, "a"]], new=[["x", "y"], [datetime(2024, 1, 31, 12), "a"]])
-    assert "Only the sheet 'old'" in train(data).warnings[0]
+    with pytest.raises(InputError, match=r"'old', 'new'.*`sheet`"):
+        train(data)
     table = train(data, sheet="New")
     assert columns(table.rows) == {"x": [45322.5]}
     assert plain(reader(table).read(workbook(other=[["x"], ["2024-02-01"]]))[0]) == [[45323]]
@@ -169,3 +174,60 @@ def test_parquet_types():
 def test_the_year_9999_as_int96():
     file = parquet({"x": [datetime(9999, 12, 31)], "y": [1]}, use_deprecated_int96_timestamps=True)
     assert columns(train(file).rows) == {"x": [2_958_465]}
+
+
+def test_a_parquet_page_that_fails_its_checksum():
+    options = {
+        "write_page_checksum": True,
+        "compression": None,
+        "use_dictionary": False,
+        "write_statistics": False,
+    }
+    file = parquet({"x": [72.5], "y": [1]}, **options)
+    assert columns(train(file).rows) == {"x": [72.5]}
+    with pytest.raises(InputError, match="damaged"):
+        train(file.replace(struct.pack("<d", 72.5), struct.pack("<d", 145)))
+
+
+SURVEY = pd.DataFrame(
+    {
+        "age": [31, 77, None],
+        "sex": [1, 2, 1],
+        "mood": [1, 3, 5],
+        "seen": [date(2024, 1, 31)] * 3,
+        "y": [0, 1, 1],
+    }
+)
+VALUE_LABELS = {"sex": {1: "f", 2: "m"}, "mood": {1: "low", 5: "high"}, "y": {0: "well", 1: "ill"}}
+
+
+def written(path, write, frame, **options):
+    write(frame, str(path), **options)
+    return path.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("write", "options", "age"),
+    [
+        (pyreadstat.write_sav, {"missing_ranges": {"age": [77]}}, None),
+        (pyreadstat.write_sav, {"compress": True}, 77),
+        (pyreadstat.write_dta, {}, 77),
+        (pyreadstat.write_dta, {"version": 12}, 77),
+    ],
+)
+def test_spss_and_stata_with_their_value_labels(tmp_path, write, options, age):
+    options = options | {"variable_value_labels": VALUE_LABELS}
+    table = train(written(tmp_path / "all", write, SURVEY, **options))
+    expected = {"age": [31, age, None], "sex": ["f", "m", "f"], "mood": [1, 3, 5], "seen": [45322] * 3}
+    assert (columns(table.rows), labels(table.rows)) == (expected, ["well", "ill", "ill"])
+    one_row = written(tmp_path / "one", write, SURVEY[:1], **options)
+    assert plain(reader(table).read(one_row)[0]) == plain(table.rows.x[:1])
+
+
+def test_sas_transport(tmp_path):
+    file = written(tmp_path / "table", pyreadstat.write_xport, SURVEY)
+    assert columns(train(file, ignore="sex,mood").rows) == {"age": [31, 77, None], "seen": [45322] * 3}
+    with pytest.raises(TooLarge, match="MAX_ROWS"):
+        train(file, limits=Limits(max_rows=2))
+    with pytest.raises(InputError, match="SAS file is damaged"):
+        train(file[:300])

@@ -3,14 +3,10 @@
 import pytest
 
 from app.formats.options import TableOptions
-from app.formats.tables import append_rows, read_groups
+from app.formats.tables import read_groups
 from core.data.schema import Feature
 from core.errors import InputError
-from tests.app.formats.tables.reading import LIMITS, columns, labels, plain, reader, train
-
-
-def append(table, data, label="y"):
-    return append_rows(table.rows, data, label, table.options, LIMITS)
+from tests.app.formats.tables.reading import LIMITS, append, columns, labels, plain, reader, train, worded
 
 
 def test_the_schema():
@@ -76,10 +72,17 @@ def test_missing_values_in_every_column():
 
 
 def test_an_option_that_does_nothing_is_reported():
-    with pytest.raises(InputError, match="`categorical` names 'z'"):
-        train("x,y\n1,a\n", categorical="z")
-    assert "`ignore` names 'z'" in train("x,y\n1,a\n", ignore="z").warnings[0]
-    assert "none of the values" in train("x,y\n1,a\n", label_map={"b": "c"}).warnings[0]
+    table = train("x,z,y\n1,2,a\n", ignore="z")
+    for option in ("categorical", "ignore", "dates", "id"):
+        for read in (
+            train,
+            lambda data, **given: append(table, data, **given),
+            lambda data, **given: reader(table, **given).read(data),
+        ):
+            with pytest.raises(InputError, match=f"{option}.* 'w'"):
+                read([{"x": 1, "y": "a"}], **{option: "w"})
+    assert len(append(table, "x,y\n1,a\n").rows) == 2  # A stored option may name a column that is absent.
+    assert "no value is one that the map names" in train("x,y\n1,a\n", label_map={"b": "c"}).warnings[0]
 
 
 def test_groups_share_only_their_types():
@@ -92,7 +95,7 @@ def test_groups_share_only_their_types():
     )
     assert columns(groups["b"].rows) == {"n": [1, 2], "kind": ["x", "z"]}
     assert groups["b"].rows.classes == ("p", "r")
-    assert any("1 row with no value in 'site'" in warning for warning in groups["a"].warnings)
+    assert any("1 row with no value in 'site'" in warning for warning in worded(groups["a"]).warnings)
 
 
 def test_added_rows_give_what_one_upload_would():
@@ -125,3 +128,18 @@ def test_units_convert_every_later_row_once():
     for data, message in [("Temp,y\nhot,a\n", "holds no numbers"), ("Temp,y\n1e308,a\n", "too large")]:
         with pytest.raises(InputError, match=message):
             train(data, units=units)
+
+
+@pytest.mark.parametrize("name", ["id", "patient_id", "PatientID", "Record No", "subjectId"])
+def test_an_id_is_left_out_of_the_features(name):
+    table = train(f"{name},x,y\n1,5,a\n2,5,a\n4,6,b\n")
+    assert columns(table.rows) == {"x": [5, 5, 6]}
+    assert f"Left out '{name}' as an id" in table.warnings[0]
+    assert append(table, f"{name},x,y\n5,5,a\n").warnings == []
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"), [("ward_id", [1, 2, 1]), ("lipid", [1, 2, 3]), ("index", [0.5, 1, 2])]
+)
+def test_a_column_that_is_not_an_id(name, cells):
+    assert columns(train([{name: cell, "y": 1} for cell in cells]).rows) == {name: cells}

@@ -140,7 +140,7 @@ def test_metrics_count_rows_for_those_who_see_the_model(keyed, owner, reader):
     model, usual = train(owner, add_task(owner, OWN), [add_source(owner)]), OWN[0]
     predict(reader, model, [usual])
     predict(reader, model, [usual | {"x": 7}])
-    predict(reader, model, [usual | {"x": None, "z": None}, usual | {"colour": "green", "z": -99}, usual])
+    predict(reader, model, [usual | {"x": None, "z": None}, usual | {"colour": "green", "z": -9}, usual])
     expected = {"all": 5, "out_of_range": 2, "missing": 1, "unseen": 1}
     assert counts(reader, model) == counts(holder(keyed, "admin"), model) == expected
     for outsider in (holder(keyed, "train"), holder(keyed, "upload", owner.owner)):

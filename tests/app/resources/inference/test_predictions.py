@@ -118,9 +118,7 @@ def test_a_model_applies_its_tasks_options(server):
         "label_map": {"false": "a", "true": "b"},
     }
     model = train(server, add_task(server, rows, **options), [add_source(server, model=stump(0.7))])
-    said = predict(
-        server, model, [{"Wert": 0.1}, {"Wert": 0.9}, {"Wert": 999}, {"Wert": -999}, {"Wert": None}]
-    )
+    said = predict(server, model, [{"Wert": 0.1}, {"Wert": 0.9}, {"Wert": 9}, {"Wert": -999}, {"Wert": None}])
     assert said["labels"][:3] == ["a", "b", "b"]
     assert said["probabilities"][3] == said["probabilities"][4]
     assert answer(server.http.post(f"/v1/models/{model}/evaluate", json={"rows": rows}))["accuracy"] == 0.8

@@ -44,7 +44,7 @@ def test_rows_are_numbered_and_no_number_is_reused(server):
 def test_a_row_with_a_known_id_replaces_the_old_one(server):
     rows = [{"Nr": 7, "x": 9.0, "kind": "rare", "y": "c"}, {"Nr": "07", "x": 1.0, "kind": "usual", "y": "a"}]
     task = add_task(server, rows, id="Nr", rename={"Nr": "patient"})
-    later = b"patient,x,kind,y\n1e3,0,usual,a\n7,5,usual,a\n1000,3,usual,a\n7,2,usual,b\n"
+    later = b"patient,x,kind,y\n1e3,0,usual,a\n7,2,usual,b\n1000,3,usual,a\n7,2,usual,b\n"
     grown = answer(server.http.post(f"/v1/tasks/{task}/rows", files={"data": later}))
     assert "more than once" in grown["warnings"][0]
     assert (grown["classes"], grown["class_counts"]) == (["a", "b"], [3, 1])
@@ -66,6 +66,11 @@ def test_a_row_with_a_known_id_replaces_the_old_one(server):
         ({"rows": make_rows(2)}, "lacks the id column"),
         ({"rows": [*with_ids(make_rows(1)), *make_rows(1)]}, "row 2"),
         ({"rows": with_ids(make_rows(2)), "id": "z"}, "replace the rows"),
+        ({"rows": with_ids(make_rows(2)), "group": "colour"}, "replace the rows"),
+        (
+            {"rows": [row | {"patient": "p1"} for row in make_rows(3)]},
+            "rows 1 and 2: the id 'p1' names different rows",
+        ),
     ],
 )
 def test_every_row_needs_its_id(server, body, cause):
@@ -79,6 +84,8 @@ def test_labels_are_set_all_or_none(server):
     assert set_labels(server, task, {1: 0, "2": "b"})["class_counts"] == [1, 1]
     wrong = {"labels": [{"id": 3, "label": "a"}, {"id": 99, "label": "a"}]}
     assert "99" in refusal(server.http.patch(f"/v1/tasks/{task}/labels", json=wrong), 422)
+    twice = {"labels": [{"id": 3, "label": "a"}, {"id": "3", "label": None}]}
+    assert "two labels" in refusal(server.http.patch(f"/v1/tasks/{task}/labels", json=twice), 422)
     assert [row["label"] for row in rows_of(server, task)] == ["a", "b", None]
     assert "did not have" in set_labels(server, task, {3: "bb"})["warnings"][0]
     assert set_labels(server, task, {1: None, 3: "B"})["classes"] == ["b"]
@@ -185,7 +192,7 @@ def test_a_quantity_is_labelled_in_the_tasks_units(server):
     assert set_labels(server, task, {1: 1.5, 2: "2.25"})["labelled"] == 2
     wrong = {"labels": [{"id": 1, "label": None}, {"id": 3, "label": "high"}]}
     assert "row 2" in refusal(server.http.patch(f"/v1/tasks/{task}/labels", json=wrong), 422)
-    assert [row["label"] for row in rows_of(server, task)] == [15, 22.5, None]
+    assert [row["label"] for row in rows_of(server, task)] == [1.5, 2.25, None]
 
 
 def test_dates_are_read_back_as_dates(server):
@@ -200,4 +207,85 @@ def test_dates_are_read_back_as_dates(server):
 def test_rows_with_no_label_are_said_to_be_kept(server):
     task = add_task(server, make_rows(4) + [row | {"y": None} for row in make_rows(2, seed=5)])
     warnings = answer(server.http.get(f"/v1/tasks/{task}"))["warnings"]
-    assert "2 rows have no label, and are kept, to be labelled later." in warnings
+    assert "The task keeps 2 rows with no label, to be labelled later." in warnings
+
+
+@pytest.mark.parametrize("method", ["POST", "PUT"])
+@pytest.mark.parametrize(("target", "labels"), [("classes", ["a", "b", "c"]), ("quantity", [1.5, 2.5, 3.5])])
+def test_an_empty_label_cell_leaves_the_label(server, method, target, labels):
+    rows = [{"nr": nr, "x": 1, "y": None} for nr in range(3)]
+    task = add_task(server, rows, id="nr", target=target)
+    set_labels(server, task, {0: labels[0], 1: labels[0]})
+    again = [rows[2] | {"y": labels[2]}, rows[1] | {"y": labels[1]}, rows[0] | {"x": 2}]
+    answer(server.http.request(method, f"/v1/tasks/{task}/rows", json={"rows": again}))
+    listed = sorted(rows_of(server, task), key=lambda row: row["id"])
+    assert [(row["label"], row["values"]["x"]) for row in listed] == list(zip(labels, [2, 1, 1], strict=True))
+
+
+def test_options_sent_with_added_rows_hold_for_those_rows_only(server):
+    task = add_task(server, [{"kg": 70, "cm": 1.7, "y": "a"}], units={"cm": {"times": 100}})
+    before, path = answer(server.http.get(f"/v1/tasks/{task}")), f"/v1/tasks/{task}/rows"
+    pounds = {"rename": {"lb": "kg"}, "units": {"lb": {"times": 0.5}}, "label": "result"}
+    answer(server.http.post(path, json={"rows": [{"lb": 120, "cm": 1.5, "result": "b"}], **pounds}))
+    after = answer(server.http.post(path, json={"rows": [{"kg": 80, "cm": 2, "y": "a"}]}))
+    assert [(feature["min"], feature["max"]) for feature in after["features"]] == [(60, 80), (150, 200)]
+    assert (after["options"], after["label"]) == (before["options"], "y")
+    replaced = answer(server.http.put(path, json={"rows": [{"lb": 120, "result": "b"}], **pounds}))
+    assert (list(replaced["options"]["units"]), replaced["label"]) == (["lb"], "result")
+
+
+def test_a_listed_row_can_be_sent_back_unchanged(server):
+    options = {
+        "id": "nr",
+        "group": "patient",
+        "rename": {"a": "b", "b": "a"},
+        "units": {"lb": {"times": 0.4536}, "F": {"times": 1.8, "plus": 32}},
+        "value_map": {"grade": {"1": 2, "2": 3}, "side": {"L": "R", "R": "L"}},
+        "label_map": {"0": 1, "1": 0},
+    }
+    values = {"a": 1, "b": 2, "lb": 176.3, "F": 36.6, "grade": 1, "side": "L", "patient": "p"}
+    task = add_task(
+        server, [values | {"nr": 1, "y": 0}, values | {"nr": 2, "y": 1, "patient": None}], **options
+    )
+    before, listed = answer(server.http.get(f"/v1/tasks/{task}")), rows_of(server, task)
+    assert listed[0] == {"id": 1, "label": "0", "values": values | {"grade": "1"}}
+    assert "patient" not in [feature["name"] for feature in before["features"]]
+    rows = [row["values"] | {"nr": row["id"], "y": row["label"]} for row in listed]
+    after = answer(server.http.post(f"/v1/tasks/{task}/rows", json={"rows": rows}))
+    assert (after["features"], rows_of(server, task)) == (before["features"], listed)
+
+
+def test_values_in_another_unit_need_extrapolate(server):
+    rows = [row | {"x": 150 + 5 * number} for number, row in enumerate(make_rows(30))]
+    task, source = add_task(server, rows), add_source(server, rows=rows)
+    model, other = train(server, task, [source]), [row | {"x": row["x"] / 38.67} for row in rows[:10]]
+    routes = [f"models/{model}/{route}" for route in ("predict", "evaluate", "explain")]
+    for route in (*routes, f"tasks/{task}/rows"):
+        assert "'x', row 1" in refusal(server.http.post(f"/v1/{route}", json={"rows": other}), 422)
+        answer(server.http.post(f"/v1/{route}?extrapolate=true", json={"rows": other}))
+    assert answer(server.http.post(f"/v1/models/{model}/drift", json={"rows": other}))["drifted"] == ["x"]
+    kinds = {"x": "FP64", "z": "FP64", "colour": "BYTES"}
+    inputs = [
+        {"name": name, "shape": [1], "datatype": kinds[name], "data": [other[0][name]]} for name in kinds
+    ]
+    assert server.http.post(f"/v2/models/{model}/infer", json={"inputs": inputs}).status_code == 400
+    answer(
+        server.http.post(
+            f"/v2/models/{model}/infer", json={"inputs": inputs, "parameters": {"extrapolate": True}}
+        )
+    )
+    far = [row | {"z": row["z"] * 1e4 + 1e5, "x": row["x"] * 1000} for row in rows]
+    assert "`units`" in refusal(server.http.post(f"/v1/sources/{source}/predict", json={"rows": far}), 422)
+    answer(server.http.post(f"/v1/sources/{source}/predict", json={"rows": far, "extrapolate": True}))
+
+
+def test_dates_that_move_on_are_not_drift(server):
+    def admitted(year):
+        return [row | {"seen": f"{year}-01-{day + 1:02}"} for day, row in enumerate(make_rows(30))]
+
+    model = train(server, add_task(server, admitted(2023)), [add_source(server)])
+    for year, drifted in [(2024, []), (2013, ["seen"])]:
+        assert (
+            answer(server.http.post(f"/v1/models/{model}/drift", json={"rows": admitted(year)}))["drifted"]
+            == drifted
+        )

@@ -1,0 +1,86 @@
+"""Convert the selected columns by their rules. Every route's table goes through `read_columns`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from app.formats.limits import Limits
+from app.formats.tables.categories import EMPTY, category_codes, extend, read_categories, read_values
+from app.formats.tables.cells import Column
+from app.formats.tables.columns import infer_kind, read_numbers, with_value_labels
+from app.formats.tables.labels import read_classes
+from app.formats.tables.matching import Selection
+from app.formats.tables.messages import Warnings
+from app.formats.tables.plan import Plan
+from app.formats.tables.ranges import check_epoch, check_ranges, check_vocabulary, without_codes
+from app.formats.tables.rules import Rule, differ_by_zeros
+from core.data.schema import UNMATCHED, Value, is_numeric
+from core.numerics.arrays import Floats
+
+
+class Converted(NamedTuple):
+    lines: Floats  # One for each rule: the column's numbers or category codes, and NaN where missing.
+    categories: dict[int, tuple[Value, ...]]  # By line: the known values followed by any that are new.
+    plan: Plan  # With what these columns have shown.
+
+
+def read_columns(
+    selection: Selection, rules: Sequence[Rule], plan: Plan, limits: Limits, *, learn: bool, extrapolate: bool
+) -> Converted:
+    """Read the features and then the label. With `learn`, infer what is unknown, and keep new categories."""
+    columns, warnings = [], selection.warnings
+    for column, rule in zip(selection.columns, rules, strict=True):
+        if column is None:
+            column = Column([None] * selection.rows)
+        elif (
+            rule.kind is None and not learn
+        ):  # The column was empty in the task, so only numbers mean anything.
+            cells = map(column.cell, range(selection.rows))
+            column = replace(
+                column, cells=[c if c is not None and is_numeric(c) else None for c in cells], separator=None
+            )
+        columns.append(with_value_labels(column, rule))
+        rule.kind = rule.kind or (infer_kind(columns[-1], rule, warnings) if learn else "number")
+    numbers, plan = read_numbers(columns, rules, plan, warnings)
+    lines, categories = np.empty((len(rules), selection.rows)), {}
+    for index, (column, rule) in enumerate(zip(columns, rules, strict=True)):
+        if rule.kind != "category":
+            lines[index] = without_codes(numbers[index], rule, plan, warnings)
+            if not extrapolate:
+                check_epoch(lines[index], column, rule)
+        elif learn or rule.label:
+            coded = (
+                read_classes(column, rule, limits) if rule.label else read_categories(column, rule, warnings)
+            )
+            if learn and not extrapolate:
+                check_vocabulary(coded, column, rule)
+            categories[index], codes = extend(
+                rule.feature.categories, coded, learn and plan.findings.exact_codes
+            )
+            lines[index] = np.where(codes == EMPTY, np.nan, codes)
+        else:
+            lines[index] = match_categories(column, rule, plan, warnings, extrapolate=extrapolate)
+    check_ranges(lines, columns, rules, plan, warnings, extrapolate=extrapolate)
+    return Converted(lines, categories, plan)
+
+
+def match_categories(
+    column: Column, rule: Rule, plan: Plan, warnings: Warnings, *, extrapolate: bool
+) -> Floats:
+    """Code a column by a model's categories, with UNMATCHED for a value that it has never seen."""
+    coded, known = read_values(column, rule), rule.feature.categories
+    codes = category_codes(coded.values, known)
+    line: Floats = np.append(codes, np.nan)[coded.codes]
+    pairs = list(zip(coded.values, codes.tolist(), strict=True))
+    if unseen := [value for value, code in pairs if code == UNMATCHED]:
+        if not extrapolate:
+            check_vocabulary(coded, column, rule)
+        warnings.add(
+            "unseen_categories", column=rule.name, rows=int((line == UNMATCHED).sum()), values=unseen
+        )
+    near = [value for value, code in pairs if code >= 0 and differ_by_zeros(value, known[int(code)])]
+    if near and plan.findings.exact_codes:
+        warnings.add("final_zeros", column=rule.name, values=near)
+    return line

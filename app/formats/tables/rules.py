@@ -1,0 +1,154 @@
+"""The part of a plan that applies to one column."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from app.formats.binary_tables import ERRORS
+from app.formats.options import TableOptions, Unit
+from app.formats.tables.cells import Column, Distinct, cell_value
+from app.formats.tables.plan import Plan
+from core.data.schema import (
+    UNMATCHED,
+    Feature,
+    Value,
+    is_numeric,
+    match_names,
+    match_values,
+    number_key,
+    value_key,
+)
+from core.numerics.arrays import Floats
+
+Kind = Literal["number", "date", "category"]
+
+
+class MissingValues:
+    """The values that mean missing, ready to look up."""
+
+    def __init__(self, values: Sequence[Value]) -> None:
+        self.keys = frozenset(map(number_key, values))
+        self.numbers = frozenset(float(key) for key in self.keys if is_numeric(key))
+        self._sorted = np.array([*sorted(self.numbers), np.nan])
+
+    def cleared(self, numbers: Floats) -> Floats:
+        """Put NaN in place of these numbers. A long list costs a column no more than a short one."""
+        if not self.numbers:
+            return numbers
+        return np.where(self._sorted[self._sorted.searchsorted(numbers)] == numbers, np.nan, numbers)
+
+
+@dataclass
+class Rule:
+    """How to read one column. `kind` is None until it is inferred, and `feature` is what earlier rows had."""
+
+    feature: Feature
+    missing: MissingValues
+    kind: Kind | None = None
+    categorical: bool = False
+    date: bool = False
+    label: bool = False
+    mapping: Mapping[str, Value | None] = field(default_factory=dict)
+    unit: Unit | None = None
+    literal: bool = False  # An empty list in `missing_values` says that even -999 is a number.
+
+    @property
+    def name(self) -> str:
+        return self.feature.name
+
+    def replace(self, values: Sequence[Value | None]) -> list[Value | None]:
+        """Apply `missing_values`, and `value_map` or `label_map`."""
+        replaced = list(values)
+        if self.mapping:
+            keys, targets = list(self.mapping), list(map(cell_value, self.mapping.values()))
+            found = match_values(["" if value is None else value for value in values], keys).tolist()
+            for place, (value, index) in enumerate(zip(values, found, strict=True)):
+                if value is None or index == UNMATCHED:
+                    continue
+                if not (self.categorical and isinstance(value, str) and differ_by_zeros(value, keys[index])):
+                    replaced[place] = targets[index]
+        for place, value in enumerate(values if self.missing.keys else ()):
+            if value is not None and number_key(value) in self.missing.keys:
+                replaced[place] = None
+        return replaced
+
+    def values(self, column: Column) -> Distinct:
+        """Return the column's values after `replace`, refusing those that no column may hold."""
+        values, codes = self.replace(column.distinct.values), column.distinct.codes
+        for wrong in (ERRORS.keys() | {np.inf, -np.inf}).intersection(values):
+            problem = ERRORS.get(str(wrong), "is not a finite number.")
+            raise column.refuse(np.array([value == wrong for value in values])[codes], problem)
+        return Distinct(values, codes)
+
+    def converted(self, numbers: Any) -> Any:
+        return numbers * self.unit.times + self.unit.plus if self.unit else numbers
+
+    def unconverted(self, numbers: Any) -> Any:
+        return (numbers - self.unit.plus) / self.unit.times if self.unit else numbers
+
+
+def differ_by_zeros(value: Value, other: Value) -> bool:
+    """Whether two values that match loosely are codes such as 345.1 and 345.10."""
+    return "." in number_key(value) and is_numeric(value) and value_key(value) != value_key(other)
+
+
+def is_empty(feature: Feature) -> bool:
+    return feature.min is None and feature.max is None and not feature.categories
+
+
+def renamed(names: Sequence[str], options: TableOptions) -> list[str]:
+    if not options.rename:
+        return list(names)
+    old, new, present = list(options.rename), list(options.rename.values()), set(names)
+    result = list(names)
+    for index, position in enumerate(match_names(names, old).tolist()):
+        # Where both `age` and `Age` are present, rename only the one that is named.
+        if position != UNMATCHED and (names[index] == old[position] or old[position] not in present):
+            result[index] = new[position].strip()
+    return result
+
+
+def locate(wanted: Sequence[str], names: Sequence[str], options: TableOptions) -> list[int]:
+    """Find, among the renamed `names`, the columns that an option calls by their new or their old names."""
+    if not wanted:
+        return []
+    found = match_names(wanted, names)
+    if options.rename:
+        found = np.where(found == UNMATCHED, match_names(renamed(wanted, options), names), found)
+    positions: list[int] = found.tolist()
+    return positions
+
+
+def rules_for(features: Sequence[Feature], plan: Plan, label: Feature | None = None) -> list[Rule]:
+    """Return a rule for each feature, and then for the label. A feature with no values has no kind."""
+    everywhere: list[Value] = []
+    by_column: dict[str, list[Value] | None] = {}
+    for missing in (plan.missing_values, plan.requested.get("missing_values")):
+        if isinstance(missing, dict):
+            by_column = by_column or missing
+        elif missing:
+            everywhere = missing
+    shared = MissingValues(everywhere)
+    rules = [Rule(feature, shared) for feature in (*features, *([label] if label else ()))]
+    settings: dict[str, Mapping[str, Any]] = {
+        "categorical": dict.fromkeys(plan.categorical or (), True),
+        "date": dict.fromkeys(plan.dates or (), True),
+        "missing": {name: MissingValues([*everywhere, *(own or ())]) for name, own in by_column.items()},
+        "literal": {name: not own for name, own in by_column.items()},
+        "mapping": plan.value_map or {},
+        "unit": plan.units or {},
+    }
+    names = [rule.name for rule in rules]
+    for attribute, by_name in settings.items():
+        for index, setting in zip(locate(list(by_name), names, plan), by_name.values(), strict=True):
+            if index != UNMATCHED:
+                setattr(rules[index], attribute, setting)
+    for rule in rules:
+        if not is_empty(rule.feature):
+            rule.kind = "category" if rule.feature.type == "category" else "date" if rule.date else "number"
+    if label:
+        rules[-1].label, rules[-1].mapping = True, plan.label_map or rules[-1].mapping
+        rules[-1].kind = label.type
+    return rules

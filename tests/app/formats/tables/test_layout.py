@@ -1,0 +1,72 @@
+"""Rows that are not data: totals and second headers."""
+
+import pytest
+
+from core.errors import InputError
+from tests.app.formats.tables.reading import append, columns, plain, reader, train, workbook
+
+HEADER, BODY = "ward,n,dose,y\n", "a,3,1.5,p\nb,4,2,q\na,5,1,p\nb,6,3,q\n"
+
+
+@pytest.mark.parametrize(
+    "last", ["Total,,,", "TOTAL,18,7.5,", "Mean,4.5,1.875,", ",18,7.5,", "Yhteensä,18,7.5,", ",Sum:,7.5,"]
+)
+def test_a_last_row_of_totals_is_left_out(last):
+    table, text = train(HEADER + BODY), HEADER + BODY + last
+    assert table.warnings == []
+    for data in (text, workbook(data=[line.split(",") for line in text.split("\n")])):
+        first, (x, warnings), grown = train(data), reader(table).read(data), append(table, data)
+        assert plain(first.rows.x) == plain(x) == plain(grown.rows.x[4:]) == plain(table.rows.x)
+        assert first.warnings == warnings == grown.warnings == ["Left out row 5, which holds totals."]
+
+
+@pytest.mark.parametrize(
+    ("rows", "total"),
+    [
+        ("Total,14\n{0}{0}", 1),
+        ("{0}Subtotal,7\n{0}Subtotal,7\n{0}", 3),
+        ("{0}{0}Total,14\nMean,3.5\nSource: the ward,\n", 5),
+    ],
+)
+def test_totals_elsewhere_are_refused(rows, total):
+    with pytest.raises(InputError, match=f"row {total} .* is a total"):
+        train("kind,n\n" + rows.format("a,3\nb,4\n"), None)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "kind,n,y\n" + "partial,3,a\npartial,4,a\ntotal,9,b\n" * 2,
+        "kind,n,y\npartial,3,a\npartial,4,a\npartial,4,a\ntotal,9,\n",
+        "a,b,c,d,e,y\n" + "3,1,0,2,0,1\n0,0,1,0,1,0\n" * 2 + "6,0,1,0,0,1\n",
+        "x,y\n1,a\n2,a\n3,b\n6,b\n",
+    ],
+)
+def test_rows_that_only_look_like_totals(data):
+    assert len(train(data).rows) == data.count("\n") - 1
+
+
+def test_a_total_of_the_quantity_alone():
+    assert train("x,y\n" + "1,5\n2,6\n" * 2 + ",22\n", target="quantity").rows.y.tolist() == [5, 6, 5, 6]
+
+
+@pytest.mark.parametrize("body", ["yes,daily,a\nno,never,b\n" * 3, "yes,7,a\nno,0,b\n"])
+def test_a_second_header(body):
+    head, more = "Q1,Q2,y\n", "Do you smoke?,How often?,Outcome\n"
+    for read in (train, reader(train(head + body)).read):
+        with pytest.raises(InputError, match=r"row 1.*second header"):
+            read(head + more + body)
+
+
+def test_columns_share_a_warning():
+    [warning] = train("a,b,c,y\n5%,6%,7%,p\n").warnings
+    assert "In 'a', 'b', 'c', percentages" in warning
+
+
+def test_refusals_name_the_option_that_helps():
+    with pytest.raises(InputError, match="`value_map`"):
+        train("x,y\n<0.5,a\n1.2,a\n3,a\n")
+    assert columns(train("x,y\n<0.5,a\n3,a\n", value_map={"x": {"<0.5": 0.25}}).rows) == {"x": [0.25, 3]}
+    with pytest.raises(InputError, match="`ignore`"):
+        train("note,x,note,y\na,1,b,p\n")
+    assert columns(train("note,x,note,y\na,1,b,p\n", ignore="note").rows) == {"x": [1]}

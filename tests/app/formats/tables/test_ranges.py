@@ -1,0 +1,120 @@
+"""Values that cannot be meant as they stand, and unusual ones that can."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from core.errors import InputError
+from tests.app.formats.tables.reading import append, column_file, columns, plain, reader, train
+
+CHOLESTEROL = [233, 286, 229, 250, 204, 236, 268, 354, 254, 203, 192, 294, 256, 263, 199]
+TASK = train([{"x": value, "y": "a"} for value in CHOLESTEROL])
+
+
+def every_way(table, cells):
+    """Calls that predict from JSON and CSV, evaluate, and add rows. Each returns the warnings."""
+    rows = [{"x": cell, "y": "a"} for cell in cells]
+    file, model = column_file(["" if cell is None else cell for cell in cells], ","), reader(table)
+    return [
+        lambda **options: model.read(rows, **options)[1],
+        lambda **options: model.read(file, **options)[1],
+        lambda **options: model.read_labelled(rows, "y", table.rows.target, **options)[1],
+        lambda **options: append(table, file, **options).warnings,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cells", "row"),
+    [
+        ([5.2], 1),
+        ([value / 38.67 for value in CHOLESTEROL], 1),
+        ([value * 3 for value in CHOLESTEROL], 1),
+        ([240, 210, 6.1], 3),
+        ([0, None, 240_000], 3),
+    ],
+)
+def test_another_unit(cells, row):
+    for read in every_way(TASK, cells):
+        with pytest.raises(InputError, match=f"'x', row {row}.*`units`.*`extrapolate=true`"):
+            read()
+        assert "far outside the known range, 192 to 354" in read(extrapolate=True)[0]
+
+
+@pytest.mark.parametrize(
+    "cells", [[None], [0], [85], [603], [900] * 30, [value + 150 for value in CHOLESTEROL]]
+)
+def test_unusual_values_that_are_real(cells):
+    assert [read() for read in every_way(TASK, cells)] == [[]] * 4
+
+
+def test_one_stray_value_in_a_batch_and_an_empty_column_get_a_warning():
+    for cells, warning in [([*CHOLESTEROL, 5.2], "5.2 in row 16"), ([None] * 3, "every cell is empty")]:
+        for read in every_way(TASK, cells):
+            assert [warning in text for text in read()] == [True]
+
+
+def test_skewed_columns_counts_and_zeros_are_never_refused():
+    random = np.random.default_rng(0)
+    for size in (2, 5, 15) * 20:
+        draw = partial(random.lognormal, size=size + 30)
+        x = np.c_[
+            random.normal(size=size + 30), draw(sigma=2), random.poisson(draw()), draw(8) * (draw() > 3)
+        ]
+        rows = [dict(zip("abcd", row, strict=True)) for row in x.tolist()]
+        read = reader(train(rows[:size], None)).read
+        assert len(read(rows[size:])[0]) == sum(len(read([row])[0]) for row in rows[size:]) == 30
+
+
+@pytest.mark.parametrize("code", [-999, -99, -9999, 9999])
+def test_a_code_for_a_missing_value(code):
+    first = train([{"x": value, "y": value} for value in (code, *CHOLESTEROL)], target="quantity")
+    assert (columns(first.rows)["x"][0], np.isnan(first.rows.y[0])) == (None, True)
+    assert f"'x' has {code}, which was read as a missing value" in first.warnings[1]
+    for read in every_way(TASK, [code]):
+        assert read() == [first.warnings[1]]
+    assert plain(reader(TASK, units={"x": {"times": 2}}).read([{"x": code}])[0]) == [[None]]
+    literal = train(column_file([code, *CHOLESTEROL]), missing_values={"x": []})
+    assert columns(literal.rows)["x"][0] == code
+
+
+@pytest.mark.parametrize(
+    "cells", [[999, 20, 450, 80], [99, 0, 3, 1, 7], [-99, 5000, 120, 0], [-999, -400, 800, 3]]
+)
+def test_nines_that_are_real(cells):
+    assert columns(train(column_file(cells)).rows) == {"x": cells}
+
+
+def test_day_numbers_from_another_epoch():
+    days = [45300 + 7 * week for week in range(15)]
+    dates, numbers = train(column_file(days), dates="x"), train(column_file(days))
+    for table in (dates, numbers):
+        for read in every_way(table, [days[0] - 25569]):
+            with pytest.raises(InputError, match=r"'x', row 1.*`extrapolate=true`"):
+                read()
+        assert [read() for read in every_way(table, [day + 3000 for day in days])] == [[]] * 4
+    assert [read() for read in every_way(dates, ["2099-01-01", "1930-01-01", "1931-01-01"])] == [[]] * 4
+
+
+def test_another_coding_of_categories():
+    table = train(column_file(["male", "female"] * 3))
+    for read in every_way(table, ["M", "F"] * 10):
+        with pytest.raises(InputError, match=r"'x', row 1.*'female', 'male' with `value_map`"):
+            read()
+        read(extrapolate=True)
+    assert plain(reader(table, value_map={"x": {"M": "male"}}).read([{"x": "M"}])[0]) == [[1]]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["M", "F"] * 9,
+        ["other"] * 40,
+        ["M", "F", "male"] * 9,
+        [f"name {n}" for n in range(40)],
+        ["apr", "may"] * 10,
+    ],
+)
+def test_new_categories_that_may_be_meant(cells):
+    for read in every_way(train(column_file(["male", "female"] * 3)), cells)[:3]:
+        assert "never seen" in read()[0]
