@@ -76,6 +76,7 @@ sources = _owned(
     _column("name", _NAME),
     _column("version", sa.Integer),
     _column("has_rows", sa.Boolean),
+    _column("task_id", _ID, nullable=True),  # the task that it was made from, which it may outlive
     sa.UniqueConstraint("name", "version"),
 )
 
@@ -87,6 +88,15 @@ source_contents = sa.Table(
     _column("details", sa.JSON),
     _column("forest", sa.LargeBinary),
     _column("rows", sa.LargeBinary, nullable=True),
+)
+
+# What scoring with a limit reads in place of a small forest: see `StoredTrees`.
+source_trees = sa.Table(
+    "source_trees",
+    metadata,
+    _part_of("source"),
+    *(_column(name, sa.LargeBinary) for name in ("form", "nodes", "set_codes", "features")),
+    _column("checksum", sa.BigInteger),
 )
 
 source_tags = sa.Table(
@@ -144,6 +154,7 @@ job_sources = sa.Table(
     _part_of("job"),
     sa.Column("source_id", _ID, sa.ForeignKey("sources.id"), primary_key=True, index=True),
     _column("with_rows", sa.Boolean),
+    _column("mapping", _OPTIONAL_JSON, nullable=True),
 )
 
 models = _owned(

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from app.platform.cache import SizedCache, schema_bytes
-from app.platform.database import Query, batches
+from app.platform.database import UNAVAILABLE, Database, Query, Record, batches
 from app.platform.limits import READABLE_BYTES
 from app.platform.logs import facts
-from app.platform.tables import source_contents, sources
+from app.platform.tables import source_contents, source_trees, sources
 from core.errors import InputError
 from core.methods.stdt.stored_trees import StoredTrees, store_trees
 from core.sources.codecs import load_source_model
@@ -30,6 +30,7 @@ class SelectedSource(NamedTuple):
     version: int
     id: int
     with_rows: bool
+    mapping: dict[str, Any] | None = None  # the options that the request gave for it
 
     @property
     def key(self) -> tuple[int, bool]:
@@ -42,7 +43,8 @@ class SourceLoader:
     def __init__(self, cache_bytes: int) -> None:
         self._cache: SizedCache[tuple[int, bool] | int, Any] = SizedCache(cache_bytes)
         self._faults: dict[tuple[int, bool], str] = {}
-        self._uncut: set[int] = set()
+        self._without_trees: set[int] = set()
+        self._unsaved: dict[int, StoredTrees] = {}
 
     def load(self, connection: sa.Connection, chosen: Sequence[SelectedSource]) -> list[Source]:
         """Those that can be read: see `unreadable`. All must exist in the connection's snapshot."""
@@ -59,17 +61,40 @@ class SourceLoader:
     def stored_trees(
         self, connection: sa.Connection, chosen: Sequence[SelectedSource]
     ) -> list[StoredTrees | None]:
-        """For each source, what a screen needs. None for one with rows, or with any model but small trees."""
-        ids = [None if one.with_rows or one.id in self._uncut else one.id for one in chosen]
+        """What a shortlist needs. None for a source with rows or a mapping, or that is no small forest."""
+        ids = [
+            None if one.with_rows or one.mapping or one.id in self._without_trees else one.id
+            for one in chosen
+        ]
         found = [None if source_id is None else self._cache.get(source_id) for source_id in ids]
         missing = {one: place for place, one in enumerate(ids) if one is not None and found[place] is None}
-        source_id, forest = source_contents.c.source_id, source_contents.c.forest
-        query = sa.select(source_id, sa.case((sa.func.length(forest) <= 1 << 16, forest)))
-        query = query.where(source_id.in_(sa.bindparam("ids", expanding=True)))
+        query = source_trees.select().where(source_trees.c.source_id.in_(sa.bindparam("ids", expanding=True)))
         for batch in batches(sorted(missing)):
-            for one, content in connection.execute(query, {"ids": batch}).all():
-                found[missing[one]] = self._cut(one, content)
+            for source_id, *fields in connection.execute(query, {"ids": batch}).all():
+                if (trees := StoredTrees(*fields)).is_intact:
+                    found[missing.pop(source_id)] = self._keep_trees(source_id, trees)
+        # Those that are left are of another kind, or were uploaded before these arrays were stored.
+        for batch in batches(list(missing)):
+            loaded = self.load(connection, wanted := [chosen[missing[source_id]] for source_id in batch])
+            for one, source in zip(
+                [one for one in wanted if one.key not in self._faults], loaded, strict=True
+            ):
+                if made := store_trees(source):
+                    found[missing[one.id]] = self._unsaved[one.id] = self._keep_trees(one.id, made)
+                else:
+                    self._without_trees.add(one.id)
         return found
+
+    def save_trees(self, db: Database) -> None:
+        """Store the arrays that `stored_trees` had to make, so that no other process has to."""
+        unsaved, self._unsaved = self._unsaved, {}
+        for batch in batches(list(unsaved)):
+            # Another process may have got in first, or deleted a source. What is not saved is made again.
+            with suppress(sa.exc.IntegrityError, *UNAVAILABLE), db.write() as connection:
+                connection.execute(source_trees.delete().where(source_trees.c.source_id.in_(batch)))
+                connection.execute(
+                    source_trees.insert(), [unsaved[i]._asdict() | {"source_id": i} for i in batch]
+                )
 
     def unreadable(self, chosen: Sequence[SelectedSource]) -> list[Skipped]:
         """Those that `load` has left out, and why."""
@@ -77,13 +102,12 @@ class SourceLoader:
             Skipped(one.name, one.version, self._faults[one.key]) for one in chosen if one.key in self._faults
         ]
 
-    def anticipate(self, chosen: SelectedSource, forest: bytes, rows: bytes | None) -> None:
+    def anticipate(self, source_id: int, source: Source, trees: StoredTrees | None) -> None:
         """Have a new source ready for the first task that is scored against it, if that displaces nothing."""
-        if not chosen.with_rows and self._has_room(len(forest) + _TREES_OVERHEAD):
-            self._cut(chosen.id, forest)
-        source, size = _decoded(chosen, forest, rows)
-        if self._has_room(size):
-            self._cache.put(chosen.key, source, size)
+        if trees and source.rows is None and self._has_room(_trees_size(trees)):
+            self._keep_trees(source_id, trees)
+        if self._has_room(size := _size(source)):
+            self._cache.put((source_id, source.rows is not None), source, size)
             source.prepare()
 
     def sweep(self, connection: sa.Connection) -> None:
@@ -94,14 +118,8 @@ class SourceLoader:
     def _has_room(self, size: int) -> bool:
         return self._cache.nbytes + size <= self._cache.max_bytes
 
-    def _cut(self, source_id: int, content: bytes | None) -> StoredTrees | None:
-        trees = None
-        with suppress(InputError):
-            trees = store_trees(Source("", 0, load_source_model(content))) if content else None
-        if trees:
-            self._cache.put(source_id, trees, sum(map(len, trees)) + _TREES_OVERHEAD)
-        else:
-            self._uncut.add(source_id)
+    def _keep_trees(self, source_id: int, trees: StoredTrees) -> StoredTrees:
+        self._cache.put(source_id, trees, _trees_size(trees))
         return trees
 
     def _decode(
@@ -111,16 +129,15 @@ class SourceLoader:
             wanted = {source.id: source for source in missing if source.with_rows == with_rows}
             query = _contents(connection, with_rows)
             for batch in batches(list(wanted)):
-                for source_id, forest, rows in connection.execute(
-                    query.where(source_contents.c.source_id.in_(batch))
-                ):
+                for stored in connection.execute(query.where(source_contents.c.source_id.in_(batch))):
+                    source_id = stored[0]
                     try:
-                        source, size = _decoded(wanted[source_id], forest, rows)
+                        source = _decoded(wanted[source_id], stored)
                     except InputError as error:
                         log.warning("A stored source cannot be read", extra=facts(source_id=source_id))
                         self._faults[source_id, with_rows] = f"it cannot be read: {error}".rstrip(".")
                     else:
-                        self._cache.put((source_id, with_rows), source, size)
+                        self._cache.put((source_id, with_rows), source, _size(source))
                         yield source_id, source
 
 
@@ -131,12 +148,20 @@ def _contents(connection: sa.Connection, with_rows: bool) -> Query:
         sent = files if with_rows else files[:1]
         size = sum((sa.func.coalesce(sa.func.length(file), 0) for file in sent), sa.literal(0))
         files[: len(sent)] = [sa.case((size <= READABLE_BYTES, file)) for file in sent]
-    return sa.select(source_contents.c.source_id, *files)
+    return sa.select(sources.c.id, sources.c.task_id, source_contents.c.details, *files).join(source_contents)
 
 
-def _decoded(chosen: SelectedSource, forest: bytes | None, rows: bytes | None) -> tuple[Source, int]:
-    """The source, and the bytes that it takes in the cache."""
+def _decoded(chosen: SelectedSource, stored: Record) -> Source:
+    _, task_id, details, forest, rows = stored
     if forest is None:
         raise InputError("It is larger than PostgreSQL can send. Delete it, and upload a smaller one.")
-    source = Source(chosen.name, chosen.version, load_source_model(forest), load_rows(rows) if rows else None)
-    return source, source.nbytes + schema_bytes(source.model.features) * (2 if rows else 1)
+    model, rows = load_source_model(forest), load_rows(rows) if rows else None
+    return Source(chosen.name, chosen.version, model, rows, details["label"], task_id)
+
+
+def _size(source: Source) -> int:
+    return source.nbytes + schema_bytes(source.model.features) * (1 if source.rows is None else 2)
+
+
+def _trees_size(trees: StoredTrees) -> int:
+    return len(trees.nodes) + len(trees.set_codes) + len(trees.features) + _TREES_OVERHEAD

@@ -100,6 +100,18 @@ class HeldOutRow(TypedDict):
     value: NotRequired[float]
 
 
+class Alignment(TypedDict):
+    matched: list[str]
+    missing: list[str]
+    mismatched: list[str]
+
+
+class SourcePerformance(TypedDict, total=False):
+    auc: float | None
+    brier: float
+    rmse: float
+
+
 class Scored(Version):
     basis: Literal["constituent", "path"]
     similarity: float
@@ -107,6 +119,8 @@ class Scored(Version):
     path_similarity: float
     constituent_similarity: float | None
     region_similarity: float | None
+    alignment: Alignment
+    performance: SourcePerformance
     warnings: list[str]
 
 
@@ -165,6 +179,9 @@ class Job(TypedDict):
 
 class Weighted(Version):
     weight: float
+    alignment: NotRequired[Alignment]
+    performance: NotRequired[SourcePerformance | None]
+    mapping: NotRequired[Json | None]
 
 
 class ModelSummary(Version):

@@ -36,10 +36,10 @@ class Fit:
         with ExitStack() as undo:
             client.add_task(task, self.rows, label=LABEL, categorical=self.categorical, target=self.target)
             undo.callback(client.delete_task, task)
-            names = []
+            names: list[Any] = []
             for place, source in enumerate(self.sources or ()):
-                names.append(source if isinstance(source, str) else f"{task}-{place}")
-                if not isinstance(source, str):
+                names.append(source if _is_registered(source) else f"{task}-{place}")
+                if not _is_registered(source):
                     undo.callback(_delete_source, client, names[-1])
                     self._add_source(client, names[-1], source)
             undo.callback(_cancel_jobs, client, task)
@@ -89,11 +89,16 @@ def is_frame(thing: Any) -> bool:
     return hasattr(type(thing), "columns")
 
 
+def _is_registered(source: Any) -> bool:
+    """Whether it is a name in the registry, or a mapping of one. A model document has no `name`."""
+    return isinstance(source, str) or (isinstance(source, dict) and "name" in source)
+
+
 def listed_sources(sources: Any) -> list[Any] | None:
     """One source may stand alone. A forest is iterable, and yet is one."""
     if sources is None:
         return None
-    alone = isinstance(sources, str) or is_frame(sources) or hasattr(sources, "predict")
+    alone = isinstance(sources, str | dict) or is_frame(sources) or hasattr(sources, "predict")
     return [sources] if alone or not isinstance(sources, Iterable) else list(sources)
 
 

@@ -1,7 +1,7 @@
 """Re-express a model so that it reads categories where it read numbers, or other categories."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -21,6 +21,9 @@ from core.trees.walk import lists_category
 
 _MOST_ADDED = 200_000  # terms
 _MOST_TESTS = 50_000_000  # splits times categories
+
+Expansion = list[tuple[Factor | None, float]]
+"""Factors, with their weights, that add up to another. None is the constant 1."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ class Recoding:
             if isinstance(member, TreeEnsemble):
                 return self._trees(member, np.array([f.missing_value for f in model.features], np.float64))
             assert isinstance(member, LinearScore)
-            return self._score(member, model.features)
+            return expand_factors(member, lambda factor: self._expand(factor, model.features[factor.feature]))
 
         return model.map_members(recode).under(self.features(model.features))
 
@@ -144,23 +147,8 @@ class Recoding:
             raise _torn_error(self.lookups[owner], table.codes[torn])
         return tests, swapped
 
-    def _score(self, model: LinearScore, features: Sequence[Feature]) -> LinearScore:
-        """Each factor that is looked up becomes a sum of tests, and the products are multiplied out."""
-        weights: dict[Term, Floats] = {(): model.intercept}
-        room = len(model.terms) + _MOST_ADDED
-        for term, coefficient in zip(model.terms, model.coefficients, strict=True):
-            sums = [self._expand(factor, features[factor.feature]) for factor in term]
-            if (room := room - math.prod(map(len, sums))) < 0:
-                raise InputError("The score would need too many terms for these categories.")
-            for parts in product(*sums):
-                new = tuple(factor for factor, _ in parts if factor is not None)
-                weights[new] = weights.get(new, 0.0) + coefficient * math.prod(by for _, by in parts)
-        intercept = weights.pop(())
-        coefficients = np.array(list(weights.values())).reshape(-1, len(intercept))
-        return replace(model, terms=tuple(weights), coefficients=coefficients, intercept=intercept)
-
-    def _expand(self, factor: Factor, feature: Feature) -> list[tuple[Factor | None, float]]:
-        """Factors, with their weights, that add up to this one. None is the constant 1."""
+    def _expand(self, factor: Factor, feature: Feature) -> Expansion:
+        """A factor that is looked up becomes a sum of tests."""
         column, lookup = self.columns[factor.feature], self.lookups.get(factor.feature)
         if lookup is None:
             return [(replace(factor, feature=column), 1.0)]
@@ -178,12 +166,28 @@ class Recoding:
             if by_code.setdefault(code, value) != value:
                 raise _torn_error(lookup, code)
             groups.setdefault(value, {})[code] = None
-        parts: list[tuple[Factor | None, float]] = [
+        parts: Expansion = [
             *((Factor(column, categories=tuple(codes)), value - other) for value, codes in groups.items()),
             (Factor(column, is_missing=True), gap - other),
             (None, other),
         ]
         return [part for part in parts if part[1]]
+
+
+def expand_factors(score: LinearScore, expand: Callable[[Factor], Expansion]) -> LinearScore:
+    """Replace each factor with a sum of others, and multiply out the products."""
+    weights: dict[Term, Floats] = {(): score.intercept}
+    room = len(score.terms) + _MOST_ADDED
+    for term, coefficient in zip(score.terms, score.coefficients, strict=True):
+        sums = list(map(expand, term))
+        if (room := room - math.prod(map(len, sums))) < 0:
+            raise InputError("The score would need too many terms for these categories.")
+        for parts in product(*sums):
+            new = tuple(factor for factor, _ in parts if factor is not None)
+            weights[new] = weights.get(new, 0.0) + coefficient * math.prod(by for _, by in parts)
+    intercept = weights.pop(())
+    coefficients = np.array(list(weights.values())).reshape(-1, len(intercept))
+    return replace(score, terms=tuple(weights), coefficients=coefficients, intercept=intercept)
 
 
 def _torn_error(lookup: Lookup, code: int) -> InputError:

@@ -146,7 +146,9 @@ def _summarise(task: Mapping[str, Any]) -> None:
 
 
 def _rank(scores: Mapping[str, Any]) -> None:
-    output.listing(scores["sources"], "name", "version", "basis", "similarity", "weight")
+    sources = [source | source["performance"] for source in scores["sources"]]
+    measures = sources[0]["performance"] if sources else ()
+    output.listing(sources, "name", "version", "basis", "similarity", "weight", *measures)
     typer.echo()
     output.say(
         f"Decision: {scores['decision']}. The best source leads the mean by {scores['margin']:.3f}, "

@@ -1,4 +1,4 @@
-"""Put an uploaded model into the registry's terms: other names, classes, categories and units."""
+"""Give a source's model, or its stored rows, other names, classes, categories and units."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,8 +8,9 @@ from typing import TypeVar
 import numpy as np
 
 from app.formats.options import TableOptions
-from core.data.schema import UNMATCHED, Feature, Value, listed, match_names, match_values, value_key
-from core.data.target import Classes, move_outputs
+from core.data.rows import Rows
+from core.data.schema import UNMATCHED, Feature, Value, listed, match_names, match_values, recode, value_key
+from core.data.target import Classes, Target, move_outputs
 from core.errors import InputError
 from core.notice import Notice, notice
 from core.sources.ensemble import TreeEnsemble
@@ -24,9 +25,9 @@ Entry = TypeVar("Entry")
 
 def apply_options(model: SourceModel, options: TableOptions, label: str | None = None) -> SourceModel:
     """An entry that fits nothing in the model is passed over, since a table sent with it may use it."""
-    value_maps = _by_feature(model, options, options.value_map or {})
-    units = _by_feature(model, options, options.units or {})
-    coded = _by_feature(model, options, dict.fromkeys(options.categorical or ()))
+    value_maps = _by_feature(model.features, options, options.value_map or {})
+    units = _by_feature(model.features, options, options.units or {})
+    coded = _by_feature(model.features, options, dict.fromkeys(options.categorical or ()))
     if options.rename:
         model = model.under(_renamed(model.features, options.rename))
     if options.label_map:
@@ -44,14 +45,39 @@ def apply_options(model: SourceModel, options: TableOptions, label: str | None =
             raise InputError(f"`units` names {feature.name!r}, which does not hold numbers.")
     if units:
         model = convert_features(model, {f: Conversion(unit.times, unit.plus) for f, unit in units.items()})
-    if options.units and (key := _label_key(model, options, label)):
+    if options.units and (key := _label_key(model.target, options, label)):
         model = convert_quantity(model, Conversion(options.units[key].times, options.units[key].plus))
     return model
 
 
+def apply_to_rows(rows: Rows, options: TableOptions, label: str | None = None) -> Rows:
+    """Change a source's rows as `apply_options` changes its model. Rows that lose their label are dropped."""
+    features, x = list(_renamed(rows.features, options.rename or {})), rows.x.copy()
+    value_maps = _by_feature(rows.features, options, options.value_map or {})
+    for column in _by_feature(rows.features, options, dict.fromkeys(options.categorical or ())) | value_maps:
+        present, feature = ~np.isnan(x[:, column]), features[column]
+        old, codes = feature.categories, x[present, column].astype(np.int32)
+        if feature.type == "number":
+            numbers, codes = np.unique(x[present, column], return_inverse=True)
+            old = tuple(int(number) if number.is_integer() else number for number in numbers.tolist())
+        categories, places = _merge(_mapped(old, value_maps.get(column, {})))
+        x[present, column] = np.array([np.nan if place == UNMATCHED else place for place in places])[codes]
+        features[column] = Feature(feature.name, "category", categories)
+    for column, unit in _by_feature(rows.features, options, options.units or {}).items():
+        if features[column].type == "number":
+            x[:, column] = x[:, column] * unit.times + unit.plus
+    rows = replace(rows, features=tuple(features), x=x)
+    if options.label_map and rows.classes:
+        classes, places = _merge(_mapped(rows.classes, options.label_map))
+        rows = replace(rows, target=Classes(classes), y=recode(rows.y, np.array(places))).labelled()
+    if options.units and (key := _label_key(rows.target, options, label)):
+        rows = replace(rows, y=rows.y * options.units[key].times + options.units[key].plus)
+    return rows
+
+
 def check_options(model: SourceModel, options: TableOptions, label: str | None = None) -> list[Notice]:
     """Refuse an option that names no feature of the model, and warn of values that it lacks."""
-    label_key, value_maps = _label_key(model, options, label), options.value_map or {}
+    label_key, value_maps = _label_key(model.target, options, label), options.value_map or {}
     named = {
         "rename": [old for old, new in (options.rename or {}).items() if label not in (old, new)],
         "value_map": list(value_maps),
@@ -62,7 +88,7 @@ def check_options(model: SourceModel, options: TableOptions, label: str | None =
         "ignore": options.ignore or [],
     }
     for option, keys in named.items():
-        found = _find(keys, model.features) if option == "rename" else _locate(model, options, keys)
+        found = _find(keys, model.features) if option == "rename" else locate(model.features, options, keys)
         if unknown := [repr(key) for key, column in zip(keys, found, strict=True) if column == UNMATCHED]:
             raise InputError(
                 f"`{option}` names {listed(unknown)}, but the model has no such feature. "
@@ -74,7 +100,7 @@ def check_options(model: SourceModel, options: TableOptions, label: str | None =
     notices = []
     if classes := _lacking(options.label_map or {}, model.classes):
         notices.append(notice("unknown_model_classes", classes=classes))
-    for column, mapping in _by_feature(model, options, value_maps).items():
+    for column, mapping in _by_feature(model.features, options, value_maps).items():
         feature = model.features[column]
         if feature.type == "category" and (categories := _lacking(mapping, feature.categories)):
             notices.append(notice("unknown_model_categories", categories=categories, feature=feature.name))
@@ -92,22 +118,24 @@ def _find(keys: Sequence[str], features: Sequence[Feature]) -> list[int]:
     return list(match_names(keys, [restored.get(place, name) for place, name in enumerate(names)]).tolist())
 
 
-def _locate(model: SourceModel, options: TableOptions, keys: Sequence[str]) -> list[int]:
+def locate(features: Sequence[Feature], options: TableOptions, keys: Sequence[str]) -> list[int]:
     """The feature that each key calls by its new or its old name."""
     if not keys:
         return []
-    new, old = _find(keys, _renamed(model.features, options.rename or {})), _find(keys, model.features)
+    new, old = _find(keys, _renamed(features, options.rename or {})), _find(keys, features)
     return [by_old if by_new == UNMATCHED else by_new for by_new, by_old in zip(new, old, strict=True)]
 
 
-def _by_feature(model: SourceModel, options: TableOptions, entries: Mapping[str, Entry]) -> dict[int, Entry]:
-    pairs = zip(_locate(model, options, list(entries)), entries.values(), strict=True)
+def _by_feature(
+    features: Sequence[Feature], options: TableOptions, entries: Mapping[str, Entry]
+) -> dict[int, Entry]:
+    pairs = zip(locate(features, options, list(entries)), entries.values(), strict=True)
     return {column: entry for column, entry in pairs if column != UNMATCHED}
 
 
-def _label_key(model: SourceModel, options: TableOptions, label: str | None) -> str | None:
+def _label_key(target: Target, options: TableOptions, label: str | None) -> str | None:
     """The entry of `units` that names the label of a quantity, by its new or its old name."""
-    if model.classes or label is None:
+    if target.classes or label is None:
         return None
     names = [label]
     for pair in (options.rename or {}).items():

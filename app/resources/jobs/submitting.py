@@ -21,7 +21,7 @@ from app.registry.validation import validate
 from app.registry.versions import MODELS
 from app.resources.jobs.schemas import Job, job_shown
 from app.resources.models.schemas import NewModel
-from app.resources.sources.schemas import Selection
+from app.resources.sources.mapping import map_sources
 from app.resources.sources.selection import describe_request, select_sources
 from core.errors import InputError
 from core.methods.table import METHODS, check
@@ -53,7 +53,8 @@ def enqueue_job(
         loaded = service.sources.load(connection, chosen)
     request = describe_request(order, task.id, task.summary["label"], service.sources.unreadable(chosen))
     _refuse_named_without_rows(order.method, request, loaded)
-    check(order.method, load_rows(task.rows), loaded, params, request)
+    rows = load_rows(task.rows)
+    check(order.method, rows, map_sources(loaded, chosen, rows, request.label), params, request)
     inputs = {
         "task_id": task.id,
         "params": params.model_dump(exclude_unset=True),
@@ -62,7 +63,7 @@ def enqueue_job(
         "rows": task.rows,
         "task_revision": task.revision,
         "row_index": dump_index(load_index(task.row_index).without_ids()),
-        "selection": order.model_dump(include=set(Selection.model_fields)),
+        "selection": order.as_stored(),
     }
     try:
         with service.db.write(("model", order.name), ("task", order.task), ("queue", owner)) as connection:
@@ -73,7 +74,8 @@ def enqueue_job(
             job = insert_job(connection, caller, owner, order, chosen, by_policy=for_policy is not None)
             connection.execute(job_inputs.insert(), {"job_id": job.id, **inputs})
             if pins := [
-                {"job_id": job.id, "source_id": one.id, "with_rows": one.with_rows} for one in chosen
+                {"job_id": job.id, "source_id": one.id, "with_rows": one.with_rows, "mapping": one.mapping}
+                for one in chosen
             ]:
                 connection.execute(job_sources.insert(), pins)
             # They were chosen before this transaction. From their pinning on, `lock_sources` waits for it.

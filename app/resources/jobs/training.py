@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 
 import sqlalchemy as sa
@@ -21,6 +22,7 @@ from app.resources.models.publishing import prepare_model, publish_model
 from app.resources.policies.promotion import Live, find_live, judge, load_live
 from app.resources.policies.retention import prune_versions
 from app.resources.policies.schemas import Promotion
+from app.resources.sources.mapping import map_sources
 from app.resources.sources.schemas import Selection
 from app.resources.sources.selection import describe_request
 from core.errors import InputError
@@ -66,10 +68,15 @@ def _train(db: Database, loader: SourceLoader, limits: Limits, job: str) -> None
     # A job that was queued before selections were stored has none, and keeps the sources that it was given.
     selection = Selection(**given.selection or {"sources": [source.name for source in chosen]})
     request = describe_request(selection, given.task_id, given.label, loader.unreadable(chosen))
+    loaded = map_sources(loaded, chosen, task, given.label)
     with _reporting(db, job) as progress:
         trained = train(
             given.method, task, loaded, params, progress, suggested, given.options.get("positive"), request
         )
+    mappings = {(source.name, source.version): source.mapping for source in chosen}
+    trained = replace(
+        trained, sources=[replace(s, mapping=mappings[s.name, s.version]) for s in trained.sources]
+    )
     contents = prepare_model(trained, given.label, given.options, task)
     limits.check_stored("The model", contents)
 
@@ -103,7 +110,9 @@ def _load(
     given = connection.execute(sa.select(jobs, job_inputs).join(job_inputs).where(jobs.c.uuid == job)).first()
     if given is None:
         return None
-    query = sa.select(sources.c.name, sources.c.version, sources.c.id, job_sources.c.with_rows)
+    query = sa.select(
+        sources.c.name, sources.c.version, sources.c.id, job_sources.c.with_rows, job_sources.c.mapping
+    )
     pinned = connection.execute(query.join(job_sources).where(job_sources.c.job_id == given.id)).all()
     chosen = sorted(SelectedSource(*record) for record in pinned)
     return given, chosen, loader.load(connection, chosen)

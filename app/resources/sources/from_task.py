@@ -1,7 +1,5 @@
 """Make a source from a task's labelled rows."""
 
-from dataclasses import replace
-
 from app.access.caller import Caller
 from app.formats.options import TableOptions
 from app.formats.tables import Plan, Table
@@ -17,8 +15,8 @@ _OF_A_TABLE = ("rows", "data", "label", "model", "classes", "split_by", *TableOp
 
 def draft_from_task(
     service: Service, caller: Caller, upload: NewSource, name: str
-) -> tuple[NewSource, list[SourceDraft]]:
-    """The upload with the task's label, and the source. It has neither the ids nor the unlabelled rows."""
+) -> tuple[NewSource, list[SourceDraft], int]:
+    """The upload with the task's label, the source, and the task's id. Only labelled rows go in."""
     if given := [field for field in _OF_A_TABLE if getattr(upload, field) is not None]:
         raise InputError(
             f"A source made from a 'task' takes no {given[0]!r}: the task's rows are read already."
@@ -31,4 +29,4 @@ def draft_from_task(
         raise InputError(f"No row of the task {name!r} has a label.")
     table = Table(rows, [], Plan(**task.details["options"]))
     draft = fit_draft(upload, upload.name, table, service.settings.max_stored_bytes // 2)
-    return upload.model_copy(update={"label": task.summary["label"]}), [replace(draft, task=name)]
+    return upload.model_copy(update={"label": task.summary["label"]}), [draft], task.id

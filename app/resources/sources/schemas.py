@@ -4,10 +4,12 @@ import re
 from datetime import datetime
 from typing import Annotated, Any, Literal, NotRequired
 
+import pydantic
 from pydantic import (
     AfterValidator,
     BaseModel,
     ConfigDict,
+    Discriminator,
     Field,
     PlainValidator,
     TypeAdapter,
@@ -16,7 +18,7 @@ from pydantic import (
 from typing_extensions import TypedDict
 
 from app.access.policy import Part
-from app.formats.options import Names, Values
+from app.formats.options import Names, Scalar, Unit, Values
 from app.formats.tree_document import DocumentFeature, TreeDocument
 from app.registry.catalog import VersionPaging
 from app.registry.names import Name, Reference, Tag
@@ -86,13 +88,46 @@ def _is_names(value: Any) -> bool:
     return isinstance(value, str) and not re.search(r"[{\n]", value)
 
 
+_End = Annotated[float, Field(strict=True)] | None
+
+
+class SourceMapping(BaseModel):
+    """A source, and how to put it in the task's terms for this request, by the options of an upload."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    name: Reference
+    columns: list[str] | None = Field(None, description="Names for the model's inputs, in order.")
+    classes: list[Scalar] | None = Field(None, description="Names for the model's classes 0, 1 and so on.")
+    rename: dict[str, str] | None = Field(None, description="The task's names for the source's features.")
+    label_map: dict[str, Scalar | None] | None = Field(
+        None, description="The task's classes for the source's."
+    )
+    value_map: dict[str, dict[str, Scalar | tuple[_End, _End] | None]] | None = Field(
+        None,
+        description="By feature, the task's categories for the source's. Where the task has a number, each "
+        "is a range `[above, up to and including]`, with null for an open end.",
+    )
+    units: dict[str, Unit] | None = Field(
+        None, description="By feature or label, what converts the source's numbers to the task's."
+    )
+    categorical: list[str] | None = Field(None, description="The source's features whose numbers are codes.")
+
+
+_SourceEntry = Annotated[
+    Annotated[Reference, pydantic.Tag("name")] | Annotated[SourceMapping, pydantic.Tag("mapping")],
+    Discriminator(lambda entry: "mapping" if isinstance(entry, dict | SourceMapping) else "name"),
+]
+
+
 class Selection(BaseModel):
     """With neither `sources` nor `tags`, the latest version of every source that you may use."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    sources: Annotated[list[Reference], Field(fail_fast=True)] | None = Field(
-        None, description="Names, each with an optional @version or @alias."
+    sources: Annotated[list[_SourceEntry], Field(fail_fast=True)] | None = Field(
+        None,
+        description="Names, each with an optional @version or @alias, or objects that also map the source.",
     )
     tags: list[Tag] | None = Field(
         None, max_length=500, description="Also the sources with any of these tags."
@@ -100,6 +135,14 @@ class Selection(BaseModel):
     exclude: Annotated[list[Reference], Field(fail_fast=True)] | None = Field(
         None, description="Sources to leave out."
     )
+
+    @property
+    def references(self) -> list[str]:
+        return [entry if isinstance(entry, str) else entry.name for entry in self.sources or ()]
+
+    def as_stored(self) -> dict[str, Any]:
+        given = self.model_dump(mode="json", exclude_none=True)
+        return {key: given.get(key) for key in Selection.model_fields}
 
 
 class SourceFilter(VersionPaging):

@@ -1,12 +1,13 @@
 """Select the sources that a request names, by reference or by tag, and those that may be the best."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
 from app.access.caller import Caller
 from app.access.policy import has_rows_for, may_use
-from app.platform.database import batches
+from app.platform.database import Record, batches
 from app.platform.tables import source_tags, sources
 from app.registry.source_loader import SelectedSource, SourceLoader
 from app.registry.versions import SOURCES
@@ -30,11 +31,10 @@ def select_sources(
     `owners`, if they are given.
     """
     query = sa.select(sources.c.name, sources.c.version, sources.c.id, has_rows_for(caller))
-    found = SOURCES.find_each(connection, caller, selection.sources or [], to_use=True)
-    wanted = list({record.id for record in found})
+    mappings = _mappings(selection, SOURCES.find_each(connection, caller, selection.references, to_use=True))
     chosen = [
-        SelectedSource(*record)
-        for batch in batches(wanted)
+        SelectedSource(*record, mappings[record.id])
+        for batch in batches(list(mappings))
         for record in connection.execute(query.where(sources.c.id.in_(batch))).all()
     ]
     if selection.tags is not None or selection.sources is None:
@@ -47,7 +47,7 @@ def select_sources(
             raise InputError(
                 f"No source that you may use has the tag {' or '.join(map(repr, selection.tags[:10]))}."
             )
-        chosen += [source for source in map(SelectedSource._make, latest) if source.name not in named]
+        chosen += [SelectedSource(*record) for record in latest if record[0] not in named]
     if selection.exclude:
         # An unknown name is an error, or a slip of the pen would let the source in.
         ids = {record.id for record in SOURCES.find_each(connection, caller, selection.exclude)}
@@ -56,10 +56,23 @@ def select_sources(
     return sorted(chosen)
 
 
+def _mappings(selection: Selection, found: Sequence[Record]) -> dict[int, dict[str, Any] | None]:
+    """The ids of the named sources, each with the options that map it, if any."""
+    mappings: dict[int, dict[str, Any] | None] = dict.fromkeys(record.id for record in found)
+    for entry, record in zip(selection.sources or (), found, strict=True):
+        if isinstance(entry, str):
+            continue
+        options = entry.model_dump(mode="json", exclude={"name"}, exclude_none=True) or None
+        if mappings[record.id] not in (None, options):
+            raise InputError(f"`sources` maps {record.name}@{record.version} in two ways. Give it once.")
+        mappings[record.id] = options
+    return mappings
+
+
 def describe_request(
     selection: Selection, task_id: int, label: str | None, unreadable: Sequence[Skipped] = ()
 ) -> SourceRequest:
-    named = {reference.partition("@")[0] for reference in selection.sources or []}
+    named = {reference.partition("@")[0] for reference in selection.references}
     return SourceRequest(label, task_id, named, bool(selection.sources or selection.tags), unreadable)
 
 

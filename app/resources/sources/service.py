@@ -1,6 +1,7 @@
 """Store, show and delete sources."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,7 +11,7 @@ from app.access.caller import Caller
 from app.formats.tree_document import write_document, write_feature
 from app.formats.warnings import sentences
 from app.platform.database import Record, now
-from app.platform.tables import source_contents, source_tags, sources
+from app.platform.tables import source_contents, source_tags, source_trees, sources
 from app.registry.catalog import Catalog, VersionPaging
 from app.registry.idempotency import idempotent, remember
 from app.registry.in_use import refuse_if_sources_held
@@ -24,6 +25,7 @@ from app.resources.sources.from_task import draft_from_task
 from app.resources.sources.schemas import NewSource, SourceFilter, SourceInfo, SourceSummary
 from app.resources.sources.selection import has_tag
 from core.data.schema import sort_values
+from core.methods.stdt.stored_trees import StoredTrees, store_trees
 from core.sources.codecs import dump_source_model
 from core.sources.ensemble import TreeEnsemble
 from core.sources.source import Source, require_some
@@ -36,13 +38,16 @@ _CATALOG = Catalog(SOURCES, source_contents, lambda record: {"id": record.id, "d
 def add_sources(service: Service, caller: Caller, upload: NewSource) -> list[SourceInfo]:
     """One source, or with `split_by` several: all of them or none."""
     if upload.task is None:
-        drafts = draft_sources(upload, service.settings)
+        drafts, task_id = draft_sources(upload, service.settings), None
     else:
-        upload, drafts = draft_from_task(service, caller, upload, upload.task)
+        upload, drafts, task_id = draft_from_task(service, caller, upload, upload.task)
     contents = [_contents(upload, draft) for draft in drafts]
     service.settings.check_stored("The upload", *contents)
+    uploaded = [Source(draft.name, 0, draft.model, draft.rows, upload.label, task_id) for draft in drafts]
+    trees = list(map(store_trees, uploaded))
     with service.db.write(*(("source", draft.name) for draft in drafts)) as connection:
-        records = [_insert(connection, caller, upload, *pair) for pair in zip(drafts, contents, strict=True)]
+        parts = zip(uploaded, contents, trees, strict=True)
+        records = [_insert(connection, caller, upload, *part) for part in parts]
         lists = upload.sharing
         ended = [job for record in records if lists for job in share(connection, caller, record.name, lists)]
         added = [_show(connection, caller, record) for record in records]
@@ -52,9 +57,8 @@ def add_sources(service: Service, caller: Caller, upload: NewSource) -> list[Sou
         subjects = [f"source {record.name}@{record.version}" for record in records]
         remember(connection, caller, added, *subjects)  # before the table's warnings, which are never stored
     service.queue.cancel(*ended)
-    for record, content in zip(records, contents, strict=True):
-        chosen = SelectedSource(record.name, record.version, record.id, record.has_rows)
-        service.sources.anticipate(chosen, content["forest"], content["rows"])
+    for record, new, stored in zip(records, uploaded, trees, strict=True):
+        service.sources.anticipate(record.id, replace(new, version=record.version), stored)
     for source, draft in zip(added, drafts, strict=True):
         source["warnings"] += draft.table_warnings
     return added
@@ -179,15 +183,17 @@ def _insert(
     connection: sa.Connection,
     caller: Caller,
     upload: NewSource,
-    draft: SourceDraft,
+    source: Source,
     content: dict[str, Any],
+    trees: StoredTrees | None,
 ) -> Record:
-    described = _description_and_tags(connection, upload, draft.name)
+    described = _description_and_tags(connection, upload, source.name)
     row = {
-        "name": draft.name,
-        "owner": SOURCES.next_owner(connection, caller, draft.name),
-        "version": SOURCES.reserve(connection, caller, draft.name),
-        "has_rows": draft.rows is not None,
+        "name": source.name,
+        "owner": SOURCES.next_owner(connection, caller, source.name),
+        "version": SOURCES.reserve(connection, caller, source.name),
+        "has_rows": source.rows is not None,
+        "task_id": source.task_id,
         "created_at": now(),
     }
     record = connection.execute(sources.insert().returning(sources), row).one()
@@ -195,6 +201,8 @@ def _insert(
         source_contents.insert(),
         content | {"source_id": record.id, "summary": described | content["summary"]},
     )
+    if trees:
+        connection.execute(source_trees.insert(), trees._asdict() | {"source_id": record.id})
     audit.record(
         connection,
         caller,
@@ -203,7 +211,7 @@ def _insert(
         record.name,
         version=record.version,
         rows=record.has_rows,
-        **({} if draft.task is None else {"task": draft.task}),
+        **({} if upload.task is None else {"task": upload.task}),
     )
     if tags := described["tags"]:
         connection.execute(source_tags.insert(), [{"source_id": record.id, "tag": tag} for tag in tags])

@@ -6,6 +6,7 @@ from app.access.caller import Caller
 from app.formats.warnings import sentence
 from app.registry.service import Service
 from app.registry.task_finder import find_task
+from app.resources.sources.mapping import map_sources
 from app.resources.sources.selection import describe_request, select_sources, shortlist
 from app.resources.tasks.schemas import Scored, ScoreRequest, SourceScores
 from core.methods.stdt import scoring
@@ -25,6 +26,8 @@ def score_task(service: Service, caller: Caller, name: str, request: ScoreReques
             count = max(request.limit, request.top)
             selected = shortlist(connection, service.sources, selected, rows, asked, count)
         sources = service.sources.load(connection, selected)
+    service.sources.save_trees(service.db)
+    sources = map_sources(sources, selected, rows, asked.label)
     asked = replace(asked, unreadable=service.sources.unreadable(selected))
     ranking = scoring.score(rows, sources, request.theta, request.basis, request.top, asked)
     rule, written = ranking.rule, dict[str, str]()

@@ -1,8 +1,8 @@
 """What the calls share: their groups of options, and the ways to send them."""
 
 import json
-from collections.abc import Sequence
-from typing import Any, Literal, TypedDict
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Required, TypedDict
 
 from treegraft_client.answers import (
     Target,
@@ -41,10 +41,26 @@ class Decisions(TableOptions, total=False):
     level: float | None
 
 
+class SourceMapping(TypedDict, total=False):
+    """A source, and how to put it in the task's terms for one request. The options are those of an upload.
+
+    In `value_map`, a category may map to a range of the task's number: `[above, up to and including]`.
+    """
+
+    name: Required[str]
+    columns: Sequence[str]
+    classes: Sequence[Value]
+    rename: Mapping[str, str]
+    label_map: Mapping[Any, Value | None]
+    value_map: Mapping[str, Mapping[Any, Value | Sequence[float | None] | None]]
+    units: Mapping[str, Mapping[str, float]]
+    categorical: Sequence[str]
+
+
 class Selection(TypedDict, total=False):
     """Which sources to use. With neither `sources` nor `tags`, the whole registry."""
 
-    sources: Sequence[str] | None
+    sources: Sequence[str | SourceMapping] | None
     tags: Sequence[str] | None
     exclude: Sequence[str] | None
 

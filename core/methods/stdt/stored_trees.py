@@ -5,7 +5,9 @@ does, a migration must delete the stored arrays; they are then made again from t
 """
 
 import hashlib
+import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +27,11 @@ class StoredTrees(NamedTuple):
     nodes: bytes  # a record for each node, with its children as distances from it
     set_codes: bytes
     features: bytes  # (features, 4): three magnitudes, and the importance
+    checksum: int
+
+    @property
+    def is_intact(self) -> bool:
+        return self.checksum == _checksum(*self[:-1])
 
 
 class JoinedTrees(NamedTuple):
@@ -36,15 +43,20 @@ class JoinedTrees(NamedTuple):
     importance: Floats  # (sources, features)
 
 
+def _checksum(*fields: bytes) -> int:
+    return zlib.crc32(b"".join(fields))
+
+
 def _node_type(outputs: int) -> np.dtype[Any]:
     integers = [(name, "<i4") for name in ("is_root", "feature", "left", "right", "set_size")]
     return np.dtype([*integers, ("threshold", "<f8"), ("cover", "<f8"), ("values", "<f8", (outputs,))])
 
 
 def store_trees(source: Source) -> StoredTrees | None:
-    """For a source without rows. None unless its model is a small forest, or one tree."""
+    """None unless its model is a small forest, or one tree. Its rows play no part."""
     if (forest := source.model.forest) is None or forest.values.size > _MOST_CELLS:
         return None
+    source = source if source.rows is None else replace(source, rows=None)
     nodes, places = forest.nodes, np.arange(len(forest.values))
     records = np.zeros(len(places), _node_type(forest.values.shape[1]))
     records["is_root"][nodes.roots] = 1
@@ -53,13 +65,12 @@ def store_trees(source: Source) -> StoredTrees | None:
     records["threshold"], records["cover"], records["values"] = nodes.threshold, nodes.cover, forest.values
     features = np.column_stack([source.magnitudes, feature_importance(source.model)]).astype("<f8")
     form = hashlib.blake2b(repr((source.layout, source.label, source.task_id)).encode(), digest_size=16)
-    return StoredTrees(
-        form.digest(), records.tobytes(), nodes.set_codes.astype("<i4").tobytes(), features.tobytes()
-    )
+    fields = form.digest(), records.tobytes(), nodes.set_codes.astype("<i4").tobytes(), features.tobytes()
+    return StoredTrees(*fields, _checksum(*fields))
 
 
 def join_trees(sources: Sequence[StoredTrees], outputs: int) -> JoinedTrees:
-    _, node_bytes, code_bytes, feature_bytes = zip(*sources, strict=True)
+    _, node_bytes, code_bytes, feature_bytes, _ = zip(*sources, strict=True)
     records = np.frombuffer(b"".join(node_bytes), _node_type(outputs))
     places, roots = np.arange(len(records), dtype=np.int32), np.flatnonzero(records["is_root"])
     is_leaf = records["feature"] < 0

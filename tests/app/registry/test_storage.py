@@ -10,9 +10,8 @@ from app.platform.migrate import alembic_config, open_database
 from app.platform.settings import Settings
 from app.registry.source_loader import SelectedSource, SourceLoader
 from app.registry.versions import SOURCES
-from core.sources.codecs import dump_source_model
 from core.sources.fitting import fit_source
-from core.storage import dump_rows
+from core.sources.source import Source
 from tests.core.builders import draw
 from tests.support.servers import database_url
 
@@ -46,7 +45,7 @@ def test_a_failed_write_leaves_nothing(db):
 @pytest.mark.parametrize(("cache_bytes", "kept"), [(1 << 20, True), (100, False)])
 def test_a_new_source_is_ready_if_there_is_room_and_forgotten_once_it_is_gone(db, cache_bytes, kept):
     loader, chosen, rows = SourceLoader(cache_bytes), SelectedSource("a", 1, 7, with_rows=True), draw(30, 0)
-    loader.anticipate(chosen, dump_source_model(fit_source(rows)), dump_rows(rows))
+    loader.anticipate(chosen.id, Source("a", 1, fit_source(rows), rows), None)
     with db.read() as connection:  # the database has no such source, so only the cache can give it
         if kept:
             assert (loader.load(connection, [chosen])[0].rows.x == rows.x).all()
@@ -57,12 +56,12 @@ def test_a_new_source_is_ready_if_there_is_room_and_forgotten_once_it_is_gone(db
 
 def test_a_new_source_displaces_none(db):
     rows, first = draw(30, 0), SelectedSource("a", 1, 1, with_rows=True)
-    contents = dump_source_model(fit_source(rows)), dump_rows(rows)
+    source = Source("a", 1, fit_source(rows), rows)
 
     def kept(cache_bytes, *ids):
         loader = SourceLoader(cache_bytes)
         for source_id in ids:
-            loader.anticipate(first._replace(id=source_id), *contents)
+            loader.anticipate(source_id, source, None)
         with db.read() as connection, suppress(KeyError):
             return bool(loader.load(connection, [first]))
         return False

@@ -164,6 +164,19 @@ def test_a_policy_admits_no_new_owner_and_promotes_nothing_without_a_comparison(
     assert stranger.owner not in put_policy(site, model)["owners"]
 
 
+def test_a_policy_repeats_the_mapping_of_a_source_that_it_may_only_use(eager, site):
+    partner, task, theirs = holder(eager, "upload"), add_task(site), stump(5, (0, 1), "length")
+    theirs["features"][0]["max"] = 10
+    name = add_source(partner, model=theirs, use=[site.owner])
+    mapping = {"rename": {"length": "x"}, "units": {"x": {"times": 0.1, "plus": 0}}, "classes": ["a", "b"]}
+    model = go_live(site, task, [{"name": name} | mapping], retrain_after=3)
+    add_source(partner, name=name, model=theirs)
+    add_rows(site, task, make_rows(3, seed=2))
+    assert ended_job(site, model, 2)["state"] == "succeeded"
+    (use,) = answer(site.http.get(f"/v1/models/{model}@2"))["sources"]
+    assert (use["version"], use["mapping"], use["performance"]) == (2, mapping, {"auc": 1, "brier": 0})
+
+
 def test_a_policy_admits_the_owner_of_a_source_that_the_theta_rule_passed_over(eager, site):
     partners, tag = [holder(eager, "upload") for _ in range(3)], fresh_name()
     for partner, tree in zip(partners, (stump(), stump(0.8), stump(feature="other")), strict=True):

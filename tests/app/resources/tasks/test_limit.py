@@ -30,7 +30,9 @@ def service(tmp_path_factory):
     for upload in uploads:
         add_sources(service, LOCAL, upload)
     which = "source_id = (SELECT id FROM sources WHERE name = 'damaged')"
+    execute(settings.database_url, f"DELETE FROM source_trees WHERE {which}")
     execute(settings.database_url, f"UPDATE source_contents SET forest = substr(forest, 9) WHERE {which}")
+    service = restarted(service)
     add_task(service, LOCAL, NewTask(name="task", label="y", rows=make_rows(20, seed=1)))
     yield service
     service.db.engine.dispose()
@@ -60,6 +62,16 @@ def test_few_sources_are_decoded(service, monkeypatch):
     monkeypatch.setattr(source_loader, "load_source_model", lambda file: decoded.append(file) or load(file))
     scores(restarted(service), limit=3, top=3)
     assert len(decoded) < 10
+
+
+@pytest.mark.parametrize(
+    "loss", ["DELETE FROM source_trees", "UPDATE source_trees SET nodes = substr(nodes, 5)"]
+)
+def test_arrays_that_are_missing_or_damaged_are_made_again(service, monkeypatch, loss):
+    expected = scores(restarted(service), limit=3)
+    execute(service.settings.database_url, loss)
+    assert scores(restarted(service), limit=3) == expected
+    test_few_sources_are_decoded(service, monkeypatch)
 
 
 def test_sources_that_are_excluded_or_deleted_make_room_for_the_next(service):
