@@ -50,11 +50,12 @@ class Exported:
         )
         return safetensors.numpy.save(safetensors.numpy.load(self.stored), {_KEY: about.decode()})
 
-    def as_onnx(self, labels: NDArray[Any], level: float) -> bytes:
+    def as_onnx(self, labels: NDArray[Any], level: float, *, extrapolate: bool) -> bytes:
         """The arguments are those of `write_onnx`."""
         from app.formats.onnx_export import write_onnx
 
-        model, written = self.model, write_onnx(self.model, self.options, labels, level)
+        model = self.model
+        written = write_onnx(model, self.options, labels, level, extrapolate=extrapolate)
         shortfall = model.intervals and model.intervals.shortfall(level)
         metadata = {
             "model": f"{self.name}@{self.version}",

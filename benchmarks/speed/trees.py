@@ -23,7 +23,10 @@ def against_the_general_loop(run: Run) -> Iterator[Result]:
         trees = f"{_TREES} trees of {len(values) // (2 * _TREES):,} splits"
         walk, divide = (partial(sum_leaf_values, nodes, values, widths=w) for w in (None, np.empty(0)))
         if sweep := prepare_sweep(nodes, values):
-            ours, theirs = timed(partial(sweep, x), _REPEATS)[0], timed(partial(walk, x), _REPEATS)[0]
+            ours, theirs = (
+                timed(partial(sweep.__call__, x), _REPEATS)[0],
+                timed(partial(walk, x), _REPEATS)[0],
+            )
             yield faster(f"Sweeping {len(x):,} rows down {trees}", ours, "walking", theirs)
         ours, theirs = (timed(partial(loop, x[:16]), 99)[0] for loop in (walk, divide))
         yield faster(f"Walking 16 rows down {trees}", ours, "the general loop", theirs)

@@ -55,7 +55,7 @@ class SizeBounds:
             # However narrow the range, a single value may be off by a factor of 2, and usually by one of 10.
             floor, allowed = (8 * width).clip(np.log(2), np.log(10)), _ROW_WIDTHS * width / distinct
             row = np.exp(np.maximum.reduce([floor, np.sqrt(allowed), allowed / 5]))
-            self._seen, self._single = np.c_[least, most], np.c_[least / row, most * row]
+            self._seen, self.single = np.c_[least, most], np.c_[least / row, most * row]
             self.usual = np.c_[least / batch, most * np.minimum(batch, _UNBOUNDED_FACTOR)]
 
     def find_outliers(self, lines: Floats) -> list[Outliers]:
@@ -65,7 +65,7 @@ class SizeBounds:
         unusual = (sizes < self.usual[:, :1]) | (sizes > self.usual[:, 1:])
         suspects = np.flatnonzero(unusual.any(axis=1))
         sizes, unusual = sizes[suspects], unusual[suspects]
-        far = unusual & ((sizes < self._single[suspects, :1]) | (sizes > self._single[suspects, 1:]))
+        far = unusual & ((sizes < self.single[suspects, :1]) | (sizes > self.single[suspects, 1:]))
         # A row that is also unusual in other columns is an unusual case, rather than in another unit.
         isolated = far & ((unusual & ~far).sum(axis=0) < 2)
         found = []

@@ -59,10 +59,13 @@ def export(
         Literal["safetensors", "onnx"] | None, Option(help="By default, onnx if the file's name ends so.")
     ] = None,
     level: Annotated[float | None, Option(help="Of a quantity's intervals in an ONNX file: 0.9.")] = None,
+    extrapolate: Annotated[
+        bool, Option("--extrapolate", help="Let an ONNX file answer for values that look like another unit.")
+    ] = False,
 ) -> None:
     """Write a model that holds no source rows as a data-only file."""
     format = format or ("onnx" if to.suffix.lower() == ".onnx" else None)
-    output.write(to, service.client.export(model, format=format, level=level))
+    output.write(to, service.client.export(model, format=format, level=level, extrapolate=extrapolate))
 
 
 @command(cli)

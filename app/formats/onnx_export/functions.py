@@ -3,10 +3,12 @@
 import numpy as np
 from scipy.special import erfcx
 
-from app.formats.onnx_export.graph import INT, Tensor
+from app.formats.onnx_export.graph import DOUBLE, INT, Tensor
+from app.formats.tables.dates import UNIX_DAY
 from core.predictors.scores import Curve
 
 _ERFC_DEGREE = 14
+_DAY_ZERO = 693_900  # 30 December 1899, where 1 March of the year 0 is day 1
 
 
 def asinh(x: Tensor) -> Tensor:
@@ -46,6 +48,25 @@ def normal_cdf(x: Tensor) -> Tensor:
         p = t * (p + coefficient)
     tail = 0.5 * t * (p + lower[0] - z * z).op("Exp")
     return (x < 0.0).where(tail, 1.0 - tail)
+
+
+def day_from_number(x: Tensor) -> Tensor:
+    """As the function of that name in `tables.dates`, but with infinity for a number that is no date."""
+    size, is_compact = x.op("Abs"), (x >= 1e7) & (x < 1e8)
+    digits = is_compact.where(x, 1e7).cast(INT)
+    month, day = (digits / 100).op("Mod", 100), digits.op("Mod", 100)
+    months = digits / 10_000 * 12 + month
+    days = _last_day_before(months) + day
+    exists = (month >= 1) & (month <= 12) & (day >= 1) & (days <= _last_day_before(months + 1))
+    from_unix = x / (size < 1e10).where(86_400.0, 86_400_000.0) + float(UNIX_DAY)
+    other = ((size >= 1e8) & (size < 1e13)).where(from_unix, (size >= 1e5).where(np.inf, x))
+    return (is_compact & exists).where(days.cast(DOUBLE), other)
+
+
+def _last_day_before(months: Tensor) -> Tensor:
+    """`months` is 12 · year + month. Years are counted from March, so that a leap day comes last."""
+    year, month = (months - 3) / 12, (months - 3).op("Mod", 12)
+    return year * 365 + year / 4 - year / 100 + year / 400 + (month * 153 + 2) / 5 - _DAY_ZERO
 
 
 def interpolate(x: Tensor, curve: Curve) -> Tensor:

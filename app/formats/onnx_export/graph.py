@@ -61,8 +61,12 @@ class Tensor:
     def where(self, if_true: Any, if_false: Any) -> "Tensor":
         return self.graph.op("Where", self, if_true, if_false)
 
-    def is_gap(self) -> "Tensor":
+    def is_nan(self) -> "Tensor":
         return self.equals(self).op("Not")
+
+    def count(self) -> "Tensor":
+        """How many cells of each row are true, as a column of doubles."""
+        return self.cast(DOUBLE).op("ReduceSum", [1])
 
     def rows(self) -> "Tensor":
         """Their number, in a vector of one."""
@@ -96,7 +100,7 @@ class Graph:
         return list(self._constants.values())
 
     def op(self, name: str, *inputs: Any, **attributes: Any) -> Tensor:
-        return self._add(name, inputs, 1, attributes)[0]
+        return self.outputs(name, inputs, 1, **attributes)[0]
 
     def constant(self, value: Any) -> Tensor:
         """Equal arrays are stored once."""
@@ -123,7 +127,7 @@ class Graph:
 
         types: list[tuple[int, Any]] = [(INT, []), (BOOL, []), *((kind, None) for kind, _ in state)]
         inputs = [Tensor(self, ""), going, *(first for _, first in state)]
-        return self._add("Loop", inputs, len(state), {"body": self._subgraph(turn, types, types[1:])})
+        return self.outputs("Loop", inputs, len(state), body=self._subgraph(turn, types, types[1:]))
 
     def scan(self, stack: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
         """Apply a function to each matrix in a stack of them."""
@@ -148,7 +152,8 @@ class Graph:
         inner, self.nodes = self.nodes, outer
         return helper.make_graph(inner, next(self._names), inputs, outputs)
 
-    def _add(self, name: str, inputs: Sequence[Any], count: int, attributes: dict[str, Any]) -> list[Tensor]:
+    def outputs(self, name: str, inputs: Sequence[Any], count: int, **attributes: Any) -> list[Tensor]:
+        """Add a node that has `count` outputs."""
         given = [(item if isinstance(item, Tensor) else self.constant(item)).name for item in inputs]
         outputs = [next(self._names) for _ in range(count)]
         arrays = {key: value for key, value in attributes.items() if isinstance(value, np.ndarray)}

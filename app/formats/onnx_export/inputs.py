@@ -1,20 +1,29 @@
-"""From an input for each feature to the model's matrix, by `missing_values`, `value_map` and `units`."""
+"""From an input for each feature to the model's matrix, as the service would read each row by itself.
 
-from collections.abc import Iterator, Sequence
+On the way, infinity marks a cell that the service would refuse, or that a graph cannot read with certainty.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from app.formats.onnx_export.graph import DOUBLE, ML, Graph, Tensor
-from app.formats.tables import Plan
-from app.formats.tables.categories import category_codes
-from app.formats.tables.cells import MARKERS
-from app.formats.tables.ranges import known_codes
+from app.formats.binary_tables import ERRORS
+from app.formats.limits import Limits
+from app.formats.onnx_export.functions import day_from_number
+from app.formats.onnx_export.graph import DOUBLE, INT, ML, Graph, Tensor
+from app.formats.onnx_export.spellings import find_spellings
+from app.formats.tables import Plan, RowReader
+from app.formats.tables.cells import ALWAYS_MISSING, MARKERS
+from app.formats.tables.columns import earliest_day_number, largest_fraction
+from app.formats.tables.ranges import EPOCH_DAYS, known_codes, size_bounds
 from app.formats.tables.rules import Rule, rules_for
+from core.data.ranges import SizeBounds
 from core.data.schema import UNMATCHED, Feature, Value, is_numeric, number_key
+from core.errors import InputError
 
-_GAP = -2
+_MISSING, _UNLISTED = -2, -3
 
 
 def describe_input(feature: Feature) -> onnx.ValueInfoProto:
@@ -22,53 +31,83 @@ def describe_input(feature: Feature) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(feature.name, kind, ["rows", 1])
 
 
-def read_inputs(graph: Graph, features: Sequence[Feature], plan: Plan) -> Tensor:
-    """(rows, features), as `Rows.x`."""
-    columns = []
-    for rule in rules_for(features, plan):
+def read_inputs(
+    graph: Graph, features: Sequence[Feature], plan: Plan, *, extrapolate: bool
+) -> tuple[Tensor, Tensor]:
+    """Return the matrix, as `Rows.x`, and a column that marks the rows which must get no answer."""
+    rules, columns = rules_for(features, plan), []
+    for rule in rules:
         given = Tensor(graph, rule.name)
-        columns.append(_number(given, rule, plan) if rule.feature.type == "number" else _code(given, rule))
-    return graph.op("Concat", *columns, axis=1)
+        is_number = rule.feature.type == "number"
+        columns.append(_number(given, rule, plan, extrapolate) if is_number else _code(given, rule, plan))
+    x = graph.op("Concat", *columns, axis=1)
+    unread = x.op("Abs").equals(np.inf)
+    refused = unread if extrapolate else unread | _in_another_unit(x, size_bounds(rules, plan))
+    return unread.where(np.nan, x), refused.count() > 0.0
 
 
-def _number(given: Tensor, rule: Rule, plan: Plan) -> Tensor:
-    keys = [number_key(key) for key in rule.mapping]
-    codes = set(known_codes(rule, plan).tolist())
-    special = sorted({*codes, *rule.missing.numbers, *(float(key) for key in keys if is_numeric(key))})
+def _read(values: Sequence[Value], rule: Rule, plan: Plan) -> list[float]:
+    """Ask the service's own reader."""
+    reader = RowReader([rule.feature], plan, Limits(max_rows=len(values)), renamed=True)
+    try:
+        return list(reader.read([{rule.name: value} for value in values], extrapolate=True).x[:, 0])
+    except InputError:
+        return [np.inf] * len(values)
+
+
+def _number(given: Tensor, rule: Rule, plan: Plan, extrapolate: bool) -> Tensor:
     value = given
-    if special:
-        meant = [
-            float(new) if new is not None and new not in codes and is_numeric(number_key(new)) else np.nan
-            for new in rule.replace(special)
-        ]
-        place = given.equals(special).cast(DOUBLE) @ np.arange(1.0, len(special) + 1)[:, None]  # 0 for none
-        value = place.equals(0.0).where(given, place.cast(TensorProto.INT64).pick([0.0, *meant]))
-    return value * float(rule.unit.times) + float(rule.unit.plus) if rule.unit else value
+    if rule.kind == "date":
+        value = (given < earliest_day_number(rule)).where(np.inf, day_from_number(given))
+    elif (largest := largest_fraction(rule, plan)) < np.inf:
+        value = (given.op("Abs") > largest).where(np.inf, given)
+    if rule.unit:
+        value = value * float(rule.unit.times) + float(rule.unit.plus)
+    if rule.kind == "date" and rule.feature.min is not None and not extrapolate:
+        value = ((value < float(rule.feature.min - EPOCH_DAYS)) & (given.op("Abs") < 1e5)).where(
+            np.inf, value
+        )
+    mapped = [float(key) for key in map(number_key, rule.mapping) if is_numeric(key)]
+    special = dict.fromkeys([*known_codes(rule, plan).tolist(), *sorted(rule.missing.numbers)], np.nan)
+    special |= {number: _read([number], rule, plan)[0] for number in mapped}
+    if not special:
+        return value
+    place = given.equals(list(special)).cast(DOUBLE) @ np.arange(1.0, len(special) + 1)[:, None]  # 0 for none
+    return place.equals(0.0).where(value, place.cast(INT).pick([0.0, *special.values()]))
 
 
-def _code(given: Tensor, rule: Rule) -> Tensor:
-    """A graph can only look text up, so the table lists the usual ways to write each value that is known."""
-    known = (*rule.feature.categories, *rule.mapping, *rule.missing.keys, *MARKERS)
-    texts = sorted({text for value in known for text in _spellings(value)} - {""})
-    meant = rule.replace(texts)
-    codes = category_codes(meant, rule.feature.categories)
-    table = {"": _GAP} | {
-        text: _GAP if value is None or np.isnan(code) else int(code)
-        for text, value, code in zip(texts, meant, codes, strict=True)
-        if value is None or code != UNMATCHED
-    }
-    found = given.op(
-        "LabelEncoder",
-        domain=ML,
-        keys_strings=list(table),
-        values_int64s=list(table.values()),
-        default_int64=UNMATCHED,
+def _in_another_unit(x: Tensor, bounds: SizeBounds) -> Tensor:
+    """As `SizeBounds.find_outliers`, for a table of one row."""
+    sizes = x.op("Abs")
+    unusual: Tensor
+    far: Tensor
+    unusual, far = (
+        (sizes > 0.0) & ((sizes < ends[:, 0]) | (sizes > ends[:, 1]))
+        for ends in (bounds.usual, bounds.single)
     )
-    return found.equals(_GAP).where(np.nan, found.cast(DOUBLE))
+    return unusual & far & ((unusual & far.op("Not")).count() < 2.0)
 
 
-def _spellings(value: Value) -> Iterator[str]:
-    text, key = str(value), number_key(value)
-    yield from (text, key, text.lower(), text.upper(), text.capitalize(), text.title())
-    if is_numeric(key):
-        yield str(float(key))
+def _code(given: Tensor, rule: Rule, plan: Plan) -> Tensor:
+    markers = [text for text in sorted(MARKERS) if _read([text], rule, plan) != [UNMATCHED]]
+    known = (*rule.feature.categories, *rule.mapping, *rule.missing.keys, *markers, *ALWAYS_MISSING, *ERRORS)
+    listed, bounds = find_spellings(known)
+    texts = [text for text in listed if text.strip() not in ERRORS]
+    codes = np.nan_to_num(_read(texts, rule, plan), nan=_MISSING, posinf=_UNLISTED).astype(np.int64)
+    found = given.op(
+        "LabelEncoder", domain=ML, keys_strings=texts, values_int64s=codes, default_int64=_UNLISTED
+    )
+    unlisted = found.equals(_UNLISTED)
+    # Sorting is slow, so the bounds are left out unless some text needs them.
+    needed = unlisted.cast(INT).op("ReduceSum").op("Reshape", [1]) * len(bounds) + 1
+    passed = _count_at_or_before(given.graph.op("Slice", np.array(bounds, object), [0], needed), given)
+    other = passed.op("Mod", 2).equals(1).where(np.inf, float(UNMATCHED))
+    return unlisted.where(other, found.equals(_MISSING).where(np.nan, found.cast(DOUBLE)))
+
+
+def _count_at_or_before(bounds: Tensor, texts: Tensor) -> Tensor:
+    """For a column of texts. `Unique` is the only operator that puts text in order."""
+    together = bounds.op("Concat", texts.op("Reshape", [-1]), axis=0)
+    _, first_places, ranks = texts.graph.outputs("Unique", [together], 3, sorted=1)
+    counts = (first_places < bounds.rows()).cast(INT).op("CumSum", 0)
+    return ranks.op("Slice", bounds.rows(), together.rows()).pick(counts).op("Reshape", [-1, 1])

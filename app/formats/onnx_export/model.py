@@ -3,6 +3,7 @@
 from collections.abc import Container, Mapping
 from typing import Any
 
+import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import helper
@@ -17,27 +18,33 @@ from core.predictors.model import Model
 
 _IR_VERSION, _OPSETS = 8, {"": 18, ML: 3}
 _MOST_ROWS_PER_TURN = 1024
+_NO_LABEL = {"O": "", "f": np.nan, "i": np.iinfo(np.int64).min, "b": False}  # by the kind of NumPy type
 
 
-def write_onnx(model: Model, plan: Plan, labels: NDArray[Any], level: float) -> onnx.ModelProto:
-    """`labels` has what to say for each class, and `level` is that of a quantity's intervals."""
+def write_onnx(
+    model: Model, plan: Plan, labels: NDArray[Any], level: float, *, extrapolate: bool = False
+) -> onnx.ModelProto:
+    """`labels` has the label of each class, and `level` is that of a regression's intervals."""
     names = [feature.name for feature in model.features]
     graph = Graph(names)
-    said = _predict(model, read_inputs(graph, model.features, plan))
+    x, refused = read_inputs(graph, model.features, plan, extrapolate=extrapolate)
+    predicted = _predict(model, x)
+    answers = refused.where(np.nan, predicted)
     outputs: Mapping[str, tuple[Tensor, int, list[int]]]
     if model.intervals is None:
-        label = said.op("ArgMax", axis=1, keepdims=0).pick(labels)
+        best = refused.where(len(labels), predicted.op("ArgMax", axis=1)).op("Reshape", [-1])
+        label = best.pick(np.append(labels, np.array([_NO_LABEL[labels.dtype.kind]], labels.dtype)))
         outputs = {
             "label": (label, helper.np_dtype_to_tensor_dtype(labels.dtype), []),
-            "probabilities": (said, DOUBLE, [len(labels)]),
+            "probabilities": (answers, DOUBLE, [len(labels)]),
         }
     else:
-        reach = interpolate(said, model.intervals.growth) * model.intervals.quantile(level)
-        ends = (said - reach).op("Concat", said + reach, axis=1)
+        reach = interpolate(predicted, model.intervals.growth) * model.intervals.quantile(level)
+        ends = (answers - reach).op("Concat", answers + reach, axis=1)
         if (lowest := model.intervals.lowest) is not None:
             ends = (ends < lowest).where(lowest, ends)  # unlike Max, this keeps NaN in every runtime
         outputs = {
-            "value": (said.op("Reshape", [-1]), DOUBLE, []),
+            "value": (answers.op("Reshape", [-1]), DOUBLE, []),
             "interval": (ends, DOUBLE, [2]),
         }
     described = []

@@ -80,7 +80,7 @@ def _encoder(part: Encoder, x: Tensor) -> Tensor:
     raw, bent = x.columns(part.columns), part.knee > 0
     values = raw - part.pivot
     values = x.graph.constant(bent).where(functions.asinh(values / np.where(bent, part.knee, 1)), values)
-    values = raw.is_gap().where(part.fill, values)
+    values = raw.is_nan().where(part.fill, values)
     values = x.graph.constant(part.codes >= 0).where(raw.equals(part.codes * 1.0).cast(DOUBLE), values)
     return ((values.clip(-1e300, 1e300) - part.centre) * part.scale).clip(-_LARGEST_ENCODED, _LARGEST_ENCODED)
 
@@ -96,7 +96,7 @@ def _factors(part: Factors, x: Tensor) -> Tensor:
         return x.graph.constant(part.kinds == kind)
 
     value, (a, b, c) = x.columns(part.columns), part.numbers.T
-    moved, gap = value + a, value.is_gap()
+    moved, gap = value + a, value.is_nan()
     result = of_kind(scores.LOGARITHM).where((moved > 0.0).where(moved.op("Log"), np.nan), moved) - b
     result = result.op("Pow", c)
     result = of_kind(scores.BETWEEN).where(((value >= a) & (value < b)).cast(DOUBLE), result)
@@ -106,7 +106,7 @@ def _factors(part: Factors, x: Tensor) -> Tensor:
         keys.is_among(listed_keys(part.set_start, part.set_codes)), result
     )
     result = of_kind(scores.CONSTANT).where(a, result)
-    return (gap | result.is_gap()).where(part.gaps, result.clip(-_LARGEST_FACTOR, _LARGEST_FACTOR))
+    return (gap | result.is_nan()).where(part.gaps, result.clip(-_LARGEST_FACTOR, _LARGEST_FACTOR))
 
 
 @translate.register
@@ -122,7 +122,7 @@ def _products(part: Products, x: Tensor) -> Tensor:
 
     state = [(INT, part.starts), (DOUBLE, x.repeat(np.ones(len(part.starts))))]
     products = x.graph.loop(x.graph.constant(True), state, step)[1]
-    return products.is_gap().where(0.0, products.clip(-_LARGEST_FACTOR, _LARGEST_FACTOR))
+    return products.is_nan().where(0.0, products.clip(-_LARGEST_FACTOR, _LARGEST_FACTOR))
 
 
 @translate.register

@@ -67,7 +67,7 @@ def _without_categories(nodes: Nodes, x: Tensor) -> tuple[Nodes, Tensor]:
         goes_right[:, -1] = ~nodes.missing_left[splits]
         distinct, which = np.unique(goes_right, axis=0, return_inverse=True)
         code = x.columns(column)
-        place = code.is_gap().where(other + 1.0, (code < 0.0).where(float(other), code.clip(0, other)))
+        place = code.is_nan().where(other + 1.0, (code < 0.0).where(float(other), code.clip(0, other)))
         columns.append(place.cast(INT).pick(distinct.T).cast(DOUBLE))
         feature[splits], width = width + which.ravel(), width + len(distinct)
     threshold = np.where(on_list, 0.5, nodes.threshold)
@@ -153,11 +153,11 @@ def _share_to_left(part: Trees, splits: Ints, at: Tensor, value: Tensor) -> Tens
         smooth = 0.5 + offset * (0.75 - 0.25 * offset * offset)
         share = ((threshold - value).op("Abs") < width).where(smooth, share)
     if len(nodes.set_codes):
-        on_set = threshold.is_gap()
+        on_set = threshold.is_nan()
         codes = (on_set & value.equals(value)).where(value, _NO_CATEGORY).cast(INT)
         keys = listed_keys(np.append(nodes.set_start[splits], len(nodes.set_codes)), nodes.set_codes)
         share = on_set.where(code_keys(at, codes).is_among(keys), share)
-    share = value.is_gap().where(at.pick(nodes.missing_left[splits]).cast(DOUBLE), share)
+    share = value.is_nan().where(at.pick(nodes.missing_left[splits]).cast(DOUBLE), share)
     if (absent := nodes.feature[splits] == ABSENT).any():
         cover = nodes.cover[splits]  # none at a surrogate's test, which no such row reaches
         by_cover = np.divide(

@@ -31,7 +31,7 @@ _MARKERS = "? na n/a n.a. <na> nan nat null none \\n . - -- – —"
 MARKERS = frozenset(_MARKERS.split())
 """Missing among numbers and dates. Among text they may be categories: NA is also North America."""
 
-_ALWAYS_MISSING = ("", "#N/A", "#NULL!")
+ALWAYS_MISSING = ("", "#N/A", "#NULL!")
 _LONGEST_NAME = 1000
 
 
@@ -161,9 +161,7 @@ class Sheet:
 def cell_value(cell: Any) -> Value | None:
     """Trim text, write a whole number as an integer, and give None for an empty cell."""
     if isinstance(cell, str):
-        return (
-            None if (text := cell.strip(PADDING)) in _ALWAYS_MISSING else unicodedata.normalize("NFC", text)
-        )
+        return None if (text := cell.strip(PADDING)) in ALWAYS_MISSING else unicodedata.normalize("NFC", text)
     if isinstance(cell, float):
         return None if math.isnan(cell) else int(cell) if abs(cell) < EXACT and cell.is_integer() else cell
     value: Value | None = str(cell) if isinstance(cell, int) and abs(cell) >= 2**63 else cell

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date
-from math import isnan, nan
+from math import inf, isnan, nan
 
 import numpy as np
 
@@ -201,10 +201,16 @@ def _check_symbols(column: Column, rule: Rule, plan: Plan, numbers: Floats, writ
         raise column.refuse(
             written[symbol], f"has a unit, but earlier rows {earlier}. Convert it with `units`."
         )
-    largest = 2 * max(rule.unconverted(rule.feature.max or 0), 0.5)
-    if expected == "%" and (wrong := bare & (abs(numbers) > largest)).any():
+    if (wrong := bare & (abs(numbers) > largest_fraction(rule, plan))).any():
         raise column.refuse(wrong, "has no % sign, but earlier rows have. Add it, or send a fraction.")
     return symbol
+
+
+def largest_fraction(rule: Rule, plan: Plan) -> float:
+    """Return the size above which a number must have a % sign, in a column whose earlier rows had one."""
+    if (plan.findings.symbols or {}).get(rule.name) != "%":
+        return inf
+    return float(2 * max(rule.unconverted(rule.feature.max or 0), 0.5))
 
 
 def _has_ambiguous_point(readings: Readings) -> bool:
@@ -262,7 +268,7 @@ def _parse_dates(column: Column, rule: Rule, plan: Plan, warnings: Warnings) -> 
         last_year = _last_year(rule, max(short.values()))
         dates |= {text: parse_date(text, last_year) for text in short}
         warnings.add("short_years", column=rule.name, first=last_year - 99, last=last_year)
-    is_recent = any(dates.values()) if rule.feature.min is None else rule.feature.min >= _YEARS_AND_CODES
+    earliest = earliest_day_number(rule, has_dates=any(dates.values()))
     dotted_order = plan.date_order or "dmy"
 
     def read(value: Value | None) -> Day | None:
@@ -275,7 +281,7 @@ def _parse_dates(column: Column, rule: Rule, plan: Plan, warnings: Warnings) -> 
         if isinstance(value, bool) or not (amount := parse_amount(value)) or amount.symbol:
             return None
         number = float(np.fmin(amount.point, amount.comma))
-        counted = nan if is_recent and number < _YEARS_AND_CODES else day_from_number(number)
+        counted = nan if number < earliest else day_from_number(number)
         return None if isnan(counted) else Day(counted, counted)
 
     found = list(map(read, values))
@@ -283,6 +289,12 @@ def _parse_dates(column: Column, rule: Rule, plan: Plan, warnings: Warnings) -> 
         raise column.refuse(np.array([day is None for day in found])[codes], f"is not a date. {_BAD_CELL}")
     dmy, mdy = np.array([day[:2] for day in found if day]).T
     return Readings(column, "date_order", {"dmy": dmy[codes], "mdy": mdy[codes]})
+
+
+def earliest_day_number(rule: Rule, *, has_dates: bool = False) -> float:
+    """Return the least number that can be a date, going by earlier rows or else by the written dates."""
+    is_recent = has_dates if rule.feature.min is None else rule.feature.min >= _YEARS_AND_CODES
+    return float(_YEARS_AND_CODES) if is_recent else -inf
 
 
 def _last_year(rule: Rule, latest: int) -> int:

@@ -16,7 +16,7 @@ from core.numerics.arrays import Floats
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
-_UNIX_DAY = 25569
+UNIX_DAY = 25569
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d)?")
 _MOMENT = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>.{6,24}?)(?:(?:t|,? |:)(?P<hour>[01]?\d|2[0-4])"
@@ -147,5 +147,5 @@ def day_from_number(number: float) -> float:
     if 1e7 <= number < 1e8:
         return _day_number(int(number // 10_000), int(number // 100 % 100), int(number % 100))
     if 1e8 <= abs(number) < 1e13:
-        return number / (86_400 if abs(number) < 1e10 else 86_400_000) + _UNIX_DAY
+        return number / (86_400 if abs(number) < 1e10 else 86_400_000) + UNIX_DAY
     return math.nan

@@ -16,7 +16,7 @@ from core.data.schema import UNMATCHED, match_values
 from core.numerics.arrays import Floats
 
 _FEWEST_UNKNOWN = 20
-_EPOCH_DAYS = 3650  # Other programs count days from 1960 or 1970, so their dates come out decades early.
+EPOCH_DAYS = 3650  # Other programs count days from 1960 or 1970, so their dates come out decades early.
 _PERIOD = re.compile(rf"(?i).*(19|20)\d\d.*|({'|'.join(MONTHS)})[a-z]*[-/ .'\d]*")
 _IF_MEANT = "If it is meant, send `extrapolate=true`."
 
@@ -95,7 +95,7 @@ def check_epoch(days: Floats, column: Column, rule: Rule) -> None:
     """Refuse day numbers that mostly lie long before the known dates. A written date is never refused."""
     if rule.kind != "date" or rule.feature.min is None or column.plain_numbers is None:
         return
-    early = (days < rule.feature.min - _EPOCH_DAYS) & (abs(column.plain_numbers) < 1e5)
+    early = (days < rule.feature.min - EPOCH_DAYS) & (abs(column.plain_numbers) < 1e5)
     if 2 * early.sum() > np.count_nonzero(~np.isnan(days)):
         problem = f"is a day long before {iso_date(rule.feature.min)}, so it may count from another epoch."
         raise column.refuse(

@@ -27,7 +27,11 @@ def export_model(
     level: Annotated[
         float | None, Query(gt=0, lt=1, description="Of an ONNX file's `interval`. The default is 0.9.")
     ] = None,
+    extrapolate: Annotated[
+        bool,
+        Query(description="Let an ONNX file answer, not give NaN, for values that look like another unit."),
+    ] = False,
 ) -> Response:
     """A file that is data only. `treegraft predict` takes either format, with no server."""
-    file_name, content = exports.export_model(service, caller, name, format, level)
+    file_name, content = exports.export_model(service, caller, name, format, level, extrapolate)
     return Response(content, 200, {"Content-Disposition": f'attachment; filename="{file_name}"'}, _FILE)

@@ -27,7 +27,7 @@ Format = Literal["safetensors", "onnx"]
 
 
 def export_model(
-    service: Service, caller: Caller, reference: str, format: Format, level: float | None
+    service: Service, caller: Caller, reference: str, format: Format, level: float | None, extrapolate: bool
 ) -> tuple[str, bytes]:
     """A file name, and the model with the plan by which its rows are read."""
     with service.db.read() as connection:
@@ -47,9 +47,13 @@ def export_model(
             ) from None
     if level is not None and (format != "onnx" or exported.model.intervals is None):
         raise InputError("'level' is only for the intervals of a quantity, in the format onnx.")
+    if extrapolate and format != "onnx":
+        raise InputError("'extrapolate' is only for the format onnx. Otherwise, give it when you predict.")
     file_name = f"{record.name}-{record.version}.{format}"
     if format == "onnx":
-        return file_name, exported.as_onnx(_labels(exported.model.classes), level or Decision().level)
+        return file_name, exported.as_onnx(
+            _labels(exported.model.classes), level or Decision().level, extrapolate=extrapolate
+        )
     return file_name, exported.as_safetensors()
 
 

@@ -122,13 +122,19 @@ class ModelCalls(Calls):
         self._call("DELETE", "models", name, query={"force": force})
 
     def export(
-        self, model: str, *, format: Literal["safetensors", "onnx"] | None = None, level: float | None = None
+        self,
+        model: str,
+        *,
+        format: Literal["safetensors", "onnx"] | None = None,
+        level: float | None = None,
+        extrapolate: bool = False,
     ) -> bytes:
         """A data-only file of a model that holds no source rows.
 
-        Plain onnxruntime runs the ONNX one, whose intervals for a quantity have this `level`.
+        Plain onnxruntime runs the ONNX one, whose intervals for a quantity have this `level`. It gives NaN
+        for values that look like another unit or epoch, unless `extrapolate`.
         """
-        query = {"format": format, "level": level}
+        query = {"format": format, "level": level, "extrapolate": extrapolate or None}
         return self._connection.send("GET", route("models", model, "export"), query=query).content
 
     def report(self, model: str) -> str:

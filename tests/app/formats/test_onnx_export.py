@@ -24,8 +24,8 @@ from tests.support.runtime import open_onnx, run_onnx
 
 def translated(model, x):
     """What onnxruntime says for a matrix."""
-    labels = np.arange(len(model.classes))
-    session = open_onnx(write_onnx(model, Plan(), labels, 0.8).SerializeToString())
+    labels, literal = np.arange(len(model.classes)), Plan(missing_values={f.name: [] for f in model.features})
+    session = open_onnx(write_onnx(model, literal, labels, 0.8, extrapolate=True).SerializeToString())
 
     def cell(feature, value):
         is_code = feature.type == "category" and not np.isnan(value)

@@ -67,6 +67,18 @@ def test_the_graph_reads_by_the_plan_whatever_the_features_are_called(server, cl
     assert metadata(session)["plan"]["missing_values"] == options["missing_values"]
 
 
+def test_a_row_in_another_unit_gets_no_answer_unless_the_export_extrapolates(server):
+    model = train(server, add_task(server, make_rows(60)), [], "auto", params=PORTABLE)
+    rows = [{"x": 0.5, "z": 0, "colour": "red"}, {"x": 1e9, "z": 0, "colour": "red"}]
+    found = run_onnx(open_onnx(export(server, model).content), rows)
+    assert np.isnan(found["probabilities"]).tolist() == [[False, False], [True, True]]
+    assert found["label"][1] == ""
+    found = run_onnx(open_onnx(export(server, model, extrapolate=True).content), rows)
+    expected = predict(server, model, rows, extrapolate=True)["probabilities"]
+    np.testing.assert_allclose(found["probabilities"], expected, atol=1e-5)
+    assert "onnx" in refusal(export(server, model, format="safetensors", extrapolate=True), 422)
+
+
 def test_the_graph_has_no_node_for_each_missing_value(server):
     def nodes(count):
         task = add_task(server, make_rows(30), missing_values=list(range(1000, 1000 + count)))
