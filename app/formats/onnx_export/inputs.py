@@ -22,6 +22,7 @@ from app.formats.tables.rules import Rule, rules_for
 from core.data.ranges import SizeBounds
 from core.data.schema import UNMATCHED, Feature, Value, is_numeric, number_key
 from core.errors import InputError
+from core.numerics.arrays import Floats
 
 _MISSING, _UNLISTED = -2, -3
 
@@ -79,12 +80,11 @@ def _number(given: Tensor, rule: Rule, plan: Plan, extrapolate: bool) -> Tensor:
 def _in_another_unit(x: Tensor, bounds: SizeBounds) -> Tensor:
     """As `SizeBounds.find_outliers`, for a table of one row."""
     sizes = x.op("Abs")
-    unusual: Tensor
-    far: Tensor
-    unusual, far = (
-        (sizes > 0.0) & ((sizes < ends[:, 0]) | (sizes > ends[:, 1]))
-        for ends in (bounds.usual, bounds.single)
-    )
+
+    def outside(ends: Floats) -> Tensor:
+        return ((sizes < ends[:, 0]) | (sizes > ends[:, 1])).op("And", sizes > 0.0)
+
+    unusual, far = outside(bounds.usual), outside(bounds.single)
     return unusual & far & ((unusual & far.op("Not")).count() < 2.0)
 
 
