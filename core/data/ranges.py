@@ -43,7 +43,10 @@ class Outliers(NamedTuple):
 
 
 class SizeBounds:
-    """Bounds on each column's absolute values. Zeros are never judged, and nor is a range of NaN."""
+    """Bounds on each column's absolute values. Zeros are never judged, and nor is a range of NaN.
+
+    Most of a batch lies within `usual`, and a single value within `single`.
+    """
 
     def __init__(self, low: Floats, high: Floats, distinct: Ints) -> None:
         judged = (distinct >= _FEWEST_VALUES) & (low < high)
@@ -55,8 +58,9 @@ class SizeBounds:
             # However narrow the range, a single value may be off by a factor of 2, and usually by one of 10.
             floor, allowed = (8 * width).clip(np.log(2), np.log(10)), _ROW_WIDTHS * width / distinct
             row = np.exp(np.maximum.reduce([floor, np.sqrt(allowed), allowed / 5]))
-            self._seen, self.single = np.c_[least, most], np.c_[least / row, most * row]
+            self._seen = np.c_[least, most]
             self.usual = np.c_[least / batch, most * np.minimum(batch, _UNBOUNDED_FACTOR)]
+            self.single = np.c_[least / np.maximum(row, batch), np.maximum(most * row, self.usual[:, 1])]
 
     def find_outliers(self, lines: Floats) -> list[Outliers]:
         """`lines` has a line for each column."""
@@ -65,7 +69,7 @@ class SizeBounds:
         unusual = (sizes < self.usual[:, :1]) | (sizes > self.usual[:, 1:])
         suspects = np.flatnonzero(unusual.any(axis=1))
         sizes, unusual = sizes[suspects], unusual[suspects]
-        far = unusual & ((sizes < self.single[suspects, :1]) | (sizes > self.single[suspects, 1:]))
+        far = (sizes < self.single[suspects, :1]) | (sizes > self.single[suspects, 1:])
         # A row that is also unusual in other columns is an unusual case, rather than in another unit.
         isolated = far & ((unusual & ~far).sum(axis=0) < 2)
         found = []

@@ -70,10 +70,10 @@ def number_key(value: Value) -> str:
 
 
 def loose_key(value: Value) -> str:
-    """Equal for values that differ only in letter case, spacing, final zeros or a number's plus sign."""
+    """Equal for values that differ only in case, width, spacing, a plus sign, final zeros or a stop."""
     if isinstance(value, str) and value[:1] == "+" and _NUMBER.fullmatch(value, 1):
         value = value[1:]
-    return " ".join(number_key(value).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", number_key(value)).casefold().split()).removesuffix(".")
 
 
 @lru_cache(maxsize=1 << 14)

@@ -17,7 +17,7 @@ from app.formats.onnx_export.spellings import find_spellings
 from app.formats.tables import Plan, RowReader
 from app.formats.tables.cells import ALWAYS_MISSING, MARKERS
 from app.formats.tables.columns import earliest_day_number, largest_fraction
-from app.formats.tables.ranges import EPOCH_DAYS, known_codes, size_bounds
+from app.formats.tables.ranges import EPOCH_DAYS, RangeCheck, known_codes
 from app.formats.tables.rules import Rule, rules_for
 from core.data.ranges import SizeBounds
 from core.data.schema import UNMATCHED, Feature, Value, is_numeric, number_key
@@ -43,7 +43,7 @@ def read_inputs(
         columns.append(_number(given, rule, plan, extrapolate) if is_number else _code(given, rule, plan))
     x = graph.op("Concat", *columns, axis=1)
     unread = x.op("Abs").equals(np.inf)
-    refused = unread if extrapolate else unread | _in_another_unit(x, size_bounds(rules, plan))
+    refused = unread if extrapolate else unread | _in_another_unit(x, RangeCheck(rules, plan).bounds)
     return unread.where(np.nan, x), refused.count() > 0.0
 
 

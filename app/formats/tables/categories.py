@@ -1,14 +1,13 @@
 """Columns of categories, as sorted values and each row's index among them."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from app.formats.tables.cells import EXACT, Column, is_marker
+from app.formats.tables.cells import EXACT, Column, is_marker, says_none
 from app.formats.tables.messages import Warnings
 from app.formats.tables.rules import Rule, differ_by_zeros
 from core.data.schema import (
@@ -77,8 +76,7 @@ def read_values(column: Column, rule: Rule, *, codes: bool = True) -> CodedValue
     found = [v[1:] if isinstance(v, str) and v[:1] == "+" and v[1:] in keys else v for v in found]
     others = [value for value in (*found, *known) if value is not None and not is_marker(value)]
     numeric = all(map(is_numeric, others)) and not any(map(is_marker, known))
-    if not others and any(str(value).lower() == "none" for value in found if value):
-        numeric = False
+    numeric &= bool(others) or not says_none(found)
     as_numbers = numeric and not _zeros_matter(others, known, codes=codes)
     # Each program has its own way to write true and false.
     booleans = not rule.label and set() < {str(value).lower() for value in others} <= {"true", "false"}
@@ -123,26 +121,20 @@ def read_keys(column: Column) -> list[Value | None]:
 
 
 def _key(text: str) -> Value:
-    if text.isascii() and text.isdigit() and text[0] != "0" and len(text) < 16:
+    if text.isascii() and text.isdigit() and text[0] != "0" and len(text) < 16:  # The usual case, quickly.
         return int(text)
     number = text if "e" in text.lower() else as_number(text.removesuffix(",0"))
     return text if isinstance(number, str) or abs(number) >= EXACT else number
 
 
 def lookalikes(coded: CodedValues, known: Sequence[Value]) -> list[list[int]]:
-    """Group the texts that differ only in case, spacing, letter width or a final stop, the commonest first.
-
-    A group is left out if earlier rows already keep its spellings apart.
-    """
+    """Group the spellings of one text, the commonest first, unless earlier rows already keep them apart."""
     groups, earlier = defaultdict(list), set(known)
     for index in np.argsort(-coded.counts(), kind="stable").tolist():
-        if isinstance(value := coded.values[index], str) and not is_numeric(value):
-            groups[unicodedata.normalize("NFKC", loose_key(value)).rstrip(".")].append(index)
-    return [
-        group
-        for group in groups.values()
-        if len(group) > 1 > sum(coded.values[i] in earlier for i in group) - 1
-    ]
+        if not is_numeric(value := coded.values[index]):
+            groups[loose_key(value)].append(index)
+    alike = (group for group in groups.values() if len(group) > 1)
+    return [group for group in alike if sum(coded.values[index] in earlier for index in group) < 2]
 
 
 def joined(coded: CodedValues, groups: Sequence[Sequence[int]]) -> CodedValues:

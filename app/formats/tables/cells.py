@@ -136,12 +136,10 @@ class Column:
         if self.holds(",") and not self.holds("."):
             cells = pc.replace_substring(cells, ",", ".")
         try:
-            cells[:20].cast(pa.float64())  # A cast that fails is slow, so try a few cells first.
-            return np.asarray(cells.cast(pa.float64()))
+            return np.asarray(cast_text(cells, pa.float64()))
         except pa.ArrowInvalid:
             cells = pc.if_else(self.is_in({"", *MARKERS}), None, pc.utf8_trim(cells, PADDING))
-            cells[:20].cast(pa.float64())
-            return np.asarray(cells.cast(pa.float64()))
+            return np.asarray(cast_text(cells, pa.float64()))
 
 
 @dataclass(frozen=True)
@@ -158,6 +156,11 @@ class Sheet:
         return f"row {row + 1}" if self.line is None else f"row {row + 1} (line {self.line(row)})"
 
 
+def cast_text(cells: Any, kind: Any) -> Any:
+    cells[:20].cast(kind)  # A cast that fails is slow, so try a few cells first.
+    return cells.cast(kind)
+
+
 def cell_value(cell: Any) -> Value | None:
     """Trim text, write a whole number as an integer, and give None for an empty cell."""
     if isinstance(cell, str):
@@ -170,6 +173,11 @@ def cell_value(cell: Any) -> Value | None:
 
 def is_marker(value: Value | None) -> bool:
     return isinstance(value, str) and value.lower() in MARKERS
+
+
+def says_none(values: Sequence[Value | None]) -> bool:
+    """On its own, `none` is more likely an answer than a missing value."""
+    return any(isinstance(value, str) and value.lower() == "none" for value in values)
 
 
 def check_names(names: Sequence[str]) -> None:

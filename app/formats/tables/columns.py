@@ -9,7 +9,7 @@ from math import inf, isnan, nan
 import numpy as np
 
 from app.formats.tables.ambiguity import Readings, shown_by_all
-from app.formats.tables.cells import Column, is_marker
+from app.formats.tables.cells import Column, is_marker, says_none
 from app.formats.tables.dates import Day, day_from_number, iso_days, parse_date
 from app.formats.tables.messages import Warnings, quote
 from app.formats.tables.numbers import CURRENCIES, KNOWN_UNIT, Amount, parse_amount, plain_readings
@@ -43,16 +43,15 @@ def with_value_labels(column: Column, rule: Rule) -> Column:
         wanted = rule.kind == "category" and not (known and all(map(is_numeric, known)))
     if not wanted or (rule.mapping and all(map(is_numeric, rule.mapping))):
         return column
-    return replace(
-        column, cells=[None if c in rule.missing.numbers else labels.get(c, c) for c in column.cells]
-    )
+    cells = [None if cell in rule.missing.numbers else labels.get(cell, cell) for cell in column.cells]
+    return replace(column, cells=cells)
 
 
 def infer_kind(column: Column, rule: Rule, warnings: Warnings) -> Kind:
     """Choose "number" even for numbers with stray text among them, so that reading them names the cell."""
     if rule.categorical or not all(to is None or is_numeric(to) for to in rule.mapping.values()):
         return "category"
-    if rule.date:
+    if rule.date or (column.plain_numbers is None and iso_days(column) is not None):
         return "date"
     is_plain = column.plain_numbers is not None and not np.isnan(column.plain_numbers).all()
     if is_plain and not (column.is_text and column.matches(_PADDED.pattern).any()):
@@ -72,10 +71,8 @@ def infer_kind(column: Column, rule: Rule, warnings: Warnings) -> Kind:
     symbols = {amount.symbol for _, amount in amounts} - {""}
     if len(symbols) > 1 and not any(map(KNOWN_UNIT.fullmatch, symbols)):  # 1 low, 2 medium, 3 high
         return "category"
-    if not texts and not amounts:  # On its own, `none` is more likely an answer than a missing value.
-        return (
-            "category" if any(str(value).lower() == "none" for value in values.values if value) else "number"
-        )
+    if not texts and not amounts:
+        return "category" if says_none(values.values) else "number"
     if not texts:
         return _infer_padded(rule, amounts, warnings)
     if sum(texts.values()) > numbers and holds_dates(list(texts)):
@@ -108,7 +105,7 @@ def read_numbers(
     columns: Sequence[Column], rules: Sequence[Rule], plan: Plan, warnings: Warnings
 ) -> tuple[dict[int, Floats], Plan]:
     """Return the columns of numbers and dates by position, and the plan with what they have shown."""
-    parsed, symbols = {}, dict(plan.findings.symbols or {})
+    parsed, found, symbols = {}, plan.findings, dict(plan.findings.symbols or {})
     # Without a quoted cell, a comma-separated file cannot have a decimal comma.
     points_only = plan.requested.get("decimal") != "," and not any(
         column.separator != "," or column.holds(",")
@@ -119,42 +116,37 @@ def read_numbers(
         if rule.kind == "date":
             parsed[index] = _parse_dates(column, rule, plan, warnings)
         elif rule.kind == "number":
-            parsed[index], symbol = parse_numbers(column, rule, plan, points_only=points_only)
+            parsed[index], symbol = _parse_numbers(column, rule, plan, points_only)
             if symbol and is_empty(rule.feature):
                 symbols[rule.name] = symbol
                 warnings.about(rule.name, "percentages" if symbol == "%" else "units_dropped")
         elif rule.unit:
             raise InputError(f"`units` names {quote(rule.name)}, which holds no numbers.")
     mark, order = shown_by_all(parsed.values(), "decimal"), shown_by_all(parsed.values(), "date_order")
-    found = {"decimal": dict(plan.findings.decimals), "date_order": dict(plan.findings.date_orders)}
-    numbers = {}
+    numbers, marks, orders = {}, dict(found.decimals), dict(found.date_orders)
     for index, readings in parsed.items():
         column, rule = columns[index], rules[index]
         if rule.kind == "date":
-            stored, comparable = found["date_order"].get(rule.name), True
-            choice = readings.choose(
-                plan.date_order, stored, (order, plan.findings.inferred.get("date_order"))
-            )
-        else:
-            comparable = column.separator == plan.findings.separator
-            stored = found["decimal"].get(rule.name) if comparable else None
-            choice = readings.choose(
-                _stated_mark(readings, plan), stored, _likely_marks(readings, rule, plan, mark)
-            )
-        if choice and comparable and readings.option not in plan.requested:
-            found[readings.option].setdefault(rule.name, choice)
+            stored, likely = orders, iter((order, found.inferred.get("date_order")))
+        else:  # A file with another separator may well have another decimal mark.
+            stored = marks if column.separator == found.separator else {}
+            likely = _likely_marks(readings, rule, plan, mark)
+        stated = plan.date_order if rule.kind == "date" else _stated_mark(readings, plan)
+        if (choice := readings.choose(stated, stored.get(rule.name), likely)) and not plan.requested.get(
+            readings.option
+        ):
+            stored.setdefault(rule.name, choice)
         numbers[index] = _converted(column, rule, readings.under(choice))
-    shown = {"decimal": mark if mark == "," else None, "date_order": order}
-    inferred = plan.findings.inferred | {option: choice for option, choice in shown.items() if choice}
-    recorded = None if plan.findings.symbols is None else symbols
+    inferred = (
+        found.inferred | ({"decimal": mark} if mark == "," else {}) | ({"date_order": order} if order else {})
+    )
+    recorded = None if found.symbols is None else symbols
     return numbers, plan.with_findings(
-        decimals=found["decimal"], date_orders=found["date_order"], symbols=recorded, inferred=inferred
+        decimals=marks, date_orders=orders, symbols=recorded, inferred=inferred
     )
 
 
-def parse_numbers(
-    column: Column, rule: Rule, plan: Plan, *, points_only: bool = False
-) -> tuple[Readings, str]:
+def _parse_numbers(column: Column, rule: Rule, plan: Plan, points_only: bool) -> tuple[Readings, str]:
     """Return the column's readings, and the symbol or unit that its numbers are written with."""
     if not rule.mapping and (numbers := column.plain_numbers) is not None:
         point, comma = (numbers, numbers) if points_only else plain_readings(column, numbers)
@@ -169,14 +161,13 @@ def parse_numbers(
     ]
     if None in amounts:
         wrong = np.array([amount is None for amount in amounts])[codes]
-        advice = (
-            " If the row holds units or a second header, remove it." if wrong[0] and not column.typed else ""
+        advice = _BAD_LABEL if rule.label else _BAD_CELL
+        advice += " If the row holds units or a second header, remove it." * bool(
+            wrong[0] and not column.typed
         )
-        raise column.refuse(
-            wrong, f"is not a finite number. {_BAD_LABEL if rule.label else _BAD_CELL}{advice}"
-        )
+        raise column.refuse(wrong, f"is not a finite number. {advice}")
     point, comma, symbols = (np.array(part) for part in zip(*filter(None, amounts), strict=True))
-    written = {str(symbol): (symbols == symbol)[codes] for symbol in np.unique(symbols)[:5] if symbol}
+    written = {str(symbol): (symbols == symbol)[codes] for symbol in np.unique(symbols)[:20] if symbol}
     symbol = _check_symbols(column, rule, plan, np.fmin(point, comma)[codes], written)
     return Readings(column, "decimal", {".": point[codes], ",": comma[codes]}), symbol
 
@@ -197,10 +188,8 @@ def _check_symbols(column: Column, rule: Rule, plan: Plan, numbers: Floats, writ
     if is_new or ("units" in plan.requested and rule.unit in plan.requested["units"].values()):
         return symbol
     if symbol and symbol != expected and not (recorded is None and symbol in f"%{CURRENCIES}"):
-        earlier = f"are in {expected}" if expected else "have none"
-        raise column.refuse(
-            written[symbol], f"has a unit, but earlier rows {earlier}. Convert it with `units`."
-        )
+        problem = f"has a unit, but earlier rows have {expected or 'none'}. Convert it with `units`."
+        raise column.refuse(written[symbol], problem)
     if (wrong := bare & (abs(numbers) > largest_fraction(rule, plan))).any():
         raise column.refuse(wrong, "has no % sign, but earlier rows have. Add it, or send a fraction.")
     return symbol
@@ -259,7 +248,8 @@ def _converted(column: Column, rule: Rule, numbers: Floats) -> Floats:
 
 
 def _parse_dates(column: Column, rule: Rule, plan: Plan, warnings: Warnings) -> Readings:
-    if not rule.mapping and not rule.missing.keys and (days := iso_days(column)) is not None:
+    names_dates = rule.mapping or len(rule.missing.keys) > len(rule.missing.numbers)
+    if not names_dates and (days := iso_days(column)) is not None:
         return Readings(column, "date_order", {"dmy": days, "mdy": days})
     values, codes = rule.values(column)
     texts = [value for value in values if isinstance(value, str)]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from app.formats.tables.cells import Column
+from app.formats.tables.cells import Column, cast_text
 from core.data.schema import DAY_ZERO
 from core.numerics.arrays import Floats
 
@@ -117,13 +117,11 @@ def iso_day(text: str) -> float:
 
 
 def iso_days(column: Column) -> Floats | None:
-    """Read a whole column at once, if it has only ISO dates without a time zone."""
-    with suppress(pa.ArrowInvalid):
-        if column.is_text:
-            column.cells[:20].cast(pa.timestamp("us"))  # A cast that fails is slow, so try a few cells first.
-            moments = np.asarray(column.cells.cast(pa.timestamp("us")))
-            days = moments.astype("datetime64[D]")
-            day = np.timedelta64(1, "D")
+    """Read a whole column at once, if it has only ISO dates, either all with a time zone or all without."""
+    for zone in (None, "UTC") if column.is_text else ():
+        with suppress(pa.ArrowInvalid):
+            moments = np.asarray(cast_text(column.cells, pa.timestamp("us", zone)).cast(pa.timestamp("us")))
+            days, day = moments.astype("datetime64[D]"), np.timedelta64(1, "D")
             return np.asarray((days - np.datetime64(DAY_ZERO, "D")) / day + (moments - days) / day)
     return None
 

@@ -55,9 +55,8 @@ def open_delimited(text: str, hints: FileHints, limits: Limits) -> Sheet:
         return _records(body, separator, skipped, width)
 
     table = None
-    if separator != " " and not (
-        quoted and (' "' in body and re.search(rf'(?m)(^|{re.escape(separator)}) +"', body))
-    ):
+    is_padded = quoted and ' "' in body and re.search(rf'(?m)(^|{re.escape(separator)}) +"', body)
+    if separator != " " and not is_padded:
         with suppress(pa.ArrowInvalid):
             table = _split(body, separator, width)
     if table is None:
@@ -93,9 +92,7 @@ def _records(text: str, separator: str, skipped: int, width: int) -> Iterator[tu
                 yield line, cells
             line = skipped + reader.line_num + 1
     except csv.Error:
-        raise InputError(
-            f"Line {line} has a cell of more than {csv.field_size_limit():,} characters."
-        ) from None
+        raise InputError(f"Line {line} has a cell of over {csv.field_size_limit():,} characters.") from None
 
 
 def _regular(records: Iterator[tuple[int, list[str]]], header: Header, limits: Limits) -> str:
@@ -110,9 +107,8 @@ def _regular(records: Iterator[tuple[int, list[str]]], header: Header, limits: L
 
 def _quotes_its_text(header: str, body: str, separator: str) -> bool:
     """Whether the first lines quote text that needs no quotes, as R does. There, a bare NA is missing."""
-    needless = [
-        cell for cell in re.findall(_QUOTED, body) if re.fullmatch(rf'"[^"\n{re.escape(separator)}]+"', cell)
-    ]
+    plain_text = re.compile(rf'"[^"\n{re.escape(separator)}]+"')
+    needless = list(filter(plain_text.fullmatch, re.findall(_QUOTED, body)))
     bare = _BARE_WORD.findall(re.sub(_QUOTED, "", body))
     return (bool(needless) or '"' in header) and len(needless) >= len(bare)
 

@@ -119,9 +119,8 @@ def _open_text(data: bytes, hints: FileHints, limits: Limits) -> Sheet:
     decoded = from_bytes(
         data, steps=1, chunk_size=sample, threshold=np.inf, cp_isolation=encodings, preemptive_behaviour=False
     ).best()
-    if _BINARY.search(
-        text := str(decoded) if decoded is not None else data[:1024].decode("latin-1"), 0, 1024
-    ):
+    text = data[:1024].decode("latin-1") if decoded is None else str(decoded)
+    if _BINARY.search(text, 0, 1024):
         raise UnknownFormat(f"The file is not a table, or is text that needs another `encoding`. {_ADVICE}")
     if decoded is None:
         raise InputError(f"The file is neither Unicode nor {named}. Name its code page in `encoding`.")

@@ -13,10 +13,9 @@ from core.errors import InputError
 from core.notice import notice
 from core.numerics.arrays import Floats, Ints
 
-_WORDS = (
-    "total,totals,totale,totaal,subtotal,grand total,sum,summe,summa,gesamt,average,mean,итого,合计,总计,合計"
-)
-_TOTALS = frozenset(word + colon for word in _WORDS.split(",") for colon in ("", ":"))
+_SUMS = "total,totals,totale,totaal,subtotal,grand total,sum,summe,summa,gesamt,итого,合计,总计,合計"
+_TOTALS = frozenset(word + colon for word in _SUMS.split(",") for colon in ("", ":"))
+_SUMMARIES = _TOTALS | {"average", "average:", "mean", "mean:"}
 _MOST_COLUMNS = 30  # So many are enough to recognise a row by.
 _CHANCE = 0.005  # A first row that is less likely than this to be so unlike the others is a second header.
 
@@ -31,11 +30,8 @@ def data_rows(
         kept[: np.flatnonzero(kept)[-1]] = True
     named = [(column, name.lower()) for column, name in zip(columns, header.names, strict=True) if name]
     # Joined files repeat their header. With only one name, a row of data might look the same.
-    if (
-        header.hits
-        and sum(not is_number(name) for _, name in named) > 1
-        and len(repeats := _rows_holding(named))
-    ):
+    is_distinct = header.hits and sum(not is_number(name) for _, name in named) > 1
+    if is_distinct and len(repeats := _rows_holding(named)):
         kept[repeats] = False
         warnings.append(notice("repeated_header", rows=len(repeats)))
 
@@ -53,9 +49,7 @@ def data_rows(
             kept[np.flatnonzero(kept)[-1]] = False
             sheet = replace(without_others(), warnings=[*warnings, notice("total_left_out", row=sheet.rows)])
         elif total is not None:
-            raise InputError(
-                f"The table's {sheet.place(total)} is a total. Remove it, and any others like it."
-            )
+            raise InputError(f"The table's {sheet.place(total)} is a total. Remove every such row.")
     limits.check("rows", sheet.rows)
     limits.check("cells", sheet.rows * len(columns))
     return sheet
@@ -72,46 +66,39 @@ def _rows_holding(wanted: Sequence[tuple[Column, str]]) -> Ints:
 
 
 def _starts_with_header(columns: Sequence[Column]) -> bool:
-    """Whether the first row has no number, and only text that its columns never repeat though others do."""
-    cells = [
-        (column, cell) for column in columns if (cell := column.cell(0)) is not None and not is_marker(cell)
-    ]
-    if len(cells) < 2 or any(parse_amount(cell) for _, cell in cells):
-        return False
-    chance = 1.0
-    for column, _ in cells:
-        counts = column.distinct.counts()
-        if counts[column.distinct.codes[0]] > 1:
+    """Whether the first row has only dashes, or only text that its columns never repeat though others do."""
+    cells = {column: cell for column in columns if (cell := column.cell(0)) is not None}
+    if len(cells) > 1 and not any(str(cell).strip("-–—") for cell in cells.values()):
+        return True
+    shares = []
+    for column, cell in cells.items():
+        if parse_amount(cell) or (counts := column.distinct.counts())[column.distinct.codes[0]] > 1:
             return False
-        chance *= (counts == 1).sum() / len(column)
-    return chance < _CHANCE
+        shares.append(1 if is_marker(cell) else (counts == 1).sum() / len(column))
+    return sum(share < 0.5 for share in shares) > 1 and bool(np.prod(shares) < _CHANCE)
 
 
 def _find_total(columns: Sequence[Column]) -> int | None:
-    """Find a row that sums the others, among the last row and the first few that are called a total."""
+    """Find a row that sums the others: the last, or one of the first few that are called a total."""
     last = len(columns[0]) - 1
-    named = sorted(
-        {row for column in columns[:2] for row in np.flatnonzero(column.is_in(_TOTALS))[:3].tolist()}
-    )
-    if any(str(column.cell(last)).lower() in _TOTALS for column in columns):
-        named.append(last)
-    for row in named:
-        others = np.arange(row) if row else np.arange(1, last + 1)
-        empty = sum(column.cell(row) is None for column in columns)
-        is_bare = row == last and named.count(last) == len(named) and 2 * empty > len(columns) - 1
-        sums, means, checked = _compare(columns, row, others)
-        if is_bare or (len(others) > 1 and 0 < 2 * max(sums, means) >= checked):
+    named = {row for column in columns[:2] for row in np.flatnonzero(column.is_in(_TOTALS)[:-1])[:3].tolist()}
+    for row in sorted(named):
+        sums, _, numbers = _compare(columns, row, np.arange(row) if row else np.arange(1, last + 1))
+        if 0 < 2 * sums >= numbers:
             return int(row)
-    # Without a name it takes more evidence. Most tables are cleared by their last three rows.
-    tails = (_sizes(column, (last - 2, last - 1, last)) for column in columns)
-    large = [c >= a + b for a, b, c in tails if c > 0]
-    if last < 3 or not 0 < 2 * sum(large) >= len(large):
+    filled = [column for column in columns if column.cell(last) is not None]
+    words = [column for column in filled if str(column.cell(last)).lower() in _SUMMARIES]
+    is_named = any(column.is_in(_SUMMARIES).sum() == 1 for column in words)  # Else it is a category.
+    # A row with no such name takes more evidence, and most tables are cleared by their last three rows.
+    large = [c >= a + b for a, b, c in (_sizes(column, range(last - 2, last + 1)) for column in filled) if c]
+    if not is_named and (last < 3 or not 0 < 2 * sum(large) >= len(large)):
         return None
-    sums, _, checked = _compare(columns, last, np.arange(last))
-    filled = sum(column.cell(last) is not None for column in columns)
-    if filled == len(columns):
-        return last if sums >= 3 and 4 * sums >= 3 * checked else None
-    return last if (sums >= 2 or sums == filled) and 2 * sums >= checked else None
+    sums, means, numbers = _compare(columns, last, np.arange(last))
+    if is_named:
+        is_total = 2 * len(filled) <= len(columns) or 0 < 2 * max(sums, means * (means > 1)) >= numbers
+    else:
+        is_total = sums >= (3 if len(filled) == len(columns) else min(2, len(filled))) and 2 * sums >= numbers
+    return last if is_total else None
 
 
 def _sizes(column: Column, rows: Sequence[int]) -> list[float]:
@@ -130,7 +117,10 @@ def _compare(columns: Sequence[Column], row: int, others: Ints) -> tuple[int, in
         with np.errstate(all="ignore"):
             total, count = np.nansum(rest, axis=1), (~np.isnan(rest)).sum(axis=1)
             varied = np.fmax.reduce(rest, axis=1) > np.fmin.reduce(rest, axis=1)
-            sums += bool((np.isclose(total, cell, rtol=1e-4) & ((abs(rest) > 0).sum(axis=1) > 1)).any())
+            several = ((abs(rest) > 0).sum(axis=1) > 1) & (
+                (abs(cell) > 5) | (cell % 1 > 0)
+            )  # 1 + 2 may be 3.
+            sums += bool((np.isclose(total, cell, rtol=1e-4) & several).any())
             means += bool((np.isclose(total / count, cell, rtol=2e-3) & varied).any())
         checked += 1
     return sums, means, checked

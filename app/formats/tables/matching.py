@@ -45,8 +45,9 @@ class Selection:
         return [*self.features, self.roles["label"]] if "label" in self.roles else self.features
 
     def label_feature(self, target: Target) -> Feature:
-        return Feature(
-            self.roles["label"].name, "category" if target.kind == "classes" else "number", target.classes
+        name = self.roles["label"].name
+        return (
+            Feature(name, "category", target.classes) if target.kind == "classes" else Feature(name, "number")
         )
 
     def keys(self) -> dict[str, list[Value | None]]:
@@ -109,16 +110,13 @@ def select_later(
     names, special = renamed(sheet.names, plan), _find_roles(roles, optional, sheet.names, plan)
     if special.get("label", len(names)) in found:
         raise InputError(f"The label {quote(roles['label'])} is one of the features.")
-    columns = [
-        None if i == UNMATCHED else _column(sheet, i, name) for i, name in zip(found, wanted, strict=True)
-    ]
+    pairs = zip(found, wanted, strict=True)
+    columns = [None if index == UNMATCHED else _column(sheet, index, name) for index, name in pairs]
     by_role = {role: _column(sheet, index, names[index]) for role, index in special.items()}
-    unused = [] if predicting else _unused(names, [*found, *special.values()], plan)
-    others = [
-        names[i]
-        for i in unused
-        if not _UNNAMED.fullmatch(names[i]) and names[i] not in plan.findings.left_out
-    ]
+    unused = (
+        [] if predicting else [names[index] for index in _unused(names, [*found, *special.values()], plan)]
+    )
+    others = [name for name in unused if not _UNNAMED.fullmatch(name) and name not in plan.findings.left_out]
     return Selection(sheet.rows, columns, by_role, warnings, others)
 
 
@@ -225,9 +223,7 @@ def _check_has_header(names: Sequence[str], warnings: Warnings, *, labelled: boo
     if numbers == [str(number) for number in range(len(numbers))]:
         return
     if not labelled and 2 * len(numbers) >= len(names):
-        raise InputError(
-            "The first row holds numbers, not names. If it is not a header, name the columns in `columns`."
-        )
+        raise InputError("The first row holds numbers. If it is not a header, name the columns in `columns`.")
     warnings.add("numbers_in_header")
 
 

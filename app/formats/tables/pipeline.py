@@ -14,7 +14,7 @@ from app.formats.tables.labels import read_classes
 from app.formats.tables.matching import Selection
 from app.formats.tables.messages import Warnings
 from app.formats.tables.plan import Plan
-from app.formats.tables.ranges import check_epoch, check_ranges, check_vocabulary, without_codes
+from app.formats.tables.ranges import RangeCheck, check_epoch, check_vocabulary, without_codes
 from app.formats.tables.rules import Rule, differ_by_zeros
 from core.data.schema import UNMATCHED, Value, is_numeric
 from core.numerics.arrays import Floats
@@ -62,7 +62,7 @@ def read_columns(
             lines[index] = np.where(codes == EMPTY, np.nan, codes)
         else:
             lines[index] = match_categories(column, rule, plan, warnings, extrapolate=extrapolate)
-    check_ranges(lines, columns, rules, plan, warnings, extrapolate=extrapolate)
+    RangeCheck(rules, plan).check(lines, columns.__getitem__, warnings, extrapolate)
     return Converted(lines, categories, plan)
 
 

@@ -16,47 +16,37 @@ from app.formats.binary_tables import ERRORS
 from app.formats.limits import Limits
 from app.formats.tables.categories import as_number, category_codes
 from app.formats.tables.cells import NUMBER_TYPES, Column, cell_value, check_names
+from app.formats.tables.columns import largest_fraction
 from app.formats.tables.dates import iso_day
 from app.formats.tables.matching import check_options, find_columns, find_role
 from app.formats.tables.messages import Warnings
 from app.formats.tables.pipeline import match_categories
 from app.formats.tables.plan import Plan
-from app.formats.tables.ranges import gone_empty, known_codes, size_bounds
+from app.formats.tables.ranges import RangeCheck, known_codes, without_codes
 from app.formats.tables.rules import Rule, differ_by_zeros
 from core.data.schema import UNMATCHED, Value, value_key
 from core.notice import Notice
-from core.numerics.arrays import Floats
+from core.numerics.arrays import Flags, Floats
 
 _KEY_TYPES = NUMBER_TYPES | {str, bool}
 
 
 class PlainJsonReader:
-    """Reads rows that all have the same keys, with numbers as numbers and no unusual value."""
+    """Reads rows that all have the same keys, with numbers as numbers."""
 
     def __init__(self, rules: Sequence[Rule], roles: Mapping[str, str], plan: Plan, limits: Limits) -> None:
         self._rules, self._roles, self._plan, self._limits = rules, roles, plan, limits
         self._layout = lru_cache(maxsize=4)(self._find_layout)
-        self._categories = [
-            (i, _codes_by_value(rule)) for i, rule in enumerate(rules) if rule.kind == "category"
-        ]
-        percentages = {name for name, symbol in (plan.findings.symbols or {}).items() if symbol == "%"}
+        self._categories = [(i, _spellings(rule)) for i, rule in enumerate(rules) if rule.kind == "category"]
         self._converters = [
-            (index, _number_converter(rule, 1 if rule.name in percentages else inf))
-            for index, rule in enumerate(rules)
+            (index, _number_converter(rule, largest))
+            for index, (rule, largest) in enumerate((rule, largest_fraction(rule, plan)) for rule in rules)
             if rule.kind != "category"
-            and (rule.date or rule.missing.keys or rule.mapping or rule.unit or rule.name in percentages)
+            and (rule.date or rule.missing.keys or rule.mapping or rule.unit or largest < inf)
         ]
-        # A value between `_low` and `_high` is neither an outlier nor a code for a missing value.
-        self._bounds, codes = (
-            size_bounds(rules, plan),
-            [rule.converted(known_codes(rule, plan)) for rule in rules],
-        )
-        self._codes, (least, most) = np.unique(np.concatenate(codes)), self._bounds.usual.T.clip(max=1e300)
-        self._low, self._high = np.where(least > 0, least, -most), most
-        for index, own in enumerate(codes):
-            start = rules[index].feature.min or 0
-            self._low[index] = np.nextafter(own[own < start], inf).max(initial=self._low[index])
-            self._high[index] = np.nextafter(own[own > start], -inf).min(initial=self._high[index])
+        self._ranges = RangeCheck(rules, plan)
+        self._row_bounds = _quiet_bounds(self._ranges.bounds.single, rules, plan)
+        self._batch_bounds = _quiet_bounds(self._ranges.bounds.usual, rules, plan)
 
     def read(self, rows: Any) -> tuple[Floats, list[Notice], dict[str, list[Value | None]]] | None:
         """Return the fields of a `Batch`."""
@@ -78,35 +68,31 @@ class PlainJsonReader:
                     else:
                         values[index::width] = [codes[type(cell), cell] for cell in values[index::width]]
                 except KeyError:
-                    column, rule, warnings = (
-                        Column(values[index::width]),
-                        self._rules[index],
-                        warnings or Warnings(),
+                    column, warnings = Column(values[index::width]), warnings or Warnings()
+                    line = match_categories(
+                        column, self._rules[index], self._plan, warnings, extrapolate=False
                     )
-                    values[index::width] = match_categories(
-                        column, rule, self._plan, warnings, extrapolate=False
-                    ).tolist()
+                    values[index::width] = line.tolist()
             for index, convert in self._converters:
                 values[index::width] = map(convert, values[index::width])
             if not NUMBER_TYPES.issuperset(map(type, values)):
                 return None
             x = np.array(values, dtype=np.float64).reshape(count, width)
             roles = {role: [_key(row[key]) for row in rows] for role, key in role_keys}
-        except (KeyError, TypeError, ValueError, OverflowError):
-            return None
-        unusual = (x < self._low) | (x > self._high)
-        if np.count_nonzero(unusual) and self._needs_a_look(x, x[unusual]):
-            return None
-        if count > 2 and gone_empty(x.T, self._rules, self._plan):
+            low, high = self._row_bounds if count == 1 else self._batch_bounds
+            unusual = (x < low) | (x > high)
+            if (np.count_nonzero(unusual) and x[unusual].any()) or (count > 2 and np.isnan(x[0]).any()):
+                self._check(x, unusual, values, warnings := warnings or Warnings())
+        except (KeyError, TypeError, ValueError, OverflowError):  # An InputError is a ValueError.
             return None
         return x, warnings.notices() if warnings else [], roles
 
-    def _needs_a_look(self, x: Floats, unusual: Floats) -> bool:
-        if not unusual.any():
-            return False
-        return bool(
-            np.isinf(unusual).any() or np.isin(unusual, self._codes).any() or self._bounds.find_outliers(x.T)
-        )
+    def _check(self, x: Floats, unusual: Flags, values: list[Any], warnings: Warnings) -> None:
+        if np.isinf(x).any():
+            raise ValueError
+        for index in np.flatnonzero(unusual.any(axis=0)).tolist():
+            x[:, index] = without_codes(x[:, index].copy(), self._rules[index], self._plan, warnings)
+        self._ranges.check(x.T, lambda index: Column(values[index :: x.shape[1]]), warnings, False)
 
     def _find_layout(
         self, keys: tuple[str, ...]
@@ -123,13 +109,25 @@ class PlainJsonReader:
         return pick if len(found) > 1 else lambda row: [pick(row)], role_keys
 
 
+def _quiet_bounds(sizes: Floats, rules: Sequence[Rule], plan: Plan) -> tuple[Floats, Floats]:
+    """Return the values between which a cell is neither an outlier nor a code for a missing value."""
+    (least, most), bounds = sizes.T.clip(max=1e300).tolist(), []
+    for rule, small, large in zip(rules, least, most, strict=True):
+        codes, start = rule.converted(known_codes(rule, plan)), rule.feature.min or 0
+        low, high = (-large, large) if not small else (small, large) if start > 0 else (-large, -small)
+        low = np.nextafter(codes[codes < start], inf).max(initial=low)
+        bounds.append((low, np.nextafter(codes[codes > start], -inf).min(initial=high)))
+    lows, highs = np.array(bounds).T.copy()
+    return lows, highs
+
+
 def _key(cell: Any) -> Value | None:
     if type(cell) not in _KEY_TYPES or cell in (np.inf, -np.inf):
         raise TypeError
     return cell_value(cell)
 
 
-def _codes_by_value(rule: Rule) -> dict[tuple[type, Any], float]:
+def _spellings(rule: Rule) -> dict[tuple[type, Any], float]:
     """List the usual spellings of each known value, by type as well, since Python takes true for 1."""
     categories = rule.feature.categories
     keys = [value_key(value) for value in (*categories, *rule.mapping, *islice(rule.missing.keys, 20))]

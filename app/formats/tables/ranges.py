@@ -1,7 +1,7 @@
 """Values that cannot be meant as they stand: codes for a missing value, other units and other codings."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -26,8 +26,7 @@ def known_codes(rule: Rule, plan: Plan) -> Floats:
     low, high = rule.feature.min, rule.feature.max
     if rule.literal or rule.kind != "number" or low is None or high is None:
         return np.empty(0)
-    distinct = plan.findings.distinct.get(rule.name, USUAL_VALUES)
-    return missing_codes(rule.unconverted(low), rule.unconverted(high), distinct)
+    return missing_codes(rule.unconverted(low), rule.unconverted(high), _distinct(rule, plan))
 
 
 def without_codes(numbers: Floats, rule: Rule, plan: Plan, warnings: Warnings) -> Floats:
@@ -52,43 +51,35 @@ def without_codes(numbers: Floats, rule: Rule, plan: Plan, warnings: Warnings) -
     return np.where(where, np.nan, numbers)
 
 
-def size_bounds(rules: Sequence[Rule], plan: Plan) -> SizeBounds:
-    ends = [(rule.feature.min, rule.feature.max) if rule.kind == "number" else (None, None) for rule in rules]
-    distinct = [plan.findings.distinct.get(rule.name, USUAL_VALUES) for rule in rules]
-    low, high = np.array(ends, dtype=float).T
-    return SizeBounds(low, high, np.array(distinct))
+class RangeCheck:
+    """Compares new rows with the ranges that earlier ones gave these columns."""
+
+    def __init__(self, rules: Sequence[Rule], plan: Plan) -> None:
+        self._rules, self._gaps = rules, plan.findings.gaps
+        ends = [(r.feature.min, r.feature.max) if r.kind == "number" else (None, None) for r in rules]
+        low, high = np.array(ends, dtype=float).T
+        self.bounds = SizeBounds(low, high, np.array([_distinct(rule, plan) for rule in rules]))
+
+    def check(
+        self, lines: Floats, column: Callable[[int], Column], warnings: Warnings, extrapolate: bool
+    ) -> None:
+        """Refuse a column that is in another unit, and warn of a stray value or an empty column."""
+        for index in np.flatnonzero(np.isnan(lines).all(axis=1)).tolist():
+            chance = max(self._gaps.get((rule := self._rules[index]).name, 0), 0.1) ** lines.shape[1]
+            if chance < 1.01e-3 and not (rule.label or is_empty(rule.feature)):
+                warnings.about(rule.name, "column_gone_empty")
+        for index, rows, other_unit in self.bounds.find_outliers(lines):
+            feature, row = self._rules[index].feature, int(rows.argmax())
+            if other_unit and not extrapolate:
+                problem = f"is far outside the known range, {feature.min:g} to {feature.max:g}."
+                advice = f"If it has another unit, convert it with `units`. {_IF_MEANT}"
+                raise column(index).refuse(rows, f"{problem} {advice}")
+            known = {"column": feature.name, "low": feature.min, "high": feature.max}
+            warnings.add("far_outside", **known, value=float(lines[index, row]), row=row + 1)
 
 
-def gone_empty(lines: Floats, rules: Sequence[Rule], plan: Plan) -> list[Rule]:
-    """Find the features that have no value, where that would be a chance of one in a thousand."""
-    empty = (rules[index] for index in np.flatnonzero(np.isnan(lines).all(axis=1)).tolist())
-    chances = ((rule, max(plan.findings.gaps.get(rule.name, 0), 0.1) ** lines.shape[1]) for rule in empty)
-    return [
-        rule for rule, chance in chances if chance < 1.01e-3 and not (rule.label or is_empty(rule.feature))
-    ]
-
-
-def check_ranges(
-    lines: Floats,
-    columns: Sequence[Column],
-    rules: Sequence[Rule],
-    plan: Plan,
-    warnings: Warnings,
-    *,
-    extrapolate: bool,
-) -> None:
-    """Refuse a column that is in another unit, and warn of a stray value or an empty column."""
-    for rule in gone_empty(lines, rules, plan):
-        warnings.about(rule.name, "column_gone_empty")
-    for index, rows, other_unit in size_bounds(rules, plan).find_outliers(lines):
-        feature, row = rules[index].feature, int(rows.argmax())
-        if other_unit and not extrapolate:
-            problem = f"is far outside the known range, {feature.min:g} to {feature.max:g}."
-            raise columns[index].refuse(
-                rows, f"{problem} If it has another unit, convert it with `units`. {_IF_MEANT}"
-            )
-        known = {"column": feature.name, "low": feature.min, "high": feature.max}
-        warnings.add("far_outside", **known, value=float(lines[index, row]), row=row + 1)
+def _distinct(rule: Rule, plan: Plan) -> int:
+    return plan.findings.distinct.get(rule.name, USUAL_VALUES)
 
 
 def check_epoch(days: Floats, column: Column, rule: Rule) -> None:

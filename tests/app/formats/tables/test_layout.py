@@ -39,6 +39,8 @@ def test_totals_elsewhere_are_refused(rows, total):
         "kind,n,y\n" + "partial,3,a\npartial,4,a\ntotal,9,b\n" * 2,
         "kind,n,y\npartial,3,a\npartial,4,a\npartial,4,a\ntotal,9,\n",
         "a,b,c,d,e,y\n" + "3,1,0,2,0,1\n0,0,1,0,1,0\n" * 2 + "6,0,1,0,0,1\n",
+        "grade,n,y\npoor,1,a\ngood,3,a\naverage,2,b\ngood,2,a\naverage,2,\n",
+        "kind,n,y\npartial,1,a\npartial,2,a\ntotal,3,b\npartial,2,a\n",
         "x,y\n1,a\n2,a\n3,b\n6,b\n",
     ],
 )
@@ -56,6 +58,11 @@ def test_a_second_header(body):
     for read in (train, reader(train(head + body)).read):
         with pytest.raises(InputError, match=r"row 1.*second header"):
             read(head + more + body)
+
+
+def test_a_row_of_dashes_under_the_header():
+    with pytest.raises(InputError, match="second header"):
+        train(HEADER + "-,-,-,\n" + BODY)
 
 
 def test_columns_share_a_warning():

@@ -118,7 +118,7 @@ def outcome(read, data):
         x, warnings = read(data)
     except InputError:
         return None
-    return plain(x), warnings
+    return plain(x), sorted(warnings)
 
 
 FRAME = pl.DataFrame({"a": [1.5, None], "b": ["a", "b"], "y": [1, 2]})

@@ -17,6 +17,7 @@ ROW = {"body mass": 1, "sex": "male", "code": 2, "gap": None}
         [{"GAP": None, "Code": "2", " sex": "MALE", "Body_Mass": "1"}],
         [{**ROW, "body mass": 1.0, "code": 2.0, "other": {"any": []}}],
         [{"body mass": 1, "sex": " male ", "code": 2}],
+        [{"body mass": 1, "sex": "ｍａｌｅ.", "code": 2}],
         b"code,sex,gap,BODY MASS,other\n2.0,male,,1,x\n",
     ],
 )
