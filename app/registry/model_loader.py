@@ -62,7 +62,7 @@ class LoadedModel:
 
     @cached_property
     def positive(self) -> Value | None:
-        return stored_positive(self.model.classes, None)
+        return stored_positive(self.model.classes, self.options.positive)
 
     @cached_property
     def unusual_cells(self) -> UnusualCells:

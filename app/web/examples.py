@@ -62,6 +62,7 @@ NEW_MODEL = Choice(
         }
         for method, summary, sources, params in (
             ("auto", "weigh the sources, and correct them", penguins.WITHHELD_SOURCES, {"seed": 0}),
+            ("recalibrate", "fit only an intercept and a slope", penguins.WITHHELD_SOURCES, {}),
             ("stdt", "use the most similar source, or a blend", penguins.WITHHELD_SOURCES, {"theta": 0.2}),
             ("cdv", "an SVM on everyone's rows", penguins.OPEN_SOURCES, {"kernel": "rbf", "C": 1}),
             ("cdv-cvm", "the same, for many rows", penguins.OPEN_SOURCES, {"max_core_set": 100}),

@@ -18,7 +18,9 @@ class Rows:
     x: (rows, features), C order, finite or NaN for missing. A category is its index in the feature's
        `categories`, or UNMATCHED for one that is not listed.
     groups: a number for each row. Rows that share one, such as a patient's visits, are held out together.
-       They are set for training, and are not stored with the rows.
+    positive: the class that the task names as a case.
+
+    The last two are set for training, and are not stored with the rows.
     """
 
     features: tuple[Feature, ...]
@@ -26,6 +28,7 @@ class Rows:
     x: Floats
     y: Labels
     groups: Ints | None = None
+    positive: Value | None = None
 
     def __len__(self) -> int:
         return len(self.y)

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from core.data.rows import Rows
-from core.data.schema import Value
+from core.data.schema import Value, listed
 from core.evaluation import metrics
 from core.evaluation.estimates import Estimate, Sample
 from core.evaluation.folds import deal_folds
@@ -69,7 +69,7 @@ class Rivals:
 
 
 def gather_evidence(
-    task: Rows, rivals: Rivals, suggested: Flags, positive: Value | None, seed: int, progress: Progress
+    task: Rows, rivals: Rivals, suggested: Flags, seed: int, progress: Progress
 ) -> tuple[Evidence, HeldOut | None]:
     """`task` has only labelled rows, and `suggested` marks those that active learning chose."""
     if not _has(task, _FEWEST_FOR_FIGURES):
@@ -84,16 +84,27 @@ def gather_evidence(
     measured = np.ones(len(task), bool) if sample is None else sample
     rows = task.take(measured)
     sources = rivals.sources_alone(task, rows.x) if rivals.sources_alone else None
-    evidence = _compare(rows, ours[measured], theirs[measured], sources, positive)
+    evidence = _compare(rows, ours[measured], theirs[measured], sources)
     evidence = replace(_without_rates(evidence) if sample is None else evidence, folds=int(folds.max()) + 1)
     return evidence, HeldOut(np.arange(len(task)), task.y, ours, task.group_numbers, measured)
 
 
-def _compare(
-    rows: Rows, ours: Floats, theirs: Floats, sources: Floats | None, positive: Value | None
-) -> Evidence:
+def with_leak(evidence: Evidence | None, seen_by: list[str], rows: int) -> Evidence:
+    """Name the sources that have seen the task's `rows`. `evidence` is that of the model without them."""
+    seems, it = ("seems", "it") if len(seen_by) == 1 else ("seem", "them")
+    leak = f"{listed(seen_by)} {seems} to have been trained on the task's rows, so those cannot test {it}."
+    if evidence is None:
+        return Evidence("unclear", f"It is unclear whether transfer helped. {leak}", rows, seen_by=seen_by)
+    return replace(
+        evidence,
+        summary=f"{leak} The figures are those of the model without {it}. {evidence.summary}",
+        seen_by=seen_by,
+    )
+
+
+def _compare(rows: Rows, ours: Floats, theirs: Floats, sources: Floats | None) -> Evidence:
     truth, groups = rows.target.outputs(rows.y), rows.group_numbers
-    sample, index = Sample.of(len(rows), groups), positive_class(rows.classes, positive)
+    sample, index = Sample.of(len(rows), groups), positive_class(rows.classes, rows.positive)
     gain = metrics.loss_gain(truth, ours, theirs, CONFIDENCE, groups)
     gain = replace(gain, high=gain.estimate + _UPPER_ARM * (gain.high - gain.estimate))
     loss, loss_alone = (metrics.squared_errors(truth, each).mean() for each in (ours, theirs))

@@ -1,12 +1,12 @@
 """Recognise a model's training rows without keeping them."""
 
 import hashlib
-import math
 
 import numpy as np
 
 from core.data.rows import Rows
 from core.numerics.arrays import Flags, Ints
+from core.sources.overlap import matches_beyond_chance
 
 
 def fingerprints(rows: Rows) -> Ints:
@@ -15,15 +15,8 @@ def fingerprints(rows: Rows) -> Ints:
 
 
 def known_rows(known: Ints, rows: Rows) -> Flags:
-    """Which rows have one of these fingerprints. None does, if chance would give as many matches.
-
-    By chance, a new row equals a known one about as often as a known one equals another.
-    """
-    found = np.isin(_hashes(rows), known)
-    repeats = np.unique(known, return_counts=True)[1]
-    chance = repeats[repeats > 1].sum() / max(len(known), 1)
-    spread = math.sqrt(chance * (1 - chance) * (1 / len(rows) + 2 / max(len(known), 1)))
-    return np.asarray(found & (found.mean() > chance + 2 * spread))
+    """Which rows have one of these fingerprints. None does, if chance would give as many matches."""
+    return matches_beyond_chance(_hashes(rows), known)
 
 
 def _hashes(rows: Rows) -> Ints:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from core.data.schema import UNMATCHED, Value, listed, loose_key, match_values
+from core.data.target import Target
 from core.errors import InputError
 
 _PAIRS = (("0", "1"), ("false", "true"), ("no", "yes"))
@@ -26,3 +27,11 @@ def stored_positive(classes: Sequence[Value], named: Value | None) -> Value | No
         return None
     index = positive_class(classes, named)
     return None if index is None else classes[index]
+
+
+def check_positive(target: Target, named: Value | None) -> None:
+    """Refuse a task's `positive` if it names no class, unless the labels do not show two classes yet."""
+    if named is not None and target.kind == "quantity":
+        raise InputError("'positive' is for classes, and the task's target is a quantity.")
+    if target.width > 1:
+        positive_class(target.classes, named)

@@ -23,6 +23,12 @@ class AutoParams(Params):
     )
 
 
+class RecalibrateParams(Params):
+    slope: float | None = Field(
+        None, ge=0, le=1e12, description="Fitted if left out. With 1, only the intercept is updated."
+    )
+
+
 class StdtParams(Params):
     theta: float = Field(
         DEFAULT_THETA, ge=0, le=1, description="The best source is used alone if it leads the mean by more."

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from core.data.rows import Rows
 from core.evaluation.evidence import Evidence
+from core.evaluation.held_out import HeldOut
 from core.explain.profile import Profile, Similarity
 from core.methods.params import Params
 from core.notice import Notice
@@ -77,6 +78,7 @@ class Trained:
     solver: SolverState | None = None
     evidence: Evidence | None = None
     profile: Profile | None = None
+    hold_out: Callable[[], HeldOut | None] = lambda: None  # the evidence's predictions, made now if need be
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,8 @@ class Needs:
     a_source: bool = False
     source_rows: bool = False  # a source that withholds them is skipped
     no_source_rows: bool = False  # every source is taken as if it withheld them
+    source_models: bool = True  # it uses their models, and not only their rows
+    blends: bool = False  # its model may be averaged with a source that has seen the task's rows
     rescales: bool = False  # it can use a source that predicts a quantity in another unit
     theta_rule: bool = False  # it also gets the sources that the labels contradict, which count in the mean
     check_size: Callable[[int], None] | None = None  # raises InputError if that many rows are too many

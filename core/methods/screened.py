@@ -1,6 +1,7 @@
 """Run a method on the sources that pass screening, and screen again in each fold of its evidence."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 
 from core.data.rows import Rows
@@ -24,9 +25,10 @@ class ScreenedSources:
         self, method: Method, params: Params, task: Rows, sources: Sequence[Source], request: SourceRequest
     ) -> None:
         self._method, self._params, self._task, self._request = method, params, task, request
-        self._needs = needs = method.needs(params)
+        self.needs = needs = method.needs(params)
         if needs.no_source_rows:
             sources = [source if source.rows is None else replace(source, rows=None) for source in sources]
+        self._sources = sources
         self._aligned, unaligned = align(task, sources, request, needs.source_rows)
         self._screened, unrelated = screen(task, self._aligned, request, needs.rescales)
         self.usable, contradicted = without_contradicted(self._screened)
@@ -35,6 +37,22 @@ class ScreenedSources:
     def usable_for(self, rows: Rows) -> list[AlignedSource]:
         """The sources that would be usable if these were the task's only labelled rows."""
         return without_contradicted(self._screen(rows))[0]
+
+    def replacing(self, changes: Mapping[AlignedSource, Source | None]) -> "ScreenedSources":
+        """Screen again, with some sources replaced, or removed where the replacement is None."""
+        if not changes:
+            return self
+        by_id = {(old.name, old.version): new for old, new in changes.items()}
+        sources = [by_id.get((source.name, source.version), source) for source in self._sources]
+        return ScreenedSources(
+            self._method, self._params, self._task, list(filter(None, sources)), self._request
+        )
+
+    def without_labels(self) -> "ScreenedSources":
+        """The same usable sources, for a method that must not learn from the task's labels."""
+        other = copy(self)
+        other._task = replace(self._task, y=self._task.target.unlabelled(len(self._task)))
+        return other
 
     def train(self, progress: Progress) -> Trained:
         """Train the method, and add to its result what is known of the sources."""
@@ -45,7 +63,7 @@ class ScreenedSources:
             if _decisions(screened) == _decisions(self._screened):
                 return trained.refit(rows)
             rows = rows.under(self._task.features, self._task.target)
-            if self._needs.a_source and all(source.contradiction for source in screened):
+            if self.needs.a_source and all(source.contradiction for source in screened):
                 return Model(
                     rows.features, rows.target, Sum((), (), rows.target.outputs(rows.y).mean(axis=0))
                 )
@@ -70,10 +88,10 @@ class ScreenedSources:
 
     def _screen(self, rows: Rows) -> list[AlignedSource]:
         rows = rows.under(self._task.features, self._task.target)
-        return screen(rows, self._aligned, self._request, self._needs.rescales)[0]
+        return screen(rows, self._aligned, self._request, self.needs.rescales)[0]
 
     def _train(self, rows: Rows, screened: list[AlignedSource], progress: Progress) -> Trained:
-        offered = screened if self._needs.theta_rule else without_contradicted(screened)[0]
+        offered = screened if self.needs.theta_rule else without_contradicted(screened)[0]
         return self._method.train(rows, offered, self._params, progress)
 
 

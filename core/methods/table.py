@@ -2,33 +2,42 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from core.data.rows import Rows
-from core.data.schema import Value
 from core.errors import InputError
-from core.evaluation.evidence import Rivals, gather_evidence
+from core.evaluation.evidence import Evidence, Rivals, gather_evidence, with_leak
 from core.evaluation.grouping import arrange
-from core.evaluation.held_out import as_learner
-from core.evaluation.overlap import without_flattery
+from core.evaluation.held_out import HeldOut, as_learner
+from core.evaluation.positive import check_positive
 from core.evaluation.suggested import sampling_warnings
 from core.methods.auto.method import AUTO, Fitter
 from core.methods.auto.recipe import Recipe
 from core.methods.cdv.method import CDV, CDV_CVM
+from core.methods.leakage import train_separately
+from core.methods.mixture import average
 from core.methods.nonnegative import keep_nonnegative
 from core.methods.params import Params
 from core.methods.profiling import make_profile
+from core.methods.recalibrate import RECALIBRATE
 from core.methods.results import Method, Trained
 from core.methods.screened import ScreenedSources
-from core.methods.stdt.method import STDT, mixture
+from core.methods.stdt.method import STDT
 from core.methods.stdt.scoring import require_labels
 from core.methods.weights import with_weights
 from core.numerics.arrays import Flags
 from core.numerics.progress import Progress, within
 from core.sources.source import DEFAULT_REQUEST, Source, SourceRequest, require_some
 
-METHODS: dict[str, Method] = {"auto": AUTO, "stdt": STDT, "cdv": CDV, "cdv-cvm": CDV_CVM}
+METHODS: dict[str, Method] = {
+    "auto": AUTO,
+    "recalibrate": RECALIBRATE,
+    "stdt": STDT,
+    "cdv": CDV,
+    "cdv-cvm": CDV_CVM,
+}
 
 _FITTING_SHARE = 0.3  # of the work, when held-out evidence follows
 _LARGEST_QUANTITY = 1e30  # kernels are summed in float32
@@ -53,10 +62,11 @@ def check(
     if needs.classes and task.target.kind != "classes":
         able = [name for name, other in METHODS.items() if not other.default_needs.classes]
         raise InputError(
-            f"{method} only classifies, and the task's target is a quantity. Use {' or '.join(able)}."
+            f"{method} only classifies, and the task's target is a quantity. Use one of {', '.join(able)}."
         )
     if not task.classes and (np.abs(task.y) > _LARGEST_QUANTITY).any():
         raise InputError(f"A label is beyond ±{_LARGEST_QUANTITY:g}. Use a larger unit, or `missing_values`.")
+    check_positive(task.target, task.positive)
     if needs.labels:
         require_labels(task)
     screened = ScreenedSources(METHODS[method], params, task, sources, request)
@@ -74,33 +84,48 @@ def train(
     params: Params,
     progress: Progress,
     suggested: Flags | None = None,
-    positive: Value | None = None,
     request: SourceRequest = DEFAULT_REQUEST,
 ) -> Trained:
-    """`suggested` marks the rows that active learning chose, and `positive` is the task's option."""
+    """`suggested` marks the rows that active learning chose."""
     task, positions = arrange(task)
-    screened = check(method, task, sources, params, request)
     labelled = positions[task.target.known(task.y)]
     suggested = np.zeros(len(labelled), bool) if suggested is None else suggested[labelled]
     split = _FITTING_SHARE if params.evaluate else 1.0
-    trained, held_out = screened.train(within(progress, 0, split)), None
-    used = screened.used_by(trained)
-    trained = with_weights(keep_nonnegative(trained, task, used), task)
+    separated = train_separately(
+        task, check(method, task, sources, params, request), within(progress, 0, split)
+    )
+    trained = with_weights(keep_nonnegative(separated.trained, task, separated.used), task)
     rows = task.labelled().under(task.features, trained.model.target)
-    warnings = [*trained.warnings, *sampling_warnings(rows.y, suggested)]
-    if params.evaluate:
-        alone, usable = Fitter(task, [], Recipe(), params.seed), screened.usable
-        rivals = Rivals(
-            as_learner(trained.refit),
-            as_learner(lambda rows: alone.fit(rows)[1]),
-            as_learner(lambda _: mixture(task, dict.fromkeys(usable, 1 / len(usable))))
-            if trained.sources
-            else None,
-        )
-        found, held_out = gather_evidence(
-            rows, rivals, suggested, positive, params.seed, within(progress, split, 1)
-        )
-        found, leaks = without_flattery(found, task, used)
-        trained, warnings = replace(trained, evidence=found), [*warnings, *leaks]
-    profile = make_profile(trained, task, used, held_out and held_out.at(labelled))
-    return replace(trained, warnings=warnings, profile=profile)
+
+    @cache
+    def assess() -> tuple[Evidence | None, HeldOut | None]:
+        evidence = held_out = None
+        if separated.honest:
+            rivals = _rivals(method, task, trained, separated.honest, params.seed)
+            evidence, held_out = gather_evidence(
+                rows, rivals, suggested, params.seed, within(progress, split, 1)
+            )
+        if separated.seen_by:
+            evidence = with_leak(evidence, separated.seen_by, len(rows))
+        return evidence, held_out and held_out.at(labelled)
+
+    evidence, held_out = assess() if params.evaluate else (None, None)
+    return replace(
+        trained,
+        warnings=trained.warnings + sampling_warnings(rows.y, suggested),
+        evidence=evidence,
+        profile=make_profile(trained, task, separated.used, held_out),
+        hold_out=lambda: assess()[1],
+    )
+
+
+def _rivals(method: str, task: Rows, trained: Trained, screened: ScreenedSources, seed: int) -> Rivals:
+    model = as_learner(trained.refit)
+    if method == "auto" and not screened.usable:
+        return Rivals(model, model, None)
+    alone = Fitter(task, [], Recipe(), seed)
+    target_only = as_learner(lambda rows: alone.fit(rows)[1])
+    if not screened.usable:
+        return Rivals(model, target_only, None)
+    sources = average(task, screened.usable)
+    return Rivals(model, target_only, as_learner(lambda _: sources))

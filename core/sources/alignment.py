@@ -21,6 +21,7 @@ from core.sources.importance import feature_importance
 from core.sources.linear import LinearScore
 from core.sources.magnitudes import roughly, task_magnitudes, unit_ratios
 from core.sources.model import SourceModel
+from core.sources.overlap import Overlap
 from core.sources.pairing import Alignment, Pairing, pair, similar_names
 from core.sources.performance import Performance
 from core.sources.source import DEFAULT_REQUEST, Skipped, Source, SourceRequest
@@ -100,15 +101,15 @@ class AlignedSource:
         values = move_outputs(forest.values, self.outputs, self.pairing.target.width)
         return Forest(graft(forest.nodes, self.mapping), values)
 
-    @property
-    def shared_rows(self) -> int:
-        """How many of the task's labelled rows are among its own."""
+    @cached_property
+    def overlap(self) -> Overlap:
+        """The task's labelled rows among its own."""
         index, rows = self.pairing.row_index, self.source.rows
-        return index.count_in(rows) if index and rows is not None else 0
+        return index.find_in(rows) if index and rows is not None else Overlap(0, np.zeros(0, bool))
 
     @property
     def notices(self) -> tuple[Notice, ...]:
-        count = self.shared_rows
+        count = self.overlap.task_rows
         return (
             (*self.pairing.notices, notice("source_shares_rows", sources=[self.name], rows=count))
             if count

@@ -1,10 +1,18 @@
 """Finding a task's rows among a source's."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from core.data.rows import Rows
 from core.numerics.arrays import Flags, Floats, Ints, compiled
 from core.trees.graft import Mapping, map_schema
+
+
+class Overlap(NamedTuple):
+    task_rows: int  # how many of the task's labelled rows the source has
+    is_shared: Flags  # for each of the source's rows
 
 
 class RowIndex:
@@ -15,12 +23,27 @@ class RowIndex:
         self._outputs = like.target.match(task.target)
         own = map_schema(task.features, task.features, shared)
         hashes = _hash_rows(task.x, *task.target.sparse_outputs(task.y), own, task.target.match(task.target))
-        self._hashes, self._repeats = np.unique(hashes[task.target.known(task.y)], return_counts=True)
+        self._hashes = np.sort(hashes[task.target.known(task.y)])
 
-    def count_in(self, rows: Rows) -> int:
-        """How many of the task's rows are in `rows`, with the same label."""
+    def find_in(self, rows: Rows) -> Overlap:
+        """A row is found if it has the same values and the same label."""
         theirs = _hash_rows(rows.x, *rows.target.sparse_outputs(rows.y), self._mapping, self._outputs)
-        return _count_found(self._hashes, self._repeats, theirs)
+        if not _meet(self._hashes, theirs):
+            return Overlap(0, np.zeros(len(rows), bool))
+        found = self._hashes[matches_beyond_chance(self._hashes, theirs)]
+        return Overlap(len(found), np.isin(theirs, found))
+
+
+def matches_beyond_chance(hashes: Ints, known: Ints) -> Flags:
+    """Which of the rows' `hashes` are among the `known` ones. None is, if chance would give as many.
+
+    By chance, a new row equals a known one about as often as a known one equals another.
+    """
+    found = np.isin(hashes, known)
+    repeats = np.unique(known, return_counts=True)[1]
+    chance = repeats[repeats > 1].sum() / max(len(known), 1)
+    spread = math.sqrt(chance * (1 - chance) * (1 / len(hashes) + 2 / max(len(known), 1)))
+    return np.asarray(found & (found.mean() > chance + 2 * spread))
 
 
 @compiled
@@ -46,15 +69,15 @@ def _hash_rows(x: Floats, y: Ints, amounts: Floats, mapping: Mapping, outputs: I
 
 
 @compiled
-def _count_found(hashes: Ints, repeats: Ints, theirs: Ints) -> int:
-    found = np.zeros(len(hashes), np.int64)
+def _meet(ours: Ints, theirs: Ints) -> bool:
+    """Whether the two have a value in common. `ours` is sorted. Most of a registry's sources have none."""
     # One bit of most hashes is enough to rule a row out, with no search.
     possible = np.zeros(1 << 13, np.bool_)
-    for value in hashes:
+    for value in ours:
         possible[(value >> 40) % (1 << 13)] = True
     for value in theirs:
         if possible[(value >> 40) % (1 << 13)]:
-            position = np.searchsorted(hashes, value)
-            if position < len(hashes) and hashes[position] == value:
-                found[position] = repeats[position]
-    return int(found.sum())
+            position = np.searchsorted(ours, value)
+            if position < len(ours) and ours[position] == value:
+                return True
+    return False

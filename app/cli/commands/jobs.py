@@ -25,7 +25,7 @@ def train(
     selection: Selection,
     name: Name,
     task: Annotated[str, Option(help="The task to train for.")],
-    method: Annotated[str, Option(help="auto, stdt, cdv or cdv-cvm.")] = "auto",
+    method: Annotated[str, Option(help="auto, recalibrate, stdt, cdv or cdv-cvm.")] = "auto",
     param: Annotated[
         list[str] | None,
         Option("--param", "-p", metavar="NAME=VALUE", help="One of the method's parameters."),

@@ -27,6 +27,8 @@ cli = typer.Typer(name="tasks", help="A new site's few labelled rows.", no_args_
 
 _COLUMNS = ("name", "rows", "labelled", "label", "target", "classes")
 
+Positive = Annotated[str | None, Option(help="The class that counts as a case, in every figure and picture.")]
+
 
 @command(cli)
 def add(
@@ -36,24 +38,47 @@ def add(
     data: OptionalData = None,
     label: Label = None,
     target: Target = None,
+    positive: Positive = None,
 ) -> None:
     """Add a task. It may start with no row."""
     service.show(
-        service.client.add_task(name, data and read(data), label=label, target=target, **reading.given()),
+        service.client.add_task(
+            name, data and read(data), label=label, target=target, positive=positive, **reading.given()
+        ),
         _summarise,
     )
 
 
 @command(cli)
-def add_rows(service: Answering, reading: Reading, task: Name, data: Data, label: Label = None) -> None:
+def add_rows(
+    service: Answering,
+    reading: Reading,
+    task: Name,
+    data: Data,
+    label: Label = None,
+    positive: Positive = None,
+) -> None:
     """Add rows to a task."""
-    service.show(service.client.add_rows(task, read(data), label=label, **reading.given()), _summarise)
+    service.show(
+        service.client.add_rows(task, read(data), label=label, positive=positive, **reading.given()),
+        _summarise,
+    )
 
 
 @command(cli)
-def replace_rows(service: Answering, reading: Reading, task: Name, data: Data, label: Label = None) -> None:
+def replace_rows(
+    service: Answering,
+    reading: Reading,
+    task: Name,
+    data: Data,
+    label: Label = None,
+    positive: Positive = None,
+) -> None:
     """Replace a task's rows."""
-    service.show(service.client.replace_rows(task, read(data), label=label, **reading.given()), _summarise)
+    service.show(
+        service.client.replace_rows(task, read(data), label=label, positive=positive, **reading.given()),
+        _summarise,
+    )
 
 
 @command(cli)

@@ -25,6 +25,15 @@ TEMPLATES: dict[str, str] = {
         "{sources} had up to {rows:,} of the task's labelled rows in training, which raises `similarity` and "
         "`performance`."
     ),
+    "task_rows_left_out": "The task's own rows were found among those of {sources}, and left out there.",
+    "leaking_sources": (
+        "The task's labelled rows seem to have been in the training data of {sources}, and so cannot measure "
+        "it. It has a fixed weight, and the evidence and intervals are those of the model without it."
+    ),
+    "only_leaking_sources": (
+        "The task's labelled rows seem to have been in the training data of {sources}, and so cannot measure "
+        "it. It is used unchanged, with no evidence or intervals. Use auto, or evaluate it on newer rows."
+    ),
     "source_contradicted": "This source gets no weight, because {reason}.",
     "solver_stopped": (
         "The solver stopped at its iteration limit, with a duality gap of {duality_gap:.2g}. "

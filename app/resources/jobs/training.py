@@ -63,16 +63,15 @@ def _train(db: Database, loader: SourceLoader, limits: Limits, job: str) -> None
         return
     given, chosen, loaded = inputs
     params = METHODS[given.method].params.model_validate(given.params)
-    task = load_rows(given.rows)
-    suggested = load_index(given.row_index).state["suggested"] > 0
+    index = load_index(given.row_index)
+    task = replace(load_rows(given.rows), groups=index.groups(), positive=given.options.get("positive"))
+    suggested = index.state["suggested"] > 0
     # A job that was queued before selections were stored has none, and keeps the sources that it was given.
     selection = Selection(**given.selection or {"sources": [source.name for source in chosen]})
     request = describe_request(selection, given.task_id, given.label, loader.unreadable(chosen))
     loaded = map_sources(loaded, chosen, task, given.label)
     with _reporting(db, job) as progress:
-        trained = train(
-            given.method, task, loaded, params, progress, suggested, given.options.get("positive"), request
-        )
+        trained = train(given.method, task, loaded, params, progress, suggested, request)
     mappings = {(source.name, source.version): source.mapping for source in chosen}
     trained = replace(
         trained, sources=[replace(s, mapping=mappings[s.name, s.version]) for s in trained.sources]

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import sqlalchemy as sa
 
 from app.access.keys import has_valid_key
@@ -13,8 +12,6 @@ from app.resources.policies.schemas import Promotion
 from core.data.rows import Rows
 from core.data.target import move_outputs
 from core.evaluation.evidence import CONFIDENCE
-from core.evaluation.folds import deal_folds
-from core.evaluation.held_out import HeldOut, as_learner, cross_predict
 from core.evaluation.metrics import loss_gain, squared_errors
 from core.methods.results import Trained
 from core.numerics.figures import figure, signed
@@ -70,7 +67,7 @@ def judge(job: Record, task: Rows, trained: Trained, live: Live | None, serving:
     unseen = (load_index(job.row_index).state["changed_in"] > live.task_revision) & task.target.known(task.y)
     if (count := unseen.sum()) < _FEWEST_ROWS:
         return _uncompared(live, f"it takes {_FEWEST_ROWS} new or changed labels, and there are {count}")
-    if (held_out := _held_out(task, trained)) is None:
+    if (held_out := trained.hold_out()) is None:
         return _uncompared(live, "it has no held-out predictions, as when nearly all labels are the same")
 
     # Either version may know a class that the other does not.
@@ -79,7 +76,8 @@ def judge(job: Record, task: Rows, trained: Trained, live: Live | None, serving:
     ours = move_outputs(held_out.predictions[which], new.match(target), target.width)
     x = task.take(held_out.rows[which]).under(serving.features).x
     theirs = move_outputs(serving.predict(x), serving.target.match(target), target.width)
-    gain = loss_gain(labels[which], ours, theirs, CONFIDENCE)
+    groups = None if held_out.groups is None else held_out.groups[which]
+    gain = loss_gain(labels[which], ours, theirs, CONFIDENCE, groups)
     passes = gain.high >= -_TOLERANCE * float(squared_errors(labels, labels.mean(axis=0)).mean())
     losses = [squared_errors(labels[which], predicted).mean() for predicted in (ours, theirs)]
     return Promotion(
@@ -93,14 +91,3 @@ def judge(job: Record, task: Rows, trained: Trained, live: Live | None, serving:
 
 def _uncompared(live: Live, cause: str) -> Promotion:
     return Promotion(promoted=False, reason=f"It could not be compared with version {live.version}: {cause}.")
-
-
-def _held_out(task: Rows, trained: Trained) -> HeldOut | None:
-    """Those of the evidence. A model that was trained without evidence gets them now."""
-    if trained.evidence is not None:
-        return trained.profile.held_out if trained.profile else None
-    places = np.flatnonzero(task.target.known(task.y))
-    rows = task.take(places).under(task.features, trained.model.target)
-    if len(rows) - np.unique(rows.y, return_counts=True)[1].max() < 2:
-        return None
-    return HeldOut(places, rows.y, cross_predict(rows, deal_folds(rows, 0), as_learner(trained.refit)))

@@ -25,23 +25,49 @@ class TaskCalls(Calls):
         *,
         label: str | None = None,
         target: Target | None = None,
+        positive: Value | None = None,
         **options: Unpack[TableOptions],
     ) -> Task:
-        """With `target="quantity"` the label is a number to be estimated, not a class."""
-        request = body({"name": name, "label": label, "target": target, **options}, data)
+        """With `target="quantity"` the label is a number to be estimated, not a class.
+
+        `positive` is the class that counts as a case, in every figure and picture.
+        """
+        request = body(
+            {"name": name, "label": label, "target": target, "positive": positive, **options}, data
+        )
         return cast(Task, self._call("POST", "tasks", **request))
 
     def add_rows(
-        self, task: str, data: Table, *, label: str | None = None, **options: Unpack[TableOptions]
+        self,
+        task: str,
+        data: Table,
+        *,
+        label: str | None = None,
+        positive: Value | None = None,
+        **options: Unpack[TableOptions],
     ) -> Task:
         return cast(
-            Task, self._call("POST", "tasks", task, "rows", **body({"label": label, **options}, data))
+            Task,
+            self._call(
+                "POST", "tasks", task, "rows", **body({"label": label, "positive": positive, **options}, data)
+            ),
         )
 
     def replace_rows(
-        self, task: str, data: Table, *, label: str | None = None, **options: Unpack[TableOptions]
+        self,
+        task: str,
+        data: Table,
+        *,
+        label: str | None = None,
+        positive: Value | None = None,
+        **options: Unpack[TableOptions],
     ) -> Task:
-        return cast(Task, self._call("PUT", "tasks", task, "rows", **body({"label": label, **options}, data)))
+        return cast(
+            Task,
+            self._call(
+                "PUT", "tasks", task, "rows", **body({"label": label, "positive": positive, **options}, data)
+            ),
+        )
 
     def rows(self, task: str, *, labelled: bool | None = None) -> list[TaskRow]:
         return self._list("tasks", task, "rows", labelled=labelled, limit=LONG_PAGE)

@@ -75,4 +75,6 @@ class Fitter:
         return ViewBuilder(self._unlabelled.under(features, target), self._recipe, self._seed)
 
 
-AUTO = Method(AutoParams, train_auto, lambda params: Needs(no_source_rows=params.portable, rescales=True))
+AUTO = Method(
+    AutoParams, train_auto, lambda params: Needs(no_source_rows=params.portable, rescales=True, blends=True)
+)

@@ -80,6 +80,7 @@ def _needs(params: CdvParams | CvmParams) -> Needs:
         classes=True,
         labels=params.theta is not None,
         source_rows=True,
+        source_models=False,
         theta_rule=params.theta is not None,
         check_size=_check_qp if whole else None,
     )

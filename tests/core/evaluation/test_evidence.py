@@ -32,9 +32,9 @@ def forest(rows, x):
 
 def gather(task, learner, sources=guess, suggested=0, positive=None):
     """The first `suggested` rows were chosen by active learning."""
-    task = task.labelled()
+    task = replace(task.labelled(), positive=positive)
     chosen = np.arange(len(task)) < suggested
-    return gather_evidence(task, Rivals(learner, forest, sources), chosen, positive, 0, quietly)
+    return gather_evidence(task, Rivals(learner, forest, sources), chosen, 0, quietly)
 
 
 def judge(task, learner, sources=guess, **options):

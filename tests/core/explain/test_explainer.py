@@ -49,7 +49,7 @@ def test_every_method(method, rule, width):
 
     (alone,) = explainer(trained).explain(x[2:3])
     np.testing.assert_allclose(alone.features, explanations[2].features, atol=1e-12)
-    assert bool(alone.rules) == (method in ("auto", "stdt"))
+    assert bool(alone.rules) == (method in ("auto", "recalibrate", "stdt"))
     assert (alone.error > 0) <= (width > 12)
     assert set(np.argsort(-trained.profile.importance.mean)[:2]) == {0, 1}
     if rule is diagonal:

@@ -79,7 +79,7 @@ def assert_sound(trained):
     assert np.isfinite(margins).all()
     np.testing.assert_allclose(p.sum(axis=1), 1)
     assert trained.target_weight + sum(use.weight for use in trained.sources) == pytest.approx(1)
-    json.dumps(asdict(replace(trained, model=None, refit=None, profile=None)), allow_nan=False)
+    json.dumps(asdict(replace(trained, model=None, refit=None, hold_out=None, profile=None)), allow_nan=False)
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -104,7 +104,7 @@ def unrelated():
     return [replace(item, name=f"an unrelated {index}") for index, item in enumerate(kinds * 25)]
 
 
-@EVERY_METHOD
+@pytest.mark.parametrize("method", ["auto", "stdt", "cdv", "cdv-cvm"])
 def test_good_sources_among_500_unrelated_ones(method, unrelated):
     # The SVMs choose among their sources only when they are given a θ.
     params = {"theta": 0.2} if METHODS[method].default_needs.source_rows else {}
@@ -185,12 +185,3 @@ def test_named_sources_are_not_silently_dropped(method):
 def test_a_source_gains_no_weight_by_being_hard_to_fit(method, params):
     found = weights(fit(method, TASK, [*GOOD, source("noise", draw(300, 4, noise=1.0))], **params))
     assert found.pop("noise") <= min(found.values())
-
-
-def test_a_source_that_holds_the_tasks_rows_is_not_said_to_have_helped():
-    task = draw(40, 0, noise=1.0)
-    found = fit(
-        "cdv", task, [source("copy", task)], evaluate=True, C=100, kernel_gamma=20, coupling=100
-    ).evidence
-    assert (found.verdict, found.gain.low > 0) == ("unclear", True)
-    assert "copy holds 40 of the task's 40" in found.summary

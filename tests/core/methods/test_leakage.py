@@ -1,0 +1,123 @@
+"""Sources that have seen the task's labelled rows."""
+
+import numpy as np
+import pytest
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+from core.evaluation.memorisation import MemorisationProbe
+from core.evaluation.metrics import log_loss
+from core.methods.table import METHODS
+from core.sources.fitting import fit_estimator
+from core.sources.source import Source
+from tests.core.builders import amounts, draw, fit, numbers, source
+
+POOLED, TEST = draw(300, 0, width=6, noise=0.7), draw(1000, 1, width=6, noise=0.7)
+TASK = POOLED.take(slice(50))
+
+
+def vendor(rows, name="vendor"):
+    """Only the model of a forest that fits every row."""
+    kind = RandomForestClassifier if rows.classes else RandomForestRegressor
+    return Source(name, 1, fit_estimator(rows, kind(30, random_state=0)))
+
+
+def codes(trained):
+    return [warning.code for warning in trained.warnings]
+
+
+def categories(count, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.integers(3, size=(count, 10))
+    return numbers(x, x[:, 0] + x[:, 1] + 2 * rng.normal(size=count) > 2)
+
+
+@pytest.mark.parametrize("rows", [POOLED, amounts(300, 0, noise=1.0), categories(300, 0)])
+def test_the_probe_tells_training_rows_from_new_ones(rows):
+    model = vendor(rows.take(slice(150))).model
+    seen, new = (MemorisationProbe(rows.take(part)) for part in (slice(60), slice(150, 210)))
+    assert (seen.is_memorised_by(model.predict), new.is_memorised_by(model.predict)) == (True, False)
+
+
+@pytest.mark.parametrize("rule", [lambda x: x[:, 0] > 0, lambda x: x[:, 0] + x[:, 1] > 0])
+def test_a_model_that_is_simply_right_is_not_accused(rule):
+    model = vendor(draw(1000, 0, rule)).model
+    assert not any(
+        MemorisationProbe(draw(80, seed, rule)).is_memorised_by(model.predict) for seed in range(1, 11)
+    )
+
+
+def test_auto_uses_a_leaking_source_but_gives_it_no_credit():
+    trained, alone = (fit("auto", TASK, sources, evaluate=True) for sources in ([vendor(POOLED)], []))
+    evidence = trained.evidence
+    assert (evidence.verdict, evidence.seen_by, codes(trained)) == (
+        "unclear",
+        ["vendor"],
+        ["leaking_sources"],
+    )
+    assert (evidence.model, evidence.sources_alone) == (alone.evidence.model, None)
+    assert [(use.name, use.weight > 0, use.performance) for use in trained.sources] == [
+        ("vendor", True, None)
+    ]
+    ours, theirs = (log_loss(TEST.y, each.model.predict(TEST.x)) for each in (trained, alone))
+    assert ours < theirs + 0.01
+
+
+def test_the_intervals_of_a_quantity_still_hold():
+    pooled, test = amounts(300, 0, noise=1.0), amounts(1000, 1, noise=1.0)
+    model = fit("auto", pooled.take(slice(100)), [vendor(pooled)]).model
+    low, high = model.intervals(model.predict(test.x)[:, 0], 0.9).T
+    assert 0.85 < np.mean((low <= test.y) & (test.y <= high)) < 0.97
+
+
+@pytest.mark.parametrize("method", ["stdt", "recalibrate"])
+@pytest.mark.parametrize("pooled", [POOLED, amounts(300, 0, noise=1.0)])
+def test_a_method_with_only_a_leaking_source_changes_and_claims_nothing(method, pooled):
+    leaking = vendor(pooled)
+    trained = fit(method, pooled.take(slice(50)), [leaking], evaluate=True)
+    assert trained.model.predict(pooled.x) == pytest.approx(leaking.model.predict(pooled.x), abs=1e-3)
+    assert (trained.evidence.verdict, trained.evidence.model, trained.hold_out()) == ("unclear", None, None)
+    assert pooled.classes or not trained.model.intervals.can_estimate(0.5)
+
+
+@pytest.mark.parametrize("method", ["stdt", "recalibrate"])
+def test_such_a_method_prefers_an_honest_source(method):
+    honest = vendor(POOLED.take(slice(50, None)), "honest")
+    trained, alone = (fit(method, TASK, each, evaluate=True) for each in ([honest, vendor(POOLED)], [honest]))
+    assert ([item.name for item in trained.skipped], trained.evidence.model) == (
+        ["vendor"],
+        alone.evidence.model,
+    )
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_shared_rows_are_used_without_the_tasks(method):
+    trained, honest = (
+        fit(method, TASK, [source("s", rows)], evaluate=True)
+        for rows in (POOLED, POOLED.take(slice(50, None)))
+    )
+    assert (trained.evidence, codes(trained)) == (honest.evidence, ["task_rows_left_out"])
+
+
+@pytest.mark.parametrize(
+    ("method", "sharing"),
+    [
+        ("cdv", {}),
+        ("auto", {}),
+        ("auto", {"withheld": True}),
+        ("auto", {"withheld": True, "learner": "forest"}),
+    ],
+)
+def test_a_source_from_the_same_file_is_skipped(method, sharing):
+    task = draw(60, 3, width=6, noise=1.0)
+    trained = fit(method, task, [source("copy", task, **sharing)], evaluate=True)
+    assert (trained.sources, [item.name for item in trained.skipped]) == ([], ["copy"])
+    assert (trained.evidence.verdict, trained.evidence.model.auc < 0.7) == ("unclear", True)
+
+
+def test_rows_that_a_source_has_by_chance_are_kept():
+    rng = np.random.default_rng(0)
+    task, rows = (
+        numbers(x := rng.integers(2, size=(n, 3)), x[:, 0] ^ (rng.random(n) < 0.2)) for n in (40, 200)
+    )
+    trained = fit("auto", task, [source("s", rows)], evaluate=True)
+    assert (codes(trained), trained.evidence.seen_by) == ([], [])
