@@ -7,7 +7,7 @@ from typing import Any
 
 from benchmarks.accuracy import labelling, tables
 from benchmarks.accuracy.contest import contest
-from benchmarks.accuracy.sharing import SHUFFLED, TRACKS
+from benchmarks.accuracy.sharing import LEAKED, SHUFFLED, TRACKS, VENDOR
 from benchmarks.accuracy.tasks import SUITES, draw_tasks
 from core.methods.table import METHODS
 from core.numerics.threads import limit_threads
@@ -20,7 +20,7 @@ def main() -> None:
     parser.add_argument("--suite", choices=list(SUITES), default="shifted")
     parser.add_argument("--sets", nargs="+", help="data sets (default: all)")
     parser.add_argument("--draw", type=int, default=0, help="0 is reported, so tune on others")
-    parser.add_argument("--tracks", nargs="+", choices=[*TRACKS, SHUFFLED], default=TRACKS)
+    parser.add_argument("--tracks", nargs="+", choices=[*TRACKS, SHUFFLED, VENDOR, LEAKED], default=TRACKS)
     parser.add_argument("--methods", nargs="+", choices=list(METHODS), default=list(METHODS))
     parser.add_argument("--ablate", nargs="+", choices=TRACKS, default=(), help="leave out each part of auto")
     parser.add_argument("--labelling", choices=TRACKS, help="instead, try suggested labels on this track")

@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 
 import numpy as np
 
 from benchmarks.accuracy.judging import Figures, ask, judge, judge_claims
-from benchmarks.accuracy.sharing import forest, shared_sources
+from benchmarks.accuracy.sharing import forest, pooled, shared_sources
 from benchmarks.accuracy.tasks import Task
 from core.methods.auto.method import train_auto
 from core.methods.auto.recipe import Recipe
@@ -26,9 +26,7 @@ Outcome = dict[tuple[str, str], Figures]
 def contest(task: Task, tracks: Sequence[str], methods: Sequence[str], ablate: Sequence[str]) -> Outcome:
     """`ablate` names the tracks on which `auto` also runs with each ingredient left out."""
     test, outcome = task.test, {}
-    everyone = [rows.under(test.features, test.target) for rows in (task.target, *task.sources)]
-    pooled = replace(test, x=np.vstack([r.x for r in everyone]), y=np.hstack([r.y for r in everyone]))
-    for key, rows in ((ALONE, task.target), (POOLED, pooled)):
+    for key, rows in ((ALONE, task.target), (POOLED, pooled(task, [task.target, *task.sources]))):
         started = time.process_time()
         fitted = forest(rows)
         outcome[key] = {"seconds": time.process_time() - started} | judge(test, ask(fitted, test))

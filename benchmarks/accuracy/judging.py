@@ -6,6 +6,7 @@ from core.data.rows import Rows
 from core.data.target import move_outputs
 from core.evaluation.metrics import auc_terms, squared_errors
 from core.evaluation.operating_point import choose_operating_point
+from core.evaluation.scores import Scores
 from core.methods.results import Trained
 from core.numerics.arrays import Floats
 from core.predictors.model import Model
@@ -42,7 +43,11 @@ def judge_claims(trained: Trained, test: Rows, alone: Floats) -> Figures:
     if model.intervals:
         low, high = model.intervals(said[:, 0], LEVEL).T
         figures["covered"] = float(np.mean((low <= test.y) & (test.y <= high)))
-    if evidence and evidence.gain:
+    if evidence:
+        figures["accused"] = bool(evidence.seen_by)
+    if evidence and isinstance(evidence.model, Scores) and evidence.model.auc is not None:
+        figures["overstated"] = evidence.model.auc - auc_terms(test.y, said)[0]
+    if evidence and evidence.gain and evidence.sources_alone:
         truth = test.target.outputs(test.y)
         gain = float(np.mean(squared_errors(truth, alone) - squared_errors(truth, said)))
         figures["gain_held"] = evidence.gain.low <= gain <= evidence.gain.high

@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from app.formats.limits import Limits
 from app.formats.models import read_model
 from app.formats.tree_document import read_document, write_feature
-from benchmarks.accuracy.tasks import Task
+from benchmarks.accuracy.tasks import Task, as_shown
 from core.data.rows import Rows
 from core.sources.fitting import fit_estimator, fit_source
 from core.sources.model import SourceModel
@@ -22,11 +22,16 @@ from core.sources.source import Source
 
 TRACKS = ("trees", "forests", "boosted", "linear", "mixed", "rows")
 SHUFFLED = "shuffled"  # forests of shuffled labels, which have nothing to teach
+# One default LightGBM on all the other sites' rows; and the same with the task's labelled rows as well.
+VENDOR, LEAKED = "vendor", "leaked"
 _MIXED = ("boosted", "linear", "forests", "rows", "trees")
 
 
 def shared_sources(task: Task, track: str) -> list[Source]:
     """On the track `mixed`, the kinds take turns, from a place that differs among tasks."""
+    if track in (VENDOR, LEAKED):
+        rows = pooled(task, task.sources + [task.target] * (track == LEAKED))
+        return [Source(track, 1, _boosted(as_shown(rows)))]
     first = len(task.test) + len(task.target) // 7
     return [
         share(f"source-{j}", rows, _MIXED[(first + j) % len(_MIXED)] if track == "mixed" else track)
@@ -34,12 +39,17 @@ def shared_sources(task: Task, track: str) -> list[Source]:
     ]
 
 
+def pooled(task: Task, sites: list[Rows]) -> Rows:
+    sites = [rows.under(task.test.features, task.test.target) for rows in sites]
+    return replace(task.test, x=np.vstack([r.x for r in sites]), y=np.hstack([r.y for r in sites]))
+
+
 def share(name: str, rows: Rows, kind: str) -> Source:
     if kind == "rows":
         return Source(name, 1, fit_source(rows), rows)
     if kind == SHUFFLED:
         return share(name, replace(rows, y=np.random.default_rng(0).permutation(rows.y)), "forests")
-    fit = {"trees": _tree, "forests": _forest, "boosted": _boosted, "linear": _linear}[kind]
+    fit = {"trees": _tree, "forests": _forest, "boosted": _small_booster, "linear": _linear}[kind]
     return Source(name, 1, fit(rows))
 
 
@@ -57,7 +67,11 @@ def _forest(rows: Rows) -> SourceModel:
     return forest(rows, n_estimators=50, min_samples_leaf=3)
 
 
-def _boosted(rows: Rows) -> SourceModel:
+def _small_booster(rows: Rows) -> SourceModel:
+    return _boosted(rows, learning_rate=0.05, num_leaves=15, min_child_samples=10)
+
+
+def _boosted(rows: Rows, **settings: Any) -> SourceModel:
     """It is read from LightGBM's own file, as an upload would be."""
     import pandas as pd
 
@@ -70,7 +84,7 @@ def _boosted(rows: Rows) -> SourceModel:
         }
     )
     booster = (LGBMClassifier if rows.classes else LGBMRegressor)(
-        learning_rate=0.05, num_leaves=15, min_child_samples=10, random_state=0, n_jobs=1, verbose=-1
+        random_state=0, n_jobs=1, verbose=-1, **settings
     )
     file = booster.fit(frame, rows.y).booster_.model_to_string().encode()
     model = read_model(file, [feature.name for feature in rows.features], Limits())[0]

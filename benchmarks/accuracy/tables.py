@@ -24,10 +24,13 @@ def claims(outcomes: Sequence[Outcome]) -> str:
     rows = []
     for key in (key for key in outcomes[0] if key[1] == "auto" and key[0] != ALONE[0]):
         helped, harmed, cost = (_all(outcomes, key, name) for name in ("helped", "harmed", "cost"))
-        rates = [mean(_all(outcomes, key, name)) for name in ("gain_held", "sensitivity")]
+        rates = [
+            mean(_all(outcomes, key, name)) for name in ("gain_held", "accused", "overstated", "sensitivity")
+        ]
         counts = [len(helped), sum(helped), len(harmed), sum(harmed)]
         rows.append([key[0], *counts, *rates, f"{np.median(cost):.1f}"])
-    header = ["Said `helped`", "Right", "Said `harmed`", "Right", "Gain held", "Sensitivity", "Median time"]
+    header = ["Said `helped`", "Right", "Said `harmed`", "Right", "Gain held", "Leak found", "AUC overstated"]
+    header += ["Sensitivity", "Median time"]
     return table(["Sources share", *header], rows)
 
 
