@@ -13,7 +13,7 @@ from benchmarks.speed.problems import TASK_ROWS, as_csv, labels, names
 from benchmarks.speed.run import Result, Run, costlier, duration, faster, say, timed
 from benchmarks.speed.servers import Treegraft, peak_bytes, run_treegraft
 from core.data.rows import Rows
-from treegraft_client.folding.scikit import tree_document
+from treegraft_client import tree_document
 
 _TREES, _ROWS, _LEAF_ROWS = 2000, 600, 5
 _LARGE, _LARGEST = 10, 50  # times as many trees

@@ -1,6 +1,7 @@
 """A client for the Treegraft service."""
 
 from treegraft_client.client import Client
+from treegraft_client.describing import tree_document
 from treegraft_client.errors import (
     BadArgument,
     JobError,
@@ -10,7 +11,6 @@ from treegraft_client.errors import (
     Unreachable,
     UnsupportedModel,
 )
-from treegraft_client.folding.scikit import tree_document
 from treegraft_client.private import local
 
 __all__ = [

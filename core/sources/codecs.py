@@ -22,7 +22,7 @@ def _write_trees(trees: TreeEnsemble) -> Fields:
     fields = {key: getattr(trees, key) for key in ("precision", "combine", "surrogates", "weight")}
     if trees.counts is not None:
         return fields | {"nodes": StoredNodes(trees.nodes, trees.counts)}
-    keys = "values", "base", "link", "calibration", "has_cover", "is_forest"
+    keys = "values", "base", "link", "calibration", "has_cover", "is_forest", "outputs"
     return fields | {"nodes": StoredNodes.of(trees.nodes)} | {key: getattr(trees, key) for key in keys}
 
 
@@ -34,7 +34,7 @@ def _read_trees(fields: Fields) -> TreeEnsemble:
 
 
 def _write_model(model: SourceModel) -> Fields:
-    fields = {key: getattr(model, key) for key in ("features", "members", "rows", "outputs")}
+    fields = {key: getattr(model, key) for key in ("features", "members", "rows", "outputs", "surrogate")}
     return fields | {"classes": write_target(model.target)}
 
 

@@ -9,15 +9,16 @@ import numpy as np
 
 from core.data.schema import Feature
 from core.numerics.arrays import Floats, Ints
-from core.predictors.parts import Chain, Part, Trees
+from core.predictors.parts import Chain, Linear, Part, Sum, Trees
 from core.predictors.scores import Blank, InverseLink
 from core.sources.member import Member
 from core.trees.graft import Mapping, graft
-from core.trees.nodes import Nodes, widen_thresholds
+from core.trees.nodes import Nodes, group_trees, widen_thresholds
 from core.trees.surrogates import Surrogate, with_surrogates
 
 Precision = Literal["float32", "float64"]
 
+_FEW_SCORES = 8  # whose values take about twice the memory of the nodes themselves
 _ROUNDING = 1e-5  # of probabilities that a file holds as float32
 
 
@@ -38,6 +39,7 @@ class TreeEnsemble(Member):
     has_cover: bool = True  # if not, every leaf's cover stands at 1
     counts: Floats | None = None  # (nodes, classes), if that is how the site gave values and cover
     is_forest: bool = False  # each tree makes a prediction, and the ensemble's is their plain mean
+    outputs: Ints | None = None  # (trees,) if each adds to one of `base`'s scores, and has one value a node
 
     @classmethod
     def from_counts(
@@ -123,15 +125,35 @@ class TreeEnsemble(Member):
         first_tree = int(nodes.roots[1]) if len(nodes.roots) > 1 else len(nodes.cover)
         return bool(nodes.cover[0] > 1.001 * (first_tree + 1) / 2)
 
-    def scorer(self, features: Sequence[Feature], mapping: Mapping, typical: Floats) -> Part:
+    @cached_property
+    def expanded(self) -> "TreeEnsemble | None":
+        """The ensemble with a value for every score at every node, unless that would multiply its size."""
+        if self.outputs is None or self.base is None:
+            return self
+        if len(self.base) > _FEW_SCORES:
+            return None
+        outputs = np.repeat(self.outputs, np.diff(self.nodes.roots, append=len(self.values)))
+        return replace(self, values=self.values * np.eye(len(self.base))[outputs], outputs=None)
+
+    def _sum_of_trees(self, mapping: Mapping) -> Part:
         trees, nodes = len(self.nodes.roots), self.exact_nodes
         values = self.values / (trees if self.combine == "mean" or self.counts is not None else 1)
+        if self.outputs is not None and self.base is not None:
+            units = np.eye(len(self.base))
+            parts = tuple(
+                Chain((Trees(graft(own, mapping), values[places]), Linear(units[[output]], units[0] * 0)))
+                for output, own, places in group_trees(nodes, self.outputs)
+            )
+            return Sum(parts, (1.0,) * len(parts), self.base)
         if self.base is not None:
             values = values + self.base / trees
         if self.surrogates:
             nodes = with_surrogates(nodes, self._exact_surrogates)
             values = np.pad(values, ((0, len(nodes.feature) - len(values)), (0, 0)))
-        part, own = Trees(graft(nodes, mapping), values), [feature.missing_value for feature in features]
+        return Trees(graft(nodes, mapping), values)
+
+    def scorer(self, features: Sequence[Feature], mapping: Mapping, typical: Floats) -> Part:
+        part, own = (self.expanded or self)._sum_of_trees(mapping), [f.missing_value for f in features]
         if own.count(None) == len(own):
             return part
         missing_values, present = np.full(len(typical), np.nan), mapping.columns >= 0

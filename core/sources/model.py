@@ -37,6 +37,8 @@ class SourceModel:
     members: tuple[Member, ...]
     rows: float | None = None
     outputs: tuple[int, ...] | None = None
+    surrogate: float | None = None
+    """If it was fitted to another model's predictions, its mean difference from them on held-out rows."""
 
     @classmethod
     def of(
@@ -46,13 +48,14 @@ class SourceModel:
         *members: Member,
         rows: float | None = None,
         outputs: tuple[int, ...] | None = None,
+        surrogate: float | None = None,
     ) -> "SourceModel":
         """Build a newly imported model. This is where trees are found to be a forest, or not."""
         classes = len(outputs or target.classes)
         members = tuple(m.imported(classes) if isinstance(m, TreeEnsemble) else m for m in members)
         if rows is None and len(members) == 1 and isinstance(members[0], TreeEnsemble):
             rows = members[0].counted_rows
-        return cls(features, target, members, rows, outputs)
+        return cls(features, target, members, rows, outputs, surrogate)
 
     @property
     def classes(self) -> tuple[Value, ...]:
@@ -70,8 +73,8 @@ class SourceModel:
 
     @property
     def trees(self) -> TreeEnsemble | None:
-        """The tree ensemble, if that is the whole model."""
-        return self._only if isinstance(self._only, TreeEnsemble) else None
+        """The tree ensemble, if that is the whole model, with a value for every score at every node."""
+        return self._only.expanded if isinstance(self._only, TreeEnsemble) else None
 
     @property
     def linear(self) -> LinearScore | None:

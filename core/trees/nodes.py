@@ -1,5 +1,6 @@
 """One or more decision trees, held as flat arrays."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -93,6 +94,30 @@ def threshold_ranges(feature: Ints, threshold: Floats, width: int) -> Floats:
             ranges[0, feature[node]] = np.fmin(ranges[0, feature[node]], threshold[node])
             ranges[1, feature[node]] = np.fmax(ranges[1, feature[node]], threshold[node])
     return ranges
+
+
+def group_trees(nodes: Nodes, groups: Ints) -> Iterator[tuple[int, Nodes, Ints]]:
+    """Each value of `groups` (trees,), the trees that have it, and where their nodes are among all."""
+    of_node = np.repeat(groups, np.diff(nodes.roots, append=len(nodes.feature)))
+    order, sizes = np.argsort(of_node, kind="stable"), np.diff(nodes.set_start)
+    of_code, moved = (
+        np.repeat(of_node, sizes),
+        np.full(len(order) + 1, LEAF, np.int32),
+    )  # the last is a leaf's
+    for places in np.split(order, np.flatnonzero(np.diff(of_node[order])) + 1):
+        group, moved[places] = int(of_node[places[0]]), np.arange(len(places))
+        own = Nodes(
+            moved[nodes.roots[groups == group]],
+            nodes.feature[places],
+            nodes.threshold[places],
+            moved[nodes.left[places]],
+            moved[nodes.right[places]],
+            nodes.missing_left[places],
+            np.cumsum(np.insert(sizes[places], 0, 0), dtype=np.int32),
+            nodes.set_codes[of_code == group],
+            nodes.cover[places],
+        )
+        yield group, own, places
 
 
 def join_forests(forests: list[Forest]) -> Forest:

@@ -1,5 +1,6 @@
 """Rows to fit other libraries' models on, and what the service makes of their files."""
 
+import tempfile
 import zipfile
 from pathlib import Path
 
@@ -50,6 +51,16 @@ def hard_rows(rows, thresholds, size=400):
     return drawn
 
 
+def saved(model, **options):
+    """The file that a fitted booster's own library writes."""
+    library = type(model).__module__.partition(".")[0]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.json")
+        options |= {"format": "json"} if library == "catboost" else {}
+        getattr(model, "booster_", model).save_model(str(path), **options)
+        return path.read_bytes()
+
+
 def pmml_files():
     with zipfile.ZipFile(Path(__file__).parents[1] / "app/formats/models/pmml/files.zip") as archive:
         return {name: archive.read(name) for name in archive.namelist()}
@@ -58,8 +69,9 @@ def pmml_files():
 class Upload:
     """A model file, as the service reads it."""
 
-    def __init__(self, content, **limits):
-        self.model, notices = read_model(bytes(content), None, Limits(**limits))
+    def __init__(self, content, classes=(), **limits):
+        content = content if isinstance(content, dict) else bytes(content)
+        self.model, notices = read_model(content, None, Limits(**limits), classes=classes)
         self.warnings = sentences(notices)
         self.document = write_document(self.model)
         self.names = [feature["name"] for feature in self.document["features"]]

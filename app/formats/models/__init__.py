@@ -2,7 +2,7 @@
 
 from app.formats.models.naming import has_names, name_classes
 from app.formats.models.options import apply_options, check_options
-from app.formats.models.read import read_model, read_named_document
+from app.formats.models.read import read_model
 
 __all__ = [
     "apply_options",
@@ -10,5 +10,4 @@ __all__ = [
     "has_names",
     "name_classes",
     "read_model",
-    "read_named_document",
 ]

@@ -14,36 +14,37 @@ import numpy as np
 from numpy.lib import format as npy
 
 from app.formats.json import parse_json
-from app.formats.limits import Budget
+from app.formats.limits import Limits
 from core.errors import InputError
-from treegraft_client.folding.scikit import StandIn, fold_estimator
+from treegraft_models.model import Model
+from treegraft_models.readers.scikit import StandIn, read_estimator
 
 SCHEMA = "schema.json"
 
 
-def fold_skops(archive: zipfile.ZipFile, columns: Sequence[str] | None, budget: Budget) -> dict[str, Any]:
-    saved = _SkopsFile(archive, budget)
-    model = saved.decode(parse_json(saved.read(SCHEMA), budget.limits))
-    return fold_estimator(model, columns, budget.charge)
+def read_skops(content: bytes, columns: Sequence[str] | None, limits: Limits) -> Model:
+    saved = _SkopsFile(zipfile.ZipFile(io.BytesIO(content)), limits)
+    return read_estimator(saved.decode(parse_json(saved.read(SCHEMA), limits)), columns)
 
 
 class _SkopsFile:
-    def __init__(self, archive: zipfile.ZipFile, budget: Budget) -> None:
-        self.archive = archive
-        self.budget = budget
+    def __init__(self, archive: zipfile.ZipFile, limits: Limits) -> None:
+        self.archive, self.limits, self.unpacked = archive, limits, 0
 
     def read(self, name: str) -> bytes:
         member = self.archive.getinfo(name)
         # With the other methods, zipfile unpacks any amount before it looks at the stated size.
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise InputError("The skops file must be saved with no compression, or with ZIP_DEFLATED.")
-        self.budget.charge("unpacked_bytes", member.file_size)
+        self.unpacked += member.file_size
+        self.limits.check("unpacked_bytes", self.unpacked, "The model")
         with self.archive.open(member) as file:
             return file.read(member.file_size)
 
     def decode(self, state: dict[str, Any]) -> Any:
         match state["__loader__"]:
             case "JsonNode":
+                self.limits.check("nodes", state["content"].count(","), "The model")  # It holds one value.
                 return json.loads(state["content"])
             case "ListNode" | "TupleNode":
                 return [self.decode(item) for item in state["content"]]
@@ -67,7 +68,7 @@ class _SkopsFile:
         shape, fortran_order, dtype = read_header(file)
         flat = np.frombuffer(content, dtype, math.prod(shape), file.tell())
         # Only leaf values have three dimensions. Any other entry costs about as much as a node.
-        self.budget.charge("cells" if len(shape) == 3 else "nodes", flat.size)
+        self.limits.check("cells" if len(shape) == 3 else "nodes", flat.size, "The model")
         return flat.reshape(shape, order="F" if fortran_order else "C")[()] if flat.size else flat
 
 

@@ -5,24 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from app.formats.limits import Limits
-
 _NUMBERS = {
     marker.encode(): struct.Struct(f">{code}") for marker, code in zip("iUIlLdD", "bBhiqfd", strict=True)
 }
 _CONSTANTS = {b"Z": None, b"T": True, b"F": False}
 
 
-def parse_ubjson(content: bytes, limits: Limits) -> Any:
+def parse_ubjson(content: bytes) -> Any:
     """As from JSON, but an array of one type of number is a numpy view of `content`."""
-    parser = _Parser(content, limits)
-    return parser.value(parser.take(1), 1)
+    parser = _Parser(content)
+    return parser.value(parser.take(1))
 
 
 class _Parser:
-    def __init__(self, content: bytes, limits: Limits) -> None:
-        self.content, self.limits = content, limits
-        self.position = self.values = 0
+    def __init__(self, content: bytes) -> None:
+        self.content, self.position = content, 0
 
     def skip(self, size: int) -> int:
         """Step over some bytes, and say where they start."""
@@ -41,11 +38,11 @@ class _Parser:
 
     def length(self) -> int:
         marker = self.take(1)
-        if marker not in b"iUIlL" or (length := self.value(marker, 0)) < 0:
+        if marker not in b"iUIlL" or (length := self.value(marker)) < 0:
             raise ValueError(f"a bad length before byte {self.position}")
         return int(length)
 
-    def value(self, marker: bytes, depth: int) -> Any:
+    def value(self, marker: bytes) -> Any:
         if number := _NUMBERS.get(marker):
             return number.unpack(self.take(number.size))[0]
         if marker in _CONSTANTS:
@@ -53,11 +50,10 @@ class _Parser:
         if marker in b"SC":
             return self.take(self.length() if marker == b"S" else 1).decode()
         if marker in b"[{":
-            return self.container(marker == b"{", depth)
+            return self.container(marker == b"{")
         raise ValueError(f"an unknown type before byte {self.position}")
 
-    def container(self, keyed: bool, depth: int) -> Any:
-        self.limits.check("nesting", depth, "The model")
+    def container(self, keyed: bool) -> Any:
         kind = self.take(1) if self.accept(b"$") else None
         count = self.length() if self.accept(b"#") else None
         if kind in _NUMBERS and count is not None and not keyed:
@@ -66,10 +62,7 @@ class _Parser:
         keys: list[str] = []
         items: list[Any] = []
         while not (self.accept(b"}" if keyed else b"]") if count is None else len(items) == count):
-            # Outside its arrays of numbers, a model has far fewer values than it may have nodes.
-            self.values += 1
-            self.limits.check("nodes", self.values, "The model")
             if keyed:
-                keys.append(self.value(b"S", depth))
-            items.append(self.value(kind or self.take(1), depth + 1))
+                keys.append(self.value(b"S"))
+            items.append(self.value(kind or self.take(1)))
         return dict(zip(keys, items, strict=True)) if keyed else items

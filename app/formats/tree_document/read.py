@@ -1,117 +1,148 @@
-"""From a document to a model. treegraft/1 is a subset of treegraft/2, so one reader serves both."""
+"""Read a model document. treegraft/1 is a subset of treegraft/2, so one reader serves both."""
 
-from dataclasses import replace
-from typing import Any, get_args
+import math
+from typing import Any
 
-import numpy as np
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
 
-from app.formats.limits import Budget, Limits
-from app.formats.tree_document.checks import (
-    MAX_VALUE,
-    check_keys,
-    choice,
-    distinct_values,
-    is_value,
-    list_at,
-    number,
-    stated,
-    weight,
-)
-from app.formats.tree_document.header import DOCUMENT, Header
-from app.formats.tree_document.linear import read_linear
-from app.formats.tree_document.schemas import FORMATS
-from app.formats.tree_document.trees import read_trees
-from core.data.schema import UNMATCHED, value_key
+from app.formats.limits import Limits
+from app.formats.tree_document.schemas import TreeDocument
+from app.formats.tree_document.source_model import describe, to_source_model
 from core.errors import InputError
-from core.predictors.scores import Curve, LinkName
-from core.sources.ensemble import TreeEnsemble
-from core.sources.linear import LinearScore
-from core.sources.member import Member
 from core.sources.model import SourceModel
+from treegraft_models.errors import ModelError, show
+from treegraft_models.floats import widen
+from treegraft_models.model import Model
+from treegraft_models.scores import Curve, Json, Score
+from treegraft_models.trees import Leaf, Split, Test, Tree
 
-MAX_MEMBERS = 1000
-
-_HEADER_KEYS = {"format", "precision", "features", "classes", "target", "rows"}
-_LINEAR_KEYS = {"linear", "link", "calibration"}
-_TREES_KEYS = {"trees", "combine", "base", "link", "calibration"}
-_BODY_KEYS = _LINEAR_KEYS | _TREES_KEYS
+_DOCUMENT = TypeAdapter(TreeDocument)
+_HEADER = {"format", "precision", "features", "classes", "target", "rows", "outputs", "surrogate"}
+_PLACES = {"mean": "Model {} of the mean:", "trees": "Tree {},", "nodes": "node {}:", "terms": "Term {}:"}
+_PLACES["features"] = "Feature {}:"
 
 
 def read_document(document: Any, limits: Limits) -> SourceModel:
-    """Check every part of a parsed document, and build its model."""
-    if not isinstance(document, dict) or document.get("format") not in FORMATS:
-        raise InputError(f'{DOCUMENT} must be a JSON object whose "format" is {" or ".join(FORMATS)}.')
-    document = stated(document, {*_HEADER_KEYS, *_BODY_KEYS, "mean", "outputs"}, DOCUMENT)
-    if "outputs" in document:
-        return _read_merged(document, limits)
-    header, budget = Header(document, limits), Budget(limits)
-    body = {key: value for key, value in document.items() if key not in _HEADER_KEYS}
-    members = _read_mean(body, header, budget) if "mean" in body else [_read_member(body, header, budget)]
-    return SourceModel.of(header.features, header.target, *members, rows=header.rows)
+    try:
+        checked = _DOCUMENT.validate_python(_stated(document) if isinstance(document, dict) else document)
+        return to_source_model(describe(_read(dict(checked)), limits))
+    except ValidationError as error:
+        raise InputError(_explain(error.errors()[-1], document)) from None
+    except ModelError as error:
+        raise InputError(str(error)) from None
 
 
-def _read_merged(document: dict[str, Any], limits: Limits) -> SourceModel:
-    classes, outputs = distinct_values(document, "classes", DOCUMENT), list_at(document, "outputs", DOCUMENT)
-    limits.check("classes", len(outputs), "The model")
-    known = {value_key(value): place for place, value in enumerate(classes)}
-    places = [known.get(value_key(value), UNMATCHED) if is_value(value) else UNMATCHED for value in outputs]
-    if not classes or places.count(UNMATCHED) > outputs.count(None) or set(known.values()) - set(places):
-        raise InputError(
-            '"outputs" must name each of the "classes" at least once, and nothing else but null.'
-        )
-    whole = read_document(document | {"classes": list(range(len(outputs))), "outputs": None}, limits)
-    return whole.merge_classes(classes, places)
+def _explain(error: ErrorDetails, part: Any) -> str:
+    """Name the place as the builder does."""
+    places, key = [], "model"
+    for step in error["loc"]:
+        if isinstance(step, int) and key in _PLACES:
+            places.append(_PLACES[key].format(step))
+        if isinstance(part, dict) and (step in part or step is error["loc"][-1]):
+            key, part = str(step), part.get(step)
+        elif isinstance(part, list) and isinstance(step, int):
+            part = part[step]
+    place = " ".join(places).rstrip(",:") or "The model document"
+    if error["type"] == "recursion_loop":
+        return f'{place}: "{key}" is nested too deeply.'
+    if error["type"] == "extra_forbidden":
+        return f"{place}: it cannot have {show(key)}."
+    if error["type"] == "missing":
+        return f'{place}: it needs "{key}".'
+    return f'{place}: "{key[:60]}" {error["msg"].removeprefix("Input ")}, not {show(error["input"])}.'
 
 
-def _read_mean(body: dict[str, Any], header: Header, budget: Budget) -> list[Member]:
-    check_keys(body, {"mean"}, 'Beside "mean", the document')
-    listed = list_at(body, "mean", DOCUMENT)
-    if not 0 < len(listed) <= MAX_MEMBERS:
-        raise InputError(f'"mean" takes 1 to {MAX_MEMBERS:,} models, not {len(listed):,}.')
-    members = []
-    for index, item in enumerate(listed):
-        try:
-            member = stated(item, {*_BODY_KEYS, "weight"}, "It")
-            share = weight(member.pop("weight", 1), '"weight"')
-            members.append(replace(_read_member(member, header, budget), weight=share))
-        except InputError as error:
-            raise type(error)(f"Model {index} of the mean: {error}") from None
-    if not any(member.weight for member in members):
-        raise InputError('The weights in "mean" are all zero.')
-    return members
+def _stated(item: Any) -> Json:
+    return {key: value for key, value in item.items() if value is not None}
 
 
-def _read_member(body: dict[str, Any], header: Header, budget: Budget) -> Member:
-    model: LinearScore | TreeEnsemble
-    classes, links = header.target.classes, get_args(LinkName)
+def _only(body: Json, keys: set[str], subject: str) -> None:
+    if others := body.keys() - keys:
+        raise ModelError(f"{subject} cannot have {min(others)!r}.")
+
+
+def _read(document: Json) -> Model:
+    classes = document.get("classes", [])
+    if document.get("target") == "quantity":
+        if classes or "outputs" in document:
+            raise ModelError('The model predicts a quantity, so it cannot have "classes".')
+        classes = None
+    body = {key: value for key, value in document.items() if key not in _HEADER}
+    if "mean" in body:
+        _only(body, {"mean"}, 'Beside "mean", the document')
+    scores = [_score(_stated(member), document) for member in body.get("mean", [body])]
+    header: Json = {key: document[key] for key in ("rows", "outputs", "surrogate") if key in document}
+    return Model([_stated(vars(feature)) for feature in document["features"]], classes, scores, header)
+
+
+def _output(value: float | list[float]) -> list[float]:
+    return value if isinstance(value, list) else [value]
+
+
+def _score(body: Json, document: Json) -> Score:
+    classes, float32 = (
+        len(document.get("outputs") or document.get("classes", ())),
+        document.get("precision") == "float32",
+    )
+    shared = {
+        "weight": body.pop("weight", 1),
+        "calibration": [Curve(**one) for one in body.pop("calibration", ())],
+    }
     if "linear" in body:
-        check_keys(body, _LINEAR_KEYS, "A linear score")
-        model = read_linear(body, header, budget)
-        width = len(model.intercept)
-        if classes and "link" not in body:
-            body["link"] = "logistic" if width == 1 else "softmax"
-    elif "trees" in body:
-        model = read_trees(body, header, budget)
-        width = model.values.shape[1]
-        if model.counts is not None:
-            links = ("identity",)
-    else:
-        raise InputError(f'{DOCUMENT} needs a list of "trees", or a "linear" score.')
-    link = choice(body, "link", [name for name in links if classes or name != "softmax"], DOCUMENT)
-    if "calibration" not in body:
-        return replace(model, link=link)
-    curves = list_at(body, "calibration", DOCUMENT)
-    if len(curves) != width:
-        raise InputError(f'"calibration" must list one curve for each output, that is, {width}.')
-    return replace(model, link=link, calibration=tuple(_read_curve(curve, budget) for curve in curves))
+        _only(body, {"linear", "link"}, "A linear score")
+        linear = _stated(body["linear"])
+        terms = [(_factor(term, float32), _output(term["coefficient"])) for term in linear["terms"]]
+        width = len(terms[0][1]) if terms else 1 if classes < 3 else classes
+        base = _output(linear.get("intercept", [0.0] * width))
+        link = "identity" if not classes else "logistic" if len(base) == 1 else "softmax"
+        return Score(base, terms=terms, link=body.get("link", link), **shared)
+    if not body.get("trees"):
+        raise ModelError('The model needs at least one tree in "trees", or a "linear" score.')
+
+    first: Json = next((node for node in body["trees"][0]["nodes"] if "feature" not in node), {})
+    if (counted := "counts" in first) and (
+        document.get("target") == "quantity"
+        or "base" in body
+        or shared["calibration"]
+        or body.get("link", "identity") != "identity"
+    ):
+        raise ModelError('For a quantity, or with a "base", "link" or "calibration", leaves take a "value".')
+    trees = [
+        Tree(
+            [_node(node, counted, float32, f"Tree {t}, node", n) for n, node in enumerate(tree["nodes"])],
+            tree.get("output"),
+        )
+        for t, tree in enumerate(body["trees"])
+    ]
+    alone = classes < 3 and trees[0].output is None and len(_output(first.get("value", [0, 0]))) == 1
+    base = _output(body.get("base", [0.0] * (1 if alone else max(classes, 1))))
+    combine, link = body.get("combine", "mean"), body.get("link", "identity")
+    return Score(base, trees, combine=combine, link=link, counted=counted, **shared)
 
 
-def _read_curve(item: Any, budget: Budget) -> Curve:
-    subject = 'A curve in "calibration"'
-    curve = stated(item, {"x", "y"}, subject)
-    listed = [list_at(curve, key, subject) for key in "xy"]
-    budget.charge("nodes", max(map(len, listed)))
-    x, y = (np.array([number(n, 'A point in "calibration"', MAX_VALUE) for n in part]) for part in listed)
-    if not 0 < len(x) == len(y) or (np.diff(x) < 0).any():
-        raise InputError(f'{subject} needs one "y" for each "x", and "x" in increasing order.')
-    return Curve(x, y)
+def _node(node: Json, counted: bool, float32: bool, tree: str, index: int) -> Split | Leaf:
+    try:
+        if "feature" not in node:
+            if ("counts" in node) != counted:
+                raise ModelError('every leaf must have "counts", or every leaf a "value".')
+            return Leaf(node["counts"]) if counted else Leaf(_output(node["value"]), node.get("cover"))
+        surrogates = [(_test(one, float32), one["goes"] == "left") for one in node.get("surrogates") or ()]
+        missing_left = node.get("missing") and node["missing"] == "left"
+        return Split(_test(node, float32), node["left"], node["right"], missing_left, surrogates)
+    except ModelError as error:
+        raise ModelError(f"{tree} {index}: {error}") from None
+
+
+def _test(item: Json, float32: bool) -> Test:
+    threshold, categories = item.get("threshold"), item.get("categories")
+    if ("threshold" not in item) if categories is None else (threshold is not None):
+        raise ModelError('a split needs either a "threshold" or "categories".')
+    return Test(item["feature"], math.inf if threshold is None else threshold, categories, float32)
+
+
+def _factor(item: Json, float32: bool) -> Json:
+    factor = _stated(item)
+    if float32 and "between" in factor:  # The least float64 that reaches each end once it is rounded.
+        factor["between"] = [None if end is None else -widen(-end) for end in factor["between"]]
+    return factor | ({"times": _factor(factor["times"], float32)} if "times" in factor else {})

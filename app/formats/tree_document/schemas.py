@@ -1,140 +1,174 @@
-"""The document as OpenAPI shows it. Reading does not use these: an object per node is too slow."""
+"""The keys and types of a document. Pydantic checks them, and OpenAPI shows them. Null means absent.
 
-from typing import Literal
+Most are dictionaries, since a model object for each node would be too slow.
+"""
 
-from pydantic import BaseModel, Field
+from typing import Annotated, Any, Literal, Required, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, SkipValidation, Tag, with_config
+from typing_extensions import TypedDict
 
 from core.data.schema import Value
 from core.predictors.scores import LinkName
 
-FORMATS = ("treegraft/1", "treegraft/2")
-
-Output = float | list[float]
+Item = TypeVar("Item")
+Items = Annotated[list[Item], Field(fail_fast=True)]
+Values = Items[SkipValidation[Value]]  # The builder checks these.
+Output = float | Items[float]
 Side = Literal["left", "right"]
+
+_STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+_strict = with_config(_STRICT)
+
+
+def _about(text: str) -> Any:
+    return Field(description=text)
 
 
 class DocumentFeature(BaseModel):
+    model_config = _STRICT
+
     name: str
     type: Literal["number", "category"]
     min: float | None = None
     max: float | None = None
-    categories: list[Value] | None = None
+    categories: Values | None = None
     typical: float | None = Field(None, description="Stands in for the feature in a linear score.")
-    missing_value: float | None = Field(None, description="A number that trees take for a gap.")
+    missing_value: float | None = Field(None, description="A number that counts as a missing value.")
     coded: bool | None = Field(None, description="A category whose codes the model reads as numbers.")
 
 
-class DocumentTest(BaseModel):
-    feature: str
-    threshold: float | None = Field(None, description="At most this goes left. Null: every value does.")
-    categories: list[Value] | None = Field(None, description="These go left, and any other goes right.")
+@_strict
+class DocumentTest(TypedDict, total=False):
+    feature: Required[str]
+    threshold: Annotated[float | None, _about("At most this goes left. Null: every value does.")]
+    categories: Annotated[Values | None, _about("These go left, and any other goes right.")]
 
 
+@_strict
 class DocumentSurrogate(DocumentTest):
-    goes: Side = Field(description="The side for a row that passes this test.")
+    goes: Annotated[Side, _about("The side for a row that passes this test.")]
 
 
-class DocumentSplit(DocumentTest):
-    surrogates: list[DocumentSurrogate] | None = Field(None, description="Tried in order, for a gap.")
-    missing: Side | None = Field(None, description="By default, the larger child.")
-    left: int
-    right: int
+@_strict
+class DocumentSplit(DocumentTest, total=False):
+    surrogates: Annotated[Items[DocumentSurrogate] | None, _about("Tried in order for a missing value.")]
+    missing: Annotated[Side | None, _about("By default, the larger child.")]
+    left: Required[int]
+    right: Required[int]
 
 
-class DocumentLeaf(BaseModel):
-    counts: list[float] = Field(description="Training rows, in the order of `classes`.")
+@_strict
+class DocumentLeaf(TypedDict):
+    counts: Annotated[Items[float], _about("Training rows, in the order of `classes`.")]
 
 
-class DocumentValueLeaf(BaseModel):
-    value: Output
-    cover: float | None = Field(None, description="The training weight that reached it, in any unit.")
+@_strict
+class DocumentValueLeaf(TypedDict, total=False):
+    value: Required[Output]
+    cover: Annotated[float | None, _about("The training weight that reached it, in any unit.")]
 
 
-class DocumentTree(BaseModel):
-    nodes: list[DocumentSplit | DocumentLeaf] = Field(description="Node 0 is the root.")
+def _kind_of_node(node: Any) -> str:
+    keys = node if isinstance(node, dict) else ()
+    return "counted leaf" if "counts" in keys else "leaf" if "value" in keys else "split"
 
 
-class DocumentValueTree(BaseModel):
-    nodes: list[DocumentSplit | DocumentLeaf | DocumentValueLeaf] = Field(description="Node 0 is the root.")
-    output: int | None = Field(None, description="The one class that its leaves' numbers concern, from 0.")
+DocumentNode = Annotated[
+    Annotated[DocumentSplit, Tag("split")]
+    | Annotated[DocumentLeaf, Tag("counted leaf")]
+    | Annotated[DocumentValueLeaf, Tag("leaf")],
+    Discriminator(_kind_of_node),
+]
 
 
-class DocumentFactor(BaseModel):
+@_strict
+class DocumentTree(TypedDict, total=False):
+    nodes: Required[Annotated[Items[DocumentNode], _about("Node 0 is the root.")]]
+    output: Annotated[int | None, _about("The one class that its leaves' numbers concern, from 0.")]
+
+
+@_strict
+class DocumentFactor(TypedDict, total=False):
     """The feature's number after `offset`, `log`, `center` and `power`; or 1 or 0, by a test."""
 
-    feature: str
-    offset: float | None = None
-    log: bool | None = None
-    center: float | None = None
-    power: float | None = None
-    category: Value | None = None
-    categories: list[Value] | None = None
-    between: list[float | None] | None = Field(None, description="Two ends, of which the lower is included.")
-    is_missing: bool | None = None
-    missing: Value | None = Field(None, description="The raw value that stands in for a gap.")
-    if_missing: float | None = Field(None, description="The factor's own value for a gap.")
-    times: "DocumentFactor | None" = None
+    feature: Required[str]
+    offset: float | None
+    log: bool | None
+    center: float | None
+    power: float | None
+    category: Value | None
+    categories: Values | None
+    between: Annotated[
+        Annotated[list[float | None], Field(min_length=2, max_length=2)] | None,
+        _about("Two ends, of which the lower is included."),
+    ]
+    is_missing: bool | None
+    missing: Annotated[Value | None, _about("The raw value that stands in for a missing one.")]
+    if_missing: Annotated[float | None, _about("The factor itself, where the value is missing.")]
+    times: "DocumentFactor | None"
 
 
+@_strict
 class DocumentTerm(DocumentFactor):
     coefficient: Output
 
 
-class DocumentLinear(BaseModel):
-    intercept: Output | None = None
-    terms: list[DocumentTerm]
+@_strict
+class DocumentLinear(TypedDict, total=False):
+    intercept: Output | None
+    terms: Required[Items[DocumentTerm]]
 
 
-class DocumentCurve(BaseModel):
+@_strict
+class DocumentCurve(TypedDict):
     """A piecewise-linear map, flat past its ends."""
 
-    x: list[float]
-    y: list[float]
+    x: Items[float]
+    y: Items[float]
 
 
-class DocumentBody(BaseModel):
-    trees: list[DocumentValueTree] | None = None
-    combine: Literal["mean", "sum"] | None = Field(None, description="Of the trees. By default, `mean`.")
-    base: Output | None = Field(None, description="Added to what the trees give.")
-    linear: DocumentLinear | None = None
-    link: LinkName | None = Field(None, description="Turns the sum into a prediction.")
-    calibration: list[DocumentCurve] | None = Field(None, description="For each output, after the link.")
+@_strict
+class DocumentBody(TypedDict, total=False):
+    trees: Items[DocumentTree] | None
+    combine: Annotated[Literal["mean", "sum"] | None, _about("Of the trees. By default, `mean`.")]
+    base: Annotated[Output | None, _about("Added to what the trees give.")]
+    linear: DocumentLinear | None
+    link: Annotated[LinkName | None, _about("Turns the sum into a prediction.")]
+    calibration: Annotated[Items[DocumentCurve] | None, _about("For each output, after the link.")]
 
 
-class DocumentMember(DocumentBody):
-    weight: float = 1
+@_strict
+class DocumentMember(DocumentBody, total=False):
+    weight: Annotated[float, Field(default=1)]
 
 
-class DocumentInputs(BaseModel):
-    precision: Literal["float32", "float64"] = Field(
-        "float64", description="Values are rounded to this before they meet a threshold."
-    )
-    features: list[DocumentFeature]
+@_strict
+class Surrogate(TypedDict):
+    """The model is not the original, but was fitted to the original's predictions."""
+
+    mean_difference: Annotated[float, Field(ge=0, description="From the original, on held-out rows.")]
 
 
-class TreeDocument(DocumentInputs):
-    """One or more decision trees. A forest predicts the mean of its trees' leaf frequencies."""
-
-    format: Literal["treegraft/1"]
-    classes: list[Value]
-    trees: list[DocumentTree]
-
-
-class ModelDocument(DocumentBody, DocumentInputs):
+@_strict
+class TreeDocument(DocumentBody, total=False):
     """A model: `trees`, a `linear` score, or the `mean` of several.
 
     An output is one number for a quantity or for the second of two classes, and otherwise one for each class.
     """
 
-    format: Literal["treegraft/2"]
-    classes: list[Value] | None = None
-    outputs: list[Value | None] | None = Field(
-        None,
-        description="Where classes are merged: the class that each of the model's own is added to, or null.",
-    )
-    target: Literal["classes", "quantity"] = "classes"
-    rows: float | None = Field(None, description="The size of the training set.")
-    mean: list[DocumentMember] | None = None
-
-
-AnyDocument = TreeDocument | ModelDocument
+    format: Required[Annotated[Literal["treegraft/2", "treegraft/1"], _about("The first is written.")]]
+    precision: Annotated[
+        Literal["float32", "float64"],
+        Field(default="float64", description="Values are rounded to this before they meet a threshold."),
+    ]
+    features: Required[Items[DocumentFeature]]
+    classes: Values | None
+    outputs: Annotated[
+        Items[SkipValidation[Value | None]] | None,
+        _about("Where classes are merged: the class that each of the model's own is added to, or null."),
+    ]
+    target: Annotated[Literal["classes", "quantity"], Field(default="classes")]
+    rows: Annotated[float | None, _about("The size of the training set.")]
+    surrogate: Surrogate | None
+    mean: Items[DocumentMember] | None

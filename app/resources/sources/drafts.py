@@ -13,7 +13,6 @@ from app.formats.models import (
     has_names,
     name_classes,
     read_model,
-    read_named_document,
 )
 from app.formats.options import TableOptions
 from app.formats.tables import Table, read_groups, read_training
@@ -116,8 +115,7 @@ def _from_model(upload: NewSource, limits: Limits) -> SourceDraft:
     inputs = upload.columns
     if inputs and upload.has_table:  # then they name all of the table's columns
         inputs = [column for column in inputs if column not in (upload.label, *upload.left_out)]
-    read = read_model if isinstance(upload.model, bytes) else read_named_document
-    model, warnings = read(upload.model, inputs, limits, keep_names=upload.has_table)
+    model, warnings = read_model(upload.model, inputs, limits, upload.has_table, upload.classes or ())
     check_target(upload, model.target.kind, "model")
     if upload.classes is not None:
         model = name_classes(model, upload.classes)
@@ -126,7 +124,7 @@ def _from_model(upload: NewSource, limits: Limits) -> SourceDraft:
         warnings = warnings + check_options(model, options, upload.label)
     model = apply_options(model, options, upload.label)
     if not upload.has_table:
-        if isinstance(upload.model, bytes) and not inputs and not has_names(model):
+        if not inputs and not has_names(model):
             warnings.append(_NO_NAMES)
         return SourceDraft(upload.name, model, options, model_warnings=sentences(warnings))
     known = [replace(f, type="category") if f.coded else f for f in model.features]

@@ -11,10 +11,9 @@ from treegraft_client.answers import (
     SourceSummary,
     Withdrawal,
 )
-from treegraft_client.boosters import save_booster
 from treegraft_client.calls.base import Calls, SourceOptions
 from treegraft_client.connection import route
-from treegraft_client.folding.scikit import tree_document
+from treegraft_client.describing import tree_document
 from treegraft_client.uploads import Table, TableOptions, body, is_file
 
 
@@ -32,8 +31,6 @@ class SourceCalls(Calls):
 
         `model` is a file, a tree document, or a fitted scikit-learn, XGBoost, LightGBM or CatBoost model.
         """
-        if saved := save_booster(model):
-            model, options["classes"] = saved.content, options.get("classes") or saved.classes
         if model is not None and not is_file(model) and not isinstance(model, Mapping):
             columns = options.get("columns") if is_file(data) else options.pop("columns", None)
             others = (label, options.get("id"), *(options.get("ignore") or ()))

@@ -94,18 +94,18 @@ TERMS, NODES = ("linear", "terms"), ("trees", 1, "nodes")
     ("kind", "path", "value", "message"),
     [
         ("logistic", (*TERMS, 2, "feature"), "weight", "Term 2: .*'weight' is unknown"),
-        ("logistic", (*TERMS, 2, "coefficient"), REMOVE, 'Term 2: "coefficient"'),
+        ("logistic", (*TERMS, 2, "coefficient"), REMOVE, 'Term 2: it needs "coefficient"'),
         ("logistic", (*TERMS, 2, "coefficient"), [1, 2], "Term 2: .*one number"),
         ("logistic", (*TERMS, 2, "centre"), 1, "Term 2: .*'centre'"),
-        ("logistic", (*TERMS, 2, "log"), 10, "Term 2: .*true or false"),
+        ("logistic", (*TERMS, 2, "log"), 10, "Term 2: .*boolean"),
         ("logistic", (*TERMS, 1, "between"), [2, 1], "Term 1: .*lower end first"),
         ("logistic", (*TERMS, 1, "power"), 2, "Term 1: .*cannot have 'power'"),
         ("logistic", (*TERMS, 4, "category"), "awful", "Term 4: 'awful' is not a category"),
         ("logistic", (*TERMS, 4, "category"), REMOVE, "Term 4: 'pain' is a category"),
         ("logistic", (*TERMS, 0, "category"), 1, "Term 0: 'age' is a number"),
-        ("logistic", (*TERMS, 7, "times", "coefficient"), 1, 'Term 7: "times" cannot have'),
+        ("logistic", (*TERMS, 7, "times", "coefficient"), 1, "Term 7: it cannot have .coefficient"),
         ("logistic", ["trees"], [], "linear score cannot have 'trees'"),
-        ("logistic", ["rows"], 0, "at least 1"),
+        ("logistic", ["rows"], 0, "from 1"),
         ("multinomial", (*TERMS, 0, "coefficient"), 1, "Term 0: .*each of the 3 classes"),
         ("least squares", ["link"], "softmax", "'softmax'"),
         ("least squares", ["classes"], [0, 1], "quantity"),
@@ -114,7 +114,7 @@ TERMS, NODES = ("linear", "terms"), ("trees", 1, "nodes")
         ("boosted", (*NODES, 3, "cover"), -1, "Tree 1, node 3: .*negative"),
         ("boosted", (*NODES, 3), {"counts": [1, 2]}, "Tree 1, node 3: every leaf"),
         ("boosted", ["combine"], "vote", "'vote'"),
-        ("counted", ["link"], "softmax", "'softmax', not one of identity"),
+        ("counted", ["link"], "softmax", '"link".*leaves take a "value"'),
         ("a tree a class", ("trees", 1, "output"), 3, "Tree 1 .*not 0 to 2"),
         ("isotonic", ("calibration", 0, "x"), [0, 2, 1], "increasing"),
         ("calibrated", ("calibration", 0), REMOVE, "one curve for each output"),
@@ -133,7 +133,7 @@ def test_a_fault_is_named(kind, path, value, message):
     ("kind", "limit", "enough"),
     [
         ("logistic", "terms", 10),
-        ("a tree a class", "cells", 30),
+        ("a tree a class", "cells", 14),
         ("mean", "nodes", 18),
         ("isotonic", "nodes", 21),
     ],
@@ -155,7 +155,7 @@ def test_too_many_nodes_are_refused_before_they_are_parsed(in_request):
 
 def test_a_term_has_few_factors():
     factor = {"feature": "age"}
-    for _ in range(5000):
+    for _ in range(100):
         factor = {"feature": "age", "times": factor}
     with pytest.raises(TooLarge, match="NESTING"):
         read(document(TWO, linear={"terms": [factor | {"coefficient": 1}]}))

@@ -1,4 +1,4 @@
-"""The XML of a PMML file, with no entities, and counted as it is built."""
+"""The XML of a PMML file, with no entities."""
 
 import re
 from xml.etree.ElementTree import Element, TreeBuilder
@@ -7,35 +7,19 @@ from xml.sax.xmlreader import AttributesImpl
 
 from defusedxml import DefusedXmlException, sax
 
-from app.formats.errors import TooLarge
-from app.formats.limits import Budget, Limits
-from app.formats.models import boosted
-from core.errors import InputError
+from app.formats.limits import Limits
+from treegraft_models.errors import ModelError, unreadable
 
 _ITEM = re.compile(r'"((?:\\"|[^"])*+)"|(\S+)')
-
-
-class Work(Budget):
-    """A few lines of PMML can ask for any amount of work, so a file gets steps in proportion to its size."""
-
-    def __init__(self, limits: Limits, size: int) -> None:
-        super().__init__(limits)
-        self.left = 10_000_000 + 30 * size
-
-    def spend(self, steps: int) -> None:
-        self.left -= steps
-        if self.left < 0:
-            raise TooLarge("The PMML model's conditions and formulas have too many cases to work through.")
 
 
 class _Builder(ContentHandler):
     """Leaves out namespaces, which differ with the version of PMML."""
 
-    def __init__(self, budget: Budget) -> None:
-        self.tree, self.budget = TreeBuilder(), budget
+    def __init__(self) -> None:
+        self.tree = TreeBuilder()
 
     def startElement(self, name: str, attrs: AttributesImpl) -> None:
-        self.budget.charge("nodes", 1 + len(attrs) // 5)
         self.tree.start(name.rpartition(":")[2], dict(attrs.items()))
 
     def endElement(self, name: str) -> None:
@@ -47,17 +31,17 @@ class _Builder(ContentHandler):
 
 def parse(content: bytes, limits: Limits) -> Element:
     limits.check("nodes", content.count(b"<") - content.count(b"</"), "The model")
-    builder = _Builder(Budget(limits))
+    builder = _Builder()
     try:
         sax.parseString(content, builder, forbid_dtd=True)
     except DefusedXmlException:
-        raise InputError("The XML has a DOCTYPE, which PMML does not need. Delete it.") from None
+        raise ModelError("The XML has a DOCTYPE, which PMML does not need. Delete it.") from None
     except SAXParseException as error:
         place = f"line {error.getLineNumber()}, column {error.getColumnNumber()}"
-        raise InputError(f"The XML is not valid at {place}: {error.getMessage()}.") from None
+        raise ModelError(f"The XML is not valid at {place}: {error.getMessage()}.") from None
     root = builder.tree.close()
     if root.tag != "PMML":
-        raise InputError(f"The model is XML, but not PMML: it opens with {root.tag[:60]!r}.")
+        raise ModelError(f"The model is XML, but not PMML: it opens with {root.tag[:60]!r}.")
     return root
 
 
@@ -69,10 +53,6 @@ def array(element: Element) -> list[str]:
     """The items of the element's Array."""
     found = _ITEM.findall(element.findtext("Array", ""))
     return [bare or quoted.replace('\\"', '"') for quoted, bare in found]
-
-
-def unreadable(what: str, name: str | None = None) -> InputError:
-    return boosted.unreadable("PMML", what if name is None else f"{what} {name[:60]!r}")
 
 
 def refuse_attributes(element: Element, *names: str) -> None:

@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial, reduce
 from itertools import pairwise
 from xml.etree.ElementTree import Element
 
-from app.formats.models.pmml import columns, sums
-from app.formats.models.pmml.columns import NUMERIC, UNSEEN, Column, Field, Invalid, apply, choose, constant
-from app.formats.models.pmml.elements import Work, parts, unreadable
-from app.formats.models.pmml.sums import WORK, Score
-from core.errors import InputError
-from treegraft_client.folding.steps import Cell
+from app.formats.limits import Limits
+from app.formats.models.pmml.elements import parts
+from app.formats.models.pmml.functions import NUMERIC, apply, cast, compare, parse_cell, read_cell
+from treegraft_models import formulas, steps
+from treegraft_models.columns import UNSEEN, Column, Input, Invalid, inputs_of
+from treegraft_models.errors import ModelError, unreadable
+from treegraft_models.formulas import Formula
+from treegraft_models.steps import choose, constant
+from treegraft_models.trees import Cell
 
-Value = Column | Score
+Value = Column | Formula
 
 # SAS defines these in its files, but not validly. Each cuts text to a width, and leaves a number as it is.
 _SAS_TEXT = {
@@ -27,14 +29,13 @@ _SAS_TEXT = {
 class File:
     """What the parts of one file share."""
 
-    def __init__(self, root: Element, budget: Work) -> None:
-        self.budget = budget
+    def __init__(self, root: Element, limits: Limits) -> None:
+        self.limits = limits
         self.declared = {item.attrib["name"]: item for item in root.iterfind("DataDictionary/DataField")}
         self.functions = {item.attrib["name"]: item for item in root.iterfind("*/DefineFunction")}
-        self.fields: dict[str, Field] = {}
-        self.unanswered: dict[str, None] = {}  # fields with a value, or a gap, for which a tree has no answer
-        self.averages = True  # nothing is boosted
-        self.shortened: list[tuple[Field, int]] = []  # text with unlisted values, and where it is cut
+        self.inputs: dict[str, Input] = {}
+        self.unanswered: dict[str, None] = {}  # inputs for some values of which a tree has no answer
+        self.shortened: list[tuple[Input, int]] = []  # text with unlisted values, and where it is cut
 
 
 class Scope:
@@ -42,7 +43,7 @@ class Scope:
 
     def __init__(self, file: File, outer: "Scope | None" = None) -> None:
         self.file, self.outer = file, outer
-        self.known: dict[str, Value | InputError | Callable[[], Value]] = {}
+        self.known: dict[str, Value | ModelError | Callable[[], Value]] = {}
 
     def enter(self, model: Element, *derived: Element) -> "Scope":
         inner = Scope(self.file, self)
@@ -57,11 +58,11 @@ class Scope:
         if found is None and self.outer:
             return self.outer.get(name)
         if found is None:
-            raise InputError(f"The PMML model uses the field {name[:60]!r}, which it does not define.")
-        if isinstance(found, InputError):
+            raise ModelError(f"The PMML model uses the field {name[:60]!r}, which it does not define.")
+        if isinstance(found, ModelError):
             raise found
         if callable(found):
-            self.known[name] = InputError(f"The PMML field {name[:60]!r} is defined by itself.")
+            self.known[name] = ModelError(f"The PMML field {name[:60]!r} is defined by itself.")
             found = self.known[name] = found()
         return found
 
@@ -70,14 +71,13 @@ class Scope:
 
     def derived(self, item: Element) -> Value:
         value = self.expression(parts(item)[0])
-        return columns.cast(value, item.get("dataType", value.type)) if isinstance(value, Column) else value
+        return cast(value, item.get("dataType", value.type)) if isinstance(value, Column) else value
 
     def expression(self, item: Element) -> Value:
-        self.file.budget.spend(WORK * WORK)
         value = self._expression(item)
         if "mapMissingTo" in item.attrib and item.tag in ("FieldRef", "NormDiscrete", "NormContinuous"):
             column = _as_column(value)
-            return columns.fill(column, column.read(item.attrib["mapMissingTo"]))
+            return steps.fill(column, read_cell(column, item.attrib["mapMissingTo"]))
         return value
 
     def _expression(self, item: Element) -> Value:
@@ -85,14 +85,14 @@ class Scope:
             case "Constant":
                 text = item.text or ""
                 kind = item.get("dataType") or _type_of([text])
-                return constant(
-                    None if item.get("missing") == "true" else columns.parse_cell(text, kind), kind
-                )
+                return constant(None if item.get("missing") == "true" else parse_cell(text, kind), kind)
             case "FieldRef":
                 return self.get(item.attrib["field"])
             case "NormDiscrete":
                 column = self.column(item.attrib["field"])
-                return columns.lookup(column, {column.read(item.attrib["value"]): 1.0}, 0.0, None, "double")
+                return steps.lookup(
+                    column, {read_cell(column, item.attrib["value"]): 1.0}, 0.0, None, "double"
+                )
             case "NormContinuous":
                 return _interpolate(self.column(item.attrib["field"]), item)
             case "Discretize":
@@ -119,24 +119,26 @@ class Scope:
             result = self.call(name, *inputs)
         if "mapMissingTo" in item.attrib:
             result = _as_column(result)
-            stand_in = constant(result.read(item.attrib["mapMissingTo"]), result.type)
-            result = choose(
-                apply("or", [columns.is_missing(_as_column(c)) for c in inputs]), stand_in, result
-            )
+            stand_in = constant(read_cell(result, item.attrib["mapMissingTo"]), result.type)
+            result = choose(apply("or", [steps.is_missing(_as_column(c)) for c in inputs]), stand_in, result)
         if "defaultValue" in item.attrib:
             result = _as_column(result)
-            result = columns.fill(result, result.read(item.attrib["defaultValue"]))
+            result = steps.fill(result, read_cell(result, item.attrib["defaultValue"]))
         return result
 
     def call(self, function: str, *inputs: Value) -> Value:
         plain = [value for value in inputs if isinstance(value, Column)]
-        together = len(plain) == len(inputs) and len({column.source for column in plain} - {None}) < 2
-        if together and function not in ("sum", "avg", "product"):
-            if function == "substring" and plain[0].verbatim and plain[0].source:
+        if function in ("sum", "product", "avg"):  # These skip a missing value.
+            if function == "avg" and any(column.at(None) is None for column in plain):
+                raise unreadable("a mean that skips missing values, in the function", function)
+            neutral = float(function == "product")
+            inputs = tuple(steps.fill(one, neutral) if isinstance(one, Column) else one for one in inputs)
+        elif len(plain) == len(inputs) and len(inputs_of(plain)) < 2:
+            if function == "substring" and plain[0].verbatim and plain[0].input:
                 start, length = (int(column.value(None)) for column in plain[1:])
-                self.file.shortened.append((plain[0].source, length if start == 1 else 0))
+                self.file.shortened.append((plain[0].input, length if start == 1 else 0))
             return apply(function, plain)
-        return sums.calculate(function, [as_score(value) for value in inputs], self.file.budget)
+        return formulas.calculate(function, [as_formula(value) for value in inputs])
 
     def _treat(self, item: Element) -> Value:
         """A field as a MiningField hands it to its model. Only the outermost model checks raw values."""
@@ -146,12 +148,12 @@ class Scope:
             value = _limit(_as_column(value), outliers, item.get("lowValue"), item.get("highValue"))
         if "missingValueReplacement" in item.attrib:
             value = _as_column(value)
-            value = columns.fill(value, value.read(item.attrib["missingValueReplacement"]))
+            value = steps.fill(value, read_cell(value, item.attrib["missingValueReplacement"]))
         return value
 
 
-def as_score(value: Value) -> Score:
-    return value.score if isinstance(value, Column) else value
+def as_formula(value: Value) -> Formula:
+    return value.formula if isinstance(value, Column) else value
 
 
 def _as_column(value: Value) -> Column:
@@ -169,24 +171,22 @@ def _raw(file: File, declared: Element, use: Element) -> Column:
         if kind not in NUMERIC or _type_of([item.attrib["value"]]) != "string":
             listed[item.get("property", "valid")].append(item.attrib["value"])
     own = "double" if kind == "float" else kind
-    valid, invalid, missing = ({columns.parse_cell(t, own): None for t in texts} for texts in listed.values())
+    valid, invalid, missing = ({parse_cell(t, own): None for t in texts} for texts in listed.values())
     treatment = use.get("invalidValueTreatment", "returnInvalid")
-    stand_in = (
-        columns.parse_cell(use.attrib["invalidValueReplacement"], own) if treatment == "asValue" else None
-    )
-    source = file.fields[name] = Field({"name": name}, None, file.budget)
+    stand_in = parse_cell(use.attrib["invalidValueReplacement"], own) if treatment == "asValue" else None
+    source = file.inputs[name] = Input(name, used=True)
 
     if kind in NUMERIC and (not valid or use.get("optype", declared.get("optype")) == "continuous"):
-        column = Column(source, lambda c: c, own, line=lambda _: sums.term(feature=name), verbatim=True)
+        column = Column(source, lambda c: c, own, line=lambda _: formulas.term(feature=name), verbatim=True)
         if len(missing) > 1 or (invalid and treatment in ("asMissing", "asValue")):
-            raise unreadable("several numbers that stand for a gap in", name)
-        if missing:
-            source.feature["missing_value"] = next(iter(missing))
+            raise unreadable("several numbers that stand for a missing value in", name)
+        for number in missing:
+            column = steps.number_missing(column, number)
         intervals = declared.findall("Interval")
         for end, key in (("min", "leftMargin"), ("max", "rightMargin")):
             if len(intervals) == 1 and math.isfinite(margin := float(intervals[0].get(key, "inf"))):
-                source.feature[end] = margin
-        column = columns.cast(column, "float" if kind == "float" else own)
+                source.facts[end] = margin
+        column = cast(column, "float" if kind == "float" else own)
         if intervals and treatment in ("asMissing", "asValue"):
             within = apply("or", [_within(column, interval) for interval in intervals])
             return choose(within, column, constant(stand_in))
@@ -205,7 +205,7 @@ def _raw(file: File, declared: Element, use: Element) -> Column:
 
     named = [False, True] if kind == "boolean" else [*valid, *invalid, *missing]
     source.categories = {category: None for category in named if category != ""}
-    return columns.cast(Column(source, value, own, verbatim=not valid or treatment == "asIs"), kind)
+    return cast(Column(source, value, own, verbatim=not valid or treatment == "asIs"), kind)
 
 
 def _type_of(texts: list[str]) -> str:
@@ -217,24 +217,20 @@ def _type_of(texts: list[str]) -> str:
     return "string" if not finite else "integer" if all(t.lstrip("-").isdigit() for t in texts) else "double"
 
 
-def _compare(column: Column, function: str, text: str) -> Column:
-    return apply(function, [column, constant(columns.parse_cell(text, column.type), column.type)])
-
-
 def _within(column: Column, interval: Element) -> Column:
     closure = interval.attrib["closure"]
     above = "greaterOrEqual" if closure.startswith("closed") else "greaterThan"
     below = "lessOrEqual" if closure.endswith("Closed") else "lessThan"
     ends = (above, interval.get("leftMargin", "-inf")), (below, interval.get("rightMargin", "inf"))
-    return apply("and", [_compare(column, *end) for end in ends])
+    return apply("and", [compare(column, *end) for end in ends])
 
 
 def _limit(column: Column, outliers: str, low: str | None, high: str | None) -> Column:
     limited = column
     for function, end in (("lessThan", low), ("greaterThan", high)):
         if end is not None:
-            stand_in = {"asExtremeValues": column.read(end), "asMissingValues": None}[outliers]
-            limited = choose(_compare(column, function, end), constant(stand_in, column.type), limited)
+            stand_in = {"asExtremeValues": read_cell(column, end), "asMissingValues": None}[outliers]
+            limited = choose(compare(column, function, end), constant(stand_in, column.type), limited)
     return limited
 
 
@@ -248,30 +244,29 @@ def _interpolate(column: Column, item: Element) -> Column:
         lines.append((next_x, reduce(lambda c, s: apply(s[0], [c, constant(s[1])]), steps, column)))
     _, result = lines.pop()
     for end, line in reversed(lines):
-        result = choose(_compare(column, "lessOrEqual", str(end)), line, result)
+        result = choose(compare(column, "lessOrEqual", str(end)), line, result)
     return result
 
 
 def _outcomes(item: Element, texts: list[str]) -> tuple[str, list[Cell], Cell, Cell]:
-    """The type of a Discretize or a MapValues, and what it gives: as listed, by default, and for a gap."""
+    """The type of a Discretize or a MapValues, and what it gives: as listed, by default, and if missing."""
     others = [item.get("defaultValue"), item.get("mapMissingTo")]
     kind = item.get("dataType") or "string"
-    *cells, default, gap = (None if t is None else columns.parse_cell(t, kind) for t in (*texts, *others))
-    return kind, cells, default, gap
+    *cells, default, if_missing = (None if t is None else parse_cell(t, kind) for t in (*texts, *others))
+    return kind, cells, default, if_missing
 
 
 def _discretize(column: Column, item: Element) -> Column:
     bins = item.findall("DiscretizeBin")
-    kind, cells, default, gap = _outcomes(item, [one.attrib["binValue"] for one in bins])
+    kind, cells, default, if_missing = _outcomes(item, [one.attrib["binValue"] for one in bins])
     tests = [_within(column, parts(one)[0]) for one in bins]
 
     def value(cell: Cell) -> Cell:
         if column.value(cell) is None:
-            return gap
+            return if_missing
         return next((found for found, test in zip(cells, tests, strict=True) if test.value(cell)), default)
 
-    binned = columns.derive([column], value, kind, cuts=[cut for test in tests for cut in test.cuts])
-    return replace(binned, steps=binned.steps + sum(test.steps for test in tests) // WORK)
+    return steps.derive([column], value, kind, [cut for test in tests for cut in test.cuts])
 
 
 def _map_values(column: Column, key: str, item: Element) -> Column:
@@ -279,6 +274,6 @@ def _map_values(column: Column, key: str, item: Element) -> Column:
         raise unreadable("a MapValues whose table is not in the file")
     key, output = (name.rpartition(":")[2] for name in (key, item.attrib["outputColumn"]))
     rows = [{cell.tag: cell.text or "" for cell in row} for row in item.iterfind("InlineTable/row")]
-    kind, cells, default, gap = _outcomes(item, [row[output] for row in rows])
-    table = dict(zip((column.read(row[key]) for row in rows), cells, strict=True))
-    return columns.lookup(column, table, default, gap, kind)
+    kind, cells, default, if_missing = _outcomes(item, [row[output] for row in rows])
+    table = dict(zip((read_cell(column, row[key]) for row in rows), cells, strict=True))
+    return steps.lookup(column, table, default, if_missing, kind)

@@ -1,70 +1,56 @@
-"""What each kind of PMML model predicts, as scores."""
+"""What each kind of PMML model predicts, as formulas."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from app.formats.models.pmml import columns, sums
-from app.formats.models.pmml.elements import parts, refuse_attributes, unreadable
-from app.formats.models.pmml.fields import Scope, Value, as_score
-from app.formats.models.pmml.sums import Linked, Score, Sum
-from app.formats.models.pmml.trees import Tree, read_tree
+from app.formats.models.pmml.elements import parts, refuse_attributes
+from app.formats.models.pmml.fields import Scope, Value, as_formula
+from app.formats.models.pmml.functions import read_cell
+from app.formats.models.pmml.trees import read_tree
 from core.data.schema import value_key
-from core.errors import InputError
+from treegraft_models import formulas, steps
+from treegraft_models.errors import ModelError, unreadable
+from treegraft_models.formulas import Formula, Output, constant, weighted_sum
 
 _LINKS = {"none": "identity", "identity": "identity", "logit": "logistic", "exp": "exp", "log": "exp"}
 _LINKS |= {"probit": "probit", "cloglog": "cloglog"}
 
 
-class Reading(NamedTuple):
-    """A tree's number; or its probability of the class `key`; or, if it `votes`, 1 where that class wins."""
+Classes = dict[str, Formula]
+"""Each class's probability, by its `value_key`."""
 
-    tree: Tree
-    key: str | None = None
-    votes: bool = False
+Prediction = Formula | Classes
 
 
-@dataclass(frozen=True)
-class Classes:
-    """A score for each class, by its `value_key`. Unless they are `whole`, they are divided by their sum."""
-
-    scores: dict[str, Score]
-    whole: bool = True
-
-
-Prediction = Score | Classes
-
-
-def read_model(model: Element, scope: Scope, votes: bool = False) -> Prediction:
-    """`scope` is the model's own. It gains the model's outputs."""
-    function, budget = model.get("functionName"), scope.file.budget
+def read_model(model: Element, scope: Scope, combined: str = "") -> Prediction:
+    """`scope` is the model's own, and gains its outputs. `combined` is the method of its segmentation."""
+    function = model.get("functionName")
     if model.tag not in ("TreeModel", "MiningModel", "RegressionModel", "GeneralRegressionModel"):
         raise unreadable("a model of the kind", model.tag)
     if function not in ("classification", "regression"):
         raise unreadable("the functionName", function or "")
     if model.get("isScorable") == "false":
-        raise InputError("The PMML model says that it is not for scoring (isScorable).")
+        raise ModelError("The PMML model says that it is not for scoring (isScorable).")
     classifies = function == "classification"
     if model.tag == "TreeModel":
-        prediction = _tree(model, scope, classifies, votes)
-    elif votes:
+        prediction = _tree(model, scope, classifies, combined)
+    elif combined == "majorityvote":
         raise unreadable("a vote among models of the kind", model.tag)
     elif model.tag == "MiningModel":
         prediction = _segments(model.findall("Segmentation")[0], scope)
     else:
         prediction = (_regression if model.tag == "RegressionModel" else _general)(model, scope, classifies)
-    if classifies != isinstance(prediction, Classes):
+    if classifies == isinstance(prediction, Formula):
         raise unreadable("segments that do not fit the functionName", function)
-    if not isinstance(prediction, Classes):
+    if isinstance(prediction, Formula):
         for target in model.findall("Targets/Target")[:1]:
             refuse_attributes(target, "min", "max", "castInteger")
             by, plus = float(target.get("rescaleFactor", 1)), float(target.get("rescaleConstant", 0))
-            prediction = sums.rescale(prediction, by, plus, budget)
+            prediction = prediction.scaled(by, plus)
     for item in model.iterfind("Output/OutputField"):
         try:
             scope.known[item.attrib["name"]] = _output(item, prediction, scope)
-        except InputError as error:  # it matters only if something uses this output
+        except ModelError as error:  # it matters only if something uses this output
             scope.known[item.attrib["name"]] = error
     return prediction
 
@@ -74,30 +60,48 @@ def _output(item: Element, prediction: Prediction, scope: Scope) -> Value:
     if feature == "transformedValue" and parts(item):
         return scope.derived(item)
     if "segmentId" not in item.attrib:
-        if not isinstance(prediction, Classes) and feature == "predictedValue":
+        if isinstance(prediction, Formula) and feature == "predictedValue":
             return prediction
-        shares = prediction.scores if isinstance(prediction, Classes) and prediction.whole else {}
+        shares = {} if isinstance(prediction, Formula) else prediction
         if feature == "probability" and (key := value_key(item.get("value", ""))) in shares:
             return shares[key]
     raise unreadable("a use of the output", item.attrib["name"])
 
 
-def _tree(model: Element, scope: Scope, classifies: bool, votes: bool) -> Prediction:
-    tree = read_tree(model, scope)
+def _tree(model: Element, scope: Scope, classifies: bool, combined: str) -> Prediction:
+    averaged = combined in ("average", "majorityvote")
     if not classifies:
-        return Sum({Reading(tree): 1.0})
+        return Formula(
+            {Output(read_tree(model, scope, lambda node: [float(node.attrib["score"])]), 0, averaged): 1}
+        )
     named = [item.attrib["value"] for item in model.iter("ScoreDistribution")]
     named += [node.attrib["score"] for node in model.iter("Node") if "score" in node.attrib]
     keys = dict.fromkeys(map(value_key, dict.fromkeys(named)))
-    return Classes({key: Sum({Reading(tree, key, votes): 1.0}) for key in keys})
+    # R's rpart writes its probabilities as confidences. Under priors, they differ from its counts.
+    stated = "confidence" if model.get("algorithmName") == "rpart" else "probability"
+
+    def shares(node: Element) -> list[float]:
+        items = node.findall("ScoreDistribution")
+        attribute = next(
+            a for a in ("probability", stated, "recordCount") if all(a in i.attrib for i in items)
+        )
+        found = {value_key(item.attrib["value"]): float(item.attrib[attribute]) for item in items}
+        if combined == "majorityvote" or not any(found.values()):
+            found = {value_key(node.get("score") or max(found, key=found.__getitem__)): 1}
+        whole = sum(found.values())
+        return [found.get(key, 0.0) / whole for key in keys]
+
+    tree = read_tree(model, scope, shares)
+    return {key: Formula({Output(tree, index, averaged): 1}) for index, key in enumerate(keys)}
 
 
 def _segments(segmentation: Element, scope: Scope) -> Prediction:
-    method, budget = segmentation.attrib["multipleModelMethod"].removeprefix("x-"), scope.file.budget
+    method = segmentation.attrib["multipleModelMethod"].removeprefix("x-")
     plain = method.removeprefix("weighted").lower()
     if plain not in ("sum", "average", "majorityvote", "modelchain", "selectfirst"):
         raise unreadable("the multipleModelMethod", method)
-    scope.file.averages &= plain != "sum"
+    if "skipSegment" in (segmentation.get(f"{prefix}missingPredictionTreatment") for prefix in ("", "x-")):
+        raise unreadable("the missingPredictionTreatment", "skipSegment")
     found: list[tuple[float, Prediction]] = []
     for segment in segmentation.iterfind("Segment"):
         condition, model, *others = parts(segment)
@@ -105,55 +109,52 @@ def _segments(segmentation: Element, scope: Scope) -> Prediction:
             raise unreadable("a segment with a condition or a varying weight")
         inner = scope.enter(model)
         weight = float(segment.get("weight", 1)) if method.startswith("weighted") else 1.0
-        found.append((weight, read_model(model, inner, plain == "majorityvote")))
+        found.append((weight, read_model(model, inner, plain)))
         if plain == "modelchain":
             for item in model.iterfind("Output/OutputField"):
                 scope.known[item.attrib["name"]] = inner.known[item.attrib["name"]]
     if plain in ("modelchain", "selectfirst"):
         return found[-1 if plain == "modelchain" else 0][1]
     whole = 1.0 if plain == "sum" else sum(weight for weight, _ in found)
-    if numbers := [(weight / whole, one) for weight, one in found if not isinstance(one, Classes)]:
-        if len(numbers) < len(found) or plain == "majorityvote":
-            raise unreadable("quantities among the segments of a classifier")
-        return sums.total(numbers, budget)
-    shares: dict[str, list[tuple[float, Score]]] = {}
+    numbers = [(weight / whole, one) for weight, one in found if isinstance(one, Formula)]
+    if len(numbers) == len(found) and plain != "majorityvote":
+        return weighted_sum(numbers)
+    shares: dict[str, list[tuple[float, Formula]]] = {}
     for weight, one in found:
-        if not isinstance(one, Classes) or not one.whole:
-            raise unreadable("a mean of classifiers that are not trees")
-        for key, score in one.scores.items():
+        if isinstance(one, Formula):
+            raise unreadable("quantities among the segments of a classifier")
+        for key, score in one.items():
             shares.setdefault(key, []).append((weight / whole, score))
-    return Classes({key: sums.total(weighted, budget) for key, weighted in shares.items()})
+    return {key: weighted_sum(weighted) for key, weighted in shares.items()}
 
 
-def _link(name: str, score: Score) -> Score:
-    if name not in _LINKS or (isinstance(score, Linked) and _LINKS[name] != "identity"):
+def _link(name: str, score: Formula) -> Formula:
+    if name not in _LINKS:
         raise unreadable("the link", name)
-    return score if isinstance(score, Linked) or _LINKS[name] == "identity" else Linked(_LINKS[name], score)
+    return formulas.link(_LINKS[name], score)
 
 
-def _add(level: float, terms: list[tuple[float, Score]], scope: Scope) -> Score:
-    if len(terms) == 1:
-        return sums.rescale(terms[0][1], terms[0][0], level, scope.file.budget)
-    return sums.total([(level, sums.constant(1)), *terms], scope.file.budget)
+def _normalized(scores: Classes) -> Classes:
+    return dict(zip(scores, formulas.normalize(list(scores.values())), strict=True))
 
 
-def _power(scope: Scope, name: str, exponent: str) -> Score:
+def _power(scope: Scope, name: str, exponent: str) -> Formula:
     value = scope.get(name)
-    return as_score(
-        value if float(exponent) == 1 else scope.call("pow", value, columns.constant(float(exponent)))
+    return as_formula(
+        value if float(exponent) == 1 else scope.call("pow", value, steps.constant(float(exponent)))
     )
 
 
-def _indicator(scope: Scope, name: str, text: str) -> Score:
+def _indicator(scope: Scope, name: str, text: str) -> Formula:
     column = scope.column(name)
-    return columns.lookup(column, {column.read(text): 1.0}, 0.0, 0.0, "double").score
+    return steps.lookup(column, {read_cell(column, text): 1.0}, 0.0, 0.0, "double").formula
 
 
-def _product(factors: Iterable[Score], scope: Scope) -> Score:
-    return sums.calculate("product", [sums.constant(1), *factors], scope.file.budget)
+def _product(factors: Iterable[Formula]) -> Formula:
+    return formulas.calculate("product", [constant(1), *factors])
 
 
-def _table(table: Element, scope: Scope) -> Score:
+def _table(table: Element, scope: Scope) -> Formula:
     terms = []
     for item in parts(table):
         if item.tag == "NumericPredictor":
@@ -161,11 +162,11 @@ def _table(table: Element, scope: Scope) -> Score:
         elif item.tag == "CategoricalPredictor":
             score = _indicator(scope, item.attrib["name"], item.attrib["value"])
         elif item.tag == "PredictorTerm":
-            score = _product((as_score(scope.expression(part)) for part in parts(item)), scope)
+            score = _product(as_formula(scope.expression(part)) for part in parts(item))
         else:
             raise unreadable("the predictor", item.tag)
         terms.append((float(item.attrib["coefficient"]), score))
-    return _add(float(table.get("intercept", 0)), terms, scope)
+    return weighted_sum(terms).scaled(1, float(table.get("intercept", 0)))
 
 
 def _regression(model: Element, scope: Scope, classifies: bool) -> Prediction:
@@ -175,15 +176,15 @@ def _regression(model: Element, scope: Scope, classifies: bool) -> Prediction:
     scores = {value_key(table.attrib["targetCategory"]): _table(table, scope) for table in tables}
     if method in ("softmax", "simplemax"):
         link = "exp" if method == "softmax" else "none"
-        return Classes({key: _link(link, score) for key, score in scores.items()}, whole=False)
+        return _normalized({key: _link(link, score) for key, score in scores.items()})
     *keys, last = scores
     if len(keys) > 1 and method != "none":
         raise unreadable("more than two classes under the normalizationMethod", method)
-    return _with_rest({key: _link(method, scores[key]) for key in keys}, last, scope)
+    return _with_rest({key: _link(method, scores[key]) for key in keys}, last)
 
 
-def _with_rest(scores: dict[str, Score], last: str, scope: Scope) -> Classes:
-    return Classes(scores | {last: _add(1, [(-1, score) for score in scores.values()], scope)})
+def _with_rest(scores: Classes, last: str) -> Classes:
+    return scores | {last: formulas.total(scores.values()).scaled(-1, 1)}
 
 
 def _general(model: Element, scope: Scope, classifies: bool) -> Prediction:
@@ -194,19 +195,19 @@ def _general(model: Element, scope: Scope, classifies: bool) -> Prediction:
     if model.find("FactorList/Predictor/Matrix") is not None:
         raise unreadable("a contrast matrix")
     categorical = {item.attrib["name"] for item in model.iterfind("FactorList/Predictor")}
-    factors: dict[str, list[Score]] = {item.attrib["name"]: [] for item in model.iterfind("*/Parameter")}
+    factors: dict[str, list[Formula]] = {item.attrib["name"]: [] for item in model.iterfind("*/Parameter")}
     for cell in model.iterfind("PPMatrix/PPCell"):
         refuse_attributes(cell, "targetCategory")
         name = cell.attrib["predictorName"]
         read = _indicator if name in categorical else _power
         factors[cell.attrib["parameterName"]].append(read(scope, name, cell.attrib["value"]))
-    terms = {name: _product(listed, scope) for name, listed in factors.items()}
-    by_class: dict[str | None, list[tuple[float, Score]]] = {}
+    terms = {name: _product(listed) for name, listed in factors.items()}
+    by_class: dict[str | None, list[tuple[float, Formula]]] = {}
     for cell in model.iterfind("ParamMatrix/PCell"):
         key = value_key(cell.attrib["targetCategory"]) if classifies else None
         by_class.setdefault(key, []).append((float(cell.attrib["beta"]), terms[cell.attrib["parameterName"]]))
     offset = (
-        [(1.0, as_score(scope.get(model.attrib["offsetVariable"])))] if model.get("offsetVariable") else []
+        [(1.0, as_formula(scope.get(model.attrib["offsetVariable"])))] if model.get("offsetVariable") else []
     )
     level = 0.0 if offset else float(model.get("offsetValue", 0))
     link = {"generalizedLinear": model.get("linkFunction", ""), "multinomialLogistic": "exp"}.get(
@@ -214,16 +215,19 @@ def _general(model: Element, scope: Scope, classifies: bool) -> Prediction:
     )
     if link == "power":
         link = {0.0: "log", 1.0: "none"}.get(float(model.attrib["linkParameter"]), link)
-    scores = {key or "": _link(link, _add(level, listed + offset, scope)) for key, listed in by_class.items()}
+    scores = {
+        key or "": _link(link, weighted_sum(listed + offset).scaled(1, level))
+        for key, listed in by_class.items()
+    }
     if not classifies:
         return scores[""]
     named = [*declared_classes(model, scope), *filter(None, [model.get("targetReferenceCategory")])]
     others = [key for key in dict.fromkeys(map(value_key, named)) if key not in scores]
     if kind == "multinomialLogistic":
-        return Classes(scores | dict.fromkeys(others, Linked("exp", Sum({}))), whole=False)
+        return _normalized(scores | dict.fromkeys(others, _link("exp", constant(0))))
     if len(scores) != 1 or len(others) != 1:
         raise unreadable("other than two classes under the modelType", kind)
-    return _with_rest(scores, others[0], scope)
+    return _with_rest(scores, others[0])
 
 
 def target_field(model: Element, scope: Scope) -> Element | None:

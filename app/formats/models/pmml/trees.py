@@ -1,159 +1,158 @@
 """A TreeModel as binary splits on raw fields.
 
 A node may have any number of children, each with any predicate. So its rules are run on a value from each
-stretch of the fields that they name, and on a gap, and the splits are made from where those go.
+stretch of the fields that they name, and on a missing one, and the splits are made from where those go.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from app.formats.models.pmml import columns
-from app.formats.models.pmml.columns import Column, Field, Invalid
-from app.formats.models.pmml.elements import Work, array, parts, unreadable
-from app.formats.models.pmml.fields import Scope
-from app.formats.models.pmml.sums import WORK
-from core.errors import InputError
-from treegraft_client.folding.steps import Cell
+from app.formats.models.pmml.elements import array, parts
+from app.formats.models.pmml.fields import File, Scope
+from app.formats.models.pmml.functions import apply, compare, read_cell
+from treegraft_models import steps
+from treegraft_models.columns import Column, Input, Invalid
+from treegraft_models.errors import ModelError, unreadable
+from treegraft_models.trees import Cell, Leaf, Split, Test, Tree, unshare
 
 _STRATEGIES = ("none", "defaultChild", "lastPrediction", "nullPrediction")
+_SETTLING = {"and": (False,), "or": (True,), "surrogate": (False, True), "xor": ()}
 
 
 @dataclass(eq=False, slots=True)
-class Leaf:
-    node: Element
-    cover: float | None
-    size = 1
+class _Subtree:
+    """Its root in the list of nodes, where one that is reached in two ways is shared, and its size if not."""
 
-
-@dataclass(eq=False, slots=True)
-class Split:
-    """`test` has the keys of a document's node. A subtree that is reached in two ways is shared."""
-
-    test: dict[str, Any]
-    left: "Leaf | Split"
-    right: "Leaf | Split"
+    root: int
     size: int
 
 
-Tree = Leaf | Split
-Target = Tree | None  # None: the file gives no prediction, so any will do
+Target = _Subtree | None  # None: the file gives no prediction, so any will do
 
 
 class _Compound(NamedTuple):
     operator: str
-    parts: list["Column | _Compound"]
+    parts: tuple["_Predicate", ...]
+
+
+_Predicate = Column | _Compound | bool | None  # None is PMML's UNKNOWN
+_Rule = tuple[_Predicate, Target]
 
 
 class _Switch(NamedTuple):
-    """Where each of a field's points goes, and a gap."""
+    """Where each of an input's points goes, and a missing value."""
 
-    source: Field
+    source: Input
     points: tuple[Cell, ...]
     targets: tuple[Target, ...]
-    gap: "Target | _Switch"
+    missing: "Target | _Switch"
 
 
-class _Needs(Exception):
-    """The field on which the outcome turns next."""
-
-
-def read_tree(model: Element, scope: Scope) -> Tree:
+def read_tree(model: Element, scope: Scope, value: Callable[[Element], Sequence[float]]) -> Tree:
+    """`value` reads what a node predicts."""
     strategy = model.get("missingValueStrategy", "none")
     if strategy not in _STRATEGIES:
         raise unreadable("the missingValueStrategy", strategy)
     stops = model.get("noTrueChildStrategy") == "returnLastPrediction"
-    nodes = model.findall("Node")[:1]
-    for node in nodes:
-        nodes += node.findall("Node")
+    elements = model.findall("Node")[:1]
+    for node in elements:
+        elements += node.findall("Node")
+    nodes: list[Split | Leaf] = []
     built: dict[Element, Target] = {}
-    for node in reversed(nodes):
+    for node in reversed(elements):
         if node.find("Regression") is not None or node.find("DecisionTree") is not None:
             raise unreadable("a model within a tree's node")
-        children, own = node.findall("Node"), _leaf(node)
-        if not children:
-            built[node] = own
-            continue
+        children, own = node.findall("Node"), None
+        if "score" in node.attrib or node.find("ScoreDistribution") is not None:
+            own = _Subtree(len(nodes), 1)
+            nodes.append(Leaf(value(node), _own_rows(node)))
         default = next((built[c] for c in children if c.get("id") == node.get("defaultChild", "")), None)
         unknown = {"defaultChild": default, "lastPrediction": own}.get(strategy)
-        target: Target = own if stops else None
+        target = own if stops or not children else None
         for run in reversed(_runs([(_predicate(parts(c)[0], scope), built.pop(c)) for c in children])):
-            target = _Router(run, target, unknown, strategy != "none", scope).tree()
+            target = _Router(nodes, target, unknown, strategy != "none", scope.file).tree(run)
         built[node] = target
-    if parts(nodes[0])[0].tag != "True":
+    if parts(elements[0])[0].tag != "True":
         raise unreadable("a condition on the root of a tree")
-    if (tree := built[nodes[0]]) is None:
-        raise InputError("The PMML model has a tree with no score.")
-    return tree
+    if (tree := built[elements[0]]) is None:
+        raise ModelError("The PMML model has a tree with no score.")
+    return Tree(unshare(nodes, tree.root))
 
 
-def _leaf(node: Element) -> Leaf | None:
-    """The node's own prediction, for the rows that none of its children takes."""
-    shares = node.findall("ScoreDistribution")
-    if "score" not in node.attrib and not shares:
-        return None
+def _own_rows(node: Element) -> float | None:
+    """How many of the node's rows none of its children takes."""
     if "recordCount" not in node.attrib:
-        return Leaf(node, None)
+        return None
     below = sum(float(child.get("recordCount", 0)) for child in node.iterfind("Node"))
-    return Leaf(node, max(float(node.attrib["recordCount"]) - below, 0.0))
+    return max(float(node.attrib["recordCount"]) - below, 0.0)
 
 
-def _predicate(item: Element, scope: Scope) -> Column | _Compound:
+def _predicate(item: Element, scope: Scope) -> _Predicate:
     match item.tag:
         case "True" | "False":
-            return columns.constant(item.tag == "True", "boolean")
+            return item.tag == "True"
         case "CompoundPredicate":
-            return _Compound(item.attrib["booleanOperator"], [_predicate(p, scope) for p in parts(item)])
+            inner = tuple(_predicate(part, scope) for part in parts(item))
+            return _given(_Compound(item.attrib["booleanOperator"], inner), None, None)
         case "SimplePredicate":
             column, function = scope.column(item.attrib["field"]), item.attrib["operator"]
-            if function in ("isMissing", "isNotMissing"):
-                return columns.apply(function, [column])
-            cell = columns.parse_cell(item.attrib["value"], column.type)
-            test = columns.apply(function, [column, columns.constant(cell, column.type)])
+            asks_presence = function in ("isMissing", "isNotMissing")
+            test = (
+                apply(function, [column])
+                if asks_presence
+                else compare(column, function, item.attrib["value"])
+            )
             if test.type == "boolean":
-                return test
+                return _given(test, None, None)
         case "SimpleSetPredicate":
             column = scope.column(item.attrib["field"])
             inside = {"isIn": True, "isNotIn": False}[item.attrib["booleanOperator"]]
-            table = dict.fromkeys(map(column.read, array(item)), inside)
-            return columns.lookup(column, table, not inside, None, "boolean")
+            table = {read_cell(column, text): inside for text in array(item)}
+            return _given(steps.lookup(column, table, not inside, None, "boolean"), None, None)
     raise unreadable("the predicate", item.get("operator", item.tag))
 
 
-def _tests(predicate: Column | _Compound) -> Iterator[Column]:
+def _tests(predicate: _Predicate) -> Iterator[Column]:
     if isinstance(predicate, Column):
         yield predicate
-    else:
+    elif isinstance(predicate, _Compound):
         for part in predicate.parts:
             yield from _tests(part)
 
 
-def _truth(predicate: Column | _Compound, cells: dict[Field | None, Cell]) -> bool | None:
-    """None is PMML's UNKNOWN."""
-    if isinstance(predicate, Column):
-        if predicate.source not in cells:
-            raise _Needs(predicate.source)
-        return predicate.value(cells[predicate.source])  # type: ignore[no-any-return]
-    settles = {"and": (False,), "or": (True,), "surrogate": (False, True), "xor": ()}[predicate.operator]
-    found = []
+def _given(predicate: _Predicate, source: Input | None, cell: Cell) -> _Predicate:
+    """What is left of the predicate once this input's value is known."""
+    if not isinstance(predicate, _Compound):
+        known = isinstance(predicate, Column) and predicate.input is source
+        return predicate.value(cell) if known else predicate  # type: ignore[union-attr]
+    operator, found = predicate.operator, list[_Predicate]()
     for part in predicate.parts:
-        found.append(_truth(part, cells))
-        if found[-1] in settles:
-            return found[-1]
-    return None if None in found else found.count(True) % 2 == 1 if not settles else found[-1]
+        found.append(_given(part, source, cell))
+        if found[-1] in _SETTLING[operator]:
+            if operator != "surrogate" or not any(map(_is_open, found)):
+                return found[-1]
+            break
+    if not any(map(_is_open, found)):
+        return None if None in found else found.count(True) % 2 == 1 if operator == "xor" else found[-1]
+    # Parts that no longer matter are dropped, so that alike remainders are worked through only once.
+    if operator in ("and", "or"):
+        found = [part for part in dict.fromkeys(found) if not isinstance(part, bool)]
+    return found[0] if len(found) == 1 else _Compound(operator, tuple(found))
 
 
-_Rule = tuple[Column | _Compound, Target]
+def _is_open(predicate: _Predicate) -> bool:
+    return isinstance(predicate, Column | _Compound)
 
 
 def _runs(rules: list[_Rule]) -> list[list[_Rule]]:
     """Neighbours that ask of no other fields than the first of them does."""
     runs: list[list[_Rule]] = []
-    fields: set[Field | None] = set()
+    fields: set[Input | None] = set()
     for rule in rules:
-        asked = {None, *(test.source for test in _tests(rule[0]))}
+        asked = {None, *(test.input for test in _tests(rule[0]))}
         if not asked <= fields:
             runs.append([])
             fields = asked
@@ -164,105 +163,109 @@ def _runs(rules: list[_Rule]) -> list[list[_Rule]]:
 class _Router:
     """The first rule that holds takes a row. If it `halts`, an unknown one sends the row to `unknown`."""
 
-    def __init__(self, rules: list[_Rule], rest: Target, unknown: Target, halts: bool, scope: Scope) -> None:
-        self.rules, self.rest, self.unknown, self.halts, self.file = rules, rest, unknown, halts, scope.file
-        self.cuts: dict[Field | None, set[float]] = {}
-        self.cost = WORK
-        for predicate, _ in rules:
-            for test in _tests(predicate):
-                self.cuts.setdefault(test.source, set()).update(test.cuts)
-                self.cost += test.steps
+    def __init__(
+        self, nodes: list[Split | Leaf], rest: Target, unknown: Target, halts: bool, file: File
+    ) -> None:
+        self.nodes, self.rest, self.unknown, self.halts, self.file = nodes, rest, unknown, halts, file
+        self.explored: dict[tuple[_Rule, ...], Target | _Switch] = {}
         self.made: dict[_Switch, Target] = {}
 
-    def tree(self) -> Target:
-        return self._settle(self._explore({None: None}))
+    def tree(self, rules: Sequence[_Rule]) -> Target:
+        return self._settle(self._explore(tuple(rules)))
 
-    def _route(self, cells: dict[Field | None, Cell]) -> Target:
-        for predicate, target in self.rules:
-            if holds := _truth(predicate, cells):
-                return target
-            if holds is None and self.halts:
-                return self.unknown
+    def _explore(self, rules: tuple[_Rule, ...]) -> Target | _Switch:
+        for place, (predicate, target) in enumerate(rules):
+            if source := next((test.input for test in _tests(predicate)), None):
+                if (left := rules[place:]) not in self.explored:
+                    self.explored[left] = self._switch(left, source)
+                return self.explored[left]
+            if predicate or (predicate is None and self.halts):
+                return target if predicate else self.unknown
         return self.rest
 
-    def _explore(self, cells: dict[Field | None, Cell]) -> Target | _Switch:
-        self.file.budget.spend(self.cost)
-        try:
-            target = self._route(cells)
-        except Invalid:
-            return None
-        except _Needs as needs:
-            source: Field = needs.args[0]
-        else:
-            if target is None and (asked := next(reversed(cells))):
-                self.file.unanswered[asked.name] = None
-            return target
-        points = tuple(source.points(sorted(self.cuts[source])))
-        targets = tuple(self._settle(self._explore(cells | {source: point})) for point in points)
-        return _Switch(source, points, targets, self._explore(cells | {source: None}))
+    def _switch(self, rules: tuple[_Rule, ...], source: Input) -> _Switch:
+        def follow(cell: Cell) -> Target | _Switch:
+            try:
+                found = self._explore(tuple((_given(test, source, cell), target) for test, target in rules))
+            except Invalid:
+                return None
+            if found is None:
+                self.file.unanswered[source.name] = None
+            return found
+
+        cuts = {
+            cut
+            for predicate, _ in rules
+            for test in _tests(predicate)
+            if test.input is source
+            for cut in test.cuts
+        }
+        points = tuple(source.points(sorted(cuts)))
+        return _Switch(source, points, tuple(self._settle(follow(point)) for point in points), follow(None))
 
     def _settle(self, found: Target | _Switch) -> Target:
         if not isinstance(found, _Switch):
             return found
         if found not in self.made:
-            chain, gap = [found], found.gap
-            while isinstance(gap, _Switch):
-                chain.append(gap)
-                gap = gap.gap
-            tree = _splits(chain, gap, self.file.budget)
-            self.made[found] = tree or _splits([found], self._settle(found.gap), self.file.budget)
+            chain, missing = [found], found.missing
+            while isinstance(missing, _Switch):
+                chain.append(missing)
+                missing = missing.missing
+            tree = self._splits(chain, missing)
+            self.made[found] = tree or self._splits([found], self._settle(found.missing))
         return self.made[found]
 
+    def _splits(self, chain: Sequence[_Switch], missing: Target) -> Target:
+        """Part one target after another from the rest. Each switch after the first is a surrogate.
 
-def _splits(chain: Sequence[_Switch], gap: Target, budget: Work) -> Target:
-    """Part one target after another from the rest. Each switch after the first is a surrogate.
+        None if there is no target, or if surrogates cannot express it.
+        """
+        parted: list[tuple[Split, bool, _Subtree]] = []
+        while (
+            len(targets := [t for t in dict.fromkeys([*(t for s in chain for t in s.targets), missing]) if t])
+            > 1
+        ):
+            for target in targets:
+                tests = [_part(s, [None if t is None else t is target for t in s.targets]) for s in chain]
+                if None not in tests:
+                    chain = [
+                        s._replace(targets=tuple(None if t is target else t for t in s.targets))
+                        for s in chain
+                    ]
+                    break
+            else:
+                if len(chain) > 1:
+                    return None
+                # A target lies on both sides of another, so part only its first stretch.
+                listed = chain[0].targets
+                target = next(filter(None, listed))
+                end = next(place for place, t in enumerate(listed) if t and t is not target)
+                tests = [_part(chain[0], [place < end for place in range(len(listed))])]
+                chain = [chain[0]._replace(targets=(None,) * end + listed[end:])]
+            (test, left), *others = filter(None, tests)
+            side = (missing is target) == left if missing else None
+            missing = None if missing is target else missing
+            parted.append(
+                (Split(test, 0, 0, side, [(t, passes == left) for t, passes in others]), left, target)
+            )
+        tree = targets[0] if targets else None
+        for split, left, target in reversed(parted):
+            assert tree
+            first, second = (target, tree) if left else (tree, target)
+            tree = _Subtree(len(self.nodes), 1 + len(split.surrogates) + target.size + tree.size)
+            self.file.limits.check("nodes", tree.size, "The model, as binary trees,")
+            self.nodes.append(split._replace(left=first.root, right=second.root))
+        return tree
 
-    None if there is no target, or if surrogates cannot say it.
-    """
-    parted: list[tuple[dict[str, Any], bool, Tree]] = []
-    while len(targets := [t for t in dict.fromkeys([*(t for s in chain for t in s.targets), gap]) if t]) > 1:
-        for target in targets:
-            budget.spend(sum(len(switch.points) for switch in chain))
-            tests = [_part(s, [None if t is None else t is target for t in s.targets]) for s in chain]
-            if None not in tests:
-                chain = [
-                    s._replace(targets=tuple(None if t is target else t for t in s.targets)) for s in chain
-                ]
-                break
-        else:
-            if len(chain) > 1:
-                return None
-            # A target lies on both sides of another, so part only its first stretch.
-            listed = chain[0].targets
-            target = next(filter(None, listed))
-            end = next(place for place, t in enumerate(listed) if t and t is not target)
-            tests = [_part(chain[0], [place < end for place in range(len(listed))])]
-            chain = [chain[0]._replace(targets=(None,) * end + listed[end:])]
-        (test, left), *others = filter(None, tests)
-        if others:
-            test["surrogates"] = [t | {"goes": "left" if passes == left else "right"} for t, passes in others]
-        if gap:
-            test["missing"] = "left" if (gap is target) == left else "right"
-        gap = None if gap is target else gap
-        parted.append((test, left, target))
-    tree = targets[0] if targets else None
-    for test, left, target in reversed(parted):
-        assert tree
-        size = 1 + len(test.get("surrogates", ())) + target.size + tree.size
-        budget.limits.check("nodes", size, "The model, as binary trees,")
-        tree = Split(test, target, tree, size) if left else Split(test, tree, target, size)
-    return tree
 
-
-def _part(switch: _Switch, wanted: list[bool | None]) -> tuple[dict[str, Any], bool] | None:
+def _part(switch: _Switch, wanted: list[bool | None]) -> tuple[Test, bool] | None:
     """One test that parts the wanted points from the others, and whether they are those that pass it."""
-    test: dict[str, Any] = {"feature": switch.source.name}
+    name = switch.source.name
     known = [(point, flag) for point, flag in zip(switch.points, wanted, strict=True) if flag is not None]
     changes = [point for (point, flag), (_, following) in pairwise(known) if flag != following]
     if not changes:
-        return test | {"threshold": None}, bool(known and known[0][1])
-    if switch.source.categories is not None:  # the last point is the unseen category, which fails any test
-        return test | {
-            "categories": [point for point, flag in known if flag != bool(wanted[-1])]
-        }, not wanted[-1]
-    return (test | {"threshold": changes[0]}, known[0][1]) if len(changes) == 1 else None
+        return Test(name), bool(known and known[0][1])
+    if switch.source.categories is not None:  # The last point is the unseen category, which fails any test.
+        listed = tuple(point for point, flag in known if flag != bool(wanted[-1]))
+        return Test(name, categories=listed), not wanted[-1]
+    return (Test(name, changes[0]), known[0][1]) if len(changes) == 1 else None

@@ -24,9 +24,8 @@ from app.formats.models import read_model
 from app.formats.tree_document import read_document, write_document
 from core.errors import InputError
 from tests.support import mutation, pipelines
-from tests.support.boosters import NUMBERS, patients, pmml_files
+from tests.support.boosters import NUMBERS, patients, pmml_files, saved
 from tests.support.documents import DOCUMENTS
-from treegraft_client.boosters import save_booster
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 150))
 ROWS, LABELS = patients(80)
@@ -46,7 +45,7 @@ def xgboost_files(kind):
 
 def lightgbm_files():
     model = lightgbm.LGBMClassifier(**SMALL, n_jobs=1, verbose=-1, min_child_samples=3, min_data_per_group=3)
-    return [save_booster(model.fit(ROWS, LABELS[y])).content for y in ("two", "three")]
+    return [saved(model.fit(ROWS, LABELS[y])) for y in ("two", "three")]
 
 
 def catboost_files():
@@ -55,7 +54,7 @@ def catboost_files():
     fitted = [
         catboost.CatBoostClassifier(**quiet, grow_policy=way).fit(ROWS[NUMBERS], LABELS[y]) for way, y in ways
     ]
-    return [save_booster(model).content for model in fitted]
+    return [saved(model) for model in fitted]
 
 
 @cache

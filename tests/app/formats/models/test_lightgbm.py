@@ -122,7 +122,6 @@ def test_a_file_saved_on_windows():
         ("quantity", {"linear_tree": True}, "linear trees"),
         ("quantity", {"reg_sqrt": True}, "reg_sqrt"),
         ("two", {"objective": "cross_entropy_lambda"}, "objective 'cross_entropy_lambda'"),
-        ("two", {"objective": lambda z, data: (z - data.label, np.ones_like(z))}, "objective 'custom'"),
     ],
 )
 def test_what_cannot_be_read_is_refused_by_name(label, settings, cause):

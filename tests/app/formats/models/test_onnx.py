@@ -83,7 +83,7 @@ def test_trees_and_forests(seed, dtype):
     model = to_onnx(classifier(seed).fit(x, labels), x[:1], options={"zipmap": bool(seed % 2)})
     forest, warnings = assert_same_predictions(model, rows[NUMBERS], NUMBERS)
     assert list(forest.classes) == sorted(set(labels))
-    assert (forest.rows, forest.has_cover) == (None, False)
+    assert (forest.rows, forest.trees.has_cover) == (None, False)
     assert [found.code for found in warnings] == ["no_leaf_counts", "no_missing_direction"]
     written = write_document(forest)
     assert (written["format"], "rows" in written) == ("treegraft/2", False)
@@ -301,7 +301,7 @@ def test_the_newer_tree_ensemble(changes):
         ({"post_transform": 2}, "disagree"),
         ({"aggregate_function": 3}, "MAX"),
         ({"outputs": 3}, "several quantities"),
-        ({"n_targets": 2**40}, "MAX_CLASSES"),
+        ({"n_targets": 2**40}, "too much memory"),
     ],
 )
 def test_what_the_newer_tree_ensemble_cannot_be(changes, message):
@@ -383,7 +383,7 @@ def test_data_in_another_file_is_not_loaded(tmp_path, monkeypatch):
         (make_pipeline(PCA(2), classifier(0)), NUMBERS, "MatMul"),
         (LinearSVC(), NUMBERS, "raw scores"),
         (SVC(), NUMBERS, "no tree ensemble.*SVMClassifier"),
-        (AdaBoostClassifier(n_estimators=2), NUMBERS, "cannot be folded"),
+        (AdaBoostClassifier(n_estimators=2), NUMBERS, "cannot be read exactly"),
         (CalibratedClassifierCV(classifier(0), method="isotonic", cv=2), NUMBERS, "isotonic.*skops"),
     ],
 )

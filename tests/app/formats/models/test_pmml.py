@@ -118,5 +118,5 @@ def test_a_small_file_that_would_take_for_ever():
     functions = (tag("DefineFunction", parameter, body, name=f"f{i}") for i, body in enumerate(bodies))
     dictionary = tag("TransformationDictionary", *functions, tag("DerivedField", apply("f40", 1), name="d"))
     table = tag("RegressionTable", tag("NumericPredictor", name="d", coefficient=1))
-    with pytest.raises(TooLarge, match="too many cases"):
+    with pytest.raises(TooLarge, match="seconds"):
         Upload(pmml(dictionary + model("RegressionModel", (), table)).encode())

@@ -69,7 +69,7 @@ def test_so_is_a_joblib_file(model, compress):
 
 @pytest.mark.parametrize("content", [b"", b"age,label\n1,a\n", zipped({"data.pkl": b"\x80\x04."})])
 def test_other_files(content):
-    with pytest.raises(UnknownFormat, match="not a tree document"):
+    with pytest.raises(UnknownFormat, match="not a model document"):
         read_model(content, None, Limits())
 
 

@@ -208,7 +208,7 @@ TREE = DecisionTreeClassifier()
         (make_pipeline(StandardScaler(), FunctionTransformer(np.abs), TREE), "FunctionTransformer"),
         (make_pipeline(make_column_transformer((KNNImputer(), ["p"])), TREE), "KNNImputer"),
         (make_pipeline(Rounding(), TREE), "Rounding"),
-        (make_pipeline(SimpleImputer(missing_values=0), TREE), "SimpleImputer.*takes 0 for missing"),
+        (make_pipeline(SimpleImputer(missing_values=0), TREE), "imputer that takes 0 for missing"),
         (make_pipeline(StandardScaler(), OneHotEncoder(), TREE), "scales 'p' before its encoder"),
         (
             make_pipeline(make_column_transformer((OneHotEncoder(), ["p"]), ("passthrough", ["p"])), TREE),
@@ -217,7 +217,7 @@ TREE = DecisionTreeClassifier()
         (make_pipeline(StandardScaler(), GaussianNB()), "is a GaussianNB"),
     ],
 )
-def test_what_cannot_be_folded_is_named(model, message):
+def test_what_cannot_be_read_is_named(model, message):
     model.fit(pd.DataFrame({"p": [0, 1, 2, 3], "q": [1, 3, 2, 5]}), [0, 1, 0, 1])
     with pytest.raises(UnsupportedModel, match=message):
         tree_document(model)

@@ -1,8 +1,6 @@
 """Boosted, linear and calibrated models, and regressors, predict what scikit-learn does."""
 
-import io
 import json
-import zipfile
 
 import numpy as np
 import pandas as pd
@@ -32,9 +30,9 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import LinearSVC, LinearSVR
 from sklearn.tree import DecisionTreeRegressor
 
-from app.formats.limits import Budget, Limits
+from app.formats.limits import Limits
 from app.formats.models import read_model
-from app.formats.models.skops_file import fold_skops
+from app.formats.models.skops_file import read_skops
 from core.errors import InputError
 from tests.support.pipelines import (
     NUMBERS,
@@ -48,6 +46,8 @@ from tests.support.pipelines import (
     usual_steps,
 )
 from treegraft_client import Client, UnsupportedModel, tree_document
+from treegraft_models.builder import build
+from treegraft_models.document import write
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:Found unknown categories", "ignore::sklearn.exceptions.ConvergenceWarning"
@@ -58,8 +58,7 @@ METHODS = ["sigmoid", "isotonic", "temperature"]
 def assert_same_predictions(model, rows, tolerance=1e-9):
     """The live model and its skops file give one document, which predicts what the model does."""
     document = json.dumps(tree_document(model), allow_nan=False).encode()
-    with zipfile.ZipFile(io.BytesIO(skops.io.dumps(model))) as archive:
-        assert fold_skops(archive, None, Budget(Limits())) == json.loads(document)
+    assert write(build(read_skops(skops.io.dumps(model), None, Limits()))) == json.loads(document)
     source, _ = read_model(document, None, Limits())
     hard = pd.concat([rows, hard_rows(source, rows, 400)], ignore_index=True)
     expected = model.predict(hard)[:, None] if is_regressor(model) else model.predict_proba(hard)
@@ -273,13 +272,6 @@ def test_what_cannot_be_read_is_named(model, message):
 def test_several_quantities_are_refused():
     with pytest.raises(UnsupportedModel, match="several labels"):
         tree_document(linear.Ridge().fit([[0], [1]], [[0, 1], [1, 0]]), ["x"])
-
-
-def test_a_pipeline_that_ends_in_another_library_is_told_what_to_do():
-    lightgbm = pytest.importorskip("lightgbm")
-    model, _ = fitted(usual_steps(), lightgbm.LGBMRegressor(n_estimators=1, verbose=-1))
-    with pytest.raises(UnsupportedModel, match=r"LGBMRegressor.*ONNX"):
-        tree_document(model)
 
 
 @pytest.mark.parametrize("way", ["client", "skops", "onnx"])

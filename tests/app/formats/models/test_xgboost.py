@@ -8,7 +8,7 @@ import xgboost
 
 from core.errors import InputError
 from tests.support.boosters import NUMBERS, Upload, hard_rows, patients
-from treegraft_client.boosters import save_booster
+from treegraft_client import tree_document
 
 ROWS, LABELS = patients()
 CODED = ROWS.assign(ward=ROWS.ward.cat.codes.replace(-1, np.nan), site=ROWS.site.cat.codes * 20.0)
@@ -96,7 +96,7 @@ def test_early_stopping(label):
 @pytest.mark.parametrize("missing", [np.nan, 0.0, 0.1, -2])
 def test_coded_categories_with_unseen_codes_and_the_wrappers_missing_value(missing):
     model = fit(rows=CODED.to_numpy(), feature_types=KINDS, missing=missing, max_cat_to_onehot=1)
-    source = Upload(save_booster(model).content)
+    source = Upload(tree_document(model))
     assert source.names == ["x0", "x1", "x2", "x3", "x4"]
     rows = hard_rows(CODED, source.thresholds(CODED.columns))
     rows[["ward", "site"]] = rows[["ward", "site"]].round().abs()
@@ -127,7 +127,6 @@ def test_names_that_are_not_ascii_are_read_only_where_they_were_saved_whole():
     ("objective", "y", "cause"),
     [
         ("binary:hinge", LABELS["two"], "objective 'binary:hinge'"),
-        ("binary:logitraw", LABELS["two"], "objective 'binary:logitraw'"),
         ("survival:cox", LABELS["quantity"], "objective 'survival:cox'"),
         ("reg:squarederror", np.c_[LABELS["two"], LABELS["three"]], "several targets"),
     ],

@@ -171,7 +171,7 @@ def layouts():
             filled["ward"] = {"missingValueReplacement": "west", "invalidValueTreatment": "asMissing"}
             yield f"forest-{method}", pmml(model("MiningModel", classes, trees, treat=filled), classes)
 
-    trees = segments("sum", [model("TreeModel", (), node(gbm, (), 2)) for _ in range(3)])
+    trees = segments("sum", [model("TreeModel", (), node(gbm, (), 2), algorithmName="gbm") for _ in range(3)])
     outputs = [output("sum", "predictedValue"), output("link", "transformedValue", apply("+", "sum", -0.4))]
     response = apply("/", 1, apply("+", 1, apply("exp", apply("*", -1, "link"))))
     yield "gbm-gaussian", pmml(model("MiningModel", (), trees, outputs=outputs))

@@ -1,0 +1,63 @@
+"""What the readers of XGBoost, LightGBM and CatBoost share."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from treegraft_models.columns import Column, inputs_of, raw_columns
+from treegraft_models.errors import ModelError, unreadable
+from treegraft_models.model import Model, Note
+from treegraft_models.scores import Score
+from treegraft_models.steps import encode
+from treegraft_models.trees import Cell
+
+
+@dataclass(frozen=True)
+class Booster:
+    """A parsed model. It may stand alone, or take the columns that a pipeline gives it."""
+
+    width: int
+    names: Sequence[str] | None
+    score: Callable[[list[Column]], Score]
+    """Its score on these columns, before the link."""
+    link: str
+    outputs: int
+    labels: Sequence[Cell] = ()
+    notes: list[Note] = field(default_factory=list)
+
+    @property
+    def classes(self) -> list[Cell] | None:
+        if self.link in ("identity", "exp"):
+            return None
+        count = max(self.outputs, 2)
+        return list(self.labels) if len(self.labels) == count else list(range(count))
+
+    def model(self, names: Sequence[str] | None = None) -> Model:
+        """The booster alone. Inputs that have no names are called x0, x1 and so on."""
+        names = names or self.names or [f"x{place}" for place in range(self.width)]
+        if len(names) != self.width:
+            raise ValueError(f"{len(names)} names for {self.width} features")
+        columns = raw_columns(names, self.names)
+        score = self.score(columns).linked(self.link)
+        return Model.of(inputs_of(columns), self.classes, [score], self.notes)
+
+
+def link_of(objective: str, links: dict[str, str]) -> str:
+    if objective not in links:
+        raise unreadable("the objective", objective, f"These can be: {', '.join(links)}.")
+    return links[objective]
+
+
+def by_code(column: Column, categories: Iterable[Cell], other: Cell) -> Column:
+    """A pandas category, as the positions that the booster splits on."""
+    table = {category: code for code, category in enumerate(categories)}
+    if column.input and column.verbatim:
+        column.input.pandas_categories = list(table)
+    return encode(column, table, other, None)
+
+
+def at(items: Sequence[Any], index: int) -> Any:
+    """An item by a number from the file, which may not count from the end."""
+    if not 0 <= index < len(items):
+        raise ModelError(f"The model is damaged: it refers to item {index} of {len(items)}.")
+    return items[index]
