@@ -14,14 +14,14 @@ from treegraft_client.errors import BadArgument, ServiceError, TreegraftError, U
 from treegraft_client.private import Address
 from treegraft_client.uploads import as_rows
 
-LABEL = "treegraft label"
+LABEL, GROUP = "treegraft label", "treegraft group"
 
 _DELETE_SECONDS = 10
 
 
 @dataclass(frozen=True)
 class Fit:
-    """All that is needed to train a model. Each of `rows` has the `columns`, and its label under LABEL."""
+    """All that is needed to train a model. Each of `rows` has the `columns`, LABEL, and perhaps GROUP."""
 
     rows: list[Json]
     columns: list[str]
@@ -34,7 +34,10 @@ class Fit:
     def train(self, client: Client, name: str) -> Model:
         task = f"fit-{uuid.uuid4().hex}"
         with ExitStack() as undo:
-            client.add_task(task, self.rows, label=LABEL, categorical=self.categorical, target=self.target)
+            group = GROUP if self.rows and GROUP in self.rows[0] else None
+            client.add_task(
+                task, self.rows, label=LABEL, group=group, categorical=self.categorical, target=self.target
+            )
             undo.callback(client.delete_task, task)
             names: list[Any] = []
             for place, source in enumerate(self.sources or ()):

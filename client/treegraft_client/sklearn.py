@@ -21,7 +21,7 @@ from treegraft_client import private
 from treegraft_client.answers import Predictions
 from treegraft_client.client import Client
 from treegraft_client.errors import BadArgument, ServiceError
-from treegraft_client.fitting import Fit, discard_model, labelled, listed_sources
+from treegraft_client.fitting import GROUP, Fit, discard_model, labelled, listed_sources
 from treegraft_client.private import Address
 from treegraft_client.uploads import as_rows
 
@@ -85,9 +85,13 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         own = {"_discard": None, "_last": None, "_parents_service": self._private_service()}
         return dict(super().__getstate__()) | own
 
-    def _fit_to(self, X: Any, y: Any, target: Literal["quantity"] | None) -> None:
+    def _fit_to(self, X: Any, y: Any, groups: Any, target: Literal["quantity"] | None) -> None:
         rows, labels = self._rows(X, reset=True), column_or_1d(y, warn=True)
-        check_consistent_length(rows, labels)
+        check_consistent_length(rows, labels, groups)
+        if groups is not None:
+            rows = [
+                row | {GROUP: group} for row, group in zip(rows, column_or_1d(groups).tolist(), strict=True)
+            ]
         if target is None:
             check_classification_targets(labels)
         training = {key: getattr(self, key) for key in ("method", "params", "tags", "exclude")}
@@ -168,11 +172,12 @@ class TreegraftClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     Each of `sources` is a name in the registry, a fitted model, a data frame with its label, or a pair X, y.
     Columns must have the sources' names, so pass a data frame or give `columns`. `classes_` may hold
     classes that only the sources know. `model_` is the service's account of the model, with its evidence.
+    Rows that share a value of `groups` are held out together in that evidence.
     With no `name`, the models of a cross-validation are deleted as it goes.
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
-        self._fit_to(X, y, None)
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        self._fit_to(X, y, groups, None)
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
@@ -192,8 +197,8 @@ class TreegraftClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 class TreegraftRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """As `TreegraftClassifier`, for a quantity."""
 
-    def fit(self, X: Any, y: Any) -> Self:
-        self._fit_to(X, y, "quantity")
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        self._fit_to(X, y, groups, "quantity")
         return self
 
     def predict(self, X: Any) -> NDArray[np.float64]:

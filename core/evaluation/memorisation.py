@@ -25,6 +25,7 @@ _LOSS_FLOOR = 0.02  # of the labels' variance: added to both losses, so that a n
 # A model that was fitted to just these rows has a mean residual near 0, and is not overconfident on them.
 # The limit, in standard errors, admits 19 in 20 such forests, and 1 in 10 honest ones of the same size.
 _SAME_SIZE, _MEAN_RESIDUAL, _LEAST_SLOPE = 0.05, 0.4, 0.99
+_NEAR_PERFECT = 0.15  # of the labels' variance. So small a loss means an easy task, or else spikes
 
 
 class MemorisationProbe:
@@ -55,7 +56,10 @@ class MemorisationProbe:
             return False
         truth, predictions = rows.target.outputs(rows.y), predictor(rows.x)
         residuals, centred = truth - predictions, predictions - predictions.mean(axis=0)
-        is_unbiased = np.square(residuals.sum(axis=0)).sum() < _MEAN_RESIDUAL**2 * np.square(residuals).sum()
+        loss = np.square(residuals).sum()
+        if loss < _NEAR_PERFECT * np.square(truth - truth.mean(axis=0)).sum():
+            return False
+        is_unbiased = np.square(residuals.sum(axis=0)).sum() < _MEAN_RESIDUAL**2 * loss
         return bool(is_unbiased and (truth * centred).sum() > _LEAST_SLOPE * np.square(centred).sum())
 
     @cached_property

@@ -55,3 +55,11 @@ def test_a_failed_fit_leaves_no_task(classifier, client):
     with pytest.raises(ServiceError, match="no-such-source"):
         classifier.set_params(sources=["no-such-source"]).fit(x, y)
     assert client.tasks() == before
+
+
+def test_recalibration_with_groups(classifier):
+    x, y = points(1, 30)
+    classifier.set_params(method="recalibrate", params={}).fit(x, y, groups=np.arange(30) % 4)
+    assert classifier.score(x, y) > 0.9
+    assert {"intercept", "slope"} <= classifier.model_["params"].keys()
+    assert (classifier.model_["positive"], classifier.model_["evidence"]["folds"]) == (1, 4)
