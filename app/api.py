@@ -18,17 +18,19 @@ from app.resources.access import routes as access
 from app.resources.examples import routes as examples
 from app.resources.exports import routes as exports
 from app.resources.inference import routes as inference
+from app.resources.inference.explain import routes as explain
 from app.resources.inference.v2 import routes as v2
 from app.resources.jobs import routes as jobs
 from app.resources.jobs.retraining import Retrainer
 from app.resources.models import routes as models
 from app.resources.operations import routes as operations
-from app.resources.pages import routes as reports
+from app.resources.pages import routes as pages
 from app.resources.pages.errors import answer_error_or_page
 from app.resources.policies import routes as policies
 from app.resources.sources import routes as sources
 from app.resources.suggestions import routes as suggestions
 from app.resources.tasks import routes as tasks
+from app.resources.validation import routes as validation
 from app.resources.webhooks import routes as webhooks
 from app.resources.webhooks.delivery import Dispatcher
 from app.web import swagger
@@ -55,7 +57,8 @@ _SECTIONS = [
     (models, "Train from a task and sources, and see whether the sources helped."),
     (jobs, "Training runs in the background."),
     (inference, "Use a model."),
-    (reports, "Why a model says what it says, and where it came from."),
+    (validation, "Test a model, or a source as it is, on labelled rows."),
+    (explain, "Why a model predicts what it does, and where it came from."),
     (v2, "The same models for KServe V2 clients."),
     (policies, "Train again as labels arrive, and promote the result."),
     (webhooks, "Be told when a job ends or an alias moves."),
@@ -90,6 +93,8 @@ def create_api(**options: Any) -> FastAPI:
             api.include_router(exports.router)
         if module is inference:
             api.include_router(inference.source_router)
+        if module is explain:
+            api.include_router(pages.router)
     api.include_router(swagger.router)
     api.openapi = partial(describe, api)  # type: ignore[method-assign]
     return api

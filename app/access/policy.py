@@ -55,6 +55,7 @@ ROUTES = {
     "GET /v1/sources/{name}": UPLOAD,
     "GET /v1/sources/{name}/model": UPLOAD,
     "POST /v1/sources/{name}/predict": UPLOAD,
+    "POST /v1/sources/{name}/evaluate": UPLOAD,
     "GET /v1/sources/{name}/versions": UPLOAD,
     "PUT /v1/sources/{name}/aliases/{alias}": UPLOAD,
     "DELETE /v1/sources/{name}/aliases/{alias}": UPLOAD,

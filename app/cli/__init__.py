@@ -73,11 +73,14 @@ def backup(file: Annotated[Path, typer.Argument(help="Where to write. It must no
 def demo(
     port: Port = 8000,
     once: Annotated[bool, typer.Option("--once", help="Exit after the tour.")] = False,
+    report: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="Where to keep the validation report.")
+    ] = None,
 ) -> None:
     """Take a real example through the whole flow, on a scratch registry."""
     from app.cli.demo import run_demo
 
-    run_demo(port, once=once)
+    run_demo(port, report, once=once)
 
 
 register_keys(cli)

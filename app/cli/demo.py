@@ -9,11 +9,11 @@ from pathlib import Path
 from rich.console import Console
 
 from app.cli.server import Server
-from app.cli.tour import take_tour
+from app.demo.tour import take_tour
 from app.platform.settings import load_settings
 
 
-def run_demo(port: int, *, once: bool) -> None:
+def run_demo(port: int, report: Path | None, *, once: bool) -> None:
     console = Console(highlight=False)
     with tempfile.TemporaryDirectory(prefix="treegraft-demo-") as folder:
         # Through the environment, so that the worker gets it too.
@@ -24,7 +24,9 @@ def run_demo(port: int, *, once: bool) -> None:
 
         def tour() -> None:
             try:
-                take_tour(server.url, console)
+                take_tour(server.url, console, report or Path(folder) / "validation.html")
+                if report is None:
+                    console.print("That file goes with the scratch registry. `--report FILE` keeps it.")
             except Exception as error:
                 outcome.set_exception(error)
             if once or outcome.done():

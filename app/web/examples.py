@@ -71,6 +71,7 @@ NEW_MODEL = Choice(
 )
 PREDICT = PREDICT_SOURCE = {"rows": _UNLABELLED}
 EVALUATE = {"rows": _BIRDS[:6]}
+VALIDATE = EVALUATE | {"positive": "male"}
 INFER = {
     "inputs": [
         {"name": name, "datatype": "FP64", "shape": [2], "data": [bird[name] for bird in _UNLABELLED]}

@@ -205,10 +205,18 @@ class Model(ModelSummary):
     warnings: list[str]
 
 
-class Rate(TypedDict):
+class Estimate(TypedDict):
     estimate: float
     low: float
     high: float
+
+
+class Rate(Estimate):
+    """A share of rows, with its interval."""
+
+
+class Difference(Estimate):
+    """One model's figure less another's, with its interval."""
 
 
 class OperatingPoint(TypedDict):
@@ -250,43 +258,70 @@ class ClassQuality(TypedDict):
     average_precision: float | None
 
 
-class Performance(TypedDict):
-    """`rmse` and what follows it are for a quantity, and the other figures for classes."""
+class Interval(TypedDict):
+    low: float
+    high: float
 
-    model: str
-    version: int
+
+class Calibration(TypedDict):
+    intercept: Estimate | None
+    slope: Estimate | None
+    observed_expected: Estimate | None
+
+
+class Figures(TypedDict):
+    """`rmse` and what follows it are for a quantity, and the other optional figures for classes."""
+
+    observed: float | None
+    predicted: float | None
+    calibration: Calibration | None
     accuracy: NotRequired[float]
     auc: NotRequired[float | None]
+    auc_interval: NotRequired[Interval | None]
+    brier: NotRequired[float]
     log_loss: NotRequired[float]
     by_class: NotRequired[list[ClassQuality]]
-    operating_point: NotRequired[OperatingPoint]
+    thresholds: NotRequired[list[dict[str, float | None]] | None]
     rmse: NotRequired[float]
+    rmse_interval: NotRequired[Interval | None]
     mae: NotRequired[float]
     r2: NotRequired[float | None]
     coverage: NotRequired[float | None]
     width: NotRequired[float | None]
 
 
-class Difference(TypedDict):
-    estimate: float
-    low: float
-    high: float
+class Performance(Figures):
+    model: str
+    version: int
+    operating_point: NotRequired[OperatingPoint]
 
 
 class Comparison(Performance):
-    """The other model. Each difference is the evaluated model's figure less this one's."""
+    """Another model or source. Each difference is the evaluated one's figure less this one's."""
 
     accuracy_difference: NotRequired[Difference]
     auc_difference: NotRequired[Difference | None]
-    rmse_difference: NotRequired[Difference]
-    mae_difference: NotRequired[Difference]
+    brier_difference: NotRequired[Difference | None]
+    rmse_difference: NotRequired[Difference | None]
+    mae_difference: NotRequired[Difference | None]
     confidence: float
 
 
-class Evaluation(Performance):
+class Results(Figures):
     rows: int
-    level: NotRequired[float]
+    positive: NotRequired[Value | None]
     against: NotRequired[Comparison]
+    beside: NotRequired[list[Comparison]]
+
+
+class Subgroup(Results):
+    value: Value | None
+
+
+class Evaluation(Performance, Results):
+    level: NotRequired[float]
+    groups: NotRequired[list[Subgroup]]
+    left_out: int | None
     warnings: list[str]
 
 

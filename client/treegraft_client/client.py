@@ -11,11 +11,12 @@ from treegraft_client.calls.models import ModelCalls
 from treegraft_client.calls.predictions import PredictionCalls
 from treegraft_client.calls.sources import SourceCalls
 from treegraft_client.calls.tasks import TaskCalls
+from treegraft_client.calls.validation import ValidationCalls
 from treegraft_client.connection import Connection
 from treegraft_client.errors import ServiceError, Unreachable
 
 
-class Client(SourceCalls, TaskCalls, ModelCalls, PredictionCalls):
+class Client(SourceCalls, TaskCalls, ModelCalls, PredictionCalls, ValidationCalls):
     """A Treegraft service. `url` and `key` default to TREEGRAFT_URL and TREEGRAFT_KEY.
 
     A source or model is named as `name` (its latest version), `name@3` or `name@alias`.

@@ -22,7 +22,7 @@ from core.numerics.progress import Progress, within
 CONFIDENCE = 0.9
 # The fewest groups in all, and with another label than the commonest. A row with no group counts as one.
 _FEWEST_FOR_FIGURES = 4, 2
-_FEWEST_FOR_VERDICT = 8, 3
+FEWEST_FOR_VERDICT = 8, 3
 _MOST_LABELS_NEEDED = 10_000
 # Rows that are alike by chance favour the model with no source, so the true gain lies above Student's
 # interval twice as often as below it. The accuracy benchmark's misses balance with an upper arm this long.
@@ -149,8 +149,8 @@ def _compare(rows: Rows, ours: Floats, theirs: Floats, sources: Floats | None) -
 def _decide(rows: Rows, gain: Estimate) -> tuple[Verdict, int | None, str]:
     """The verdict. If it is unclear, also the labels that would settle it, and a remark for the summary."""
     way = "toward help" if gain.estimate > 0 else "toward harm" if gain.estimate else "neither way"
-    if not _has(rows, _FEWEST_FOR_VERDICT):
-        needs = _describe(rows, _FEWEST_FOR_VERDICT)
+    if not _has(rows, FEWEST_FOR_VERDICT):
+        needs = _describe(rows, FEWEST_FOR_VERDICT)
         return "unclear", None, f" It leans {way}. These rows are too few: a verdict needs {needs}."
     if gain.low > 0 or gain.high < 0:
         return "helped" if gain.low > 0 else "harmed", None, ""

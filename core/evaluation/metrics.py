@@ -9,8 +9,6 @@ from core.numerics.arrays import Floats, Ints
 _LEAST_PROBABILITY = 1e-15
 _ROUNDING = 1e-20  # of a variance
 
-Difference = Estimate
-
 
 def auc_terms(y: Ints, scores: Floats, weights: Floats | None = None) -> tuple[float, Floats]:
     """The one-against-rest AUC, weighted by prevalence, and each row's influence on it (DeLong).
@@ -98,21 +96,12 @@ def squared_errors(truth: Floats, predictions: Floats) -> Floats:
 
 def loss_gain(
     truth: Floats, ours: Floats, theirs: Floats, confidence: float, groups: Ints | None = None
-) -> Difference:
+) -> Estimate:
     """How much lower our mean squared error is than theirs. All three are (rows, outputs)."""
     return _mean(squared_errors(truth, theirs) - squared_errors(truth, ours), confidence, groups)
 
 
-def error_differences(
-    y: Floats, ours: Floats, theirs: Floats, confidence: float
-) -> tuple[Difference, Difference]:
-    """Our root mean squared error less theirs, and the same of the mean absolute error. All are (rows,)."""
-    first, second = np.abs(ours - y), np.abs(theirs - y)
-    roots = np.sqrt(np.mean(first**2)) + np.sqrt(np.mean(second**2))  # √a − √b = (a − b) / (√a + √b)
-    return _mean((first**2 - second**2) / (roots or 1), confidence), _mean(first - second, confidence)
-
-
-def _mean(terms: Floats, confidence: float, groups: Ints | None = None) -> Difference:
+def _mean(terms: Floats, confidence: float, groups: Ints | None = None) -> Estimate:
     """Student's interval, in which each group counts as one observation."""
     sample, influence = Sample.of(len(terms), groups), (terms - terms.mean()) / len(terms)
     count = len(np.unique(sample.clusters))
@@ -120,11 +109,9 @@ def _mean(terms: Floats, confidence: float, groups: Ints | None = None) -> Diffe
     return _interval(float(terms.mean()), variance, count, confidence, np.inf)
 
 
-def _interval(
-    estimate: float, variance: float, rows: int, confidence: float, limit: float = 1.0
-) -> Difference:
+def _interval(estimate: float, variance: float, rows: int, confidence: float, limit: float = 1.0) -> Estimate:
     reach = float(stdtrit(max(rows - 1, 1), (1 + confidence) / 2) * np.sqrt(variance))
-    return Difference(estimate, max(estimate - reach, -limit), min(estimate + reach, limit))
+    return Estimate(estimate, max(estimate - reach, -limit), min(estimate + reach, limit))
 
 
 def log_loss(y: Ints, probabilities: Floats, weights: Floats | None = None) -> float:

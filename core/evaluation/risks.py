@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from core.evaluation.estimates import Estimate, Sample, Z
 from core.numerics.arrays import Flags, Floats
 
-THRESHOLDS = np.arange(1, 100) / 100
+_THRESHOLDS = np.arange(1, 100) / 100
 
 # A risk of exactly 0 or 1 has no log-odds. It counts as this far from certain, or as the model's most
 # extreme other risk if that is closer. A forest of 500 trees cannot tell a smaller risk from 0.
@@ -18,6 +18,7 @@ _CERTAINTY_MARGIN = 0.001
 _ROUNDING = 1e-12
 _ROWS_PER_BIN = 20
 _MOST_BINS = 10
+_ROC_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -90,16 +91,18 @@ def _last_coefficient(is_case: Flags, x: Floats, offset: Floats, sample: Sample)
     return Estimate(estimate, estimate - reach, estimate + reach)
 
 
-def tabulate_thresholds(is_case: Flags, risks: Floats, sample: Sample) -> list[Threshold]:
+def tabulate_thresholds(
+    is_case: Flags, risks: Floats, sample: Sample, thresholds: Floats = _THRESHOLDS
+) -> list[Threshold]:
     """Net benefit is, per row, true positives − false positives × the odds of the threshold."""
-    reached = np.searchsorted(THRESHOLDS, risks, "right")
+    reached = np.searchsorted(thresholds, risks, "right")
     total, table = float(sample.weights.sum()), []
     # For cases and for the others: the weight below each threshold, and then the whole weight.
     missed, cleared = (
-        np.bincount(reached, sample.weights * side, len(THRESHOLDS) + 1).cumsum().tolist()
+        np.bincount(reached, sample.weights * side, len(thresholds) + 1).cumsum().tolist()
         for side in (is_case, ~is_case)
     )
-    for threshold, false_negatives, true_negatives in zip(THRESHOLDS.tolist(), missed, cleared, strict=False):
+    for threshold, false_negatives, true_negatives in zip(thresholds.tolist(), missed, cleared, strict=False):
         true_positives, false_positives = missed[-1] - false_negatives, cleared[-1] - true_negatives
         table.append(
             Threshold(
@@ -113,11 +116,6 @@ def tabulate_thresholds(is_case: Flags, risks: Floats, sample: Sample) -> list[T
             )
         )
     return table
-
-
-def net_benefit_of_flagging_all(prevalence: float) -> Floats:
-    """At each of the THRESHOLDS."""
-    return prevalence - (1 - prevalence) * THRESHOLDS / (1 - THRESHOLDS)
 
 
 def _rate(right: float, wrong: float) -> float | None:
@@ -135,4 +133,16 @@ def bin_by_risk(is_case: Flags, risks: Floats, sample: Sample) -> list[tuple[flo
     return [
         (sample.take(rows).mean(risks[rows]), sample.take(rows).estimate_proportion(is_case[rows]))
         for rows in members
+    ]
+
+
+def roc_points(is_case: Flags, risks: Floats, sample: Sample) -> list[tuple[float, float]]:
+    """The false and true positive rates at enough thresholds to draw the curve. It needs both outcomes."""
+    from sklearn.metrics import roc_curve
+
+    curve = np.column_stack(roc_curve(is_case, risks, sample_weight=sample.weights)[:2])
+    # One point for each equal step along the curve, so that a steep part keeps its shape.
+    kept = np.unique(np.ceil(curve.sum(axis=1) * _ROC_STEPS / 2), return_index=True)[1]
+    return [
+        (round(false, 4), round(true, 4)) for false, true in curve[np.union1d(kept, len(curve) - 1)].tolist()
     ]

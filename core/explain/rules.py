@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 
 import numpy as np
 
-from core.data.schema import DAY_ZERO, Feature, Value, name_key
+from core.data.schema import Feature, Value, name_key
 from core.explain.profile import SourceTree
+from core.explain.spelling import spell, spell_split
 from core.numerics.arrays import Floats
 from core.numerics.threads import chunks
 from core.trees.graft import graft, map_schema
@@ -84,30 +84,16 @@ class RuleFinder:
                 _narrow_categories(condition, [feature.categories[code] for code in codes], went_left)
             else:
                 _narrow_range(condition, threshold, went_left)
-        conditions = list(by_name.values())
+        conditions, precision = list(by_name.values()), self._tree.ensemble.precision
         return LeafRule(
-            " and ".join(_in_words(one, name_key(one.feature) in self._dates) for one in conditions)
+            " and ".join(
+                _in_words(one, precision, name_key(one.feature) in self._dates) for one in conditions
+            )
             or "always",
             conditions,
             *self._tree.says(leaf),
             self._tree.out_of,
         )
-
-
-def spell(value: Value) -> str:
-    """A class, category or threshold for people. Seven digits hide what float32 adds to a threshold."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    return f"{value:.7g}" if isinstance(value, float) else str(value)
-
-
-def spell_date(days: float) -> str:
-    """A threshold on a date. One at noon lies between two whole days, and so is given as the earlier."""
-    try:
-        moment = DAY_ZERO + timedelta(days=days)
-    except OverflowError:
-        return spell(days)
-    return moment.date().isoformat() if 2 * days % 1 == 0 else moment.isoformat(" ", "minutes")
 
 
 def _narrow_range(condition: Condition, threshold: float, went_left: bool) -> None:
@@ -130,9 +116,9 @@ def _narrow_categories(condition: Condition, listed: list[Value], went_left: boo
         condition.none_of = list(dict.fromkeys([*(condition.none_of or ()), *listed])) or None
 
 
-def _in_words(condition: Condition, is_date: bool) -> str:
+def _in_words(condition: Condition, precision: str, is_date: bool) -> str:
     name, ends = condition.feature, (condition.above, condition.at_most)
-    above, at_most = (None if end is None else spell_date(end) if is_date else spell(end) for end in ends)
+    above, at_most = (None if end is None else spell_split(end, precision, is_date=is_date) for end in ends)
     if condition.missing:
         words = f"{name} is missing"
     elif condition.one_of is not None:
@@ -140,7 +126,8 @@ def _in_words(condition: Condition, is_date: bool) -> str:
     elif condition.none_of is not None:
         words = f"{name} is not {' or '.join(map(spell, condition.none_of))}"
     elif at_most is None:
-        words = f"{name} is present" if above is None else f"{name} > {above}"
+        words = f"{name} is present" if above is None else f"{name} {'>' if above[1] else '≥'} {above[0]}"
     else:
-        words = f"{name} ≤ {at_most}" if above is None else f"{above} < {name} ≤ {at_most}"
+        words = f"{name} {'≤' if at_most[1] else '<'} {at_most[0]}"
+        words = words if above is None else f"{above[0]} {'<' if above[1] else '≤'} {words}"
     return f"{words} (assumed)" if condition.assumed else words

@@ -52,9 +52,9 @@ def read(path: Path) -> bytes:
     return typer.get_binary_stream("stdin").read() if str(path) == "-" else path.read_bytes()
 
 
-def check_output(data: Path, to: Path | None) -> None:
+def check_output(data: Path, to: Path | None, option: str = "--output") -> None:
     if to is not None and to.exists() and data.exists() and to.samefile(data):
-        raise typer.BadParameter("it would overwrite the table.", param_hint="--output")
+        raise typer.BadParameter("it would overwrite the table.", param_hint=option)
 
 
 def names(given: list[str] | None) -> list[str] | None:

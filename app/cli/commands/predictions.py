@@ -1,4 +1,4 @@
-"""`treegraft predict`, `evaluate`, `explain` and `drift`."""
+"""`treegraft predict`, `explain` and `drift`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +11,6 @@ from app.cli.commands import exported, output
 from app.cli.commands.options import (
     Answering,
     Data,
-    Label,
     Output,
     Reading,
     Reference,
@@ -21,12 +20,6 @@ from app.cli.commands.options import (
 )
 
 _DECISIONS = "From outputs to answers"
-_DIFFERENCES = {
-    "accuracy_difference": "Lead in accuracy",
-    "auc_difference": "Lead in AUC",
-    "rmse_difference": "Difference in RMSE, where less is better",
-    "mae_difference": "Difference in MAE, where less is better",
-}
 
 
 def _decision(help: str) -> Any:
@@ -68,22 +61,6 @@ def predict(
     output.warn(warnings)
 
 
-def evaluate(
-    service: Answering,
-    deciding: Deciding,
-    reading: Reading,
-    model: Reference,
-    data: Data,
-    label: Label = None,
-    against: Annotated[str | None, Option(help="Another model, to compare with on the same rows.")] = None,
-) -> None:
-    """Measure a model on a labelled table."""
-    options = reading.given(**vars(deciding))
-    service.show(
-        service.client.evaluate(model, read(data), label=label, against=against, **options), _measures
-    )
-
-
 def explain(
     service: Service,
     reading: Reading,
@@ -107,36 +84,3 @@ def drift(service: Answering, reading: Reading, model: Reference, data: Data) ->
         output.say(f"Drifted: {', '.join(found['drifted'])}" if found["drifted"] else "No drift was found.")
 
     service.show(service.client.drift(model, read(data), **reading.given()), describe)
-
-
-def _expectation(point: Mapping[str, Any]) -> str:
-    if point["sensitivity"] is None:
-        return f"The threshold is {point['threshold']:.4g}. Its sensitivity and specificity are unknown."
-    rates = (
-        f"a {name} of {point[name]['estimate']:.2f} ({point[name]['low']:.2f} to {point[name]['high']:.2f})"
-        for name in ("sensitivity", "specificity")
-    )
-    return f"At the threshold {point['threshold']:.4g}, expect {' and '.join(rates)}."
-
-
-def _measures(evaluation: Mapping[str, Any]) -> None:
-    other = evaluation.get("against")
-    figures = ("accuracy", "auc", "log_loss", "rmse", "mae", "r2", "level", "coverage", "width")
-    output.listing(
-        [evaluation, {**evaluation, **other}] if other else [evaluation],
-        *("model", "version", "rows", *(figure for figure in figures if figure in evaluation)),
-    )
-    if "by_class" in evaluation:
-        typer.echo()
-        output.listing(evaluation["by_class"], "label", "rows", "precision", "recall", "average_precision")
-    if point := evaluation.get("operating_point"):
-        typer.echo()
-        output.say(_expectation(point))
-    if other:
-        typer.echo()
-        for key, name in _DIFFERENCES.items():
-            if lead := other.get(key):
-                output.say(
-                    f"{name}: {lead['estimate']:+.3f} "
-                    f"({other['confidence']:.0%} interval {lead['low']:+.3f} to {lead['high']:+.3f})"
-                )

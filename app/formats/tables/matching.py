@@ -96,16 +96,19 @@ def select_later(
     limits: Limits,
     *,
     predicting: bool = False,
+    may_lack: Collection[str] = (),
 ) -> Selection:
-    """Find known features. In rows to predict the id is optional, and an empty row is a row."""
-    wanted, optional = [feature.name for feature in features], ("id",) if predicting else ()
+    """Find known features. In rows to predict the id and group are optional, and an empty row is a row."""
+    wanted, optional = [feature.name for feature in features], ("id", "group") if predicting else ()
     needed = [name for role, name in roles.items() if role not in optional]
     hints = replace(_file_hints(wanted + needed, plan, first=False), keep_empty_rows=predicting)
     sheet, warnings = _open(data, hints, plan, limits, ())
     limits.check("cells", sheet.rows * len(features))
     found = find_columns(wanted, sheet.names, plan)
     absent = [feature for feature, index in zip(features, found, strict=True) if index == UNMATCHED]
-    if lacking := [f.name for f in absent if len(absent) == len(features) or not is_empty(f)]:
+    if lacking := [
+        f.name for f in absent if len(absent) == len(features) or not (is_empty(f) or f.name in may_lack)
+    ]:
         raise InputError(f"{_lacking(lacking, sheet.names)} Send null or an empty cell for what is unknown.")
     names, special = renamed(sheet.names, plan), _find_roles(roles, optional, sheet.names, plan)
     if special.get("label", len(names)) in found:

@@ -1,6 +1,6 @@
 """Rows to predict or evaluate, under a model's features."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,15 +38,22 @@ class LabelledBatch(Batch):
 class RowReader:
     """A reader of one model's rows. It never changes, so threads may share it.
 
-    With `renamed`, the columns have the features' names already. `extrapolate` accepts values that would
-    be refused for lying far from the known ones.
+    With `renamed`, the columns have the features' names already. A table may lack the `optional` features.
+    `extrapolate` accepts values that would be refused for lying far from the known ones.
     """
 
     def __init__(
-        self, features: Sequence[Feature], options: TableOptions, limits: Limits, *, renamed: bool = False
+        self,
+        features: Sequence[Feature],
+        options: TableOptions,
+        limits: Limits,
+        *,
+        renamed: bool = False,
+        optional: Collection[str] = (),
     ) -> None:
         self._features, self._plan, self._limits = tuple(features), Plan.of(options), limits
         self._naming = self._plan.model_copy(update={"rename": None}) if renamed else self._plan
+        self._optional = optional
         self._roles = {} if self._plan.id is None else {"id": self._plan.id}
         self._plain = PlainJsonReader(rules_for(features, self._plan), self._roles, self._naming, limits)
 
@@ -65,8 +72,9 @@ class RowReader:
         extra: Mapping[str, str] = {},
         extrapolate: bool = False,
     ) -> LabelledBatch:
-        """`extra` names more columns to return, by role."""
-        selection, read = self._read(data, {"label": label, **extra}, target, extrapolate)
+        """`extra` names more columns to return, by role. The groups are returned if the table has them."""
+        group = {} if self._plan.group is None else {"group": self._plan.group}
+        selection, read = self._read(data, {"label": label, **group, **extra}, target, extrapolate)
         if classes := read.categories.get(len(self._features)):
             self._limits.check("classes", len(classes))
             if new := classes[len(target.classes) :]:
@@ -84,7 +92,13 @@ class RowReader:
     ) -> tuple[Selection, Converted]:
         plan, limits = self._plan, self._limits
         selection = select_later(
-            data, self._roles | roles, self._features, self._naming, limits, predicting=True
+            data,
+            self._roles | roles,
+            self._features,
+            self._naming,
+            limits,
+            predicting=True,
+            may_lack=self._optional,
         )
         rules = rules_for(self._features, plan, selection.label_feature(target) if target else None)
         return selection, read_columns(selection, rules, plan, limits, learn=False, extrapolate=extrapolate)

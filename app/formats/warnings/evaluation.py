@@ -14,6 +14,18 @@ TEMPLATES: dict[str, str] = {
         "The labelled rows are too few for the {rate}: it takes {needed:,} of the class that it concerns, "
         "and the model has {rows:,}. It may be anywhere from {low:.0%} to {high:.0%}."
     ),
+    "training_rows_left_out": "Left out {rows:row/rows} that {model} was trained on.",
+    "training_rows_unchecked": (
+        "Any rows that were used in training are still counted, and make the figures too good. They are left "
+        "out only for keys that may read the task's rows."
+    ),
+    "certain_errors": (
+        "In {rows:row/rows}, the outcome was one that had a predicted probability of 0. The calibration "
+        "intercept and slope count such a probability as at most 0.001."
+    ),
+    "typical_values": "A typical value stands in for {columns}, where a row has none that the score can use.",
+    "features_outside_task": "The model's task lacks {columns!r}. If the table does too, they are missing.",
+    "surrogate_evaluated": "This source is a surrogate, so these figures do not validate the original model.",
     "few_rows_for_drift": "With so few rows in the {side} ({rows}), only a large change can show.",
     "no_margins": "This model has no margins: only cdv and cdv-cvm give them.",
     "no_held_out_predictions": (

@@ -12,8 +12,6 @@ from core.evaluation.operating_point import Aim, OperatingPoint, choose_operatin
 from core.evaluation.positive import positive_class
 from core.evaluation.quality import Cut
 
-_DEFAULT_THRESHOLD = 0.5
-
 
 @dataclass(frozen=True)
 class Decision:
@@ -51,7 +49,7 @@ def decision_for(served: LoadedModel, request: Decisions) -> Decision:
         return _aim(served, index, "sensitivity", request.sensitivity)
     if request.specificity is not None:
         return _aim(served, index, "specificity", request.specificity)
-    return Decision(Cut(index, _DEFAULT_THRESHOLD if request.threshold is None else request.threshold))
+    return Decision(Cut(index) if request.threshold is None else Cut(index, request.threshold))
 
 
 def _aim(served: LoadedModel, positive: int, aim: Aim, wanted: float) -> Decision:

@@ -9,16 +9,12 @@ from app.registry.model_loader import LoadedModel
 from app.registry.validation import validate
 from app.resources.inference.decisions import is_quick
 from app.resources.inference.drift import check_drift
-from app.resources.inference.evaluating import evaluate
 from app.resources.inference.predicting import SMALL_BATCH, SMALL_BODY, Answer, as_csv, predict, predict_few
 from app.resources.inference.schemas import (
     DECISIONS,
     Drift,
-    EvaluateRequest,
-    Evaluation,
     Prediction,
     PredictRequest,
-    QuantityEvaluation,
     QuantityPrediction,
     SourcePrediction,
 )
@@ -82,24 +78,6 @@ async def predict_route(request: Request) -> Response:
             return _respond(await predict_few(served, rows), accept)
         return _answer(served, fields, accept)
     return await run_in_threadpool(_answer, served, fields, accept)
-
-
-@router.post(
-    "/{name}/evaluate",
-    summary="Measure a model on a labelled table",
-    response_model=Evaluation | QuantityEvaluation,
-    openapi_extra=accepts(
-        EvaluateRequest, examples.EVALUATE, files=["data"], csv_example=examples.LABELLED_CSV
-    )
-    | {"parameters": query_parameters(EvaluateRequest, "against", *DECISIONS)},
-)
-def evaluate_model(name: ModelReference, body: TheBody, service: TheService, caller: TheCaller) -> Response:
-    """
-    Accuracy, AUC, and precision and recall by class; or a quantity's errors, and how often its intervals
-    hold. Use rows that the model was not trained on.
-    """
-    served = service.models.load(caller, name)
-    return Json(evaluate(service, caller, served, body.parse(EvaluateRequest)))
 
 
 @router.post(

@@ -6,14 +6,11 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from app.formats.options import Scalar
-from app.registry.names import Reference
 from app.web.answers import Warnings
 from app.web.uploads import TableUpload
 from core.data.schema import Value
 from core.evaluation.drift import Change
-from core.evaluation.metrics import Difference
 from core.evaluation.operating_point import OperatingPoint
-from core.evaluation.quality import ClassQuality
 
 DEFAULT_LEVEL = 0.9
 
@@ -49,11 +46,6 @@ DECISIONS = (
 
 class PredictRequest(Decisions):
     margins: bool = Field(False, description="Add the raw decision values of `cdv` or `cdv-cvm`.")
-
-
-class EvaluateRequest(Decisions):
-    label: str | None = Field(None, description="The column of true labels, if it is not the task's.")
-    against: Reference | None = Field(None, description="Another model, to compare with on the same rows.")
 
 
 class Prediction(TypedDict):
@@ -95,61 +87,6 @@ class SourcePrediction(TypedDict):
     labels: NotRequired[list[Value]]
     probabilities: NotRequired[list[list[float]]]
     values: NotRequired[list[float]]
-    warnings: Warnings
-
-
-class Performance(TypedDict):
-    model: str
-    version: int
-    accuracy: float
-    auc: Annotated[float | None, Field(description="One class against the rest, weighted by prevalence.")]
-    log_loss: float
-    by_class: list[ClassQuality]
-    confusion: Annotated[
-        list[list[int]], Field(description="A row for each true class, a column for each said.")
-    ]
-    operating_point: NotRequired[Aimed]
-
-
-class Comparison(Performance):
-    """The other model. Each difference is the evaluated model's figure less this one's."""
-
-    accuracy_difference: Difference
-    auc_difference: Difference | None
-    confidence: float
-
-
-class Evaluation(Performance):
-    rows: Annotated[int, Field(description="How many labelled rows were used.")]
-    classes: Annotated[list[Value], Field(description="The model's, then any others that were met.")]
-    against: NotRequired[Comparison]
-    warnings: Warnings
-
-
-class QuantityPerformance(TypedDict):
-    model: str
-    version: int
-    rmse: float
-    mae: float
-    r2: Annotated[float | None, Field(description="Null if the labels are all equal.")]
-    coverage: Annotated[
-        float | None, Field(description="The share of the labels that lie in their intervals.")
-    ]
-    width: Annotated[float | None, Field(description="The intervals' mean width. Null if there are none.")]
-
-
-class QuantityComparison(QuantityPerformance):
-    """The other model. Each difference is the evaluated model's error less this one's: below 0 is better."""
-
-    rmse_difference: Difference
-    mae_difference: Difference
-    confidence: float
-
-
-class QuantityEvaluation(QuantityPerformance):
-    rows: Annotated[int, Field(description="How many labelled rows were used.")]
-    level: float
-    against: NotRequired[QuantityComparison]
     warnings: Warnings
 
 

@@ -1,16 +1,17 @@
-"""A source's own, unadapted predictions, by which its owner can check an upload."""
+"""A source's own, unadapted predictions: to check an upload, or to validate it."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from app.formats.tables import Plan, RowReader
-from app.formats.tables.plan import Findings
 from app.formats.warnings import sentences
 from app.platform.limits import Limits
 from app.web.uploads import TableUpload
-from core.data.schema import Feature, listed, match_values, sort_values
+from core.data.schema import Feature, match_values, sort_values
+from core.notice import Notice, notice
 from core.numerics.arrays import Floats
 from core.sources.linear import LinearScore
 from core.sources.model import SourceModel
@@ -21,34 +22,45 @@ _ANY = 1e300  # a range that every number lies in
 
 def predict_source(source: Source, request: TableUpload, limits: Limits) -> dict[str, Any]:
     model = source.model
-    x, warnings = _read(model, request, limits)
-    limits.check_answer(len(x), model.target.width)
-    scores = [member for member in model.members if isinstance(member, LinearScore)]
-    if imputed := sorted({index for score in scores for index in score.imputed_features(x).tolist()}):
-        names = listed([model.features[index].name for index in imputed])
-        warnings.append(
-            f"A typical value stands in for {names}, where a row has none that the score can use."
-        )
-
-    head, outputs = {"model": source.name, "version": source.version}, model.predict(x)
+    batch = source_reader(model, request.options(), limits).read(
+        request.table(), extrapolate=request.extrapolate
+    )
+    outputs, notices = source_outputs(model, batch.x, limits)
+    head, warnings = {"model": source.name, "version": source.version}, sentences(batch.warnings + notices)
     if not model.classes:
         return head | {"values": np.ascontiguousarray(outputs[:, 0]), "warnings": warnings}
     classes = sort_values(model.classes)
-    probabilities = np.ascontiguousarray(outputs[:, match_values(classes, model.classes)])
-    labels = [classes[index] for index in probabilities.argmax(axis=1).tolist()]
-    return head | {"classes": classes, "labels": labels, "probabilities": probabilities, "warnings": warnings}
+    labels = [classes[index] for index in outputs.argmax(axis=1).tolist()]
+    return head | {"classes": classes, "labels": labels, "probabilities": outputs, "warnings": warnings}
 
 
-def _read(model: SourceModel, request: TableUpload, limits: Limits) -> tuple[Floats, list[str]]:
-    """The rows need only the features that the model uses."""
-    used = model.used_features.tolist() or list(range(len(model.features)))
-    features = [_unbounded(model.features[index]) for index in used]
-    plan = Plan(findings=Findings(gaps={feature.name: 1 for feature in features})).with_request(request)
-    batch = RowReader(features, plan, limits).read(request.table(), extrapolate=request.extrapolate)
-    limits.check("cells", len(batch.x) * len(model.features))
-    x = np.full((len(batch.x), len(model.features)), np.nan)
-    x[:, used] = batch.x
-    return x, sentences(batch.warnings)
+def source_reader(
+    model: SourceModel, options: Plan, limits: Limits, optional: Collection[str] = ()
+) -> RowReader:
+    """Rows need only the features that the model uses, and may lack the `optional` ones."""
+    features = [_unbounded(model.features[index]) for index in _read_features(model)]
+    plan = options.with_findings(gaps={feature.name: 1 for feature in features}, distinct={})
+    return RowReader(features, plan, limits, optional=optional)
+
+
+def source_outputs(model: SourceModel, read: Floats, limits: Limits) -> tuple[Floats, list[Notice]]:
+    """Predict rows from `source_reader`. The classes are in sorted order."""
+    limits.check("cells", len(read) * len(model.features))
+    limits.check_answer(len(read), model.target.width)
+    x = np.full((len(read), len(model.features)), np.nan)
+    x[:, _read_features(model)] = read
+    scores = [member for member in model.members if isinstance(member, LinearScore)]
+    imputed = sorted({index for score in scores for index in score.imputed_features(x).tolist()})
+    outputs = model.predict(x)
+    if model.classes:
+        outputs = np.ascontiguousarray(outputs[:, match_values(sort_values(model.classes), model.classes)])
+    return outputs, [
+        notice("typical_values", columns=[model.features[i].name for i in imputed])
+    ] if imputed else []
+
+
+def _read_features(model: SourceModel) -> list[int]:
+    return model.used_features.tolist() or list(range(len(model.features)))
 
 
 def _unbounded(feature: Feature) -> Feature:

@@ -1,1 +1,1 @@
-"""HTML pages, and explanations of predictions."""
+"""The HTML pages: the registry, a model's report, and the charts and templates of all reports."""

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from app.access.caller import Caller
 from app.access.policy import ROUTES
-from app.platform.tables import jobs, lineage, models, policies
+from app.platform.tables import aliases, jobs, lineage, models, policies
 from app.registry.catalog import VersionPaging
 from app.registry.paging import Page, Paging
 from app.registry.service import Service
@@ -29,6 +29,7 @@ _LISTS: dict[str, tuple[str, Callable[..., Page[Any]], type[Paging], list[dict[s
     "jobs": ("jobs", list_jobs, JobFilter, [{"state": "running"}, {"state": "queued"}]),
     "models": ("models", list_models, ModelFilter, [{}]),
     "failed": ("jobs", list_jobs, JobFilter, [{"state": "failed"}]),
+    "cancelled": ("jobs", list_jobs, JobFilter, [{"state": "cancelled"}]),
     "tasks": ("tasks", list_tasks, TaskPaging, [{}]),
     "sources": ("sources", list_sources, SourceFilter, [{}]),
 }
@@ -43,6 +44,7 @@ class HomeView(BaseModel):
     jobs: int = Field(1, ge=1)
     models: int = Field(1, ge=1)
     failed: int = Field(1, ge=1)
+    cancelled: int = Field(1, ge=1)
     tasks: int = Field(1, ge=1)
     sources: int = Field(1, ge=1)
 
@@ -64,6 +66,8 @@ def home_values(service: Service, caller: Caller, view: HomeView) -> dict[str, A
         if caller.role not in ROUTES[f"GET /v1/{resource}"].roles:
             continue
         items = [item for only in filters for item in _all(partial(listing, service, caller), paging, only)]
+        if kind in ("models", "sources"):
+            _add_earlier_aliases(service, kind.removesuffix("s"), items)
         found = [item for item in items if _matches(item, words)]
         if kind == "models":
             found.sort(key=lambda model: model["created_at"], reverse=True)
@@ -79,6 +83,17 @@ def home_values(service: Service, caller: Caller, view: HomeView) -> dict[str, A
         **_retraining(service, shown if may_see_policies else []),
         "query": view.model_dump(exclude_defaults=True),
     }
+
+
+def _add_earlier_aliases(service: Service, kind: str, items: list[dict[str, Any]]) -> None:
+    """A list has only the latest versions, so give each the aliases that point at its other ones."""
+    by_name = {item["name"]: item for item in items}
+    for item in items:
+        item["earlier_aliases"] = []
+    with service.db.read() as connection:
+        for row in connection.execute(aliases.select().filter_by(kind=kind).order_by(aliases.c.alias)):
+            if row.name in by_name and row.version != by_name[row.name]["version"]:
+                by_name[row.name]["earlier_aliases"].append((row.alias, row.version))
 
 
 def _sourceless(service: Service, names: list[str]) -> set[tuple[str, int]]:
@@ -113,6 +128,7 @@ def _all(listing: Callable[[Any], Page[Any]], paging: type[Paging], filters: dic
 
 def _matches(item: dict[str, Any], words: list[str]) -> bool:
     values = [item.get(field) or "" for field in _SEARCHED] + [item.get("model", {}).get("name", "")]
+    values += [alias for alias, _ in item.get("earlier_aliases", ())]
     text = " ".join(value if isinstance(value, str) else " ".join(value) for value in values).casefold()
     return all(word in text for word in words)
 

@@ -2,24 +2,44 @@
 
 import base64
 import hashlib
+import re
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import HTMLResponse
 
-from core.explain.rules import spell
-from core.numerics.figures import figure, signed
+from core.explain.spelling import spell
+from core.numerics.figures import figure
 
 
 def counted(count: float, noun: str, plural: str = "") -> str:
     return f"1 {noun}" if round(count) == 1 else f"{count:,.0f} {plural or noun + 's'}"
 
 
-def percent(share: float) -> str:
+def percent(share: float | None) -> str:
     """Never rounds a little to nothing, nor nearly all to all."""
+    if share is None:
+        return "–"
     if 1e-9 < share < 0.005:
         return "<1%"
     return ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
+
+
+def share(value: float) -> str:
+    """A percentage that keeps its decimals, for a threshold."""
+    return f"{100 * value:.3g}%"
+
+
+def number(value: float | None, digits: int | None = None) -> str:
+    """To so many significant digits, or by default to two decimals. A dash stands for None."""
+    if value is None:
+        return "–"
+    text = decimals(value, 2) if digits is None else figure(value, digits) if value else "0"
+    return re.sub("^-", "−", text)
+
+
+def decimals(value: float, places: int) -> str:
+    return f"{value:z,.{places}f}".replace("-", "−")
 
 
 def shorten(text: str, most: int) -> str:
@@ -40,7 +60,8 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters |= {
-    helper.__name__: helper for helper in (counted, figure, percent, shorten, signed, spell, told_apart)
+    helper.__name__: helper
+    for helper in (counted, decimals, number, percent, share, shorten, spell, told_apart)
 }
 _STYLE = _TEMPLATES.get_template("style.css").render()
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()

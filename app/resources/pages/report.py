@@ -9,17 +9,22 @@ from app.access.caller import Caller
 from app.formats.warnings import sentences
 from app.platform.errors import Forbidden
 from app.registry.service import Service
+from app.resources.inference.explain.subject import ExplainedModel, load_subject, pinned
 from app.resources.models.held_out import HeldOutRow, list_held_out
-from app.resources.pages.scatter import draw_scatter
-from app.resources.pages.score_table import list_terms
-from app.resources.pages.subject import ExplainedModel, load_subject, pinned
+from app.resources.models.service import get_model
+from app.resources.pages.charts import Axis, scatter_chart
+from app.resources.pages.held_out_charts import draw_curves
+from app.resources.pages.score_table import tabulate_score
 from app.resources.pages.task_columns import TaskColumns
 from app.resources.pages.tree_drawing import draw_tree
+from app.resources.pages.verdict import state_verdict
 from app.resources.tasks.schemas import RowPaging
 from core.data.schema import Value
 from core.evaluation.suggested import caveats_of
 from core.explain.profile import NO_CLASS, Similarity
 from core.methods.profiling import SHOWN_SOURCES
+from core.methods.results import SourceUse
+from core.sources.performance import Performance
 
 _SHOWN_FEATURES = 10
 _SHOWN_ROWS = 1000
@@ -35,8 +40,12 @@ class SourceBar:
     version: int
     weight: float
     similarity: Similarity | None
-    uses_rows: bool = False
+    use: SourceUse | None = None
     kind: str | None = None
+
+    @property
+    def performance(self) -> Performance | None:
+        return self.use.performance if self.use else None
 
 
 @dataclass(frozen=True)
@@ -58,9 +67,15 @@ def report_values(service: Service, caller: Caller, reference: str) -> dict[str,
     skipped: dict[str, list[str]] = {}
     for source in info["skipped"]:
         skipped.setdefault(source.reason, []).append(source.name)
+    verdict = state_verdict(info["evidence"], bool(info["sources"]))
+    rivals = [verdict.own_rows, verdict.sources] if verdict else []
     return {
         "model": info,
+        "latest": get_model(service, caller, info["name"])["version"],
         "evidence": info["evidence"],
+        "verdict": verdict,
+        "gain_axis": Axis.around_zero(rival.gain for rival in rivals if rival),
+        "curves": draw_curves(info),
         "sources": bars[:SHOWN_SOURCES],
         "other_sources": bars[SHOWN_SOURCES:],
         "skipped": skipped,
@@ -69,9 +84,8 @@ def report_values(service: Service, caller: Caller, reference: str) -> dict[str,
         "dates": subject.dates,
         "weights_are_measured": subject.profile.importance.rows is not None,
         "caveat": " ".join(sentences(caveats_of(subject.notices))),
-        "flattered": any(notice.code == "source_has_task_rows" for notice in subject.notices),
         "may_see_rows": held_out is not None,
-        "scatter": held_out and draw_scatter(held_out),
+        "scatter": held_out and scatter_chart([(row["value"], float(row["label"])) for row in held_out]),
         **_source_models(subject),
     }
 
@@ -88,9 +102,7 @@ def _source_bars(subject: ExplainedModel) -> list[SourceBar]:
     """The sources that count, most first, and then those that the θ rule passed over."""
     similar = {(item.name, item.version): item for item in subject.profile.similarities}
     bars = [
-        SourceBar(
-            use.name, use.version, use.weight, similar.pop((use.name, use.version), None), use.uses_rows, kind
-        )
+        SourceBar(use.name, use.version, use.weight, similar.pop((use.name, use.version), None), use, kind)
         for use, kind in zip(subject.info["sources"], subject.profile.kinds, strict=True)
     ]
     bars.sort(key=lambda bar: -bar.weight)
@@ -143,10 +155,12 @@ def _source_models(subject: ExplainedModel) -> dict[str, Any]:
         if kinds[place] == "linear"
     ]
     return {
-        "leader": uses[places[0]] if places else None,
         "tree_source": uses[with_trees[0]] if with_trees else None,
         "tree": tree,
         "root": tree and draw_tree(tree, task),
-        "scores": [(use, score, score and list_terms(score, task)) for use, score in scores],
+        "scores": [
+            (use, score, score and tabulate_score(score, task, subject.info["positive"]))
+            for use, score in scores
+        ],
         "deleted": subject.deleted,
     }

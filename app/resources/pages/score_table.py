@@ -1,39 +1,67 @@
 """A linear score's terms, in words."""
 
+import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from app.resources.pages.task_columns import TaskColumn, TaskColumns
-from core.data.schema import Feature, listed
-from core.explain.rules import spell, spell_date
+from core.data.schema import Feature, Value, listed, match_values
+from core.explain.spelling import spell, spell_date
 from core.sources.linear import Factor
 from core.sources.model import SourceModel
 
 _MOST_TERMS = 40
+_LARGEST_LOG_ODDS = 20
 
 
 @dataclass(frozen=True)
 class TermRow:
-    """One line of a score's table."""
+    """One line of a score's table. A category's odds ratio is against the `reference` category."""
 
     words: str
     coefficients: list[float]
     columns: list[TaskColumn]
+    odds_ratio: float | None
+    reference: Value | None
+    is_reference: bool
 
 
-def list_terms(model: SourceModel, task: TaskColumns) -> list[TermRow]:
+@dataclass(frozen=True)
+class ScoreTable:
+    """`case` is the class whose log-odds the sum is, if it is a logistic score of two classes."""
+
+    case: Value | None
+    intercept: list[float]
+    terms: list[TermRow]
+
+
+def tabulate_score(model: SourceModel, task: TaskColumns, positive: Value | None) -> ScoreTable:
     """The first terms, in the source's own order, since coefficients in different units cannot be ranked."""
-    score, columns = model.linear, task.match(model.features)
+    score, columns, case, sign = model.linear, task.match(model.features), None, 1
     assert score is not None
-    return [
-        TermRow(
-            " × ".join(
-                _in_words(one, model.features[one.feature], columns[one.feature].is_date) for one in term
-            ),
-            coefficients.tolist(),
-            [columns[factor.feature] for factor in term],
-        )
-        for term, coefficients in zip(score.terms[:_MOST_TERMS], score.coefficients, strict=False)
-    ]
+    if len(score.intercept) == 1 and score.link == "logistic" and len(model.classes) == 2:
+        is_first = positive is not None and match_values([positive], model.classes)[0] == 0
+        case, sign = model.classes[not is_first], -1 if is_first else 1
+    coefficients = sign * score.coefficients
+    # What each category adds, by the terms that ask only for categories.
+    effects = [np.zeros(len(feature.categories)) for feature in model.features]
+    for term, coefficient in zip(score.terms, coefficients[:, 0], strict=True):
+        if len(term) == 1 and term[0].categories:
+            effects[term[0].feature][list(term[0].categories)] += coefficient
+    rows = []
+    for term, values in zip(score.terms[:_MOST_TERMS], coefficients.tolist(), strict=False):
+        change, reference, is_reference = values[0], None, False
+        if len(term) == 1 and (codes := term[0].categories):
+            effect = effects[term[0].feature]
+            base = int(np.argmax(effect == 0))  # the first that has no term, or else the first of all
+            change, is_reference = effect[codes[0]] - effect[base], base in codes
+            reference = model.features[term[0].feature].categories[base]
+        words = (_in_words(one, model.features[one.feature], columns[one.feature].is_date) for one in term)
+        odds_ratio = math.exp(change) if case is not None and abs(change) < _LARGEST_LOG_ODDS else None
+        used = [columns[factor.feature] for factor in term]
+        rows.append(TermRow(" × ".join(words), values, used, odds_ratio, reference, is_reference))
+    return ScoreTable(case, (sign * score.intercept).tolist(), rows)
 
 
 def _in_words(factor: Factor, feature: Feature, is_date: bool) -> str:
@@ -56,4 +84,4 @@ def _in_words(factor: Factor, feature: Feature, is_date: bool) -> str:
 
 
 def _shifted(words: str, amount: float) -> str:
-    return f"({words} {'+' if amount > 0 else '−'} {spell(abs(amount))})" if amount else words
+    return f"({words} {'+' if amount > 0 else '−'} {abs(amount):.7g})" if amount else words

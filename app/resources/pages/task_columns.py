@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.resources.pages.subject import ExplainedModel
+from app.resources.inference.explain.subject import ExplainedModel
 from core.data.rows import match_features
 from core.data.schema import UNMATCHED, Feature, name_key
 from core.numerics.arrays import Flags

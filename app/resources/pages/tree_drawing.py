@@ -8,7 +8,7 @@ import numpy as np
 from app.resources.pages.task_columns import TaskColumn, TaskColumns
 from core.data.schema import Value, listed
 from core.explain.profile import SourceTree
-from core.explain.rules import spell, spell_date
+from core.explain.spelling import spell, spell_split
 from core.trees.nodes import LEAF
 
 _MOST_ENDS = 7
@@ -77,7 +77,9 @@ def _test(tree: SourceTree, node: int, is_date: bool) -> str:
     if np.isinf(threshold):
         return _PRESENT
     if not np.isnan(threshold):
-        return f"no later than {spell_date(threshold)}" if is_date else f"at most {spell(threshold)}"
+        bound, is_included = spell_split(threshold, tree.ensemble.precision, is_date=is_date)
+        words = ("before", "no later than") if is_date else ("below", "at most")
+        return f"{words[is_included]} {bound}"
     categories = tree.model.features[nodes.feature[node]].categories
     named = [categories[code] for code in nodes.set_codes[nodes.set_start[node] : nodes.set_start[node + 1]]]
     if not named:

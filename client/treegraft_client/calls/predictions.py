@@ -4,7 +4,6 @@ from typing import Unpack, cast
 
 from treegraft_client.answers import (
     Drift,
-    Evaluation,
     Json,
     Predictions,
 )
@@ -26,19 +25,6 @@ class PredictionCalls(Calls):
         """The predictions as the content of a CSV file, and the warnings."""
         request = body(options, data) | {"query": {"margins": margins or None}}
         return self._csv(route("models", model, "predict"), request)
-
-    def evaluate(
-        self,
-        model: str,
-        data: Table,
-        *,
-        label: str | None = None,
-        against: str | None = None,
-        **options: Unpack[Decisions],
-    ) -> Evaluation:
-        """The model's quality on a labelled table and, with `against`, its lead over another model."""
-        request = body({"label": label, "against": against, **options}, data)
-        return cast(Evaluation, self._call("POST", "models", model, "evaluate", reads=True, **request))
 
     def drift(self, model: str, data: Table, **options: Unpack[TableOptions]) -> Drift:
         """Which of the table's columns differ from those of the rows that the model was trained on."""

@@ -9,21 +9,26 @@ import pytest
 from tests.support.servers import PATIENCE, environment, run_to_end
 
 
-def test_the_demo_compares_with_and_without_partners_and_leaves_nothing(tmp_path, users_project):
+def test_the_demo_compares_with_and_without_partners_and_leaves_only_its_report(tmp_path, users_project):
     """The installed command, with no fork to spare it or its helpers their start."""
     command = [Path(sys.executable).with_name("treegraft"), "demo", "--once", "--port", "0"]
+    command += ["--report", report := tmp_path / "kept.html"]
     variables = environment(tmp_path) | {"TMPDIR": str(tmp_path)}
     done = subprocess.run(
         command, env=variables, cwd=users_project, capture_output=True, text=True, timeout=PATIENCE
     )
     assert (done.returncode, done.stderr) == (0, "")
     aucs = {
-        title: float(auc) for title, auc in re.findall(r"^ +(\S.*?) +[\d.]+% +([\d.]+) ", done.stdout, re.M)
+        title: float(auc)
+        for title, auc in re.findall(r"^ +(\S.*?) +(0\.\d{3}) +0\.\d{3} ", done.stdout, re.M)
     }
-    assert len(aucs) == 6
+    assert len(aucs) == 5
     assert min(aucs["Budapest with its partners"], aucs["Budapest alone"]) > 0.7
     assert "On Budapest's other 264 patients" in done.stdout
-    assert list(tmp_path.iterdir()) == []
+    assert done.stdout.rstrip().endswith(report.as_uri())
+    page = report.read_text(encoding="utf-8")
+    assert all(words in page for words in ("264 rows", "cleveland", "long-beach", "switzerland"))
+    assert list(tmp_path.iterdir()) == [report]
 
 
 @pytest.mark.parametrize(

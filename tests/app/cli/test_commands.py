@@ -124,11 +124,22 @@ def test_a_failure_leaves_files_as_they_were(run, name, table, tmp_path):
     assert kept.read_text() == "dose\n1\n"
 
 
-def test_evaluate(run, name, table):
-    accuracy = json.loads(run("evaluate", name, table, "--json").stdout)["accuracy"]
-    shown = run("evaluate", name, table, "--against", name).stdout
+def test_evaluate(run, name, table, tmp_path):
+    rows, labels = patients(seed=1, size=120)
+    rows.assign(outcome=labels).to_csv(new := tmp_path / "new.csv", index=False)
+    assert "No row is left" in run("evaluate", name, table, code=3).stderr
+    accuracy = json.loads(run("evaluate", name, new, "--json").stdout)["accuracy"]
+    shown = run("evaluate", name, new, "--against", name, "--by", "ward").stdout
     assert f"{accuracy:.3f}" in shown
     assert "Lead in accuracy: +0.000" in shown
+
+    report, case = tmp_path / "report.html", ("--positive", labels[0])
+    for command in (("evaluate", name, "-", "--beside", name), ("sources", "evaluate", name, "-")):
+        shown = run(*command, *case, "--report", report, input=new.read_text()).stdout
+        assert "Observed / expected: " in shown
+        assert "Decision curve" in report.read_text(encoding="utf-8")
+        report.unlink()
+    assert "overwrite" in run("evaluate", name, new, "--report", new, code=2).stderr
 
 
 def test_versions_aliases_and_deletes(run, name, table):

@@ -102,16 +102,6 @@ def test_an_operating_point_that_cannot_be_had(reader, models):
     assert "too few" in predict(reader, model, NEW[:1], positive="b", sensitivity=0.99)["warnings"][0]
 
 
-def test_only_the_owner_of_the_rows_hears_that_they_were_trained_on(owner, reader, models):
-    rows = OWN[:7] + NEW
-    warnings = answer(post(owner, models[0], "evaluate", rows, against=models[1]))["warnings"]
-    assert [one.partition(" rows")[0] for one in warnings] == [
-        f"{model} was trained on 7 of these 207" for model in models[:2]
-    ]
-    assert answer(post(owner, models[0], "evaluate"))["warnings"] == []
-    assert answer(post(reader, models[0], "evaluate", rows))["warnings"] == []
-
-
 def test_drift_names_the_columns_that_changed(keyed, reader, models):
     same = answer(post(reader, models[0], "drift"))
     assert (same["drifted"], same["rows"], same["task_rows"]) == ([], 200, 60)

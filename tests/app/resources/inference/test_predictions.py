@@ -121,7 +121,8 @@ def test_a_model_applies_its_tasks_options(server):
     said = predict(server, model, [{"Wert": 0.1}, {"Wert": 0.9}, {"Wert": 9}, {"Wert": -999}, {"Wert": None}])
     assert said["labels"][:3] == ["a", "b", "b"]
     assert said["probabilities"][3] == said["probabilities"][4]
-    assert answer(server.http.post(f"/v1/models/{model}/evaluate", json={"rows": rows}))["accuracy"] == 0.8
+    later = [row | {"Wert": row["Wert"] + 0.001} for row in rows]
+    assert answer(server.http.post(f"/v1/models/{model}/evaluate", json={"rows": later}))["accuracy"] == 0.8
 
 
 def test_a_threshold_moves_the_labels_and_not_the_probabilities(server, model, post):

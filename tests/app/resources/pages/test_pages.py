@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 from tests.app.resources.pages import gallery
@@ -50,18 +51,21 @@ def test_the_pictures_show_the_models_figures(site, page):
             f"all => all.map(e => e.getBBox().{measure} / e.closest('.bar').clientWidth)"
         )
 
-    for selector, field in ((".source", "weight"), (".similarity", "similarity")):
+    for selector, field in (("rect.source", "weight"), (".similarity", "similarity")):
         assert shares(selector, "width") == pytest.approx([use[field] for use in model["sources"]], abs=0.01)
     mean = model["rule"]["mean"]
     assert shares(".mean", "x") == pytest.approx([mean] * 4, abs=0.01)
     assert shares(".theta", "x") == pytest.approx([mean + 0.3] * 4, abs=0.01)
-    for selector, whose in ((".ours", "model"), (".alone", "target_only")):
-        drawn = page.locator(f"#roc polyline{selector}").evaluate(
-            "e => [...e.points].flatMap(p => [p.x, 240 - p.y])"
-        )
-        assert drawn == pytest.approx(
-            [240 * v for point in model["evidence"][whose]["roc"] for v in point], abs=0.1
-        )
+    assert page.locator("#sources li .alone").all_inner_texts()[1:-1] == [
+        f"{use['performance']['auc']:.2f}" for use in model["sources"]
+    ]
+    for selector, whose in ((".ours", "model"), (".own", "target_only")):
+        stored = np.array(model["evidence"][whose]["roc"])
+        assert np.allclose(drawn(page, f"#roc-2 .plot {selector}"), stored, atol=0.001)
+        assert np.allclose(drawn(page, f"#roc .plot {selector}"), 1 - stored[::-1, ::-1], atol=0.001)
+    assert page.locator(".case").all_inner_texts() == [
+        f"With “{sex}” as the case" for sex in ("female", "male")
+    ]
     assert "Constituent similarity" not in page.inner_text("#sources")
     assert "Path similarity to the task" in page.inner_text("#sources")
 
@@ -75,20 +79,34 @@ def numbers(page, selector):
     return [float(number.replace(",", "")) for number in found]
 
 
-def assert_verdict_shows(page, lead, figures):
-    expected = [lead["estimate"], 0, 90, lead["low"], lead["high"], 0]
-    assert numbers(page, "#lead") == pytest.approx(expected, rel=0.05)
-    assert numbers(page, "#compared") == pytest.approx(figures, rel=0.005)
+def drawn(page, series):
+    """The points of a line, from 0 to 1 on each axis."""
+    return page.locator(f"{series} polyline").evaluate(
+        "e => [...e.points].map(p => [p.x / 240, 1 - p.y / 240])"
+    )
+
+
+def ends(figure):
+    return np.array([figure[key] for key in ("estimate", "low", "high")])
+
+
+def assert_verdict_shows(page, figures, gains):
+    rows = [numbers(page, f"#compared li:nth-child({place + 2})") for place in range(len(figures))]
+    assert [row[0] for row in rows] == pytest.approx(figures, rel=0.005)
+    for row, gain in zip(rows[1:], gains, strict=True):
+        assert row[1:] == pytest.approx(gain, rel=0.05)
 
 
 @pytest.mark.parametrize("make", [gallery.blended, gallery.quantity])
-def test_the_verdict_shows_the_gain_beside_the_sources_as_they_are(site, page, make):
+def test_the_verdict_compares_the_model_with_both_rivals_in_one_unit(site, page, make):
     path = f"/v1/models/{site.build(make)}"
     evidence = answer(site.http.get(path))["evidence"]
     page.goto(f"{site.url}{path}/report")
-    scores = [evidence[whose] for whose in ("model", "target_only", "sources_alone")]
-    assert_verdict_shows(page, evidence["gain"], [s.get("brier") or s["rmse"] ** 2 for s in scores])
-    assert page.inner_text("#verdict b").endswith("lower" if evidence["gain"]["estimate"] > 0 else "higher")
+    key = "rmse" if "rmse" in evidence["model"] else "brier"
+    ours, *theirs = (evidence[whose][key] for whose in ("model", "target_only", "sources_alone"))
+    gains = [ends(evidence[name]) for name in ("gain", "gain_over_sources")]
+    scaled = [gain * (figure - ours) / gain[0] for gain, figure in zip(gains, theirs, strict=True)]
+    assert_verdict_shows(page, [ours, *theirs], scaled)
 
 
 def test_a_model_of_the_first_release_says_what_it_was_compared_with(tmp_path, page):
@@ -99,9 +117,9 @@ def test_a_model_of_the_first_release_says_what_it_was_compared_with(tmp_path, p
             evidence = stored["answers"][f"/v1/models/{name}"]["evidence"]
             page.goto(f"{old.url}/v1/models/{name}/report")
             assert_sound(page)
-            assert "that of a random forest" in words(page, "#verdict")
+            assert "A forest on this site’s rows alone" in words(page, "#verdict")
             aucs = [evidence[whose]["auc"] for whose in ("model", "target_only")]
-            assert_verdict_shows(page, evidence["auc_difference"], aucs)
+            assert_verdict_shows(page, aucs, [ends(evidence["auc_difference"])])
             assert "Weight is how much" not in words(page, "#sources")
 
 
@@ -134,8 +152,8 @@ def test_a_tree_shows_dates_gaps_and_what_the_task_cannot_answer_and_no_invented
 def test_a_score_shows_its_coefficients(site, page):
     page.goto(f"{site.url}/v1/models/{site.build(gallery.linear)}/report")
     assert words(page, ".score tbody") == (
-        "Intercept -4 x 8 2,981 [0.9 ≤ x] 0.5 1.65 (ln(age) − 4) the task cannot answer this "
-        "0.1 1.11 (x − 0.5)^2 × [colour is red] -0.01 0.990"
+        "Intercept −4 x 8 2,981 [0.9 ≤ x] 0.5 1.65 (ln(age) − 4) the task cannot answer this "
+        "0.1 1.11 (x − 0.5)^2 × [colour is red] −0.01 0.990"
     )
 
 
@@ -261,16 +279,17 @@ def test_single_held_out_rows_are_drawn_only_for_the_owners_keys_that_train(keye
     assert dots(owner) == 20
     assert dots(holder(keyed, "predict", owner.owner)) == dots(holder(keyed, "admin")) == 0
     task = answer(owner.http.get(f"/v1/models/{model}"))["task"]
-    answer(owner.http.delete(f"/v1/tasks/{task}/rows/3"), 204)
+    answer(owner.http.delete(f"/v1/tasks/{task}/rows/3?models=false"), 204)
     assert dots(owner) == 19
     answer(owner.http.delete(f"/v1/tasks/{task}"), 204)
     assert "no longer in the task" in owner.http.get(f"/v1/models/{model}/report").text
 
 
-def test_a_source_that_holds_the_tasks_rows_makes_the_test_unfair(site, page):
+def test_a_source_that_holds_the_tasks_rows_is_named_and_gets_no_tick(site, page):
     rows = make_rows(40)
     rows = [row | {"y": "ab"[place % 2]} for place, row in enumerate(rows)]
     params = {"C": 100, "kernel_gamma": 20, "coupling": 100}
-    model = train(site, add_task(site, rows), [add_source(site, rows=rows)], "cdv", params=params)
+    model = train(site, add_task(site, rows), [source := add_source(site, rows=rows)], "cdv", params=params)
     page.goto(f"{site.url}/v1/models/{model}/report")
-    assert "the test is not fair" in page.inner_text("#verdict")
+    assert page.locator("#verdict .good").count() == 0
+    assert source in " ".join(page.locator("#verdict, #warnings").all_inner_texts())

@@ -4,7 +4,6 @@ from importlib.resources import files
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.impute import SimpleImputer
@@ -14,7 +13,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 CREDIT = "UCI Heart Disease, by Janosi, Steinbrunn, Pfisterer and Detrano (CC BY 4.0)"
-LABEL = "diagnosis"
+LABEL, CASE = "diagnosis", "disease"
 
 # By name: the hospital's file, what it shares, and the estimator, which nobody has tuned.
 PARTNERS = {
@@ -70,12 +69,6 @@ def split_budapest() -> tuple[Patients, Patients]:
     return patients[::10], [patient for place, patient in enumerate(patients) if place % 10]
 
 
-def as_matrix(patients: Patients, columns: list[str]) -> NDArray[np.object_]:
-    return np.array(
-        [[np.nan if row[name] is None else row[name] for name in columns] for row in patients], object
-    )
-
-
 def fit_at_home(patients: Patients, estimator: Any) -> tuple[Any, list[str]]:
     """Return an ordinary scikit-learn pipeline, and its columns: those that the hospital has measured."""
     measured = [name for name in _COLUMNS if name != LABEL and any(row[name] is not None for row in patients)]
@@ -85,4 +78,5 @@ def fit_at_home(patients: Patients, estimator: Any) -> tuple[Any, list[str]]:
         (OneHotEncoder(handle_unknown="ignore"), np.flatnonzero(is_category)),
     )
     labels = [patient[LABEL] for patient in patients]
-    return make_pipeline(columns, estimator).fit(as_matrix(patients, measured), labels), measured
+    cells = [[np.nan if row[name] is None else row[name] for name in measured] for row in patients]
+    return make_pipeline(columns, estimator).fit(np.array(cells, object), labels), measured

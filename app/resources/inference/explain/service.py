@@ -1,4 +1,4 @@
-"""Explain predictions by the contributions of sources and features."""
+"""Answer a request for explanations."""
 
 import numpy as np
 
@@ -6,15 +6,15 @@ from app.access.caller import Caller
 from app.formats.warnings import sentences
 from app.platform.errors import TooLarge
 from app.registry.service import Service
-from app.resources.inference.predicting import read_rows
-from app.resources.pages.schemas import (
+from app.resources.inference.explain.schemas import (
     ExplainRequest,
     Explanations,
     FeatureContribution,
     RowExplanation,
     SourceContribution,
 )
-from app.resources.pages.subject import load_subject, pinned
+from app.resources.inference.explain.subject import load_subject, pinned
+from app.resources.inference.predicting import read_rows
 from core.data.schema import Feature, Value
 from core.explain.explainer import MOST_ROWS, Explainer, Explanation
 from core.methods.results import SourceUse

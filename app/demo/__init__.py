@@ -1,0 +1,1 @@
+"""The demo: its data, and its tour of a running service."""

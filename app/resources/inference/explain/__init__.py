@@ -1,0 +1,1 @@
+"""Explain predictions by the contributions of sources and features."""

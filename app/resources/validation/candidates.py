@@ -1,0 +1,172 @@
+"""The models and sources that a request evaluates, behind one interface."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from app.access import policy
+from app.access.caller import Caller
+from app.formats.options import TableOptions
+from app.formats.tables import Plan, RowReader
+from app.platform.errors import Forbidden
+from app.platform.limits import Limits
+from app.registry.model_loader import LoadedModel
+from app.registry.service import Service
+from app.registry.source_loader import SelectedSource
+from app.resources.inference.decisions import Decision, decision_for
+from app.resources.inference.predicting import reader_for
+from app.resources.inference.source_predictions import source_outputs, source_reader
+from app.resources.models.service import get_model
+from app.resources.sources.mapping import map_sources
+from app.resources.sources.schemas import SourceInfo
+from app.resources.sources.service import get_source, load_shared_source
+from app.resources.validation.schemas import EvaluateRequest
+from core.data.rows import Rows
+from core.data.schema import Value, sort_values
+from core.data.target import Classes, Target
+from core.errors import InputError
+from core.evaluation.positive import positive_class
+from core.evaluation.quality import Cut
+from core.methods.results import SourceUse
+from core.notice import Notice, notice
+from core.numerics.arrays import Floats
+from core.sources.model import SourceModel
+from core.sources.source import Source
+
+_USES = TypeAdapter(list[SourceUse])
+
+
+@dataclass(frozen=True)
+class Candidate(ABC):
+    """Something to evaluate. `label` and `positive` are its defaults for those fields of a request."""
+
+    kind: ClassVar[str]
+    name: str
+    version: int
+    owner: str
+    target: Target
+    label: str | None
+    positive: Value | None
+    options: Plan
+    is_surrogate: bool
+
+    @abstractmethod
+    def reader(self, request: EvaluateRequest) -> RowReader: ...
+
+    @abstractmethod
+    def predict(self, x: Floats) -> tuple[Floats, list[Notice]]:
+        """Return the outputs of `target` for rows from `reader`, and any warnings."""
+
+    @abstractmethod
+    def decide(self, request: EvaluateRequest) -> Decision: ...
+
+
+@dataclass(frozen=True)
+class ModelCandidate(Candidate):
+    kind = "model"
+    served: LoadedModel
+
+    def reader(self, request: EvaluateRequest) -> RowReader:
+        return reader_for(self.served, request)
+
+    def predict(self, x: Floats) -> tuple[Floats, list[Notice]]:
+        return self.served.model.predict(x), []
+
+    def decide(self, request: EvaluateRequest) -> Decision:
+        return decision_for(self.served, request)
+
+
+@dataclass(frozen=True)
+class SourceCandidate(Candidate):
+    kind = "source"
+    info: SourceInfo
+    model: SourceModel
+    limits: Limits
+    optional: list[str]  # the features that the table may lack
+
+    def reader(self, request: EvaluateRequest) -> RowReader:
+        return source_reader(self.model, request.options(self.options), self.limits, self.optional)
+
+    def predict(self, x: Floats) -> tuple[Floats, list[Notice]]:
+        outputs, notices = source_outputs(self.model, x, self.limits)
+        if self.optional:
+            notices.append(notice("features_outside_task", columns=self.optional))
+        return outputs, [*notices, notice("surrogate_evaluated")] if self.is_surrogate else notices
+
+    def decide(self, request: EvaluateRequest) -> Decision:
+        for field in ("sensitivity", "specificity", "level"):
+            if getattr(request, field) is not None:
+                raise InputError(
+                    f"{field!r} needs held-out predictions, which only a trained model has. "
+                    f"{self.name} is a source: give a 'threshold' instead, or train a model from it."
+                )
+        if request.threshold is None and request.positive is None:
+            return Decision()
+        if not self.target.classes:
+            raise InputError(
+                f"'positive' and 'threshold' are for classes, and {self.name} estimates a quantity."
+            )
+        if (positive := positive_class(self.target.classes, request.positive)) is None:
+            raise InputError("A 'threshold' needs 'positive', the class that it applies to.")
+        return Decision(Cut(positive) if request.threshold is None else Cut(positive, request.threshold))
+
+
+def load_model_candidate(service: Service, caller: Caller, reference: str) -> Candidate:
+    _require_role(caller, "models")
+    served = service.models.load(caller, reference)
+    return ModelCandidate(
+        name=served.name,
+        version=served.version,
+        owner=served.owner,
+        target=served.model.target,
+        label=served.label,
+        positive=served.positive,
+        options=served.options,
+        is_surrogate=False,
+        served=served,
+    )
+
+
+def load_source_candidate(
+    service: Service, caller: Caller, reference: str, beside: Candidate | None = None
+) -> Candidate:
+    """A source that is compared with a model is read by that model's options, and mapped as it was."""
+    _require_role(caller, "sources")
+    source, optional = load_shared_source(service, caller, reference, part="use"), []
+    info = get_source(service, caller, f"{source.name}@{source.version}")
+    if isinstance(beside, ModelCandidate) and (use := _use_of(service, caller, beside, source)):
+        optional = use.alignment.missing if use.alignment else []
+        if use.mapping:
+            own = beside.served.model
+            task = Rows(own.features, own.target, np.empty((0, len(own.features))), own.target.unlabelled(0))
+            chosen = SelectedSource(source.name, source.version, 0, False, use.mapping)
+            (source,) = map_sources([source], [chosen], task, beside.label)
+    model = source.model
+    return SourceCandidate(
+        name=source.name,
+        version=source.version,
+        owner=info["owner"],
+        target=Classes(sort_values(model.classes)) if model.classes else model.target,
+        label=info["label"],
+        positive=None,
+        options=beside.options if beside else Plan.of(TableOptions()),
+        is_surrogate=info.get("surrogate") is not None,
+        info=info,
+        model=model,
+        limits=service.settings,
+        optional=optional,
+    )
+
+
+def _use_of(service: Service, caller: Caller, model: Candidate, source: Source) -> SourceUse | None:
+    uses = _USES.validate_python(get_model(service, caller, f"{model.name}@{model.version}")["sources"])
+    return next((use for use in uses if (use.name, use.version) == (source.name, source.version)), None)
+
+
+def _require_role(caller: Caller, resource: str) -> None:
+    """A comparison must not reach what the key could not evaluate directly."""
+    if caller.role not in policy.ROUTES[f"POST /v1/{resource}/{{name}}/evaluate"].roles:
+        raise Forbidden(f"A key with the role {caller.role!r} may not evaluate {resource}.")

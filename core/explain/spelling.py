@@ -1,0 +1,45 @@
+"""Write values and thresholds for people, so that what they read is what the model does."""
+
+import math
+from datetime import timedelta
+
+import numpy as np
+
+from core.data.schema import DAY_ZERO, Value
+
+
+def spell(value: Value) -> str:
+    """Fifteen digits hide the rounding error of arithmetic, and nothing else."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+
+def spell_date(days: float) -> str:
+    """A threshold at noon lies between two whole days, and so is given as the earlier."""
+    try:
+        moment = DAY_ZERO + timedelta(days=days)
+    except OverflowError:
+        return spell(days)
+    return moment.date().isoformat() if 2 * days % 1 == 0 else moment.isoformat(" ", "minutes")
+
+
+def spell_split(threshold: float, precision: str, *, is_date: bool) -> tuple[str, bool]:
+    """Return the bound of the values that a split sends left, and whether the bound itself goes left.
+
+    The split sends a value left if, rounded to `precision`, it is at most `threshold`. So the bound may be
+    the last value on the left or the first on the right, and the shorter is chosen.
+    """
+    kind = np.dtype(precision).type
+    largest = float(np.finfo(kind).max)
+    last = kind(min(max(threshold, -largest), largest))
+    if float(last) > threshold:
+        last = np.nextafter(last, kind(-math.inf))
+    left, right = float(str(last)), float(str(np.nextafter(last, kind(math.inf))))
+    if is_date:
+        return (spell_date(right), False) if right % 1 == 0 else (spell_date(left), True)
+    # Drop the rounding error of a midpoint, such as that of 0.15000000000000002.
+    if 0 <= left - float(spell(left)) <= 2 * math.ulp(left):
+        left = float(spell(left))
+    left_text, right_text = (repr(bound + 0.0).removesuffix(".0") for bound in (left, right))
+    return (right_text, False) if len(right_text) < len(left_text) and right < math.inf else (left_text, True)
