@@ -5,10 +5,12 @@ import decimal
 import json
 import math
 import os
+import struct
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
-from typing import IO, Any, Literal, Protocol, TypedDict
+from typing import IO, Any, Literal, Protocol, TypedDict, cast
 
 from treegraft_client.answers import Json, Value
 from treegraft_client.errors import BadArgument
@@ -25,6 +27,11 @@ File = str | os.PathLike[str] | bytes | IO[bytes] | IO[str]
 """A path, a file's content, or an open file."""
 
 Table = File | Frame | Iterable[Mapping[str, Any]]
+
+
+_PACKED_ROWS = 50  # Fewer go as JSON, which the service answers soonest.
+_PACKED_SIGNATURE = b"\x89Treegraft frame 1\n"
+_EXACT = 2**53  # A double holds every whole number below this.
 
 
 class TableOptions(TypedDict, total=False):
@@ -58,6 +65,8 @@ def is_file(thing: object) -> bool:
 def body(fields: Mapping[str, Any], table: Table | None = None, model: Any = None) -> dict[str, Any]:
     """httpx's arguments: JSON, which keeps the types of labels, or a form if there is a file to send."""
     given = {name: _plain(value) for name, value in fields.items() if value is not None}
+    if hasattr(table, "columns") and len(cast(Any, table)) >= _PACKED_ROWS:
+        table = _packed(table)
     if not is_file(table) and not is_file(model):
         parts = {"rows": None if table is None else as_rows(table), "model": model}
         return {"json": given | {name: part for name, part in parts.items() if part is not None}}
@@ -77,13 +86,56 @@ def _content(file: Any) -> bytes:
     return content.encode() if isinstance(content, str) else content
 
 
+def _packed(frame: Any) -> bytes:
+    """A data frame column by column, in the binary form that the service reads as it does JSON rows."""
+    columns, blocks = [], []
+    has_numpy = find_spec("numpy") is not None  # polars does without
+    for name, series in _columns(frame).items():
+        block = _doubles(series.to_numpy()) if has_numpy else None
+        values, block = (None, block) if block else _indexed(name, series.to_list())
+        columns.append({"name": name, "values": values})
+        blocks.append(block)
+    header = json.dumps({"rows": len(frame), "columns": columns}).encode()
+    return b"".join([_PACKED_SIGNATURE, header, b"\n", *blocks])
+
+
+def _doubles(cells: Any) -> bytes | None:
+    """None unless the cells are numbers that doubles hold exactly."""
+    if cells.dtype.kind not in "iuf":
+        return None
+    numbers = cells.astype("<f8")
+    return None if (abs(numbers) >= _EXACT).any() else bytes(numbers.tobytes())
+
+
+def _indexed(name: str, cells: list[Any]) -> tuple[list[Value | None], bytes]:
+    """A column's values, and each cell's index among them."""
+    kinds = set(map(type, cells))
+    # Text is usually repeated. Cells of mixed types stay apart, since Python takes True for 1.
+    if kinds <= {str, float, type(None)} or kinds <= {bool, type(None)}:
+        places = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}
+        distinct, indices = list(places), list(map(places.__getitem__, cells))
+    else:
+        distinct, indices = cells, list(range(len(cells)))
+    values: list[Value | None] = []
+    try:
+        for cell in distinct:
+            values.append(_scalar(cell))
+    except BadArgument as error:
+        raise BadArgument(f"Column {name!r}, row {indices.index(len(values)) + 1}: {error}") from None
+    return values, struct.pack(f"<{len(indices)}I", *indices)
+
+
+def _columns(frame: Any) -> dict[str, Any]:
+    names = [str(name) for name in frame.columns]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise BadArgument(f"The data frame has more than one column named {repeated[0]!r}.")
+    return {str(name): frame[name] for name in frame.columns}
+
+
 def as_rows(table: Any) -> list[Json]:
     if hasattr(table, "columns"):
-        names = [str(name) for name in table.columns]
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise BadArgument(f"The data frame has more than one column named {repeated[0]!r}.")
-        columns = [table[name].to_list() for name in table.columns]
-        table = (dict(zip(names, cells, strict=True)) for cells in zip(*columns, strict=True))
+        columns = {name: series.to_list() for name, series in _columns(table).items()}
+        table = (dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True))
     rows = []
     for number, row in enumerate(table, 1):
         if not isinstance(row, Mapping):

@@ -160,6 +160,8 @@ def test_models_come_as_objects_documents_and_files(client, name):
     ("table", "message"),
     [
         (pd.DataFrame({"x": [1, np.inf]}), "Column 'x', row 2: an infinite"),
+        (pd.DataFrame({"x": [1] * 98 + [np.inf]}), "Column 'x', row 99: an infinite"),
+        (pd.DataFrame({"x": [1] * 98 + [[1]]}), "Column 'x', row 99: a list"),
         ([{"x": [1]}], "Column 'x', row 1: a list"),
         (pd.DataFrame([[1, 2]], columns=["x", "x"]), "more than one column named 'x'"),
         (np.zeros((2, 2)), "match by name"),

@@ -16,6 +16,7 @@ from app.formats.json import parse_json
 from app.formats.limits import Limits
 from app.formats.tables.cells import Sheet, check_names
 from app.formats.tables.delimited import open_delimited
+from app.formats.tables.frames import SIGNATURE, open_frame
 from app.formats.tables.header import HEAD_ROWS, FileHints
 from app.formats.tables.messages import quote
 from app.formats.tables.packed import open_parquet, open_statistics, open_workbook
@@ -58,6 +59,8 @@ def open_table(data: Data, hints: FileHints, limits: Limits) -> Sheet:
 
 
 def _open_file(data: bytes, hints: FileHints, limits: Limits) -> Sheet:
+    if data.startswith(SIGNATURE):
+        return open_frame(data, limits)
     if data.startswith(b"\x1f\x8b"):
         try:
             with gzip.open(io.BytesIO(data)) as stream:

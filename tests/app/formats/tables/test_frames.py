@@ -1,0 +1,65 @@
+"""A data frame that the client has packed, against the same rows in JSON."""
+
+import datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from app.formats.errors import TooLarge
+from app.formats.limits import Limits
+from app.formats.tables import RowReader, read_training
+from app.formats.tables.plan import Plan
+from core.errors import InputError
+from treegraft_client.uploads import as_rows, body
+
+DAY = datetime.date(2024, 1, 31)
+CELLS = {
+    "id": [2**60 + number for number in range(60)],
+    "amount": [0.1, None, -2.5] * 20,
+    "count": [1, 2, None] * 20,
+    "code": ["01", "1", " a,b"] * 20,
+    "text": ["é", None, "NA"] * 20,
+    "day": [DAY, None, DAY + datetime.timedelta(2)] * 20,
+    "flag": [True, False, None] * 20,
+    "y": [1, 0, 7] * 20,
+}
+FRAMES = {
+    "pandas": pd.DataFrame(CELLS).assign(mixed=[True, 1, "x"] * 20),
+    "typed": pd.DataFrame(CELLS).astype(
+        {
+            "amount": "float32",
+            "count": "Int64",
+            "text": "category",
+            "day": "datetime64[ns]",
+            "flag": "boolean",
+        }
+    ),
+    "polars": pl.DataFrame(CELLS),
+}
+
+
+def packed(frame):
+    return body({}, frame)["files"]["data"][1]
+
+
+@pytest.mark.parametrize("library", FRAMES)
+def test_a_packed_frame_reads_as_its_rows_do(library):
+    tables, plan = (packed(FRAMES[library]), as_rows(FRAMES[library])), Plan(id="id", categorical=["count"])
+    ours, plain = (read_training(table, "y", plan, Limits()) for table in tables)
+    assert (ours.rows.features, ours.rows.classes) == (plain.rows.features, plain.rows.classes)
+    np.testing.assert_array_equal(ours.rows.x, plain.rows.x)
+    ours, plain = map(RowReader(plain.rows.features, plain.options, Limits()).read, tables)
+    np.testing.assert_array_equal(ours.x, plain.x)
+    assert (ours.roles, ours.warnings) == (plain.roles, plain.warnings)
+
+
+def test_a_damaged_or_oversized_frame_is_refused():
+    whole = packed(pd.DataFrame({"x": 1, "y": ["a" * 1000, "b"] * 30}))
+    for damaged in (whole[:-1], whole[:-4] + b"\2\0\0\0", whole.replace(b'"rows"', b'"r"'), whole[:30]):
+        with pytest.raises(InputError):
+            read_training(damaged, "y", Plan(), Limits())
+    for limits in (Limits(max_rows=59), Limits(max_unpacked_bytes=30_000)):
+        with pytest.raises(TooLarge):
+            read_training(whole, "y", Plan(), limits)
