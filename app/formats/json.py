@@ -50,7 +50,8 @@ def check_structure(body: bytes, limits: Limits) -> None:
 
 def _check_nesting(body: bytes, limits: Limits) -> None:
     marks = body.translate(None, _NOT_STRUCTURE).replace(b'""', b"")
-    if len(marks) <= limits.max_nesting:
+    # Each replacement takes off at most one level, and leaves next to nothing of rows or tensors.
+    if len(marks.replace(b"[]", b"").replace(b"{}", b"")) + 2 <= limits.max_nesting:
         return
     depth = 0
     for block in _strings_blanked(marks):

@@ -1,8 +1,8 @@
 """How a request turns a model's outputs into answers: a threshold for a class, or an interval's level."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import get_args
 
 from app.formats.warnings import sentences
 from app.registry.model_loader import LoadedModel
@@ -21,11 +21,6 @@ class Decision:
     point: OperatingPoint | None = None
     level: float = DEFAULT_LEVEL
     warnings: Sequence[str] = ()
-
-
-def is_quick(fields: Mapping[str, Any]) -> bool:
-    """An operating point may read the database, and sorts all of the held-out rows."""
-    return "sensitivity" not in fields and "specificity" not in fields
 
 
 def decision_for(served: LoadedModel, request: Decisions) -> Decision:

@@ -1,78 +1,91 @@
 """Predict from rows, for the v1 and V2 routes and for an exported model. None of this needs the database."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from app.formats.csv_out import write_csv
-from app.formats.tables import Batch, RowReader
-from app.formats.warnings import sentence, sentences
+from app.formats.tables import Batch, Data, RowReader
+from app.formats.warnings import sentences
 from app.registry.model_loader import LoadedModel
-from app.resources.inference.batching import predict_together
+from app.resources.inference.batching import Columns
 from app.resources.inference.decisions import Decision, decision_for
 from app.resources.inference.schemas import PredictRequest
-from app.web.uploads import JsonRows, TableUpload
+from app.web.uploads import TableUpload
 from core.data.schema import listed
 from core.evaluation.quality import decide
 from core.notice import notice
 from core.numerics.arrays import Floats
 
-SMALL_BODY = 32 * 1024
-SMALL_BATCH = 8
-"""A request within both is answered on the event loop, where it costs less than a thread would."""
-
 Answer = dict[str, Any]
 """A `Prediction` or a `QuantityPrediction`, with its numbers in arrays. orjson needs them in C order."""
 
-_USUAL = Decision()
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """A request's options, ready for any rows. It must not hold its model, which would keep it alive."""
+
+    reader: RowReader
+    extrapolate: bool
+    decision: Decision
+    with_margins: bool
+    shared: Answer  # the fields that do not depend on the rows
+    warnings: list[str]
+
+    def read(self, served: LoadedModel, table: Data) -> Batch:
+        batch = self.reader.read(table, extrapolate=self.extrapolate)
+        served.limits.check_answer(len(batch.x), served.cells_per_row * (2 if self.with_margins else 1))
+        return batch
+
+    def predict(self, served: LoadedModel, x: Floats) -> Columns:
+        model, level, columns = served.model, self.decision.level, Columns()
+        outputs, margins = model.probabilities_and_margins(x)
+        if model.intervals is None:
+            columns["labels"] = [model.classes[i] for i in decide(outputs, self.decision.cut).tolist()]
+            columns["probabilities"] = np.ascontiguousarray(outputs)
+        else:
+            columns["values"] = np.ascontiguousarray(outputs[:, 0])
+            if model.intervals.can_estimate(level):
+                columns["intervals"] = model.intervals(columns["values"], level)
+        if self.with_margins:
+            columns["margins"] = np.ascontiguousarray(margins)
+        if served.counter:
+            served.counter.count(served.unusual_cells(x))
+        return columns
+
+    def answer(self, batch: Batch, columns: Columns) -> Answer:
+        answer = self.shared | columns
+        if "id" in batch.roles:
+            answer["ids"] = batch.roles["id"]
+        answer["warnings"] = self.warnings + sentences(batch.warnings) if batch.warnings else self.warnings
+        return answer
 
 
-def predict_rows(served: LoadedModel, batch: Batch, decision: Decision, with_margins: bool = False) -> Answer:
-    served.limits.check_answer(len(batch.x), served.cells_per_row * (2 if with_margins else 1))
-    outputs, margins = served.model.probabilities_and_margins(batch.x)
-    return _answer(served, batch, outputs, decision, margins if with_margins else None)
-
-
-async def predict_few(served: LoadedModel, rows: JsonRows) -> Answer:
-    """As `predict_rows` with no option, on the event loop."""
-    batch = served.reader.read(rows)
-    served.limits.check_answer(len(batch.x), served.cells_per_row)
-    return _answer(served, batch, await predict_together(served.model, batch.x), _USUAL, None)
-
-
-def _answer(
-    served: LoadedModel, batch: Batch, outputs: Floats, decision: Decision, margins: Floats | None
-) -> Answer:
-    model, warnings = served.model, sentences(batch.warnings) if batch.warnings else []
-    answer: Answer = {"model": served.name, "version": served.version}
+def prepare(served: LoadedModel, request: PredictRequest, *, renamed: bool = False) -> Prepared:
+    """`renamed` says that the columns have the names of the model's features already."""
+    model, decision = served.model, decision_for(served, request)
+    reader = served.reader_of_own_names if renamed else reader_for(served, request)
+    shared: Answer = {"model": served.name, "version": served.version}
+    warnings = list(decision.warnings)
     if model.intervals is None:
-        answer["classes"] = model.classes
-        answer["labels"] = [model.classes[index] for index in decide(outputs, decision.cut).tolist()]
-        answer["probabilities"] = np.ascontiguousarray(outputs)
+        shared["classes"] = model.classes
     else:
-        answer["values"] = np.ascontiguousarray(outputs[:, 0])
-        known = model.intervals.can_estimate(decision.level)
-        answer["intervals"] = model.intervals(answer["values"], decision.level) if known else None
-        answer["level"] = decision.level
-        warnings = interval_warnings(served, decision.level) + warnings
-    if margins is not None:
-        answer["margins"] = np.ascontiguousarray(margins)
+        shared |= {"values": None, "intervals": None, "level": decision.level}
+        warnings += interval_warnings(served, decision.level)
     if decision.point:
-        answer["operating_point"], warnings = decision.point, [*decision.warnings, *warnings]
-    answer["warnings"] = warnings
-    if "id" in batch.roles:
-        answer["ids"] = batch.roles["id"]
-    if served.counter:
-        served.counter.count(served.unusual_cells(batch.x))
-    return answer
+        shared["operating_point"] = decision.point
+    if request.margins and not model.has_margins:
+        warnings += sentences([notice("no_margins")])
+    return Prepared(
+        reader, request.extrapolate, decision, request.margins and model.has_margins, shared, warnings
+    )
 
 
 def predict(served: LoadedModel, request: PredictRequest) -> Answer:
-    with_margins = request.margins and served.model.has_margins
-    answer = predict_rows(served, read_rows(served, request), decision_for(served, request), with_margins)
-    if request.margins and not with_margins:
-        answer["warnings"] = [*answer["warnings"], sentence(notice("no_margins"))]
-    return answer
+    prepared = prepare(served, request)
+    batch = prepared.read(served, request.table())
+    return prepared.answer(batch, prepared.predict(served, batch.x))
 
 
 def interval_warnings(served: LoadedModel, level: float) -> list[str]:
@@ -101,12 +114,12 @@ def as_csv(answer: Answer) -> bytes:
         "intervals": ["low", "high"],
     }
     if answer.get("intervals", ()) is None:
-        answer = answer | {"intervals": np.full((len(answer["values"]), 2), None)}
+        answer = answer | {"intervals": np.full((len(answer["values"]), 2), np.nan)}
     header: list[str] = []
-    columns: list[list[Any]] = []
+    columns: list[Any] = []
     for field, names in headings.items():
         if (cells := answer.get(field)) is not None:
-            found = np.atleast_2d(cells.T).tolist() if isinstance(cells, np.ndarray) else [cells]
+            found = list(np.atleast_2d(cells.T)) if isinstance(cells, np.ndarray) else [cells]
             header += names[-len(found) :]  # two classes have one margin, which is the second's
             columns += found
-    return write_csv(header, zip(*columns, strict=True))
+    return write_csv(header, columns)

@@ -1,15 +1,13 @@
 import json
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
-from starlette.concurrency import run_in_threadpool
 
 from app.platform.json import dump_json
 from app.registry.model_loader import LoadedModel
-from app.registry.validation import validate
-from app.resources.inference.decisions import is_quick
 from app.resources.inference.drift import check_drift
-from app.resources.inference.predicting import SMALL_BATCH, SMALL_BODY, Answer, as_csv, predict, predict_few
+from app.resources.inference.predicting import Answer, as_csv
 from app.resources.inference.schemas import (
     DECISIONS,
     Drift,
@@ -18,12 +16,13 @@ from app.resources.inference.schemas import (
     QuantityPrediction,
     SourcePrediction,
 )
+from app.resources.inference.serving import Call, serve
 from app.resources.inference.source_predictions import predict_source
 from app.resources.models.routes import ModelReference
 from app.resources.sources.service import load_shared_source
 from app.web import examples
 from app.web.answers import Json
-from app.web.bodies import CSV, JSON, read_body
+from app.web.bodies import CSV, JSON, Body, read_body
 from app.web.context import (
     REFERENCE,
     TheBody,
@@ -68,16 +67,7 @@ async def predict_route(request: Request) -> Response:
     service = await service_of(request)
     body = await read_body(request, service.settings)
     served = await service.models.get(await caller_of(request), request.path_params["name"])
-    accept = body.headers.get("accept", "")
-    if not body.is_smaller_than(SMALL_BODY):
-        return await run_in_threadpool(lambda: _answer(served, body.fields(), accept))
-    fields = body.fields()
-    rows = fields.get("rows")
-    if isinstance(rows, list) and len(rows) <= SMALL_BATCH and is_quick(fields):
-        if len(fields) == 1:
-            return _respond(await predict_few(served, rows), accept)
-        return _answer(served, fields, accept)
-    return await run_in_threadpool(_answer, served, fields, accept)
+    return await serve(served, body, _parse)
 
 
 @router.post(
@@ -112,8 +102,8 @@ def predict_with_source(
     return _respond(answer, body.headers.get("accept", ""))
 
 
-def _answer(served: LoadedModel, fields: dict[str, Any], accept: str) -> Response:
-    return _respond(predict(served, validate(PredictRequest, fields)), accept)
+def _parse(_served: LoadedModel, body: Body) -> Call:
+    return Call(body.fields(), partial(_respond, accept=body.headers.get("accept", "")))
 
 
 def _respond(answer: Answer, accept: str) -> Response:

@@ -1,20 +1,21 @@
 """From an inference request to rows, and from a prediction to its response."""
 
 import math
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 import orjson
 import pydantic_core
+from starlette.responses import Response
 
 from app.formats.json import check_structure
 from app.platform.json import dump_json
 from app.platform.limits import Limits
 from app.registry.model_loader import LoadedModel
 from app.registry.validation import validate
-from app.resources.inference.decisions import Decision, decision_for
-from app.resources.inference.predicting import Answer, predict_rows
-from app.resources.inference.schemas import DECISIONS, Decisions
+from app.resources.inference.predicting import Answer
+from app.resources.inference.serving import Call
 from app.resources.inference.v2.schemas import (
     InferenceRequest,
     RequestInput,
@@ -22,10 +23,12 @@ from app.resources.inference.v2.schemas import (
     TensorMetadata,
 )
 from app.resources.inference.v2.tensors import NARROW, as_decimals, datatype_of, read_tensors, write_tensor
+from app.web.bodies import JSON, Body
 from core.data.schema import name_key
 from core.errors import InputError
 from core.predictors.model import Model
 
+_JSON_LENGTH = "inference-header-content-length"
 # Each output, with the field of a v1 answer that holds it.
 _FIELDS = {"label": "labels", "probabilities": "probabilities", "value": "values", "interval": "intervals"}
 
@@ -58,7 +61,7 @@ def describe_outputs(model: Model, rows: int = -1) -> list[TensorMetadata]:
     ]
 
 
-def read_request(
+def _read_request(
     content: bytes, json_length: str | None, limits: Limits
 ) -> tuple[InferenceRequest, memoryview]:
     """The request, and the binary data after it."""
@@ -76,20 +79,13 @@ def read_request(
         fields = pydantic_core.from_json(text, allow_inf_nan=True)
     except ValueError as error:
         raise InputError(f"The JSON is not valid: {error}.") from None
-    request = validate(InferenceRequest, fields)
-    limits.check("columns", len(request.inputs), "The request")
-    limits.check("cells", sum(math.prod(tensor.shape) for tensor in request.inputs), "The request")
-    return request, memoryview(content)[length:]
+    return validate(InferenceRequest, fields), memoryview(content)[length:]
 
 
-def count_rows(request: InferenceRequest) -> int:
-    return math.prod(request.inputs[0].shape[:1])
-
-
-def infer(served: LoadedModel, request: InferenceRequest, binary: memoryview) -> tuple[bytes, list[bytes]]:
-    """The response's JSON, and the binary outputs that follow it."""
+def parse(served: LoadedModel, body: Body) -> Call:
+    request, binary = _read_request(body.content(), body.headers.get(_JSON_LENGTH), served.limits)
     features = [feature.name for feature in served.model.features]
-    tensors = list(read_tensors(request.inputs, binary))
+    tensors = read_tensors(request.inputs, binary, served.limits)
     if _is_matrix(request.inputs, features):
         columns = _matrix_columns(request.inputs[0], tensors[0], features)
     else:
@@ -99,24 +95,22 @@ def infer(served: LoadedModel, request: InferenceRequest, binary: memoryview) ->
     served.limits.check_answer(count, served.cells_per_row)
     _restore_categories(served, request.inputs, columns)
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    reader = served.reader_of_own_names if columns.keys() >= set(features) else served.reader
-    asked = {name: value for name, value in (request.parameters or {}).items() if name in DECISIONS}
-    given = validate(Decisions, asked, within="parameters") if asked else None
-    decision = decision_for(served, given) if given else Decision()
-    batch = reader.read(rows, extrapolate=bool(given and given.extrapolate))
-    return _respond(request, describe_outputs(served.model, count), predict_rows(served, batch, decision))
+    fields: dict[str, Any] = dict(request.parameters or {}, rows=rows)
+    fields.pop("binary_data_output", None)
+    respond = partial(_respond, request, describe_outputs(served.model, count))
+    return Call(fields, respond, renamed=columns.keys() >= set(features), within="parameters")
 
 
 def _restore_categories(
     served: LoadedModel, inputs: list[RequestInput], columns: dict[str, list[Any]]
 ) -> None:
     """FP32 has no 0.1, so a category in a narrow float is read as the decimal that it stands for."""
-    datatypes = {tensor.name: tensor.datatype for tensor in inputs}
-    if not served.categories or not NARROW & set(datatypes.values()):
+    if not served.categories or not any(tensor["datatype"] in NARROW for tensor in inputs):
         return
+    datatypes = {tensor["name"]: tensor["datatype"] for tensor in inputs}
     renamed = served.options.rename or {}
     for name, values in columns.items():
-        datatype = inputs[0].datatype if len(inputs) == 1 else datatypes[name]
+        datatype = inputs[0]["datatype"] if len(inputs) == 1 else datatypes[name]
         known = served.categories.get(
             name_key(name), served.categories.get(name_key(renamed.get(name, name)))
         )
@@ -127,16 +121,17 @@ def _restore_categories(
 def _is_matrix(inputs: list[RequestInput], features: list[str]) -> bool:
     """A lone input is the matrix, unless it is one column with a feature's name."""
     tensor = inputs[0]
-    is_column = math.prod(tensor.shape[1:]) == 1
-    return len(inputs) == 1 and not (is_column and name_key(tensor.name) in map(name_key, features))
+    is_column = math.prod(tensor["shape"][1:]) == 1
+    return len(inputs) == 1 and not (is_column and name_key(tensor["name"]) in map(name_key, features))
 
 
 def _matrix_columns(tensor: RequestInput, values: list[Any], features: list[str]) -> dict[str, list[Any]]:
     width = len(features)
-    if tensor.shape[-1:] != [width] and not (width == 1 and len(tensor.shape) == 1):
+    if tensor["shape"][-1:] != [width] and not (width == 1 and len(tensor["shape"]) == 1):
         raise InputError(
-            f"The input {tensor.name!r} has the shape {tensor.shape}. Send one matrix, [rows, {width}], "
-            f"or an input for each feature: {', '.join(features[:20])}{', ...' if width > 20 else ''}."
+            f"The input {tensor['name']!r} has the shape {tensor['shape']}. Send one matrix, "
+            f"[rows, {width}], or an input for each feature: "
+            f"{', '.join(features[:20])}{', ...' if width > 20 else ''}."
         )
     return {name: values[index::width] for index, name in enumerate(features)}
 
@@ -144,20 +139,18 @@ def _matrix_columns(tensor: RequestInput, values: list[Any], features: list[str]
 def _named_columns(inputs: list[RequestInput], tensors: list[list[Any]]) -> dict[str, list[Any]]:
     columns: dict[str, list[Any]] = {}
     for tensor, values in zip(inputs, tensors, strict=True):
-        if tensor.name in columns:
-            raise InputError(f"The input {tensor.name!r} is given twice.")
-        if tensor.shape[1:] not in ([], [1]) or len(values) != len(tensors[0]):
+        if tensor["name"] in columns:
+            raise InputError(f"The input {tensor['name']!r} is given twice.")
+        if tensor["shape"][1:] not in ([], [1]) or len(values) != len(tensors[0]):
             rows = len(tensors[0])
             raise InputError(
-                f"The input {tensor.name!r} has the shape {tensor.shape}, not [{rows}] or [{rows}, 1]."
+                f"The input {tensor['name']!r} has the shape {tensor['shape']}, not [{rows}] or [{rows}, 1]."
             )
-        columns[tensor.name] = values
+        columns[tensor["name"]] = values
     return columns
 
 
-def _respond(
-    request: InferenceRequest, described: list[TensorMetadata], answer: Answer
-) -> tuple[bytes, list[bytes]]:
+def _respond(request: InferenceRequest, described: list[TensorMetadata], answer: Answer) -> Response:
     known = {metadata["name"]: metadata for metadata in described}
     wanted = [(output.name, output.parameters) for output in request.outputs or ()]
     all_binary = (request.parameters or {}).get("binary_data_output", False)
@@ -192,4 +185,8 @@ def _respond(
         **({"parameters": parameters} if parameters else {}),
         "outputs": outputs,
     }
-    return dump_json(response), blobs
+    document = dump_json(response)
+    if not blobs:
+        return Response(document, media_type=JSON)
+    headers = {_JSON_LENGTH: str(len(document))}
+    return Response(b"".join([document, *blobs]), 200, headers, "application/octet-stream")

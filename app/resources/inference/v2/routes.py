@@ -1,19 +1,10 @@
 from importlib.metadata import version as installed_version
 
 from fastapi import APIRouter, Request, Response
-from starlette.concurrency import run_in_threadpool
 
-from app.registry.model_loader import LoadedModel
 from app.registry.versions import MODELS
-from app.resources.inference.decisions import is_quick
-from app.resources.inference.predicting import SMALL_BATCH, SMALL_BODY
-from app.resources.inference.v2.infer import (
-    count_rows,
-    describe_inputs,
-    describe_outputs,
-    infer,
-    read_request,
-)
+from app.resources.inference.serving import serve
+from app.resources.inference.v2.infer import describe_inputs, describe_outputs, parse
 from app.resources.inference.v2.schemas import (
     InferenceRequest,
     InferenceResponse,
@@ -24,15 +15,13 @@ from app.resources.inference.v2.schemas import (
 )
 from app.web import examples
 from app.web.answers import Json
-from app.web.bodies import JSON, Body, read_body
+from app.web.bodies import read_body
 from app.web.context import REFERENCE, TheCaller, TheService, caller_of, service_of
 from app.web.openapi import accepts, path_parameter
 from app.web.problems import declared
 
 SECTION = "Open Inference Protocol"
 router = APIRouter(prefix="/v2", tags=[SECTION])
-
-_JSON_LENGTH = "inference-header-content-length"
 
 
 @router.get("", summary="Server metadata", response_model=ServerMetadata)
@@ -79,29 +68,11 @@ async def infer_route(request: Request) -> Response:
     service = await service_of(request)
     body = await read_body(request, service.settings)
     served = await service.models.get(await caller_of(request), _reference(request))
-    if not body.is_smaller_than(SMALL_BODY):
-        return await run_in_threadpool(lambda: _answer(served, *_read(body)))
-    message, binary = _read(body)
-    if count_rows(message) <= SMALL_BATCH and is_quick(message.parameters or {}):
-        return _answer(served, message, binary)
-    return await run_in_threadpool(_answer, served, message, binary)
+    return await serve(served, body, parse)
 
 
 def _reference(request: Request) -> str:
     return "@".join(request.path_params[part] for part in ("name", "version") if part in request.path_params)
-
-
-def _read(body: Body) -> tuple[InferenceRequest, memoryview]:
-    return read_request(body.content(), body.headers.get(_JSON_LENGTH), body.settings)
-
-
-def _answer(served: LoadedModel, message: InferenceRequest, binary: memoryview) -> Response:
-    document, blobs = infer(served, message, binary)
-    if not blobs:
-        return Response(document, media_type=JSON)
-    return Response(
-        b"".join([document, *blobs]), 200, {_JSON_LENGTH: str(len(document))}, "application/octet-stream"
-    )
 
 
 def _add_model_routes(path: str, suffix: str, *parameters: dict[str, object]) -> None:

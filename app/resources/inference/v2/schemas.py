@@ -35,12 +35,16 @@ def _only(*known: str) -> BeforeValidator:
     return BeforeValidator(check)
 
 
-class RequestInput(BaseModel):
+class RequestInput(TypedDict):  # There may be one for each feature, and a model takes longer to make.
     name: str
-    shape: list[Annotated[int, Field(ge=0, lt=2**63)]] = Field(max_length=2)
+    shape: Annotated[list[Annotated[int, Field(ge=0, lt=2**63)]], Field(max_length=2)]
     datatype: Datatype
-    parameters: Annotated[_Given | None, _only("binary_data_size")] = None
-    data: list[Any] | None = Field(None, description="Flat or nested. Null, NaN and empty text are missing.")
+    parameters: NotRequired[Annotated[_Given | None, _only("binary_data_size")]]
+    data: NotRequired[
+        Annotated[
+            list[Any] | None, Field(description="Flat or nested. Null, NaN and empty text are missing.")
+        ]
+    ]
 
 
 class RequestOutput(BaseModel):

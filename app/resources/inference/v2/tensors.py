@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from app.platform.limits import Limits
 from app.resources.inference.v2.schemas import Datatype, RequestInput
 from core.data.schema import Value
 from core.errors import InputError
@@ -31,26 +32,34 @@ def datatype_of(values: Sequence[Value]) -> Datatype:
     return "FP64" if float in kinds and kinds <= {int, float} else "BYTES"
 
 
-def read_tensors(inputs: Sequence[RequestInput], binary: memoryview) -> Iterator[list[Any]]:
-    """Each input's values, with None for a missing one. `binary` is what follows the JSON."""
-    for tensor in inputs:
-        size = (tensor.parameters or {}).get("binary_data_size")
+def read_tensors(inputs: Sequence[RequestInput], binary: memoryview, limits: Limits) -> list[list[Any]]:
+    """Each input's values, with NaN or None for a missing one. `binary` is what follows the JSON."""
+    counts, tensors = [math.prod(tensor["shape"]) for tensor in inputs], []
+    limits.check("columns", len(inputs), "The request")
+    limits.check("cells", sum(counts), "The request")
+    for tensor, count in zip(inputs, counts, strict=True):
+        size = (tensor.get("parameters") or {}).get("binary_data_size")
         if size is None:
             values = _from_json(tensor)
         elif isinstance(size, int) and 0 <= size <= len(binary):
             values, binary = _from_bytes(tensor, binary[:size]), binary[size:]
         else:
             raise InputError(
-                f"The binary_data_size of {tensor.name!r} does not fit the {len(binary)} bytes left."
+                f"The binary_data_size of {tensor['name']!r} does not fit the {len(binary)} bytes left."
             )
-        if len(values) != math.prod(tensor.shape):
-            count = "more" if size and len(values) > math.prod(tensor.shape) else len(values)
-            raise InputError(f"The input {tensor.name!r} has the shape {tensor.shape}, but {count} values.")
+        if len(values) != count:
+            found = "more" if size and len(values) > count else len(values)
+            raise InputError(
+                f"The input {tensor['name']!r} has the shape {tensor['shape']}, but {found} values."
+            )
         if math.inf in values or -math.inf in values:
-            raise InputError(f"The input {tensor.name!r} has an infinite value. Send NaN for a missing one.")
-        yield [None if value != value else value for value in values]
+            raise InputError(
+                f"The input {tensor['name']!r} has an infinite value. Send NaN for a missing one."
+            )
+        tensors.append(values)
     if len(binary):
         raise InputError(f"The body has {len(binary)} bytes of binary data that belong to no input.")
+    return tensors
 
 
 def as_decimals(values: list[Any], datatype: Datatype, known: Container[Value]) -> list[Any]:
@@ -69,28 +78,30 @@ def write_tensor(values: Any, datatype: Datatype) -> bytes:
 
 
 def _from_json(tensor: RequestInput) -> list[Any]:
-    if tensor.data is None:
-        raise InputError(f"The input {tensor.name!r} has no data.")
-    if not tensor.data or not isinstance(tensor.data[0], list):
-        return tensor.data
-    if not all(isinstance(row, list) and [len(row)] == tensor.shape[1:] for row in tensor.data):
-        raise InputError(f"The rows of the input {tensor.name!r} do not have its shape, {tensor.shape}.")
-    return [value for row in tensor.data for value in row]
+    if (data := tensor.get("data")) is None:
+        raise InputError(f"The input {tensor['name']!r} has no data.")
+    if not data or not isinstance(data[0], list):
+        return data
+    if not all(isinstance(row, list) and [len(row)] == tensor["shape"][1:] for row in data):
+        raise InputError(
+            f"The rows of the input {tensor['name']!r} do not have its shape, {tensor['shape']}."
+        )
+    return [value for row in data for value in row]
 
 
 def _from_bytes(tensor: RequestInput, data: memoryview) -> list[Any]:
-    most = math.prod(tensor.shape) + 1  # enough to tell that there are too many
+    most = math.prod(tensor["shape"]) + 1  # enough to tell that there are too many
     try:
-        if tensor.datatype == "BYTES":
+        if tensor["datatype"] == "BYTES":
             return list(islice(_texts(data), most))
-        values: list[Any] = np.frombuffer(data, _dtype(tensor.datatype))[:most].tolist()
+        values: list[Any] = np.frombuffer(data, _dtype(tensor["datatype"]))[:most].tolist()
     except (ValueError, struct.error):
         what = (
             "UTF-8 texts, each after its length"
-            if tensor.datatype == "BYTES"
-            else f"{tensor.datatype} values"
+            if tensor["datatype"] == "BYTES"
+            else f"{tensor['datatype']} values"
         )
-        raise InputError(f"The binary data of {tensor.name!r} are not {what}.") from None
+        raise InputError(f"The binary data of {tensor['name']!r} are not {what}.") from None
     return values
 
 

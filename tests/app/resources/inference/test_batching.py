@@ -13,12 +13,14 @@ class Doubling:
         self.calls.append(len(x))
         if np.isnan(x).any():
             raise MemoryError
-        return 2 * x
+        return {"twice": 2 * x[:, 0]}
 
 
 def at_once(*requests, leaving=()):
     async def send():
-        futures = [predict_together(model, np.array(x, dtype=float)[:, None]) for model, x in requests]
+        futures = [
+            predict_together(model, model.predict, np.array(x, dtype=float)[:, None]) for model, x in requests
+        ]
         for index in leaving:
             futures[index].cancel()
         return await asyncio.wait_for(asyncio.gather(*futures, return_exceptions=True), 10)
@@ -29,16 +31,16 @@ def at_once(*requests, leaving=()):
 def test_each_model_is_called_once_and_each_request_gets_its_own_rows():
     one, other = Doubling(), Doubling()
     answers = at_once((one, [1, 2]), (other, [3]), (one, []), (one, [4]))
-    assert [found[:, 0].tolist() for found in answers] == [[2, 4], [6], [], [8]]
+    assert [found["twice"].tolist() for found in answers] == [[2, 4], [6], [], [8]]
     assert (one.calls, other.calls) == ([3], [1])
 
 
 def test_a_caller_who_leaves_does_not_disturb_the_rest():
     model = Doubling()
-    assert at_once((model, [1, 2]), (model, [3]), leaving=[0])[1].tolist() == [[6]]
+    assert at_once((model, [1, 2]), (model, [3]), leaving=[0])[1]["twice"].tolist() == [6]
 
 
 def test_a_failure_reaches_every_request_and_the_next_is_answered():
     model = Doubling()
     assert [type(found) for found in at_once((model, [np.nan]), (model, [1]))] == [MemoryError] * 2
-    assert at_once((model, [1]))[0].tolist() == [[2]]
+    assert at_once((model, [1]))[0]["twice"].tolist() == [2]

@@ -3,6 +3,7 @@ import gzip
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from tests.support.registry import (
@@ -15,6 +16,7 @@ from tests.support.registry import (
     stump,
     to_csv,
     train,
+    with_ids,
 )
 
 ROW = {"x": 0.4, "z": 1, "colour": "red"}
@@ -163,3 +165,26 @@ def test_evaluate_needs_labels_that_the_model_knows(post):
 @pytest.mark.parametrize("name", ["absent", "a%00b", "a@", "a@%C2%B2", "x" * 300])
 def test_unknown_models(server, name):
     refusal(server.http.post(f"/v1/models/{name}/predict", json={"rows": [ROW]}), 404)
+
+
+def test_remembered_options_give_the_first_answer_again_and_never_those_of_another_request(server):
+    """The first request with some options is prepared in a thread, and later ones take the quick path."""
+    model = train(
+        server, add_task(server, with_ids(make_rows(40)), id="patient"), [], "auto", params={"evaluate": True}
+    )
+    rows = with_ids(make_rows(3, seed=1))
+    options = [{}, {"margins": True}, {"units": {"x": {"times": 0.5}}}, {"positive": "b", "sensitivity": 0.9}]
+    options += [{"positive": "b", "threshold": threshold} for threshold in (0, 1)]
+
+    def ask(given):
+        return answer(server.http.post(f"/v1/models/{model}/predict", json={"rows": rows} | given))
+
+    first = list(map(ask, options))
+    assert len({repr(found) for found in first}) >= 5
+    assert first[0]["ids"] == [row["patient"] for row in rows]
+    with ThreadPoolExecutor(6) as pool:
+        for found, expected in zip(pool.map(ask, options * 5), first * 5, strict=True):
+            np.testing.assert_allclose(found["probabilities"], expected["probabilities"], atol=1e-6)
+            assert found | {"probabilities": None} == expected | {"probabilities": None}
+    both = {"rows": rows, "data": "x"}
+    refusal(server.http.post(f"/v1/models/{model}/predict", json=both), 422)
