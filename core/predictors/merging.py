@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import astuple
+from dataclasses import fields
 
 import numpy as np
 
 from core.data.encoding import Encoder
 from core.numerics.arrays import Floats
-from core.predictors.parts import Chain, Credit, Part, Sum, Trees
+from core.predictors.parts import Chain, Clip, Credit, Linear, Link, Part, Sum, Trees
+from core.predictors.scores import Factors
 from core.trees.nodes import join_nodes
 
 Term = tuple[float, Part]
@@ -17,11 +18,19 @@ _FEW_NODES = 100_000  # beyond which a part's own cost hides that of calling it,
 
 
 def merged(part: Part) -> Part:
-    """Sums within a sum become one, its trees are joined, and an encoder that its terms share is run once."""
+    """Flatten nested sums and chains, and in each sum join the terms that are alike.
+
+    Trees become one forest, linear maps become one map, and a first step that chains share is taken once.
+    """
     if isinstance(part, Credit):
         return merged(part.part)
     if isinstance(part, Chain):
-        return Chain(tuple(map(merged, part.parts)))
+        steps = [
+            step
+            for one in map(merged, part.parts)
+            for step in (one.parts if isinstance(one, Chain) else [one])
+        ]
+        return steps[0] if len(steps) == 1 else Chain(tuple(steps))
     if not isinstance(part, Sum):
         return part
     bias = np.zeros(len(part.bias))
@@ -29,7 +38,7 @@ def merged(part: Part) -> Part:
     for place, (weight, term) in enumerate(_terms(part, 1.0, bias)):
         alike[_likeness(term) or place].append((weight, term))
     terms = [_join(group, len(bias)) if len(group) > 1 else group[0] for group in alike.values()]
-    return _sum(terms, bias)
+    return terms[0][1] if len(terms) == 1 and terms[0][0] == 1 and not bias.any() else _sum(terms, bias)
 
 
 def _terms(part: Part, weight: float, bias: Floats) -> Iterator[Term]:
@@ -40,7 +49,7 @@ def _terms(part: Part, weight: float, bias: Floats) -> Iterator[Term]:
         bias += weight * part.bias
         for own, member in zip(part.weights, part.parts, strict=True):
             yield from _terms(member, weight * own, bias)
-    else:
+    elif weight:
         yield weight, merged(part)
 
 
@@ -48,8 +57,14 @@ def _likeness(part: Part) -> tuple[object, ...] | None:
     """Equal for the terms that can be joined."""
     if isinstance(part, Trees) and len(part.values) <= _FEW_NODES and not part.shares_nodes:
         return len(part.widths) > 0, part.divides_rows
-    if isinstance(part, Chain) and part.parts and isinstance(part.parts[0], Encoder):
-        return tuple(array.tobytes() for array in astuple(part.parts[0]))
+    if isinstance(part, Linear):
+        return (Linear,)
+    if (
+        isinstance(part, Chain)
+        and part.parts
+        and isinstance(first := part.parts[0], Encoder | Clip | Link | Factors)
+    ):
+        return type(first), *(np.asarray(getattr(first, field.name)).tobytes() for field in fields(first))
     return None
 
 
@@ -58,9 +73,12 @@ def _join(terms: list[Term], width: int) -> Term:
         values = np.concatenate([weight * part.values for weight, part in trees])
         widths = np.concatenate([part.widths for _, part in trees])
         return 1.0, Trees(join_nodes([part.nodes for _, part in trees]), values, widths)
+    if maps := [(weight, part) for weight, part in terms if isinstance(part, Linear)]:
+        weights = np.sum([weight * part.weights for weight, part in maps], axis=0)
+        return 1.0, Linear(weights, np.sum([weight * part.bias for weight, part in maps], axis=0))
     chains = [(weight, part.parts) for weight, part in terms if isinstance(part, Chain)]
     rests: list[Term] = [(weight, Chain(parts[1:])) for weight, parts in chains]
-    return 1.0, Chain((chains[0][1][0], _sum(rests, np.zeros(width))))
+    return 1.0, merged(Chain((chains[0][1][0], _sum(rests, np.zeros(width)))))
 
 
 def _sum(terms: list[Term], bias: Floats) -> Sum:

@@ -1,6 +1,6 @@
 """Rows down trees with soft splits, a block at a time: most rows have a share in most of such a tree.
 
-It gives what `sum_leaf_values` does, to the last bit.
+It gives what `sum_leaf_values` does, to the last bit. Only `auto` models from before 0.3.0 have such trees.
 """
 
 import numpy as np
