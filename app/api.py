@@ -14,6 +14,7 @@ from starlette.types import ASGIApp
 from app.platform.changes import following_changes
 from app.platform.polling import polling
 from app.registry.service import Service
+from app.registry.task_blocks import sweep_blocks
 from app.resources.access import routes as access
 from app.resources.examples import routes as examples
 from app.resources.exports import routes as exports
@@ -49,6 +50,7 @@ If the service has keys, press **Authorize** first.
 """
 
 _POLL_SECONDS = 0.3
+_SWEEP_SECONDS = 1
 
 _SECTIONS = [
     (examples, "Load some real data for the examples below."),
@@ -106,6 +108,7 @@ def create_app(service: Service) -> ASGIApp:
         with (
             following_changes(service.db, service.sources.sweep, service.models.sweep),
             polling("retraining", _POLL_SECONDS, Retrainer(service).start_due_jobs),
+            polling("unpinned blocks", _SWEEP_SECONDS, partial(sweep_blocks, service.db)),
             polling("deliveries", _POLL_SECONDS, Dispatcher(service.db, service.settings).dispatch),
         ):
             yield {"service": service}

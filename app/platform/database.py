@@ -36,6 +36,7 @@ _GENERATION = sa.select(changes.c.generation)
 _SQLITE_PRAGMAS = (
     "busy_timeout=60000",
     "synchronous=FULL",
+    "fullfsync=ON",  # On macOS, a plain fsync leaves the data in the drive's cache.
     "foreign_keys=ON",
     "secure_delete=ON",
     "temp_store=MEMORY",

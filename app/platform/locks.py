@@ -5,7 +5,7 @@ A write names what it changes, its scopes, and runs beside writes that share non
 names none runs alone, as does every write on SQLite.
 
 Locks are taken in one order, so that no two writes wait for each other: the scopes, the rows of sources, the
-rows of jobs, the receipt, and the count of changes.
+rows of jobs, an owner's chunks, the receipt, and the count of changes.
 """
 
 import hashlib
@@ -17,7 +17,9 @@ from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
 
-Scope = tuple[Literal["source", "task", "model", "job", "queue", "webhook", "workers", "receipt"], str]
+Scope = tuple[
+    Literal["source", "task", "model", "job", "queue", "webhook", "workers", "chunks", "receipt"], str
+]
 """A kind and a name, or a reference. A name stands for all its versions, and for their aliases, sharing,
 policy and new jobs."""
 

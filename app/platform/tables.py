@@ -1,7 +1,7 @@
 """
 The database's tables. A change here needs a migration.
 
-What is scanned (names, versions) is kept apart from what is large (the `_contents` tables).
+What is scanned (names, versions) is kept apart from what is large (contents, blocks and chunks).
 Users' free text goes only into JSON columns, which hold any character on every database.
 """
 
@@ -45,6 +45,12 @@ def _part_of(parent: str) -> sa.Column[Any]:
     """The key of a row that belongs to its parent, and goes when the parent goes."""
     key = sa.ForeignKey(f"{parent}s.id", ondelete="CASCADE")
     return sa.Column(f"{parent}_id", _ID, key, primary_key=True, autoincrement=False)
+
+
+def _index_where_set(*columns: str) -> sa.Index:
+    """An index of only the rows that have a value in the last column."""
+    is_set = sa.column(columns[-1]).is_not(None)
+    return sa.Index(None, *columns, sqlite_where=is_set, postgresql_where=is_set)
 
 
 # One row, counting the changes that make a cache stale.
@@ -110,8 +116,28 @@ tasks = _owned(
     _column("updated_at", _TIME),
     _column("summary", sa.JSON),
     _column("details", sa.JSON),
-    _column("rows", sa.LargeBinary),
-    _column("row_index", sa.LargeBinary, nullable=True),
+    _column("layout", sa.JSON, nullable=True),  # of its rows: see `app.registry.task_store`
+)
+
+# A block is part of the snapshots from `since` up to but not including `until`.
+task_blocks = sa.Table(
+    "task_blocks",
+    metadata,
+    _part_of("task"),
+    _column("kind", sa.String(16), primary_key=True),
+    _column("number", _ID, primary_key=True),
+    _column("since", _ID, primary_key=True),
+    _column("until", _ID, nullable=True),
+    # So that a search need not read the content: whether any row has a label and any has none, the last
+    # revision in which a label changed, and each column's least and greatest value.
+    _column("labelled", sa.Boolean, nullable=True),
+    _column("unlabelled", sa.Boolean, nullable=True),
+    _column("changed_in", sa.Integer, nullable=True),
+    _column("extremes", sa.LargeBinary, nullable=True),
+    _column("checksum", sa.BigInteger),
+    _column("content", sa.LargeBinary),
+    _index_where_set("task_id", "until"),
+    _index_where_set("task_id", "changed_in"),
 )
 
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -142,9 +168,9 @@ job_inputs = sa.Table(
     _column("params", sa.JSON),
     _column("label", sa.JSON),
     _column("options", sa.JSON),
-    _column("rows", sa.LargeBinary),
     _column("task_revision", sa.Integer, nullable=True),
-    _column("row_index", sa.LargeBinary, nullable=True),
+    _column("layout", sa.JSON, nullable=True),
+    _column("snapshot", _ID, nullable=True),  # the layout's, which pins the task's blocks
     _column("selection", _OPTIONAL_JSON, nullable=True),
 )
 
@@ -176,12 +202,27 @@ model_contents = sa.Table(
     _part_of("model"),
     _column("summary", sa.JSON),
     _column("details", sa.JSON),
-    _column("predictor", sa.LargeBinary),
-    _column("profile", sa.LargeBinary),
-    _column("row_index", sa.LargeBinary, nullable=True),
     _column("task_summary", sa.LargeBinary, nullable=True),  # for drift, and to know its training rows again
     _column("request", _OPTIONAL_JSON, nullable=True),  # the selection of sources and the params, as given
     _column("contains_rows", sa.Boolean, server_default=sa.false()),
+)
+
+# The pieces of models' files, each under a hash of its owner and its content.
+chunks = sa.Table(
+    "chunks",
+    metadata,
+    _column("digest", sa.LargeBinary, primary_key=True),
+    _column("content", sa.LargeBinary),
+)
+
+# Nothing cascades here, so a model cannot be deleted without a thought for its chunks.
+model_chunks = sa.Table(
+    "model_chunks",
+    metadata,
+    sa.Column("model_id", _ID, sa.ForeignKey("models.id"), primary_key=True),
+    _column("file", sa.String(16), primary_key=True),
+    _column("position", sa.Integer, primary_key=True),
+    sa.Column("digest", sa.LargeBinary, sa.ForeignKey("chunks.digest"), nullable=False, index=True),
 )
 
 # The sources that a model was built on. There is no foreign key, since a model outlives its sources.

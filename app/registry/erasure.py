@@ -48,11 +48,12 @@ def settle_models_of_row(
     """
     if not labelled_in:
         return []
-    keep_rows = sa.select(model_contents.c.model_id).where(model_contents.c.contains_rows)
-    trained = models.select().where(models.c.task_id == task_id, models.c.task_revision >= labelled_in)
-    found = connection.execute(trained.where(models.c.id.in_(keep_rows)).order_by(models.c.id)).all()
     given_it = sa.and_(job_inputs.c.task_id == task_id, job_inputs.c.task_revision >= labelled_in)
     query = jobs.select().join(job_inputs).where(IS_ACTIVE, given_it, jobs.c.method.in_(_KEEPS_ROWS))
     unfinished = connection.execute(query.order_by(jobs.c.id)).all()
+    # The models come second, so that a job which publishes meanwhile is not missed.
+    keep_rows = sa.select(model_contents.c.model_id).where(model_contents.c.contains_rows)
+    trained = models.select().where(models.c.task_id == task_id, models.c.task_revision >= labelled_in)
+    found = connection.execute(trained.where(models.c.id.in_(keep_rows)).order_by(models.c.id)).all()
     settle_models(connection, caller, found, delete, unfinished)
     return [job.uuid for job in unfinished if delete]

@@ -22,6 +22,7 @@ from app.platform.settings import Settings
 from app.platform.tables import jobs, model_contents, models
 from app.registry.in_use import job_training
 from app.registry.job_states import IS_ACTIVE
+from app.registry.model_files import read_file
 from app.registry.names import REFERENCE_PATTERN
 from app.registry.versions import MODELS
 from core.data.schema import Value, name_key
@@ -158,15 +159,14 @@ class ModelLoader:
         return self._cache.get(meaning[1]) if meaning and meaning[0] == self._db.generation else None
 
     def _held_out(self, model_id: int) -> HeldOut | None:
-        query = sa.select(model_contents.c.profile).where(model_contents.c.model_id == model_id)
         with self._db.read() as connection:
-            profile = connection.scalar(query)
+            profile = read_file(connection, model_id, "profile")
         return load_profile(profile).held_out if profile else None
 
     def _decode(self, connection: sa.Connection, record: Record) -> LoadedModel:
-        query = sa.select(model_contents.c.details, model_contents.c.predictor)
-        details, predictor = connection.execute(query.where(model_contents.c.model_id == record.id)).one()
-        model, options = load_model(predictor), Plan(**details["options"])
+        query = sa.select(model_contents.c.details).where(model_contents.c.model_id == record.id)
+        details = connection.execute(query).scalar_one()
+        model, options = load_model(read_file(connection, record.id, "predictor")), Plan(**details["options"])
         served = LoadedModel(
             record.id,
             record.name,

@@ -5,11 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import orjson
-import safetensors.numpy
 from numpy.typing import NDArray
 
-from app.formats.options import ROLES
 from core.data.schema import UNMATCHED, Value, value_key
 from core.numerics.arrays import Flags, Ints
 
@@ -48,10 +45,8 @@ class RowIndex:
         """Number each row's group, if the task has a `group`. A row with no value there stands alone."""
         return np.array(_numbered(self.roles["group"]), np.int64) if "group" in self.roles else None
 
-    def places_of(self, other: "RowIndex") -> Ints:
-        """Where the rows of an earlier revision are now, or UNMATCHED for those that are gone."""
-        known = {number: place for place, number in enumerate(self.state["number"].tolist())}
-        return np.array([known.get(number, UNMATCHED) for number in other.state["number"].tolist()], np.int64)
+    def take(self, places: Ints) -> "RowIndex":
+        return RowIndex(self.state[places], taken(self.roles, places), self.last_number)
 
     def following(self, origins: Ints, roles: Mapping[str, Sequence[Any]]) -> "RowIndex":
         """The index of rows that were at `origins`, where a new row has UNMATCHED."""
@@ -70,25 +65,20 @@ class RowIndex:
         state["labelled_in"][changed & (state["labelled_in"] == 0)] = revision
         return replace(self, state=state)
 
-    def with_suggested(self, chosen: "RowIndex") -> "RowIndex":
+    def with_suggested(self, numbers: Ints) -> "RowIndex":
         state = self.state.copy()
-        state["suggested"][np.isin(state["number"], chosen.state["number"])] = 1
+        state["suggested"][np.isin(state["number"], numbers)] = 1
         return replace(self, state=state)
-
-    def labels_changed_since(self, revision: int) -> int:
-        """How many rows have gained, lost or changed their label after that revision of the task."""
-        return int((self.state["changed_in"] > revision).sum())
-
-    def without_ids(self) -> "RowIndex":
-        """For a job or a model, which must not keep the id or group name of a row that is erased later."""
-        return replace(self, roles={"group": _numbered(self.roles["group"])} if "group" in self.roles else {})
 
 
 NO_ROWS = RowIndex(np.zeros(0, STATE))
 
 
 def id_key(value: Value | None) -> str:
-    """Equal for ids that name one row: 7 and "7", but not "07"; nor "1e3" and 1000, as a hash may look so."""
+    """Equal for ids that name one row: 7 and "7", but not "07"; nor "1e3" and 1000, as a hash may look so.
+
+    Hashes of these keys are stored, so a change here needs a migration.
+    """
     if value is None:
         return ""
     return str(value) if type(value) is int or "e" in str(value).lower() else value_key(value)
@@ -102,18 +92,6 @@ def _numbered(values: Sequence[Value | None]) -> list[int]:
     ]
 
 
-def dump_index(index: RowIndex) -> bytes:
-    arrays = {name: index.state[name].copy() for name in STATE.names or ()}
-    arrays["last_number"] = np.array([index.last_number], np.int64)
-    for role, values in index.roles.items():
-        arrays[f"{role}s"] = np.frombuffer(orjson.dumps(values), np.uint8)
-    return safetensors.numpy.save(arrays)
-
-
-def load_index(content: bytes) -> RowIndex:
-    arrays = safetensors.numpy.load(content)
-    state = np.zeros(len(arrays["number"]), STATE)
-    for name in STATE.names or ():
-        state[name] = arrays.get(name, 0)
-    roles = {role: orjson.loads(arrays[f"{role}s"].tobytes()) for role in ROLES if f"{role}s" in arrays}
-    return RowIndex(state, roles, int(arrays["last_number"][0]))
+def taken(roles: Mapping[str, Sequence[Any]], places: Ints) -> dict[str, list[Any]]:
+    """Return each role's values at these places."""
+    return {role: list(map(values.__getitem__, places.tolist())) for role, values in roles.items()}

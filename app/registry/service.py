@@ -5,6 +5,7 @@ from app.access.rate_limit import RateLimit
 from app.platform.database import Database
 from app.platform.queue import Queue
 from app.platform.settings import Settings
+from app.platform.turns import Turns
 from app.registry.model_loader import ModelLoader
 from app.registry.source_loader import SourceLoader
 
@@ -18,5 +19,6 @@ class Service:
         self.keyring = Keyring(db)
         self.rate = RateLimit(settings.max_requests_per_second)
         self.queue = Queue(db)
+        self.edits = Turns()  # by caller and task
         self.sources = SourceLoader(settings.source_cache_bytes)
         self.models = ModelLoader(db, settings)

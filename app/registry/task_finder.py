@@ -7,23 +7,19 @@ from app.access.caller import Caller
 from app.platform.database import Record
 from app.platform.tables import tasks
 
-SHOWN = [column for column in tasks.c if column.name not in ("rows", "row_index")]
 
-
-def find_task(connection: sa.Connection, caller: Caller, name: str, *, with_rows: bool = False) -> Record:
+def find_task(connection: sa.Connection, caller: Caller, name: str) -> Record:
     """Whoever sees a task may also change it."""
-    query = sa.select(*(tasks.c if with_rows else SHOWN))
-    record = connection.execute(
-        query.where(tasks.c.name == name, policy.visible(caller, "task", tasks))
-    ).first()
+    query = tasks.select().where(tasks.c.name == name, policy.visible(caller, "task", tasks))
+    record = connection.execute(query).first()
     if record is None:
         raise policy.unknown(caller, "task", name)
     return record
 
 
 def find_own_task(connection: sa.Connection, caller: Caller, name: str) -> Record:
-    """With its rows, for a caller who is to be told of single rows."""
+    """Find a task for a caller who is to be told of single rows."""
     policy.require_own_rows(caller, name, caller.name)  # the role, before it can learn what exists
-    task = find_task(connection, caller, name, with_rows=True)
+    task = find_task(connection, caller, name)
     policy.require_own_rows(caller, task.name, task.owner)
     return task

@@ -15,6 +15,7 @@ from app.access.caller import Caller
 from app.platform import tables
 from app.platform.database import Record, announce_change, batches
 from app.platform.errors import Conflict, NotFound
+from app.registry.model_files import delete_files
 from app.registry.outbox import publish_event
 from app.registry.receipts import purge_receipts
 from core.errors import InputError
@@ -133,6 +134,8 @@ class Versions:
     def delete(self, connection: sa.Connection, caller: Caller, records: Sequence[Record]) -> None:
         """Delete these versions and their aliases. A policy or the sharing goes with the last version."""
         for record in records:
+            if self.kind == "model":
+                delete_files(connection, record.owner, record.id)
             connection.execute(self.table.delete().where(self.table.c.id == record.id))
             self._delete_aliases(connection, record.name, record.version == _LAST_MEANT)
             audit.record(connection, caller, "delete", self.kind, record.name, version=record.version)

@@ -5,12 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import httpx
-import sqlalchemy as sa
 
-from app.platform.database import Database
-from app.platform.tables import tasks
 from benchmarks.faults.load import Ledger, versions_due
-from core.storage import load_rows
 
 Job = dict[str, Any]
 
@@ -24,7 +20,7 @@ def listed(http: httpx.Client, path: str, **query: str) -> Iterator[Any]:
         query["cursor"] = page["next"]
 
 
-def lost_writes(http: httpx.Client, db: Database, ledger: Ledger, jobs: dict[str, Job]) -> Iterator[str]:
+def lost_writes(http: httpx.Client, ledger: Ledger, jobs: dict[str, Job]) -> Iterator[str]:
     for name, count in ledger.sources.items():
         if http.get(f"/v1/sources/{name}").json().get("rows") != count:
             yield f"The source {name} is lost."
@@ -34,11 +30,11 @@ def lost_writes(http: httpx.Client, db: Database, ledger: Ledger, jobs: dict[str
     for reference in ledger.aliases:
         if http.get(f"/v1/sources/{reference}").status_code != 200:
             yield f"The alias {reference} is lost."
-    with db.read() as connection:  # no route gives rows back
-        rows = load_rows(connection.scalars(sa.select(tasks.c.rows).where(tasks.c.name == ledger.task)).one())
-    stored = rows.x[:, [feature.name for feature in rows.features].index("x")]
-    if missing := Counter(ledger.task_values) - Counter(round(float(value), 6) for value in stored):
+    stored = Counter(row["values"]["x"] for row in listed(http, f"/v1/tasks/{ledger.task}/rows"))
+    if missing := Counter(ledger.task_values) - stored:
         yield f"The task {ledger.task} has lost {missing.total()} rows."
+    if stored.total() != http.get(f"/v1/tasks/{ledger.task}").json()["rows"]:
+        yield f"The task {ledger.task} has another number of rows than it says."
     for job in set(ledger.jobs) - jobs.keys():
         yield f"The job {job} is lost."
     for job in ledger.cancelled_jobs:

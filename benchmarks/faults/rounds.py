@@ -14,7 +14,6 @@ from pathlib import Path
 
 import httpx
 
-from app.platform.database import Database
 from benchmarks.faults.audit import listed, lost_events, lost_retrainings, lost_writes, unsound_jobs
 from benchmarks.faults.fleet import Fleet, Member, run_fleet
 from benchmarks.faults.load import Ledger, run_load
@@ -60,9 +59,7 @@ def run_round(database: str, kills: int, seed: int, logs: Path | None = None) ->
         _wait(lambda: _is_settled(http, ledgers, webhook["id"]), pause=0.3)
         time.sleep(0.2)  # for the last lines of the log
         jobs = {job["id"]: job for job in listed(http, "/v1/jobs")}
-        db = Database(url)
-        stack.callback(db.engine.dispose)
-        faults = [fault for ledger in ledgers for fault in lost_writes(http, db, ledger, jobs)]
+        faults = [fault for ledger in ledgers for fault in lost_writes(http, ledger, jobs)]
         faults += unsound_jobs(http, jobs, fleet.log())
         faults += [fault for ledger in ledgers for fault in lost_retrainings(http, ledger, jobs)]
         faults += lost_events(jobs, list(listed(http, "/v1/audit", action="alias")), receiver.events())

@@ -29,10 +29,7 @@ ROOT = Path(__file__).parents[2]
 VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
 RELEASES = Path(__file__).with_name("releases")
 CHECKSUMS = Path(__file__).with_name("checksums.json")
-_STORED_FILES = {
-    "source_contents": ("forest", "rows"),
-    "model_contents": ("predictor", "profile"),
-}
+_STORED_FILES = {"source_contents": ("forest", "rows"), "chunks": ("content",)}
 
 
 def as_numbers(version):

@@ -11,11 +11,19 @@
 from app.formats.tables.files import Data
 from app.formats.tables.plan import Plan
 from app.formats.tables.reader import Batch, RowReader
-from app.formats.tables.training import Table, append_labels, append_rows, read_groups, read_training
+from app.formats.tables.training import (
+    EarlierRows,
+    Table,
+    append_labels,
+    append_rows,
+    read_groups,
+    read_training,
+)
 
 __all__ = [
     "Batch",
     "Data",
+    "EarlierRows",
     "Plan",
     "RowReader",
     "Table",

@@ -53,9 +53,12 @@ def read_classes(column: Column, rule: Rule, limits: Limits) -> CodedValues:
     return joined(labels, [sorted(group, key=lambda code: bool(is_new[code])) for group in groups])
 
 
-def check_classes(labels: CodedValues, rule: Rule, limits: Limits) -> None:
-    """Refuse labels that look like measurements or ids, unless `categorical` names them."""
-    classes, rows = len(labels.values), int((labels.codes != EMPTY).sum())
+def check_classes(labels: CodedValues, earlier: int, rule: Rule, limits: Limits) -> None:
+    """Refuse labels that look like measurements or ids, unless `categorical` names them.
+
+    `labels` has every class so far, and `earlier` counts the labels before its own.
+    """
+    classes, rows = len(labels.values), earlier + int((labels.codes != EMPTY).sum())
     amounts = [_AMOUNT.fullmatch(str(value)) for value in labels.values]
     seldom_repeats = classes > 0.6 * rows
     if not all(amounts):

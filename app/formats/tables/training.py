@@ -21,7 +21,7 @@ from app.formats.tables.rules import Rule, renamed, rules_for
 from core.data.ranges import count_distinct
 from core.data.rows import Rows
 from core.data.schema import UNMATCHED, Feature, Value, match_names, value_key
-from core.data.target import Classes, Quantity, TargetKind
+from core.data.target import Classes, Quantity, Target, TargetKind
 from core.errors import InputError
 from core.notice import Notice, notice
 from core.numerics.arrays import Floats
@@ -37,6 +37,18 @@ class Table:
     warnings: list[Notice]
     options: Plan
     roles: dict[str, list[Value | None]] = field(default_factory=dict)  # The new rows' ids, groups and so on.
+
+
+@dataclass(frozen=True)
+class EarlierRows:
+    """All that needs to be known of the rows that a table is added to."""
+
+    features: tuple[Feature, ...]
+    target: Target
+    rows: int = 0
+    labelled: int = 0
+    min: float | None = None  # The range of a quantity's labels.
+    max: float | None = None
 
 
 def read_training(
@@ -93,25 +105,29 @@ def read_groups(
 
 
 def append_rows(
-    existing: Rows, data: Data, label: str | None, plan: Plan, limits: Limits, *, extrapolate: bool = False
+    earlier: EarlierRows,
+    data: Data,
+    label: str | None,
+    plan: Plan,
+    limits: Limits,
+    *,
+    extrapolate: bool = False,
 ) -> Table:
-    """Return the old rows and the new, under the old columns. Ranges, categories and classes grow."""
-    selection = select_later(data, _roles(plan, label=label), existing.features, plan, limits)
-    limits.check("rows", count := len(existing) + selection.rows)
-    limits.check("cells", count * len(existing.features))
+    """Return the new rows under the earlier columns. Their categories and classes add to the earlier."""
+    selection = select_later(data, _roles(plan, label=label), earlier.features, plan, limits)
     if selection.others:
         selection.warnings.add("extra_columns", columns=selection.others)
-    rules = _rules(existing, selection, plan)
-    return _with_unlabelled(_append(existing, selection, rules, plan, limits, extrapolate=extrapolate))
+    rules = _rules(earlier, selection, plan)
+    return _with_unlabelled(_append(earlier, selection, rules, plan, limits, extrapolate=extrapolate))
 
 
 def append_labels(
-    existing: Rows, labels: list[Value | None], label: str, plan: Plan, limits: Limits
+    earlier: EarlierRows, labels: list[Value | None], label: str, plan: Plan, limits: Limits
 ) -> Table:
-    """Return the old labels and the new as a table with no features. They are read as a table's would be."""
+    """Return the new labels as a table with no features. They are read as a table's would be."""
     column = Column(labels, name=renamed([label], plan)[0])
     selection = Selection(len(labels), [], {"label": column}, Warnings(), [])
-    bare = Rows((), existing.target, np.empty((len(existing), 0)), existing.y)
+    bare = replace(earlier, features=())
     return _append(bare, selection, _rules(bare, selection, plan), plan, limits, extrapolate=True)
 
 
@@ -125,7 +141,7 @@ def _read_first(
     columns = [column for column in selection.columns if column is not None]
     target = Quantity() if kind == "quantity" else Classes(())
     features = tuple(Feature(column.name, "number") for column in columns[: len(selection.features)])
-    empty = Rows(features, target, np.empty((0, len(features))), target.unlabelled(0))
+    empty = EarlierRows(features, target)
     findings = Findings(
         separator=columns[0].separator, inferred=plan.findings.inferred, symbols={}, left_out=selection.others
     )
@@ -140,16 +156,16 @@ def _read_first(
         elif place != UNMATCHED:
             is_date = rule.date or (column.plain_numbers is None and holds_dates(column.distinct.values))
             rule.kind = "date" if is_date else "number"
-    return _append(empty, selection, rules, plan, limits, extrapolate=False)
+    table = _append(empty, selection, rules, plan, limits, extrapolate=False)
+    label = rules[-1].name if rules[-1].label else None
+    return replace(table, options=_described(table.options, table.rows, label))
 
 
-def _rules(existing: Rows, selection: Selection, plan: Plan) -> list[Rule]:
+def _rules(earlier: EarlierRows, selection: Selection, plan: Plan) -> list[Rule]:
     """Return the rules of the features, and then that of the label if the table has one."""
-    label = selection.label_feature(existing.target) if "label" in selection.roles else None
+    label = selection.label_feature(earlier.target) if "label" in selection.roles else None
     is_quantity = label is not None and label.type == "number"
-    rules = rules_for(
-        existing.features, plan, _number_feature(label.name, existing.y) if label and is_quantity else label
-    )
+    rules = rules_for(earlier.features, plan, label and replace(label, min=earlier.min, max=earlier.max))
     if is_quantity and rules[-1].categorical:
         raise InputError(
             f"`categorical` names the label {quote(rules[-1].name)}, which `target=quantity` rules out."
@@ -158,16 +174,21 @@ def _rules(existing: Rows, selection: Selection, plan: Plan) -> list[Rule]:
 
 
 def _append(
-    existing: Rows, selection: Selection, rules: list[Rule], plan: Plan, limits: Limits, *, extrapolate: bool
+    earlier: EarlierRows,
+    selection: Selection,
+    rules: list[Rule],
+    plan: Plan,
+    limits: Limits,
+    *,
+    extrapolate: bool,
 ) -> Table:
     new, categories, plan = read_columns(selection, rules, plan, limits, learn=True, extrapolate=extrapolate)
     if dates := [rule.name for rule in rules if rule.kind == "date" and not rule.date]:
         plan = plan.model_copy(update={"dates": [*(plan.dates or ()), *dates]})
-    # Each line holds a column's old rows and then its new ones. The label is the last line.
-    width, count, target = len(existing.features), len(existing), existing.target
-    lines = np.full((width + 1, count + selection.rows), np.nan)
-    lines[:width, :count], lines[: len(new), count:] = existing.x.T, new + 0.0  # No negative zero.
-    lines[width, :count] = np.where(target.known(existing.y), existing.y, np.nan)
+    # Each line holds a column. The label is the last, and stays empty if the table has none.
+    width, target = len(earlier.features), earlier.target
+    lines = np.full((width + 1, selection.rows), np.nan)
+    lines[: len(new)] = new + 0.0  # No negative zero.
     features = []
     for index, (rule, line) in enumerate(zip(rules, lines, strict=False)):
         if index not in categories:
@@ -177,13 +198,12 @@ def _append(
         line[:] = np.where(coded.codes == EMPTY, np.nan, coded.codes)
         features.append(Feature(rule.name, "category", coded.values))
         if rule.label:
-            check_classes(coded, rule, limits)
+            check_classes(coded, earlier.labelled, rule, limits)
             target = Classes(coded.values)
-        elif len(coded.values) > max(20, len(line) / 2):
+        elif len(coded.values) > max(20, (earlier.rows + len(line)) / 2):
             selection.warnings.about(rule.name, "many_categories")
     rows = Rows(tuple(features[:width]), target, lines[:width].T.copy(), as_labels(lines[width], target))
-    label = rules[-1].name if rules[-1].label else None
-    return Table(rows, selection.warnings.notices(), _described(plan, rows, label), selection.keys())
+    return Table(rows, selection.warnings.notices(), plan, selection.keys())
 
 
 def _number_feature(name: str, numbers: Floats) -> Feature:
@@ -201,7 +221,7 @@ def _described(plan: Plan, rows: Rows, label: str | None) -> Plan:
     distinct = plan.findings.distinct | dict(zip(names, count_distinct(rows.x).tolist(), strict=True))
     if label:
         distinct[label] = int(count_distinct(rows.labelled().y))
-    return plan.with_findings(gaps=gaps if names else plan.findings.gaps, distinct=distinct)
+    return plan.with_findings(gaps=gaps, distinct=distinct)
 
 
 def _with_unlabelled(table: Table) -> Table:

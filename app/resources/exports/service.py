@@ -14,6 +14,7 @@ from app.platform.database import Record
 from app.platform.errors import Conflict, Forbidden
 from app.platform.json import dump_json
 from app.platform.tables import model_contents, tasks
+from app.registry.model_files import read_file
 from app.registry.model_loader import find_model
 from app.registry.service import Service
 from app.resources.inference.decisions import Decision
@@ -33,8 +34,9 @@ def export_model(
     with service.db.read() as connection:
         record = find_model(connection, caller, reference)
         _check_sources(connection, caller, record)
-        query = sa.select(model_contents.c.predictor, model_contents.c.details)
-        predictor, details = connection.execute(query.where(model_contents.c.model_id == record.id)).one()
+        query = sa.select(model_contents.c.details).where(model_contents.c.model_id == record.id)
+        details = connection.execute(query).scalar_one()
+        predictor = read_file(connection, record.id, "predictor")
         task_owner = connection.scalar(sa.select(tasks.c.owner).where(tasks.c.id == record.task_id))
     caveats = caveats_of(load_notices(details["warnings"]))
     exported = Exported(predictor, record.name, record.version, details["options"], caveats)

@@ -21,8 +21,8 @@ from app.platform.errors import Conflict, Forbidden, NotFound, TooMany
 from app.platform.logs import facts
 from app.platform.tables import jobs, names, policies, tasks
 from app.registry import job_states
-from app.registry.row_index import load_index
 from app.registry.service import Service
+from app.registry.task_store import TaskStore
 from app.registry.versions import SOURCES
 from app.resources.jobs.submitting import enqueue_job, insert_job
 from app.resources.models.schemas import NewModel
@@ -74,10 +74,13 @@ def _check(service: Service, policy: Record) -> None:
     """Start a job if one is due. What the owner would have been refused becomes a job that has failed."""
     with service.db.read() as connection:
         _require_unchanged(connection, policy)
-        index = connection.execute(sa.select(tasks.c.row_index).filter_by(id=policy.task_id)).scalar_one()
+        layout = connection.execute(sa.select(tasks.c.layout).filter_by(id=policy.task_id)).scalar_one()
+        new_labels = TaskStore(connection, policy.task_id, layout).labels_changed_since(
+            policy.trained_revision
+        )
         caller = caller_for(connection, policy.owner)
         order = _order(connection, caller, policy)
-    if load_index(index).labels_changed_since(policy.trained_revision) < policy.retrain_after:
+    if new_labels < policy.retrain_after:
         with service.db.write(("model", policy.name)) as connection:
             _note_checked(connection, policy)
         return

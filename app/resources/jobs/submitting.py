@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -10,13 +11,13 @@ from app.access.caller import Caller
 from app.access.policy import acting_for
 from app.platform.database import Record, now
 from app.platform.errors import Conflict, TooMany
-from app.platform.tables import job_inputs, job_sources, jobs
+from app.platform.tables import job_inputs, job_sources, jobs, tasks
 from app.registry.idempotency import idempotent, remember
 from app.registry.in_use import lost_sources
-from app.registry.row_index import dump_index, load_index
 from app.registry.service import Service
 from app.registry.source_loader import SelectedSource
 from app.registry.task_finder import find_task
+from app.registry.task_store import TaskStore
 from app.registry.validation import validate
 from app.registry.versions import MODELS
 from app.resources.jobs.schemas import Job, job_shown
@@ -26,7 +27,6 @@ from app.resources.sources.selection import describe_request, select_sources
 from core.errors import InputError
 from core.methods.table import METHODS, check
 from core.sources.source import Source, SourceRequest
-from core.storage import load_rows
 
 
 @idempotent
@@ -47,22 +47,16 @@ def enqueue_job(
     """
     params = validate(METHODS[order.method].params, order.params or {}, within="params")
     with service.db.read() as connection:
-        task = find_task(connection, caller, order.task, with_rows=True)
+        task = find_task(connection, caller, order.task)
+        rows = TaskStore(connection, task.id, task.layout).read().rows
         owner = MODELS.next_owner(connection, caller, order.name)
         chosen = select_sources(connection, acting_for(caller, owner), order, owners)
         loaded = service.sources.load(connection, chosen)
     request = describe_request(order, task.id, task.summary["label"], service.sources.unreadable(chosen))
     _refuse_named_without_rows(order.method, request, loaded)
-    rows = load_rows(task.rows)
     check(order.method, rows, map_sources(loaded, chosen, rows, request.label), params, request)
     inputs = {
-        "task_id": task.id,
         "params": params.model_dump(exclude_unset=True),
-        "label": task.summary["label"],
-        "options": task.details["options"],
-        "rows": task.rows,
-        "task_revision": task.revision,
-        "row_index": dump_index(load_index(task.row_index).without_ids()),
         "selection": order.as_stored(),
     }
     try:
@@ -72,7 +66,7 @@ def enqueue_job(
             owner = MODELS.next_owner(connection, caller, order.name)
             _refuse_long_queue(connection, owner, service.settings.max_queued_jobs)
             job = insert_job(connection, caller, owner, order, chosen, by_policy=for_policy is not None)
-            connection.execute(job_inputs.insert(), {"job_id": job.id, **inputs})
+            connection.execute(job_inputs.insert(), {"job_id": job.id, **inputs, **_pin(connection, task.id)})
             if pins := [
                 {"job_id": job.id, "source_id": one.id, "with_rows": one.with_rows, "mapping": one.mapping}
                 for one in chosen
@@ -83,10 +77,23 @@ def enqueue_job(
                 raise Conflict(f"The source {lost[0]} was withheld just now. Send the request again.")
             service.queue.enqueue(connection, job.uuid)
             return remember(connection, caller, job_shown(job))
-    except sa.exc.IntegrityError:
+    except (sa.exc.IntegrityError, sa.exc.NoResultFound):
         raise Conflict(
             "The task or one of the sources was deleted just now. Send the request again."
         ) from None
+
+
+def _pin(connection: sa.Connection, task_id: int) -> dict[str, Any]:
+    """Take the task as it is under its lock, since a row may have been erased after it was checked."""
+    task = connection.execute(tasks.select().filter_by(id=task_id)).one()
+    return {
+        "task_id": task.id,
+        "task_revision": task.revision,
+        "label": task.summary["label"],
+        "options": task.details["options"],
+        "layout": task.layout,
+        "snapshot": task.layout["snapshot"],
+    }
 
 
 def _refuse_named_without_rows(method: str, request: SourceRequest, loaded: list[Source]) -> None:

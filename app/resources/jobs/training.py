@@ -15,8 +15,8 @@ from app.platform.limits import Limits
 from app.platform.logs import facts
 from app.platform.tables import job_inputs, job_sources, jobs, sources
 from app.registry import job_states
-from app.registry.row_index import load_index
 from app.registry.source_loader import SelectedSource, SourceLoader
+from app.registry.task_store import IndexedRows, TaskStore
 from app.registry.versions import MODELS
 from app.resources.models.publishing import prepare_model, publish_model
 from app.resources.policies.promotion import Live, find_live, judge, load_live
@@ -29,7 +29,6 @@ from core.errors import InputError
 from core.methods.table import METHODS, train
 from core.numerics.progress import Progress
 from core.sources.source import Source
-from core.storage import load_rows
 
 _REPORT_SECONDS = 0.25
 
@@ -61,10 +60,10 @@ def _train(db: Database, loader: SourceLoader, limits: Limits, job: str) -> None
     inputs = job_states.with_retries(db.read, lambda connection: _load(connection, loader, job))
     if inputs is None:  # cancelled meanwhile
         return
-    given, chosen, loaded = inputs
+    given, stored, chosen, loaded = inputs
     params = METHODS[given.method].params.model_validate(given.params)
-    index = load_index(given.row_index)
-    task = replace(load_rows(given.rows), groups=index.groups(), positive=given.options.get("positive"))
+    index = stored.index
+    task = replace(stored.rows, groups=index.groups(), positive=given.options.get("positive"))
     suggested = index.state["suggested"] > 0
     # A job that was queued before selections were stored has none, and keeps the sources that it was given.
     selection = Selection(**given.selection or {"sources": [source.name for source in chosen]})
@@ -76,7 +75,7 @@ def _train(db: Database, loader: SourceLoader, limits: Limits, job: str) -> None
     trained = replace(
         trained, sources=[replace(s, mapping=mappings[s.name, s.version]) for s in trained.sources]
     )
-    contents = prepare_model(trained, given.label, given.options, task)
+    contents = prepare_model(trained, given.label, given.options, task, index.state["number"])
     limits.check_stored("The model", contents)
 
     def publish(connection: sa.Connection, live: Live | None, promotion: Promotion | None) -> bool | None:
@@ -97,7 +96,7 @@ def _train(db: Database, loader: SourceLoader, limits: Limits, job: str) -> None
     while is_first is None:
         if given.by_policy:
             live, serving = job_states.with_retries(db.read, partial(load_live, name=name))
-            promotion = judge(given, task, trained, live, serving)
+            promotion = judge(given, task, index, trained, live, serving)
         is_first = job_states.with_retries(write, partial(publish, live=live, promotion=promotion))
     if is_first:
         log.info("A job succeeded", extra=facts(job=job, model=f"{name}@{version}"))
@@ -105,7 +104,7 @@ def _train(db: Database, loader: SourceLoader, limits: Limits, job: str) -> None
 
 def _load(
     connection: sa.Connection, loader: SourceLoader, job: str
-) -> tuple[Record, list[SelectedSource], list[Source]] | None:
+) -> tuple[Record, IndexedRows, list[SelectedSource], list[Source]] | None:
     given = connection.execute(sa.select(jobs, job_inputs).join(job_inputs).where(jobs.c.uuid == job)).first()
     if given is None:
         return None
@@ -114,7 +113,12 @@ def _load(
     )
     pinned = connection.execute(query.join(job_sources).where(job_sources.c.job_id == given.id)).all()
     chosen = sorted(SelectedSource(*record) for record in pinned)
-    return given, chosen, loader.load(connection, chosen)
+    return (
+        given,
+        TaskStore(connection, given.task_id, given.layout).read(),
+        chosen,
+        loader.load(connection, chosen),
+    )
 
 
 @contextmanager

@@ -2,6 +2,8 @@
 
 from typing import Annotated, NotRequired
 
+import numpy as np
+import safetensors.numpy
 import sqlalchemy as sa
 from pydantic import Field
 from typing_extensions import TypedDict
@@ -10,13 +12,13 @@ from app.access import policy
 from app.access.caller import Caller
 from app.formats.warnings import sentence
 from app.platform.tables import model_contents, tasks
+from app.registry.model_files import read_file
 from app.registry.model_loader import find_model
-from app.registry.row_index import load_index
 from app.registry.service import Service
-from app.resources.tasks.rows import page_of_rows
+from app.registry.task_store import TaskStore
 from app.resources.tasks.schemas import RowPaging
 from app.web.answers import Warnings
-from core.data.schema import UNMATCHED, Value
+from core.data.schema import Value
 from core.notice import notice
 from core.storage import load_profile
 
@@ -41,24 +43,27 @@ def list_held_out(service: Service, caller: Caller, reference: str, paging: RowP
     """The model knows its rows only by number, and the task gives their ids. So an erased row is left out."""
     with service.db.read() as connection:
         model = find_model(connection, caller, reference)
-        query = sa.select(tasks.c.owner, tasks.c.row_index).where(tasks.c.id == model.task_id)
-        task = connection.execute(query).first()
+        task = connection.execute(tasks.select().where(tasks.c.id == model.task_id)).first()
         policy.require_own_rows(caller, model.task, (task or model).owner)
-        query = sa.select(model_contents.c.summary, model_contents.c.profile, model_contents.c.row_index)
-        stored = connection.execute(query.where(model_contents.c.model_id == model.id)).one()
-    classes, held_out = stored.summary["classes"], load_profile(stored.profile).held_out
-    page = HeldOutPage(
-        model=model.name, version=model.version, classes=classes, items=[], next=None, warnings=[]
-    )
-    if task is None:
-        return page | {"warnings": [sentence(notice("task_deleted", task=model.task))]}
-    if held_out is None or stored.row_index is None:
-        return page | {"warnings": [sentence(notice("no_held_out_predictions"))]}
-    index, pinned = load_index(task.row_index), load_index(stored.row_index)
-    places = index.places_of(pinned)[held_out.rows]
-    shown, page["next"] = page_of_rows(pinned.state["number"][held_out.rows], places != UNMATCHED, paging)
+        query = sa.select(model_contents.c.summary).where(model_contents.c.model_id == model.id)
+        classes = connection.execute(query).scalar_one()["classes"]
+        page = HeldOutPage(
+            model=model.name, version=model.version, classes=classes, items=[], next=None, warnings=[]
+        )
+        if task is None:
+            return page | {"warnings": [sentence(notice("task_deleted", task=model.task))]}
+        held_out = load_profile(read_file(connection, model.id, "profile")).held_out
+        if held_out is None or not (stored := read_file(connection, model.id, "row_numbers")):
+            return page | {"warnings": [sentence(notice("no_held_out_predictions"))]}
+        numbers = safetensors.numpy.load(stored)["number"][held_out.rows]
+        later = numbers[numbers > int(paging.cursor or 0)]
+        index = TaskStore(connection, task.id, task.layout).read(later, features=False, ids=True).index
+    remaining = np.intersect1d(later, index.state["number"])
+    listed, order = remaining[: paging.limit], numbers.argsort()
+    page["next"] = str(listed[-1]) if len(remaining) > paging.limit else None
+    shown = order[numbers.searchsorted(listed, sorter=order)]
     rows = zip(
-        index.ids(places[shown]),
+        index.ids(index.state["number"].searchsorted(listed)),
         held_out.y[shown].tolist(),
         held_out.predictions[shown].tolist(),
         strict=True,

@@ -1,23 +1,28 @@
 """Store what a job has trained."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
+import safetensors.numpy
 import sqlalchemy as sa
 
 from app.formats.tree_document import write_feature
 from app.platform.database import Record, announce_change, batches, now
 from app.platform.tables import lineage, model_contents, models, sources
+from app.registry.model_files import File, write_files
 from app.registry.source_loader import SelectedSource
 from app.registry.task_summary import dump_summary, summarise
 from core.data.rows import Rows
 from core.evaluation.positive import stored_positive
 from core.methods.results import SourceUse, Trained
+from core.numerics.arrays import Ints
 from core.storage import dump_model, dump_profile
 
 
-def prepare_model(trained: Trained, label: str | None, options: dict[str, Any], task: Rows) -> dict[str, Any]:
-    """A row of `model_contents`. It holds all that the model needs, so its task and sources may go."""
+def prepare_model(
+    trained: Trained, label: str | None, options: dict[str, Any], task: Rows, numbers: Ints
+) -> dict[str, Any]:
+    """A row of `model_contents`, and the model's files. It needs no more, so its task and sources may go."""
     assert trained.profile is not None
     return {
         "summary": {
@@ -42,6 +47,7 @@ def prepare_model(trained: Trained, label: str | None, options: dict[str, Any], 
         "predictor": dump_model(trained.model),
         "contains_rows": trained.model.contains_rows,
         "profile": dump_profile(trained.profile),
+        "row_numbers": safetensors.numpy.save({"number": numbers.copy()}),
         "task_summary": dump_summary(summarise(task, trained.model)),
     }
 
@@ -64,9 +70,12 @@ def publish_model(
         "task_id": job.task_id,
         "task_revision": job.task_revision,
     }
-    given = {"row_index": job.row_index, "request": job.selection | {"params": job.params}}
+    files = {file: contents[file] for file in get_args(File)}
+    described = {column: value for column, value in contents.items() if column not in files}
+    request = job.selection | {"params": job.params}
     model_id = connection.execute(models.insert().returning(models.c.id), row).scalar_one()
-    connection.execute(model_contents.insert(), {"model_id": model_id, **contents, **given})
+    connection.execute(model_contents.insert(), {"model_id": model_id, "request": request, **described})
+    write_files(connection, job.owner, model_id, files)
     ids = {(source.name, source.version): source.id for source in pinned}
     for uses_rows in (False, True):
         built_on = [ids[use.name, use.version] for use in uses if use.uses_rows == uses_rows]

@@ -6,8 +6,9 @@ import sqlalchemy as sa
 
 from app.access.keys import has_valid_key
 from app.platform.database import Record
-from app.platform.tables import aliases, model_contents, models, names, policies
-from app.registry.row_index import load_index
+from app.platform.tables import aliases, models, names, policies
+from app.registry.model_files import read_file
+from app.registry.row_index import RowIndex
 from app.resources.policies.schemas import Promotion
 from core.data.rows import Rows
 from core.data.target import move_outputs
@@ -50,11 +51,12 @@ def load_live(connection: sa.Connection, name: str) -> tuple[Live | None, Model 
     live = find_live(connection, name)
     if live is None or live.id is None:
         return live, None
-    query = sa.select(model_contents.c.predictor).where(model_contents.c.model_id == live.id)
-    return live, load_model(connection.execute(query).scalar_one())
+    return live, load_model(read_file(connection, live.id, "predictor"))
 
 
-def judge(job: Record, task: Rows, trained: Trained, live: Live | None, serving: Model | None) -> Promotion:
+def judge(
+    job: Record, task: Rows, index: RowIndex, trained: Trained, live: Live | None, serving: Model | None
+) -> Promotion:
     """Compare on the rows whose labels are new or changed since the live version. `job` has its inputs."""
     if live is None:
         return Promotion(promoted=False, reason="The policy was dropped or suspended before the job ended.")
@@ -64,7 +66,7 @@ def judge(job: Record, task: Rows, trained: Trained, live: Live | None, serving:
         return Promotion(promoted=False, reason=f"The alias {live.alias} already serves a later version.")
     if live.task_id != job.task_id:
         return _uncompared(live, "that was trained on another task. Move the alias yourself")
-    unseen = (load_index(job.row_index).state["changed_in"] > live.task_revision) & task.target.known(task.y)
+    unseen = (index.state["changed_in"] > live.task_revision) & task.target.known(task.y)
     if (count := unseen.sum()) < _FEWEST_ROWS:
         return _uncompared(live, f"it takes {_FEWEST_ROWS} new or changed labels, and there are {count}")
     if (held_out := trained.hold_out()) is None:

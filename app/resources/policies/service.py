@@ -15,8 +15,8 @@ from app.platform.tables import jobs, lineage, model_contents, models, names, po
 from app.registry.idempotency import idempotent, remember
 from app.registry.model_loader import find_model
 from app.registry.receipts import purge_receipts
-from app.registry.row_index import load_index
 from app.registry.service import Service
+from app.registry.task_store import TaskStore
 from app.registry.versions import MODELS, check_alias
 from app.resources.policies.retention import prune_versions
 from app.resources.policies.schemas import NewPolicy, Policy
@@ -40,7 +40,7 @@ def set_policy(service: Service, caller: Caller, name: str, policy: NewPolicy) -
     with service.db.write(("model", name)) as connection:
         latest = find_model(connection, caller, name)
         owner = caller_for(connection, latest.owner)
-        if _row_index(connection, owner, latest.task_id) is None:
+        if _rows_of(connection, owner, latest.task_id) is None:
             raise Conflict(
                 f"The task of {name}@{latest.version} is deleted or another owner's, so the model cannot be "
                 f"retrained. Train it once on a task that belongs to {owner.name}."
@@ -96,10 +96,10 @@ def _source_owners(
     return sorted(found)
 
 
-def _row_index(connection: sa.Connection, owner: Caller, task_id: int | None) -> bytes | None:
-    query = sa.select(tasks.c.row_index).where(tasks.c.id == task_id, visible(owner, "task", tasks))
-    index: bytes | None = connection.scalar(query)
-    return index
+def _rows_of(connection: sa.Connection, owner: Caller, task_id: int | None) -> TaskStore | None:
+    query = sa.select(tasks.c.id, tasks.c.layout).where(tasks.c.id == task_id, visible(owner, "task", tasks))
+    task = connection.execute(query).first()
+    return None if task is None else TaskStore(connection, *task)
 
 
 def _shown(connection: sa.Connection, caller: Caller, name: str) -> Policy:
@@ -109,7 +109,7 @@ def _shown(connection: sa.Connection, caller: Caller, name: str) -> Policy:
     if stored is None:
         raise NotFound(f"The model {name!r} has no policy.")
     warnings = []
-    if (index := _row_index(connection, caller_for(connection, stored.owner), stored.task_id)) is None:
+    if (store := _rows_of(connection, caller_for(connection, stored.owner), stored.task_id)) is None:
         warnings.append(notice("policy_without_task", task=stored.task))
     later = sa.select(jobs.c.state, jobs.c.error).where(
         jobs.c.model_name == name, jobs.c.by_policy, jobs.c.model_version > latest.version
@@ -127,7 +127,7 @@ def _shown(connection: sa.Connection, caller: Caller, name: str) -> Policy:
         task=stored.task,
         request=stored.request,
         owners=stored.owners,
-        new_labels=load_index(index).labels_changed_since(stored.trained_revision) if index else 0,
+        new_labels=store.labels_changed_since(stored.trained_revision) if store else 0,
         suspended=not stored.is_active,
         warnings=sentences(warnings),
     )

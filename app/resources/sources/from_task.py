@@ -5,10 +5,10 @@ from app.formats.options import TableOptions
 from app.formats.tables import Plan, Table
 from app.registry.service import Service
 from app.registry.task_finder import find_own_task
+from app.registry.task_store import TaskStore
 from app.resources.sources.drafts import SourceDraft, check_target, fit_draft
 from app.resources.sources.schemas import NewSource
 from core.errors import InputError
-from core.storage import load_rows
 
 _OF_A_TABLE = ("rows", "data", "label", "model", "classes", "split_by", *TableOptions.model_fields)
 
@@ -23,7 +23,7 @@ def draft_from_task(
         )
     with service.db.read() as connection:
         task = find_own_task(connection, caller, name)
-    rows = load_rows(task.rows).labelled().trimmed()
+        rows = TaskStore(connection, task.id, task.layout).read().rows.labelled().trimmed()
     check_target(upload, rows.target.kind, "task")
     if not len(rows):
         raise InputError(f"No row of the task {name!r} has a label.")

@@ -1,17 +1,23 @@
-"""A task's contents, and the edits that can be made to them. None of this needs the database."""
+"""The edits that can be made to a task's rows.
+
+Each has two steps. It reads the request, which may be slow and needs no lock, and returns an `Edit`. That is
+then applied to the stored rows, of which it loads only those that it changes and their neighbours.
+"""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from app.formats.options import ROLES
-from app.formats.tables import Data, Plan, Table, append_labels, append_rows, read_training
+from app.formats.tables import Data, EarlierRows, Plan, Table, append_labels, append_rows, read_training
 from app.formats.tables.messages import listed, quote
 from app.platform.errors import NotFound
 from app.platform.limits import Limits
-from app.registry.row_index import RowIndex, id_key
+from app.registry.row_index import RowIndex, id_key, taken
+from app.registry.task_store import IndexedRows, Layout, TaskStore
 from core.data.rows import Rows, match_features
 from core.data.schema import UNMATCHED, Value
 from core.errors import InputError
@@ -22,118 +28,138 @@ _REPEATED_ID = "If they are visits or repeated forms, name that column in `group
 
 
 @dataclass(frozen=True)
-class TaskContents:
-    """A task's rows with their index, and how its tables are read."""
+class TaskSchema:
+    """What decides how a request to a task is read."""
 
-    rows: Rows
-    index: RowIndex
     label: str | None
     options: Plan
-    revision: int = 0  # The one that an edit starts from.
-    warnings: list[Notice] = field(default_factory=list)
+    layout: Layout
+
+    @property
+    def earlier(self) -> EarlierRows:
+        layout, label = self.layout, self.layout.label
+        return EarlierRows(layout.features, layout.target, layout.rows, label.filled, label.min, label.max)
+
+    def reads_like(self, other: "TaskSchema") -> bool:
+        """Whether both give a table the same meaning. Ranges and counts only serve to check it."""
+
+        def meaning(task: TaskSchema) -> object:
+            columns = [(c.name, c.type, c.categories, c.filled > 0) for c in task.layout.columns]
+            options = task.options.with_findings(gaps={}, distinct={})
+            return task.label, options, columns, task.layout.target, task.layout.rows > 0
+
+        return meaning(self) == meaning(other)
 
 
-def replaced(old: TaskContents, data: Data, label: str | None, options: Plan, limits: Limits) -> TaskContents:
+class Edit(NamedTuple):
+    """The task's new label and options. `apply` takes its rows and its new revision, and gives warnings."""
+
+    label: str | None
+    options: Plan
+    apply: Callable[[TaskStore, int], list[Notice]]
+
+
+def replacing(task: TaskSchema, data: Data, label: str | None, options: Plan, limits: Limits) -> Edit:
     """A row that was there before keeps its history, and its label unless it has another."""
-    table = read_training(data, label, options, limits, target=old.rows.target.kind)
-    kept, repeats = _distinct_rows(table, 0)
-    rows, roles = table.rows.take(kept), _taken(table.roles, kept)
-    if "id" in roles and options.id == old.options.id:
-        origins = old.index.places(roles["id"])
-        rows = _with_old_labels(rows, old.rows, origins)
-        index = _index_of(rows, roles, old, origins)
-    else:
-        index = _index_of(rows, roles, old, _equal_rows(rows, old.rows))
-        index = replace(index, last_number=old.index.last_number).renumbered(np.arange(len(rows)))
-    return TaskContents(
-        rows, index, label, table.options, old.revision, _warnings(rows, repeats + table.warnings)
-    )
+    table = _without_repeats(read_training(data, label, options, limits, target=task.layout.kind))
+    by_id = task.layout.rows > 0 and options.id is not None and options.id == task.options.id
+
+    def apply(store: TaskStore, revision: int) -> list[Notice]:
+        old = store.read(features=not by_id, ids=by_id)
+        origins = old.index.places(table.roles["id"]) if by_id else _equal_rows(table.rows, old.rows)
+        rows = _with_old_labels(table.rows, old.rows, origins) if by_id else table.rows
+        index = _index_of(rows, table.roles, old, origins, revision)
+        if not by_id:
+            index = replace(index, last_number=old.index.last_number).renumbered(np.arange(len(rows)))
+        store.replace_all(IndexedRows(rows, index), limits)
+        return _warnings(store.layout, table)
+
+    return Edit(label, table.options, apply)
 
 
-def appended(
-    old: TaskContents, data: Data, label: str | None, options: Plan, limits: Limits, *, extrapolate: bool
-) -> TaskContents:
+def appending(
+    task: TaskSchema, data: Data, label: str | None, options: Plan, limits: Limits, *, extrapolate: bool
+) -> Edit:
     """A row with a known id takes the old one's place. `label` and `options` hold for these rows only."""
     for role in ROLES:
-        if getattr(options, role) != (column := getattr(old.options, role)):
+        if getattr(options, role) != (column := getattr(task.options, role)):
             has = f"has no `{role}`" if column is None else f"has {role}={quote(column)}"
             raise InputError(f"The task {has}. To change that, replace the rows.")
-    count = len(old.rows)
-    table = append_rows(old.rows, data, label, options, limits, extrapolate=extrapolate)
-    added, repeats = _distinct_rows(table, count)
-    known = old.index.places(table.roles.get("id", [None] * len(added)))[added]
-    kept = np.append(np.arange(count), count + added[known == UNMATCHED])
-    kept[known[known != UNMATCHED]] = count + added[known != UNMATCHED]
-    origins = np.append(np.arange(count), np.full(len(kept) - count, UNMATCHED))
-    rows = _with_old_labels(table.rows.take(kept), old.rows, origins).trimmed()
-    roles = _taken({role: [*old.index.roles[role], *values] for role, values in table.roles.items()}, kept)
-    return TaskContents(
-        rows,
-        _index_of(rows, roles, old, origins),
-        label if old.label is None else old.label,
-        old.options.with_findings_of(table.options),
-        old.revision,
-        _warnings(rows, repeats + table.warnings),
-    )
+    table = _without_repeats(append_rows(task.earlier, data, label, options, limits, extrapolate=extrapolate))
+    added, ids = table.rows, table.roles.get("id")
+
+    def apply(store: TaskStore, revision: int) -> list[Notice]:
+        old = store.read(np.append(store.numbers_of(ids or ()), store.layout.last_number + 1), ids=True)
+        count, before = len(old.rows), old.rows.under(added.features, added.target)
+        known = old.index.places(ids) if ids else np.full(len(added), UNMATCHED)
+        # The places, among the old rows followed by the added ones, of those that the task is to have.
+        kept = np.append(np.arange(count), count + np.flatnonzero(known == UNMATCHED))
+        kept[known[known != UNMATCHED]] = count + np.flatnonzero(known != UNMATCHED)
+        origins = np.append(np.arange(count), np.full(len(kept) - count, UNMATCHED))
+        both = replace(added, x=np.vstack([before.x, added.x]), y=np.append(before.y, added.y))
+        rows = _with_old_labels(both.take(kept), old.rows, origins)
+        roles = {role: [*old.index.roles.get(role, ()), *values] for role, values in table.roles.items()}
+        index = _index_of(rows, taken(roles, kept), old, origins, revision)
+        store.update(old, IndexedRows(rows, index), limits)
+        return _warnings(store.layout, table)
+
+    stored_label = label if task.label is None else task.label
+    return Edit(stored_label, task.options.with_findings_of(table.options), apply)
 
 
-def relabelled(
-    old: TaskContents, labels: Sequence[tuple[Value, Value | None]], limits: Limits
-) -> TaskContents:
+def labelling(task: TaskSchema, labels: Sequence[tuple[Value, Value | None]], limits: Limits) -> Edit:
     """`labels` are pairs of an id and a label, which is read as it would be in a table."""
-    ids, count = [row_id for row_id, _ in labels], len(old.rows)
-    places = old.index.places(ids)
-    if unknown := [row_id for row_id, place in zip(ids, places, strict=True) if place == UNMATCHED]:
-        raise InputError(f"The task has no row with the id {listed(unknown)}. No label was changed.")
-    table = append_labels(old.rows, [label for _, label in labels], old.label or "label", old.options, limits)
-    y, given = table.rows.y[:count], table.rows.y[count:]
-    y[places] = given
-    if (differs := (y[places] != given) & ~(np.isnan(y[places]) & np.isnan(given))).any():
-        raise InputError(f"The id {quote(ids[differs.argmax()])} is given two labels. No label was changed.")
-    rows, warnings = replace(old.rows, target=table.rows.target, y=y).trimmed(), table.warnings
-    if len(old.rows.classes) > 1 and (new := [c for c in rows.classes if c not in old.rows.classes]):
-        warnings = [*warnings, notice("new_classes", labels=new)]
-    index = _index_of(rows, old.index.roles, old, np.arange(count))
-    options = old.options.with_findings_of(table.options)
-    return replace(old, rows=rows, index=index, options=options, warnings=warnings)
+    ids, values = map(list, zip(*labels, strict=True))
+    table = append_labels(task.earlier, values, task.label or "label", task.options, limits)
+    given, classes = table.rows, task.layout.target.classes
+
+    def apply(store: TaskStore, revision: int) -> list[Notice]:
+        old = store.read(store.numbers_of(ids), features=False, ids=True)
+        places = old.index.places(ids)
+        if unknown := [row_id for row_id, place in zip(ids, places, strict=True) if place == UNMATCHED]:
+            raise InputError(f"The task has no row with the id {listed(unknown)}. No label was changed.")
+        y = old.rows.target.relabel(old.rows.y, given.target).copy()
+        y[places] = given.y
+        if (differs := (y[places] != given.y) & ~(np.isnan(y[places]) & np.isnan(given.y))).any():
+            raise InputError(
+                f"The id {quote(ids[differs.argmax()])} is given two labels. No label was changed."
+            )
+        rows = replace(old.rows, target=given.target, y=y)
+        index = _index_of(rows, old.index.roles, old, np.arange(len(rows)), revision)
+        store.update(old, IndexedRows(rows, index), limits)
+        new = [value for value in given.classes if value not in classes]
+        return table.warnings + [notice("new_classes", labels=new)] * (len(classes) > 1 and bool(new))
+
+    return Edit(task.label, task.options.with_findings_of(table.options), apply)
 
 
-def erased(old: TaskContents, row_id: Value) -> TaskContents:
-    """With the row go the categories, classes and extremes that only it had, and warnings that quote it."""
-    place = old.index.places([row_id])[0]
-    if place == UNMATCHED:
+def find_row(store: TaskStore, row_id: Value) -> tuple[IndexedRows, int]:
+    """Return the rows of its block, and its place among them."""
+    rows = store.read(store.numbers_of([row_id]), ids=True)
+    if (place := int(rows.index.places([row_id])[0])) == UNMATCHED:
         raise NotFound(f"The task has no row with the id {quote(row_id)}.")
-    kept = np.delete(np.arange(len(old.rows)), place)
-    index = old.index.following(kept, _taken(old.index.roles, kept))
-    return replace(old, rows=old.rows.take(kept).trimmed(), index=index, warnings=[])
+    return rows, place
 
 
-def _taken(roles: Mapping[str, Sequence[Value | None]], places: Ints) -> dict[str, list[Value | None]]:
-    return {role: list(map(values.__getitem__, places.tolist())) for role, values in roles.items()}
-
-
-def _warnings(rows: Rows, of_table: list[Notice]) -> list[Notice]:
+def _warnings(layout: Layout, table: Table) -> list[Notice]:
     """A task keeps the rows with no label, which any other table leaves out."""
-    unlabelled = len(rows) - int(rows.target.known(rows.y).sum())
-    others = [warning for warning in of_table if warning.code != "unlabelled_left_out"]
+    unlabelled = layout.rows - layout.label.filled
+    others = [warning for warning in table.warnings if warning.code != "unlabelled_left_out"]
     return [notice("unlabelled_kept", rows=unlabelled), *others] if unlabelled else others
 
 
-def _distinct_rows(table: Table, start: int) -> tuple[Ints, list[Notice]]:
-    """Return the places of the rows from `start` on, each id once. Rows that share an id must be equal."""
-    places = np.arange(len(table.rows) - start)
+def _without_repeats(table: Table) -> Table:
+    """Keep each id's first row. Rows that share an id must be equal."""
     if (ids := table.roles.get("id")) is None:
-        return places, []
-    column = quote(table.options.id or "")
+        return table
+    column, places = quote(table.options.id or ""), np.arange(len(ids))
     if None in ids:
         raise InputError(f"Column {column}, row {ids.index(None) + 1}: every row needs an id.")
     seen: dict[str, int] = {}
     first = np.array([seen.setdefault(id_key(value), place) for place, value in enumerate(ids)])
     if not len(again := np.flatnonzero(first != places)):
-        return places, []
-    a, b = (
-        np.c_[table.rows.x[which], table.rows.y[which]] for which in (start + first[again], start + again)
-    )
+        return table
+    a, b = (np.c_[table.rows.x[which], table.rows.y[which]] for which in (first[again], again))
     same = ((a == b) | (np.isnan(a) & np.isnan(b))).all(axis=1)
     for values in table.roles.values():
         same &= np.array([id_key(values[row]) == id_key(values[first[row]]) for row in again])
@@ -143,31 +169,32 @@ def _distinct_rows(table: Table, start: int) -> tuple[Ints, list[Notice]]:
         raise InputError(
             f"Column {column}, {rows}: the id {quote(id_key(ids[row]))} names different rows. {_REPEATED_ID}"
         )
-    repeated = list(dict.fromkeys(ids[row] for row in again))
-    return np.flatnonzero(first == places), [notice("repeated_rows", count=len(repeated), ids=repeated[:20])]
+    repeated, kept = list(dict.fromkeys(ids[row] for row in again)), np.flatnonzero(first == places)
+    warnings = [notice("repeated_rows", count=len(repeated), ids=repeated[:20]), *table.warnings]
+    return Table(table.rows.take(kept), warnings, table.options, taken(table.roles, kept))
 
 
 def _with_old_labels(rows: Rows, old: Rows, origins: Ints) -> Rows:
     """Give each row that has no label the one that it had at `origins`. Only PATCH takes a label away."""
     lacking = np.flatnonzero(~rows.target.known(rows.y) & (origins != UNMATCHED))
-    earlier = old.take(origins[lacking])
-    if not earlier.target.known(earlier.y).any():
+    earlier = old.y[origins[lacking]]
+    if not old.target.known(earlier).any():
         return rows
     target = rows.target.unite([old.target])
     y = rows.target.relabel(rows.y, target).copy()
-    y[lacking] = old.target.relabel(earlier.y, target)
-    return replace(rows, target=target, y=y).trimmed()
+    y[lacking] = old.target.relabel(earlier, target)
+    return replace(rows, target=target, y=y)
 
 
 def _index_of(
-    rows: Rows, roles: Mapping[str, Sequence[Value | None]], old: TaskContents, origins: Ints
+    rows: Rows, roles: Mapping[str, Sequence[Value | None]], old: IndexedRows, origins: Ints, revision: int
 ) -> RowIndex:
     """Return the index of rows that were at `origins`, noting each label that was gained, lost or changed."""
     changed, stayed = rows.target.known(rows.y), origins != UNMATCHED
     before = old.rows.y[origins[stayed]]
     differs = old.rows.target.relabel(before, rows.target) != rows.y[stayed]
     changed[stayed] = np.where(changed[stayed], differs, old.rows.target.known(before))
-    return old.index.following(origins, roles).with_changed_labels(changed, old.revision + 1)
+    return old.index.following(origins, roles).with_changed_labels(changed, revision)
 
 
 def _equal_rows(rows: Rows, old: Rows) -> Ints:

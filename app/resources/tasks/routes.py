@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Response
@@ -63,9 +64,10 @@ def get_task(name: TaskName, service: TheService, caller: TheCaller) -> Response
 @router.post(
     "/{name}/rows", summary="Add rows to a task", tags=[SECTION], response_model=TaskInfo, openapi_extra=_ROWS
 )
-def add_rows(name: OwnTaskName, body: TheBody, service: TheService, caller: TheWriter) -> Response:
+async def add_rows(name: OwnTaskName, body: TheBody, service: TheService, caller: TheWriter) -> Response:
     """Options that come with them hold for these rows only. A row with a known id replaces the old one."""
-    return Json(tasks.change_rows(service, caller, name, body.parse(TaskRows), append=True))
+    change = partial(tasks.change_rows, service, caller, name, append=True)
+    return await service.edits.run((caller.name, name), lambda: Json(change(body.parse(TaskRows))))
 
 
 @router.put(
@@ -75,9 +77,10 @@ def add_rows(name: OwnTaskName, body: TheBody, service: TheService, caller: TheW
     response_model=TaskInfo,
     openapi_extra=_ROWS,
 )
-def replace_rows(name: OwnTaskName, body: TheBody, service: TheService, caller: TheWriter) -> Response:
+async def replace_rows(name: OwnTaskName, body: TheBody, service: TheService, caller: TheWriter) -> Response:
     """Jobs that are already submitted keep the rows that they were given."""
-    return Json(tasks.change_rows(service, caller, name, body.parse(TaskRows), append=False))
+    change = partial(tasks.change_rows, service, caller, name, append=False)
+    return await service.edits.run((caller.name, name), lambda: Json(change(body.parse(TaskRows))))
 
 
 @router.get("/{name}/rows", summary="List a task's rows", tags=[SECTION], response_model=Page[TaskRow])
@@ -95,20 +98,25 @@ def list_rows(
     response_model=TaskInfo,
     openapi_extra=accepts(NewLabels, examples.LABELS),
 )
-def set_labels(name: OwnTaskName, body: TheBody, service: TheService, caller: TheWriter) -> Response:
+async def set_labels(name: OwnTaskName, body: TheBody, service: TheService, caller: TheWriter) -> Response:
     """All of them, or none. They are read with the task's options, as the labels of a table are."""
-    return Json(tasks.set_labels(service, caller, name, body.parse(NewLabels)))
+    change = partial(tasks.set_labels, service, caller, name)
+    return await service.edits.run((caller.name, name), lambda: Json(change(body.parse(NewLabels))))
 
 
 @router.delete(
     "/{name}/rows/{id:path}", summary="Erase a row", tags=[SECTION], status_code=204, responses=declared(409)
 )
-def erase_row(
+async def erase_row(
     name: OwnTaskName, id: RowId, service: TheService, caller: TheWriter, models: DeleteModels = None
 ) -> None:
     """If models contain the row, as an SVM's support vectors do, it needs `models`."""
-    tasks.erase_row(service, caller, name, id, delete_models=models)
-    service.db.scrub()
+
+    def erase() -> None:
+        tasks.erase_row(service, caller, name, id, delete_models=models)
+        service.db.scrub()
+
+    await service.edits.run((caller.name, name), erase)
 
 
 @router.post(

@@ -6,21 +6,22 @@ from app.access.caller import Caller
 from app.formats.warnings import sentence
 from app.registry.service import Service
 from app.registry.task_finder import find_task
+from app.registry.task_store import TaskStore
 from app.resources.sources.mapping import map_sources
 from app.resources.sources.selection import describe_request, select_sources, shortlist
 from app.resources.tasks.schemas import Scored, ScoreRequest, SourceScores
 from core.methods.stdt import scoring
 from core.notice import Notice, notice
-from core.storage import load_rows
 
 
 def score_task(service: Service, caller: Caller, name: str, request: ScoreRequest) -> SourceScores:
     with service.db.read() as connection:
-        task = find_task(connection, caller, name, with_rows=True)
+        task = find_task(connection, caller, name)
         # The task's own tree has a number for each class at each node.
         cells = task.summary["labelled"] * len(task.summary["classes"])
         service.settings.check("cells", cells, "The task, as rows times classes,")
-        rows, selected = load_rows(task.rows), select_sources(connection, caller, request)
+        rows = TaskStore(connection, task.id, task.layout).read().rows
+        selected = select_sources(connection, caller, request)
         asked = describe_request(request, task.id, task.summary["label"])
         if request.limit is not None and request.basis != "constituent":
             count = max(request.limit, request.top)

@@ -13,6 +13,7 @@ from app.access.caller import Caller
 from app.formats.errors import NoRows
 from app.formats.tables import Plan
 from app.formats.tables.plan import without_findings
+from app.formats.tables.rules import renamed
 from app.formats.tree_document import write_feature
 from app.formats.warnings import load_notices, sentences
 from app.platform.database import Record, now
@@ -24,38 +25,25 @@ from app.registry.idempotency import idempotent, remember
 from app.registry.in_use import refuse_if_task_held
 from app.registry.paging import Page, fetch_page
 from app.registry.receipts import purge_receipts, rewrite_receipts
-from app.registry.row_index import NO_ROWS, dump_index, load_index
 from app.registry.service import Service
-from app.registry.task_finder import SHOWN, find_task
-from app.resources.tasks.contents import TaskContents, appended, erased, relabelled, replaced
-from app.resources.tasks.schemas import (
-    NewLabels,
-    NewTask,
-    TaskInfo,
-    TaskPaging,
-    TaskRows,
-    TaskSummary,
-)
-from core.data.rows import Rows
-from core.data.target import Classes, Quantity
+from app.registry.task_blocks import delete_unpinned
+from app.registry.task_finder import find_task
+from app.registry.task_store import Layout, TaskStore
+from app.resources.tasks.contents import Edit, TaskSchema, appending, find_row, labelling, replacing
+from app.resources.tasks.schemas import NewLabels, NewTask, TaskInfo, TaskPaging, TaskRows, TaskSummary
 from core.errors import InputError
-from core.notice import notice
-from core.storage import dump_rows, load_rows
+from core.notice import Notice, notice
 
-_SUMMARY = [column for column in SHOWN if column.name != "details"]
+_SUMMARY = [column for column in tasks.c if column.name not in ("details", "layout")]
 
 
 @idempotent
 def add_task(service: Service, caller: Caller, upload: NewTask) -> TaskInfo:
-    target = Quantity() if upload.target == "quantity" else Classes(())
-    no_rows = Rows((), target, np.empty((0, 0)), target.unlabelled(0))
-    options = _with_positive(upload.options(), upload)
-    contents = TaskContents(no_rows, NO_ROWS, upload.label, options, warnings=[notice("no_rows_yet")])
+    empty = TaskSchema(upload.label, _with_positive(upload.options(), upload), Layout(upload.target))
+    edit = Edit(empty.label, empty.options, lambda _store, _revision: [notice("no_rows_yet")])
     if upload.has_table:
         with suppress(NoRows):
-            contents = replaced(contents, upload.table(), upload.label, options, service.settings)
-    row = _stored(contents) | {"name": upload.name, "owner": caller.name}
-    service.settings.check_stored("The task", row)
+            edit = replacing(empty, upload.table(), empty.label, empty.options, service.settings)
     with service.db.write(("task", upload.name)) as connection:
         if owner := connection.scalar(sa.select(tasks.c.owner).where(tasks.c.name == upload.name)):
             policy.require_owner(caller, "task", upload.name, owner)
@@ -63,81 +51,84 @@ def add_task(service: Service, caller: Caller, upload: NewTask) -> TaskInfo:
                 f"There is already a task named {upload.name!r}. "
                 f"POST to /v1/tasks/{upload.name}/rows to add rows, or PUT to replace them."
             )
-        row["created_at"] = row["updated_at"]
-        record = connection.execute(tasks.insert().returning(*SHOWN), row).one()
-        return _changed(connection, caller, "upload", record)
+        row = {"name": upload.name, "owner": caller.name, "revision": 0, "layout": empty.layout}
+        row |= {"summary": {}, "details": {}} | dict.fromkeys(["created_at", "updated_at"], now())
+        task = connection.execute(tasks.insert().returning(tasks), row).one()
+        return _changed(connection, caller, "upload", _apply(connection, task, edit))
 
 
 @idempotent
 def change_rows(service: Service, caller: Caller, name: str, upload: TaskRows, *, append: bool) -> TaskInfo:
-    def edit(old: TaskContents) -> TaskContents:
-        if upload.target not in (None, kind := old.rows.target.kind):
+    def read(task: TaskSchema) -> Edit:
+        if upload.target not in (None, kind := task.layout.kind):
             raise InputError(f"The task has target={kind}, which cannot change. Add another task.")
-        label = old.label if upload.label is None else upload.label
-        old, limits = replace(old, options=_with_positive(old.options, upload)), service.settings
-        if not append or not len(old.rows):
-            return replaced(old, upload.table(), label, old.options.replaced_by(upload), limits)
-        options = upload.options(old.options)
-        return appended(old, upload.table(), label, options, limits, extrapolate=upload.extrapolate)
+        label = task.label if upload.label is None else upload.label
+        task, limits = replace(task, options=_with_positive(task.options, upload)), service.settings
+        if not append or not task.layout.rows:
+            return replacing(task, upload.table(), label, task.options.replaced_by(upload), limits)
+        options = upload.options(task.options)
+        return appending(task, upload.table(), label, options, limits, extrapolate=upload.extrapolate)
 
-    return edit_task(service, caller, name, "append" if append else "replace", edit)
+    return _edit_task(service, caller, name, "append" if append else "replace", read)
 
 
 @idempotent
 def set_labels(service: Service, caller: Caller, name: str, request: NewLabels) -> TaskInfo:
     labels = [(item.id, item.label) for item in request.labels]
-    return edit_task(service, caller, name, "label", lambda old: relabelled(old, labels, service.settings))
+    return _edit_task(service, caller, name, "label", lambda task: labelling(task, labels, service.settings))
 
 
 @idempotent
 def erase_row(
     service: Service, caller: Caller, name: str, row_id: str, *, delete_models: bool | None
 ) -> None:
+    """With the row go the categories, classes and extremes that only it had, and warnings that quote it."""
     ended: list[str] = []
 
-    def erase_copies(connection: sa.Connection, old: TaskContents, task: Record) -> None:
-        labelled_in = int(old.index.state["labelled_in"][old.index.places([row_id])[0]])
+    def erase(store: TaskStore, _revision: int) -> list[Notice]:
+        old, place = find_row(store, row_id)
+        labelled_in = int(old.index.state["labelled_in"][place])
         ended.extend(settle_models_of_row(connection, caller, task.id, labelled_in, delete_models))
-        rewrite_receipts(connection, f"task {name}", _info(task))
+        store.update(old, old.take(np.delete(np.arange(len(old.rows)), place)), service.settings)
+        delete_unpinned(connection, task.id)
+        return []
 
-    edit_task(service, caller, name, "erase", lambda old: erased(old, row_id), erase_copies)
+    scopes: list[Scope] = [] if delete_models else [("task", name)]  # the models may have any names
+    with service.db.write(*scopes) as connection:
+        task = _find_for(connection, caller, name, "erase")
+        schema = _schema(task)
+        erased = _apply(connection, task, Edit(schema.label, schema.options, erase))
+        rewrite_receipts(connection, f"task {name}", _info(erased))
+        _changed(connection, caller, "erase", erased)
     service.queue.cancel(*ended)
 
 
-def edit_task(
-    service: Service,
-    caller: Caller,
-    name: str,
-    action: audit.Action,
-    edit: Callable[[TaskContents], TaskContents],
-    then: Callable[[sa.Connection, TaskContents, Record], None] | None = None,
+def _edit_task(
+    service: Service, caller: Caller, name: str, action: audit.Action, read: Callable[[TaskSchema], Edit]
 ) -> TaskInfo:
     """
-    The edit is made outside the write, and made again if another request got in first. `then` may change
-    anything else in the same write, which therefore runs alone.
+    Read the request before locking the task. If another edit changes its meaning meanwhile, as a new category
+    does, read it once more under the lock, so that no edit starts over without end.
     """
-    scopes: list[Scope] = [] if then else [("task", name)]
-    while True:
-        with service.db.read() as connection:
-            task = find_task(connection, caller, name, with_rows=True)
-        if action not in ("append", "replace"):  # the others tell which rows there are
-            policy.require_own_rows(caller, name, task.owner)
-        row = _stored(edit(old := load_contents(task)))
-        service.settings.check_stored("The task", row)
-        unchanged = tasks.update().filter_by(id=task.id, revision=task.revision, row_index=task.row_index)
-        with service.db.write(*scopes) as connection:
-            if record := connection.execute(unchanged.returning(*SHOWN), row).first():
-                if then:
-                    then(connection, old, record)
-                return _changed(connection, caller, action, record)
+    with service.db.read() as connection:
+        seen = _schema(_find_for(connection, caller, name, action))
+    edit = read(seen)
+    with service.db.write(("task", name)) as connection:
+        task = _find_for(connection, caller, name, action)
+        if not seen.reads_like(schema := _schema(task)):
+            edit = read(schema)
+        return _changed(connection, caller, action, _apply(connection, task, edit))
 
 
-def load_contents(task: Record) -> TaskContents:
-    """Of a task that was found with its rows."""
-    options = Plan(**task.details["options"])
-    rows, index = load_rows(task.rows), load_index(task.row_index)
-    warnings = load_notices(task.details["warnings"])
-    return TaskContents(rows, index, task.summary["label"], options, task.revision, warnings)
+def _find_for(connection: sa.Connection, caller: Caller, name: str, action: audit.Action) -> Record:
+    task = find_task(connection, caller, name)
+    if action not in ("append", "replace"):  # the others tell which rows there are
+        policy.require_own_rows(caller, name, task.owner)
+    return task
+
+
+def _schema(task: Record) -> TaskSchema:
+    return TaskSchema(task.summary["label"], Plan(**task.details["options"]), Layout.of(task.layout))
 
 
 def _with_positive(options: Plan, upload: TaskRows) -> Plan:
@@ -173,33 +164,42 @@ def _changed(connection: sa.Connection, caller: Caller, action: audit.Action, ta
     return remember(connection, caller, _info(task), f"task {task.name}")
 
 
-def _stored(contents: TaskContents) -> dict[str, Any]:
-    """The columns of the revision that follows."""
-    rows, labelled = contents.rows, contents.rows.labelled()
-    warnings = contents.warnings
-    if contents.label is None and len(rows) and not len(labelled):
+def _apply(connection: sa.Connection, task: Record, edit: Edit) -> Record:
+    """Change the rows, and store and return the task's next revision."""
+    store, revision = TaskStore(connection, task.id, task.layout), task.revision + 1
+    warnings, layout = edit.apply(store, revision), store.layout
+    if edit.label is None and layout.rows and not layout.label.filled:
         warnings = [*warnings, notice("no_label_named")]
-    return {
-        "summary": {
-            "label": contents.label,
-            "target": rows.target.kind,
-            "rows": len(rows),
-            "labelled": len(labelled),
-            "classes": rows.classes,
-            "class_counts": np.bincount(labelled.y, minlength=len(rows.classes)).tolist()
-            if rows.classes
-            else [],
-        },
-        "details": {
-            "features": [write_feature(feature) for feature in rows.features],
-            "options": contents.options.model_dump(exclude_none=True),
-            "warnings": list(map(vars, warnings)),
-        },
-        "rows": dump_rows(rows),
-        "row_index": dump_index(contents.index),
-        "revision": contents.revision + 1,
+    summary = {
+        "label": edit.label,
+        "target": layout.kind,
+        "rows": layout.rows,
+        "labelled": layout.label.filled,
+        "classes": layout.label.categories,
+        "class_counts": layout.label.counts,
+    }
+    details = {
+        "features": [write_feature(feature) for feature in layout.features],
+        "options": _with_totals(edit.options, edit.label, layout).model_dump(exclude_none=True),
+        "warnings": list(map(vars, warnings)),
+    }
+    row = {
+        "summary": summary,
+        "details": details,
+        "layout": layout,
+        "revision": revision,
         "updated_at": now(),
     }
+    return connection.execute(tasks.update().filter_by(id=task.id).returning(tasks), row).one()
+
+
+def _with_totals(plan: Plan, label: str | None, layout: Layout) -> Plan:
+    """Record how much evidence all the rows give for each column's range, which later tables are held to."""
+    gaps = {c.name: round(1 - c.filled / layout.rows, 2) for c in layout.columns if c.filled < layout.rows}
+    distinct = plan.findings.distinct | {column.name: column.distinct for column in layout.columns}
+    if label:
+        distinct[renamed([label], plan)[0]] = layout.label.distinct
+    return plan.with_findings(gaps=gaps, distinct=distinct)
 
 
 def _summary(record: Record) -> dict[str, Any]:

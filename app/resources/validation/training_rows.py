@@ -7,13 +7,13 @@ from app.access import policy
 from app.access.caller import Caller
 from app.formats.tables import Batch
 from app.platform.errors import Forbidden
-from app.platform.tables import model_contents, models, tasks
+from app.platform.tables import models, tasks
 from app.registry.model_loader import LoadedModel
-from app.registry.row_index import load_index
 from app.registry.service import Service
+from app.registry.task_store import TaskStore
 from app.registry.task_summary import load_summary
 from core.data.rows import Rows
-from core.data.schema import UNMATCHED, Value
+from core.data.schema import Value
 from core.evaluation.fingerprints import known_rows
 from core.numerics.arrays import Flags
 
@@ -42,14 +42,14 @@ def find_training_rows(
 
 
 def _match_ids(service: Service, served: LoadedModel, ids: list[Value | None]) -> Flags:
-    """A model knows its rows only by number, and its task gives their ids, unless it has been deleted."""
-    query = sa.select(tasks.c.row_index, model_contents.c.row_index).where(
-        models.c.id == served.id, model_contents.c.model_id == served.id, tasks.c.id == models.c.task_id
+    """The task knows in which revision each row was first labelled, unless it has been deleted."""
+    query = sa.select(tasks.c.id, tasks.c.layout, models.c.task_revision).where(
+        models.c.id == served.id, tasks.c.id == models.c.task_id
     )
     with service.db.read() as connection:
-        stored = connection.execute(query).first()
-    if stored is None or None in stored or "id" not in (index := load_index(stored[0])).roles:
-        return np.zeros(len(ids), bool)
-    pinned = load_index(stored[1])
-    trained, asked = index.places_of(pinned)[pinned.state["labelled_in"] > 0], index.places(ids)
-    return np.asarray(np.isin(asked, trained) & (asked != UNMATCHED))
+        task = connection.execute(query).first()
+        if task is None or not (store := TaskStore(connection, task.id, task.layout)).layout.has_ids:
+            return np.zeros(len(ids), bool)
+        index = store.read(store.numbers_of(ids), features=False, ids=True).index
+    labelled_in = np.append(index.state["labelled_in"], 0)[index.places(ids)]  # UNMATCHED picks the 0
+    return np.asarray((labelled_in > 0) & (labelled_in <= task.task_revision))

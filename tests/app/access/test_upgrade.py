@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from app.platform.migrate import open_database
 from app.platform.settings import Settings
 from app.platform.tables import model_contents, policies, receipt_subjects, receipts
+from app.registry.model_files import read_file
 from app.registry.sharing import shared_with
 from core.storage import load_model
 from tests.promises.test_stored_data import restored
@@ -37,8 +38,11 @@ def test_the_upgrade(new_database, tmp_path):
         assert (policy.task, policy.owners, policy.retrain_after) == ("life", ["partner", "site"], 10)
         assert (policy.request["method"], policy.request["sources"]) == ("auto", ["logistic", "boosted"])
 
-        models = connection.execute(sa.select(model_contents.c.contains_rows, model_contents.c.predictor))
-        marks = {(marked, load_model(predictor).contains_rows) for marked, predictor in models}
+        models = connection.execute(sa.select(model_contents.c.contains_rows, model_contents.c.model_id))
+        marks = {
+            (marked, load_model(read_file(connection, id, "predictor")).contains_rows)
+            for marked, id in models.all()
+        }
         assert marks == {(True, True), (False, False)}
 
         kept = sa.select(receipts.c.key, receipt_subjects.c.subject).outerjoin(receipt_subjects)

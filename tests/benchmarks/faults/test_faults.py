@@ -2,14 +2,12 @@
 
 import pytest
 
-from app.platform.database import Database
 from benchmarks.faults.audit import lost_events, lost_retrainings, lost_writes, unsound_jobs
 from benchmarks.faults.load import Ledger
 from benchmarks.faults.postgres import MISSING, find_programs
 from benchmarks.faults.rounds import run_round
 from tests.support.jobs import job_now, submit_small_job
 from tests.support.registry import add_task, fresh_name, make_rows
-from tests.support.servers import database_url
 
 needs_postgres = pytest.mark.skipif(find_programs() is None, reason=MISSING)
 
@@ -25,9 +23,9 @@ def test_nothing_is_lost(database):
 
 def test_the_audit_notices_each_kind_of_loss(server):
     job = job_now(server, submit_small_job(server), wait=200)
-    jobs, db = {job["id"]: job}, Database(database_url(server.folder))
+    jobs = {job["id"]: job}
     ledger = Ledger(add_task(server, make_rows(20)), task_values=[0.025], jobs=[job["id"]])
-    assert list(lost_writes(server.http, db, ledger, jobs)) == []
+    assert list(lost_writes(server.http, ledger, jobs)) == []
     ledger.task_values.append(0.025)
     ledger.sources["absent"] = 5
     ledger.deleted_sources += [
@@ -37,8 +35,7 @@ def test_the_audit_notices_each_kind_of_loss(server):
     ledger.answers.update([500, 503])
     for names in (ledger.aliases, ledger.jobs, ledger.models):
         names.append("absent")
-    assert len(list(lost_writes(server.http, db, ledger, jobs))) == 8
-    db.engine.dispose()
+    assert len(list(lost_writes(server.http, ledger, jobs))) == 8
 
     def faults(log=(), **changes):
         return " ".join(unsound_jobs(server.http, {job["id"]: job | changes}, log))

@@ -9,6 +9,7 @@ from app.access.caller import Caller
 from app.access.policy import hidden_trees
 from app.formats.warnings import load_notices
 from app.platform.tables import lineage, model_contents, sources
+from app.registry.model_files import read_file
 from app.registry.model_loader import find_model
 from app.registry.service import Service
 from app.resources.models.schemas import ModelInfo
@@ -40,13 +41,13 @@ def load_subject(service: Service, caller: Caller, reference: str) -> ExplainedM
     info = _INFO.validate_python(get_model(service, caller, reference))  # which turns JSON into dataclasses
     with service.db.read() as connection:
         model_id = find_model(connection, caller, pinned(info)).id
-        query = sa.select(model_contents.c.profile, model_contents.c.details).filter_by(model_id=model_id)
-        stored = connection.execute(query).one()
+        query = sa.select(model_contents.c.details).filter_by(model_id=model_id)
+        details, stored = connection.execute(query).scalar_one(), read_file(connection, model_id, "profile")
         hidden = set(hidden_trees(connection, caller, model_id))
         remains = sa.exists().where(sources.c.id == lineage.c.source_id)
         query = sa.select(lineage.c.source_name).where(lineage.c.model_id == model_id, ~remains)
         deleted = hidden.intersection(connection.scalars(query))
-    profile, notices = load_profile(stored.profile), load_notices(stored.details["warnings"])
+    profile, notices = load_profile(stored), load_notices(details["warnings"])
     shown = {place for place, use in enumerate(info["sources"]) if use.name not in hidden}
     trees = {place: tree for place, tree in profile.trees.items() if place in shown}
     scores = {place: score for place, score in profile.scores.items() if place in shown}

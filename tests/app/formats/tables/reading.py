@@ -4,11 +4,12 @@ import io
 import math
 from dataclasses import replace
 
+import numpy as np
 import openpyxl
 
 from app.formats.limits import Limits
 from app.formats.options import TableOptions
-from app.formats.tables import Plan, RowReader, append_rows, read_training
+from app.formats.tables import EarlierRows, Plan, RowReader, append_rows, read_training
 from app.formats.warnings import sentences
 
 LIMITS = Limits()
@@ -28,11 +29,20 @@ def stored(table, **request):
     return Plan(**table.options.model_dump(exclude_none=True)).with_request(TableOptions(**request))
 
 
+def earlier(rows):
+    known = rows.labelled().y
+    ends = (known.min(), known.max()) if len(known) and not rows.classes else ()
+    return EarlierRows(rows.features, rows.target, len(rows), len(known), *ends)
+
+
 def append(table, data, label="y", extrapolate=False, **request):
+    """Gives the table's rows followed by the new ones."""
     data = data.encode() if isinstance(data, str) else data
-    return worded(
-        append_rows(table.rows, data, label, stored(table, **request), LIMITS, extrapolate=extrapolate)
-    )
+    plan = stored(table, **request)
+    added = append_rows(earlier(table.rows), data, label, plan, LIMITS, extrapolate=extrapolate)
+    old, new = table.rows.under(added.rows.features, added.rows.target), added.rows
+    both = replace(new, x=np.vstack([old.x, new.x]), y=np.append(old.y, new.y))
+    return worded(replace(added, rows=both.trimmed()))
 
 
 class Reader:

@@ -12,7 +12,7 @@ from app.formats.errors import TooLarge
 from app.formats.limits import Limits
 from app.formats.options import TableOptions
 from app.formats.tables import Plan, RowReader, append_rows, read_groups
-from tests.app.formats.tables.reading import parquet, plain, train, workbook
+from tests.app.formats.tables.reading import earlier, parquet, plain, train, workbook
 from tests.app.formats.tables.test_packed import ods, respelled, xls, xlsx
 from tests.app.formats.tables.test_packed import parquet as arrow_parquet
 
@@ -39,7 +39,7 @@ def test_limits_hold_for_predicted_and_added_rows():
     with pytest.raises(TooLarge):
         RowReader(rows.features, TableOptions(), Limits(max_rows=5)).read(FORMS["rows"])
     with pytest.raises(TooLarge):
-        append_rows(rows, FORMS["rows"], "y", Plan(), Limits(max_rows=11))
+        append_rows(earlier(rows), FORMS["rows"], "y", Plan(), Limits(max_rows=5))
 
 
 def test_groups_times_columns_are_limited():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from app.formats.tables import Plan, append_rows, read_training
+from app.formats.tables import Plan, read_training
 from core.data.schema import Feature
 from core.errors import InputError
 from tests.app.formats.tables.reading import (
@@ -86,7 +86,7 @@ def test_the_order_of_day_and_month():
 
 def test_added_rows_settle_what_was_open_and_new_rows_replace_a_guess():
     table = train(column_file(["2024-01-31"]))
-    grown = append_rows(table.rows, b"x\n13/02/2024\n01/02/2024\n", None, table.options, LIMITS)
+    grown = append(table, b"x\n13/02/2024\n01/02/2024\n", None)
     assert values(reader(grown), "x\n02/01/2024") == [45293]
     replaced = read_training(b"x,y\n01/31/2024,a\n01/02/2024,a\n", "y", grown.options, LIMITS)
     assert columns(replaced.rows) == {"x": [45322, 45293]}
@@ -190,7 +190,7 @@ def test_codes_as_labels_and_in_later_rows():
     assert labels(train("x,y\n1,0.50\n1,1.00\n").rows) == [0.5, 1]
     table = train("x,y\n345.1,a\n401.9,a\n", categorical="x")
     assert "final zeros" in reader(table).read([{"x": "345.10"}])[1][0]
-    grown = append_rows(table.rows, b"x,y\n345.10,a\n345.1,a\n", "y", table.options, LIMITS)
+    grown = append(table, b"x,y\n345.10,a\n345.1,a\n")
     assert columns(grown.rows) == {"x": [345.1, 401.9, "345.10", 345.1]}
 
 

@@ -10,9 +10,17 @@ import polars as pl
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from app.formats.tables import append_rows
 from core.errors import InputError
-from tests.app.formats.tables.reading import LIMITS, columns, labels, parquet, plain, reader, train, workbook
+from tests.app.formats.tables.reading import (
+    append,
+    columns,
+    labels,
+    parquet,
+    plain,
+    reader,
+    train,
+    workbook,
+)
 
 quick = settings(max_examples=25, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
 
@@ -76,7 +84,7 @@ def assert_reads_back(rows, data, **options):
     written["day"] = [day and (day - date(1899, 12, 30)).days for day in written["day"]]
     assert {**columns(table.rows), "y": labels(table.rows)} == written
     assert plain(reader(table).read(data)[0]) == plain(table.rows.x)
-    assert plain(append_rows(table.rows, data, "y", table.options, LIMITS).rows.x) == 2 * plain(table.rows.x)
+    assert plain(append(table, data).rows.x) == 2 * plain(table.rows.x)
 
 
 @quick
