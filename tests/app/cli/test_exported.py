@@ -18,7 +18,7 @@ def model(server):
     return train(server, add_task(server, with_ids(make_rows(20)), **options), [add_source(server)], "auto")
 
 
-@pytest.mark.parametrize(("file", "first"), [("m.onnx", b"\x08\x0a"), ("m.safetensors", b"")])
+@pytest.mark.parametrize(("file", "first"), [("m.onnx", b"\x08\x08"), ("m.safetensors", b"")])
 def test_a_file_answers_as_the_server_does(server, model, file, first, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("rows.csv").write_text(TABLE, encoding="utf-8")
