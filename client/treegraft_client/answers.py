@@ -80,6 +80,7 @@ class TaskSummary(TypedDict):
     rows: int
     labelled: int
     classes: list[Value]
+    positive: Value | None
 
 
 class Task(TaskSummary):

@@ -103,6 +103,7 @@ def describe(model: Mapping[str, Any]) -> None:
         "params",
         "target",
         "classes",
+        "positive",
         "verdict",
         "evidence",
     ]

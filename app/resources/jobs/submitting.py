@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -54,6 +55,7 @@ def enqueue_job(
         loaded = service.sources.load(connection, chosen)
     request = describe_request(order, task.id, task.summary["label"], service.sources.unreadable(chosen))
     _refuse_named_without_rows(order.method, request, loaded)
+    rows = replace(rows, positive=task.details["options"].get("positive"))
     check(order.method, rows, map_sources(loaded, chosen, rows, request.label), params, request)
     inputs = {
         "params": params.model_dump(exclude_unset=True),

@@ -76,6 +76,7 @@ class TaskSummary(TypedDict):
     rows: Annotated[int, Field(description="How many rows are stored.")]
     labelled: Annotated[int, Field(description="How many of them have a label.")]
     classes: list[Value]
+    positive: Annotated[Value | None, Field(description="The class that counts as a case, if there is one.")]
     class_counts: list[int]
     owner: str
     created_at: datetime

@@ -32,6 +32,7 @@ from app.registry.task_store import Layout, TaskStore
 from app.resources.tasks.contents import Edit, TaskSchema, appending, find_row, labelling, replacing
 from app.resources.tasks.schemas import NewLabels, NewTask, TaskInfo, TaskPaging, TaskRows, TaskSummary
 from core.errors import InputError
+from core.evaluation.positive import check_positive, stored_positive
 from core.notice import Notice, notice
 
 _SUMMARY = [column for column in tasks.c if column.name not in ("details", "layout")]
@@ -170,12 +171,15 @@ def _apply(connection: sa.Connection, task: Record, edit: Edit) -> Record:
     warnings, layout = edit.apply(store, revision), store.layout
     if edit.label is None and layout.rows and not layout.label.filled:
         warnings = [*warnings, notice("no_label_named")]
+    if edit.options.positive != task.details.get("options", {}).get("positive"):
+        check_positive(layout.target, edit.options.positive)
     summary = {
         "label": edit.label,
         "target": layout.kind,
         "rows": layout.rows,
         "labelled": layout.label.filled,
         "classes": layout.label.categories,
+        "positive": stored_positive(layout.label.categories, edit.options.positive),
         "class_counts": layout.label.counts,
     }
     details = {
