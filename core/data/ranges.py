@@ -29,7 +29,7 @@ def count_distinct(x: Floats) -> Ints:
 
 def missing_codes(low: float, high: float, distinct: int) -> Floats:
     """Return the numbers, such as -999, that can only mean missing beside values from `low` to `high`."""
-    codes, size = MISSING_CODES, max(-low, high)
+    codes, size = MISSING_CODES, float(max(-low, high))
     # An account may be overdrawn by 99, and a count or a price may reach 999.
     negative = (codes < 0) & ((-codes > 5 * size) | ((low >= 0) & ((codes <= -999) | (size < 1000))))
     bounded = (low > high / 10 and distinct > 2) or (low, high, distinct) == (0, 1, 2)
