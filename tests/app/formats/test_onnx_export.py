@@ -108,7 +108,7 @@ def test_log_softplus():
     check([Feature("x", "number")], 1, Link("log_softplus", 0.5), x, atol=1e-7)
 
 
-@pytest.mark.parametrize("method", ["auto", "stdt"])
+@pytest.mark.parametrize("method", ["auto", "recalibrate", "stdt"])
 def test_the_release_s_models(method):
     folder = Path(__file__).parents[2] / "promises" / "releases" / "0.1.0"
     model = load_model((folder / f"{method}.safetensors").read_bytes())
@@ -116,7 +116,7 @@ def test_the_release_s_models(method):
     np.testing.assert_allclose(translated(model, x)["probabilities"], model.predict(x), atol=1e-5)
 
 
-@pytest.mark.parametrize(("method", "tolerance"), [("auto", 1e-5), ("stdt", 1e-8)])
+@pytest.mark.parametrize(("method", "tolerance"), [("auto", 1e-5), ("recalibrate", 1e-6), ("stdt", 1e-8)])
 def test_a_quantity_far_from_zero_keeps_its_digits(method, tolerance):
     def rows(count, seed):
         return amounts(count, seed, lambda x: 1e6 + np.exp(x[:, 0]) + x[:, 1])
