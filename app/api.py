@@ -106,7 +106,7 @@ def create_app(service: Service) -> ASGIApp:
     @asynccontextmanager
     async def lifespan(_api: FastAPI) -> AsyncIterator[dict[str, Service]]:
         with (
-            following_changes(service.db, service.sources.sweep, service.models.sweep),
+            following_changes(service.db, service.keyring.sweep, service.sources.sweep, service.models.sweep),
             polling("retraining", _POLL_SECONDS, Retrainer(service).start_due_jobs),
             polling("unpinned blocks", _SWEEP_SECONDS, partial(sweep_blocks, service.db)),
             polling("deliveries", _POLL_SECONDS, Dispatcher(service.db, service.settings).dispatch),

@@ -1,13 +1,15 @@
 """An API process's cache of the keys. A valid key costs a hash and no query."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
+import sqlalchemy as sa
 from starlette.concurrency import run_in_threadpool
 
 from app.access.caller import LOCAL, Caller
 from app.access.keys import PREFIX, callers_by_digest, digest, has_keys
 from app.access.rate_limit import RateLimit
-from app.platform.database import Database
+from app.platform.database import UNAVAILABLE, Database, generation_of
 
 _LOOKUPS_PER_SECOND = 20
 
@@ -26,7 +28,8 @@ class Keyring:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._lookups = RateLimit(_LOOKUPS_PER_SECOND)
-        self._known = self._read()
+        self._known = _Known(-1, False, {})
+        self._refresh()
 
     async def is_open(self) -> bool:
         """A service that has had a key never reopens, so that answer needs no second look."""
@@ -40,14 +43,18 @@ class Keyring:
             known = await self._current()
         return LOCAL if known.is_open else known.callers.get(hashed)
 
+    def sweep(self, connection: sa.Connection) -> None:
+        """Read the keys again."""
+        known = _Known(generation_of(connection), not has_keys(connection), callers_by_digest(connection))
+        self._known = max(known, self._known, key=lambda one: one.generation)
+
     async def _current(self) -> _Known:
+        """While the database is away, the keys are those that were last read."""
         if self._known.generation != self._db.generation:
-            self._known = max(
-                await run_in_threadpool(self._read), self._known, key=lambda one: one.generation
-            )
+            with suppress(*UNAVAILABLE):
+                await run_in_threadpool(self._refresh)
         return self._known
 
-    def _read(self) -> _Known:
-        generation = self._db.generation  # before the query, so that it is never too new
+    def _refresh(self) -> None:
         with self._db.read() as connection:
-            return _Known(generation, not has_keys(connection), callers_by_digest(connection))
+            self.sweep(connection)

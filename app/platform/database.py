@@ -81,7 +81,7 @@ class Database:
             connection.exec_driver_sql(
                 "BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
             )
-            self._see(connection.execute(_GENERATION).scalar_one())
+            self._see(generation_of(connection))
             yield connection
 
     @contextmanager
@@ -92,7 +92,7 @@ class Database:
                 yield connection
                 if connection.info[_CHANGED]:  # last, since other writes then wait for this one's commit
                     connection.execute(changes.update().values(generation=changes.c.generation + 1))
-                generation = connection.execute(_GENERATION).scalar_one()
+                generation = generation_of(connection)
         except sa.exc.OperationalError as error:
             self._failed_write = fault_in(error), time.monotonic()
             raise
@@ -149,6 +149,11 @@ class Database:
     def _see(self, generation: int) -> None:
         with self._seeing:
             self.generation = max(self.generation, generation)
+
+
+def generation_of(connection: sa.Connection) -> int:
+    """The generation that this transaction sees."""
+    return int(connection.execute(_GENERATION).scalar_one())
 
 
 def announce_change(connection: sa.Connection) -> None:

@@ -73,7 +73,7 @@ class Settings(BaseSettings, Limits):
     max_webhooks: PositiveInt = 20
 
     source_cache_bytes: PositiveInt = 1024 * MEGABYTE
-    model_cache_bytes: PositiveInt = 512 * MEGABYTE
+    model_cache_bytes: PositiveInt = 2048 * MEGABYTE
 
     worker_jobs: PositiveInt = 1
     worker_threads: PositiveInt = Field(default_factory=usable_cores)

@@ -1,10 +1,14 @@
 """The model loader: it resolves a model's name, and decodes and caches it for serving."""
 
+import asyncio
 import re
+import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+import numpy as np
 import sqlalchemy as sa
 from starlette.concurrency import run_in_threadpool
 
@@ -14,7 +18,7 @@ from app.formats.options import TableOptions
 from app.formats.tables import Plan, RowReader
 from app.formats.warnings import load_notices
 from app.platform.cache import SizedCache, schema_bytes
-from app.platform.database import Database, Record
+from app.platform.database import UNAVAILABLE, Database, Record, generation_of
 from app.platform.errors import NotFound
 from app.platform.limits import CELL_BYTES, Limits
 from app.platform.metrics import RowCounter
@@ -35,6 +39,8 @@ from core.predictors.model import Model
 from core.storage import load_model, load_profile
 
 _MOST_REFERENCES = 100_000
+_DECODERS = 4
+_GONE = -1  # in place of an id
 
 
 @dataclass(frozen=True)
@@ -125,49 +131,94 @@ def _last_job(connection: sa.Connection, caller: Caller, reference: str) -> Reco
 
 
 class ModelLoader:
-    """A cache of decoded models, by id. What a name means is cached for one generation."""
+    """A cache of decoded models, by id, and of the id that each reference meant at some generation."""
 
     def __init__(self, db: Database, settings: Settings) -> None:
         self._db = db
         self._settings = settings
         self._cache: SizedCache[int, LoadedModel] = SizedCache(settings.model_cache_bytes)
         self._meanings: dict[str, tuple[int, int]] = {}
+        self._decoders = ThreadPoolExecutor(_DECODERS, "decoder")
+        self._decoding: dict[int, Future[LoadedModel]] = {}
+        self._lock = threading.Lock()
 
     async def get(self, caller: Caller, reference: str) -> LoadedModel:
-        """Needs no query and no thread, unless something has changed."""
-        served = self._cached(reference)
-        if served and policy.sees(caller, "model", served.owner):
+        """Needs no query and no thread unless something has changed, and holds neither while it waits."""
+        if served := self._remembered(caller, reference, since=self._db.generation):
             return served
-        return await run_in_threadpool(self.load, caller, reference)
+        found = await run_in_threadpool(self._find, caller, reference)
+        # The shield keeps a caller who leaves from cancelling what others wait for.
+        return found if isinstance(found, LoadedModel) else await asyncio.shield(asyncio.wrap_future(found))
 
     def load(self, caller: Caller, reference: str) -> LoadedModel:
+        found = self._find(caller, reference)
+        return found if isinstance(found, LoadedModel) else found.result()
+
+    def sweep(self, connection: sa.Connection) -> None:
+        """Forget deleted models, and look up each known reference again, before a request needs it."""
+        query = sa.select(models.c.name, models.c.version, models.c.id).order_by(models.c.version)
+        ids: dict[str, int] = {}
+        for name, version, model_id in connection.execute(query):
+            ids[name] = ids[f"{name}@{version}"] = model_id
+        self._cache.keep_only(ids.values())
+        known, generation = self._meanings.copy(), generation_of(connection)
+        names = list({reference.partition("@")[0] for reference in known})
+        for name, aliases in MODELS.aliases(connection, names).items():
+            ids |= {
+                f"{name}@{alias}": ids.get(f"{name}@{version}", _GONE) for alias, version in aliases.items()
+            }
+        for reference, (seen, _) in known.items():
+            if seen < generation:
+                self._meanings[reference] = (generation, ids.get(reference, _GONE))
+
+    def _remembered(self, caller: Caller, reference: str, since: int) -> LoadedModel | None:
+        generation, model_id = self._meanings.get(reference, (0, _GONE))
+        served = self._cache.get(model_id) if generation >= since else None
+        return served if served and policy.sees(caller, "model", served.owner) else None
+
+    def _find(self, caller: Caller, reference: str) -> LoadedModel | Future[LoadedModel]:
+        """While the database is away, a reference means what it last did."""
         generation = self._db.generation  # before the query, so that it is never too new
-        with self._db.read() as connection:
-            record = find_model(connection, caller, reference)
-            served = self._cache.get(record.id) or self._decode(connection, record)
+        try:
+            with self._db.read() as connection:
+                record = find_model(connection, caller, reference)
+        except UNAVAILABLE:
+            if served := self._remembered(caller, reference, since=0):
+                return served
+            raise
         if len(self._meanings) >= _MOST_REFERENCES:
             self._meanings = {}
         self._meanings[reference] = generation, record.id
-        return served
+        with self._lock:
+            if served := self._cache.get(record.id):
+                return served
+            if record.id not in self._decoding:
+                self._decoding[record.id] = self._decoders.submit(self._decode_once, record)
+            return self._decoding[record.id]
 
-    def sweep(self, connection: sa.Connection) -> None:
-        """Forget deleted models."""
-        self._cache.keep_only(connection.scalars(sa.select(models.c.id)))
-
-    def _cached(self, reference: str) -> LoadedModel | None:
-        meaning = self._meanings.get(reference)
-        return self._cache.get(meaning[1]) if meaning and meaning[0] == self._db.generation else None
+    def _decode_once(self, record: Record) -> LoadedModel:
+        try:
+            served = self._decode(record)
+            self._cache.put(record.id, served, served.model.nbytes + 2 * schema_bytes(served.model.features))
+            return served
+        finally:
+            with self._lock:
+                del self._decoding[record.id]
 
     def _held_out(self, model_id: int) -> HeldOut | None:
         with self._db.read() as connection:
             profile = read_file(connection, model_id, "profile")
         return load_profile(profile).held_out if profile else None
 
-    def _decode(self, connection: sa.Connection, record: Record) -> LoadedModel:
+    def _decode(self, record: Record) -> LoadedModel:
         query = sa.select(model_contents.c.details).where(model_contents.c.model_id == record.id)
-        details = connection.execute(query).scalar_one()
-        model, options = load_model(read_file(connection, record.id, "predictor")), Plan(**details["options"])
-        served = LoadedModel(
+        with self._db.read() as connection:
+            details, stored = connection.scalar(query), read_file(connection, record.id, "predictor")
+        if details is None:
+            raise NotFound(f"The model {record.name}@{record.version} has been deleted.")
+        model, options = load_model(stored), Plan(**details["options"])
+        model.predict(np.full((1, len(model.features)), np.nan))  # The first prediction lays out its parts.
+        return LoadedModel(
             record.id,
             record.name,
             record.version,
@@ -180,5 +231,3 @@ class ModelLoader:
             RowCounter(record.name, record.version),
             partial(self._held_out, record.id),
         )
-        self._cache.put(record.id, served, model.nbytes + 2 * schema_bytes(model.features))
-        return served

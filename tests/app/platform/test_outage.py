@@ -1,12 +1,16 @@
 """While PostgreSQL is away, and afterwards."""
 
+import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
 
+from app.access.caller import LOCAL
 from app.platform.database import UNAVAILABLE, Database
+from app.platform.settings import Settings
+from app.registry.service import Service
 from tests.support.jobs import job_now, submit_small_job
 from tests.support.registry import add_source, add_task, predict, refusal, stump, train
 from tests.support.servers import run_server, run_to_end, wait_until
@@ -39,9 +43,14 @@ def away(postgres, how):
 
 
 @pytest.mark.parametrize("how", ["stopped", "frozen"])
-def test_requests_are_refused_and_then_all_recovers(api, postgres, how):
+def test_requests_are_refused_and_then_all_recovers(api, postgres, url, how):
     model = train(api, add_task(api), [add_source(api)])
     before, helpers = predict(api, model, [ROW]), api.children()
+    # Both processes learn that another model was published, but this one has no time to ask what changed.
+    late = Service(Settings(), Database(f"{url}?connect_timeout=2"))
+    loaded = late.models.load(LOCAL, model)
+    train(api, add_task(api), [add_source(api)])
+    late.db.refresh()
     helpers[-1].suspend()  # so that this job meets the outage
     job = submit_small_job(api)
     with away(postgres, how):
@@ -54,6 +63,9 @@ def test_requests_are_refused_and_then_all_recovers(api, postgres, how):
         assert api.http.get("/health/live").status_code == 200
         assert "treegraft_database_up 0.0" in api.http.get("/metrics").text
         assert predict(api, model, [ROW]) == before
+        assert asyncio.run(late.keyring.identify(b"")) == LOCAL
+        assert asyncio.run(late.models.get(LOCAL, model)) is loaded
+    late.db.engine.dispose()
     wait_until(lambda: api.http.get("/health/ready").status_code == 200)
     refusal(api.http.get("/v1/sources/unwritten"), 404)
     assert job_now(api, job, wait=200)["state"] == "succeeded"
