@@ -19,10 +19,10 @@ from core.numerics.arrays import Flags, Floats, Ints
 from core.predictors.parts import Chain, Linear, Part, Trees
 from core.sources.importance import feature_importance
 from core.sources.linear import LinearScore
-from core.sources.magnitudes import roughly, task_magnitudes, unit_ratios
+from core.sources.magnitudes import MAGNITUDES, roughly, task_magnitudes, unit_ratios
 from core.sources.model import SourceModel
 from core.sources.overlap import Overlap
-from core.sources.pairing import Alignment, Pairing, pair, similar_names
+from core.sources.pairing import Alignment, Pairing, has_similar_name, pair
 from core.sources.performance import Performance
 from core.sources.source import DEFAULT_REQUEST, Skipped, Source, SourceRequest
 from core.sources.translation import Translator
@@ -108,13 +108,20 @@ class AlignedSource:
         return index.find_in(rows) if index and rows is not None else Overlap(0, np.zeros(0, bool))
 
     @property
-    def notices(self) -> tuple[Notice, ...]:
-        count = self.overlap.task_rows
-        return (
-            (*self.pairing.notices, notice("source_shares_rows", sources=[self.name], rows=count))
-            if count
-            else self.pairing.notices
-        )
+    def notices(self) -> list[Notice]:
+        """What is worth knowing besides its `alignment`. A feature that it never reads does not matter."""
+        notices = []
+        for code, flags in self.pairing.doubts.items():
+            used = self.model.used_features
+            if names := [self.model.features[index].name for index in used[flags[used]].tolist()]:
+                notices.append(notice(code, sources=[self.name], names=names))
+        if self.pairing.unknown_classes:
+            notices.append(
+                notice("source_unknown_classes", sources=[self.name], names=self.pairing.unknown_classes)
+            )
+        if count := self.overlap.task_rows:
+            notices.append(notice("source_shares_rows", sources=[self.name], rows=count))
+        return notices
 
     def under(self, features: tuple[Feature, ...], target: Target) -> "AlignedSource":
         """The same source, for rows in a schema that `model_schema` gave."""
@@ -193,7 +200,7 @@ class Aligner:
         pairing = self.pairing(like)
         columns, most_lost = pairing.mapping.columns, 1 if self._request.named is None else _MOST_MISSING
         ratios = unit_ratios(
-            magnitudes.reshape(-1, 3).copy(), self._magnitudes, np.tile(columns, len(magnitudes))
+            magnitudes.reshape(-1, MAGNITUDES).copy(), self._magnitudes, np.tile(columns, len(magnitudes))
         )
         return np.asarray(
             ~ratios.reshape(len(magnitudes), -1).any(axis=1)
@@ -295,6 +302,6 @@ def _naming_advice(theirs: Sequence[Feature], ours: Sequence[Feature]) -> str:
     if all(feature.name == f"x{place}" for place, feature in enumerate(theirs)):
         return "the model's inputs have no names: give them in `columns`"
     advice = "`rename` pairs columns that have other names"
-    if any(name[-1].isdigit() for name in similar_names(theirs, ours)):
+    if any(feature.name[-1].isdigit() for feature in compress(theirs, has_similar_name(theirs, ours))):
         return f"{advice}, and dummy columns need the task's column listed under `categorical`"
     return advice

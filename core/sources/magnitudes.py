@@ -1,7 +1,9 @@
 """Recognise a feature that a source has in another unit than the task, by the size of its values.
 
-Each side's magnitudes are three quantiles of absolute values: low, middle and high. The task's come from its
-rows. A source's come from its thresholds, centres and typical values, or else from its declared range.
+A change of unit shifts the logarithm of a feature and keeps its spread. Sites also differ, but seldom by much
+more than that spread. So a shift is taken for a change of unit if it is many times the spread.
+
+The task's values are its rows'. A source's are its thresholds, centres and typical values, and its ranges.
 """
 
 import numpy as np
@@ -10,24 +12,44 @@ from core.data.rows import Rows
 from core.numerics.arrays import Floats, Ints, compiled
 from core.sources.model import SourceModel
 
-_QUANTILES = np.array([0.1, 0.5, 0.9])
+# The least shift, as a ratio and in standard deviations of the logarithm. A large ratio needs fewer of them.
+# They were chosen on draws of the accuracy benchmark, to skip under 1% of its sources of any kind.
+_LEAST_RATIO, _DEVIATIONS = 2.0, 3.0
+_LARGE_RATIO, _LARGE_DEVIATIONS = 8.0, 2.5
+
 _FEWEST_VALUES = 3
-_LEAST_RATIO = 5.0
+# Of a normal distribution, in standard deviations: the first to the ninth decile, and a sample's range.
+_DECILES, _RANGE = 2.56, 5.0
+
+MAGNITUDES = 5
+"""How many numbers describe a feature of a model: see `model_magnitudes`."""
 
 
 def model_magnitudes(model: SourceModel) -> Floats:
-    """(features, 3), with NaN for a feature of which the model tells nothing."""
+    """For each feature, five numbers about its absolute values, or NaN where the model does not tell.
+
+    They are the median, the spread of the logarithm, a factor by which to widen any spread because few values
+    are known, and the least and the greatest median that a task in the same unit could have.
+    """
     ranges = np.array([(feature.min, feature.max) for feature in model.features], np.float64)
-    return _summarise(*model.landmarks, ranges.reshape(-1, 2))
+    return _describe(*model.landmarks, ranges.reshape(-1, 2))
 
 
 def task_magnitudes(task: Rows) -> Floats:
-    """(features, 3), with NaN for categories and for numbers that take too few values to tell."""
-    magnitudes = np.full((len(task.features), 3), np.nan)
-    for column, feature in enumerate(task.features):
-        values = task.x[~np.isnan(task.x[:, column]), column]
-        if feature.type == "number" and len(np.unique(values)) >= _FEWEST_VALUES:
-            magnitudes[column] = np.quantile(values, _QUANTILES)
+    """For each feature, the median absolute value and the spread of its logarithm.
+
+    They are NaN for a category, and for a number that is often zero or takes too few values to tell.
+    """
+    magnitudes = np.full((len(task.features), 2), np.nan)
+    ordered, counts = np.sort(np.abs(task.x), axis=0), (~np.isnan(task.x)).sum(axis=0)
+    distinct = 1 + (np.diff(ordered, axis=0) > 0).sum(axis=0)
+    is_number = np.array([feature.type == "number" for feature in task.features], bool)
+    columns = np.flatnonzero(is_number & (distinct >= _FEWEST_VALUES))
+    low, median, high = ordered[np.outer([0.1, 0.5, 0.9], counts[columns] - 1).round().astype(int), columns]
+    # Thresholds may lie anywhere near zero in a feature of both signs, so it needs a wider margin.
+    both_signs = (task.x[:, columns] < 0).any(axis=0) & (task.x[:, columns] > 0).any(axis=0)
+    spread = np.log(high.clip(1e-300)) - np.log(np.where(low > 0, low, np.nan))
+    magnitudes[columns] = np.column_stack([median, (1 + both_signs) * spread / _DECILES])
     return magnitudes
 
 
@@ -36,37 +58,39 @@ def roughly(ratio: float) -> str:
 
 
 @compiled
-def _summarise(features: Ints, numbers: Floats, ranges: Floats) -> Floats:
+def _describe(features: Ints, numbers: Floats, ranges: Floats) -> Floats:
     # Zero is the same in every unit, and some libraries write it as a tiny number.
     kept = (features >= 0) & (np.abs(numbers) > 1e-30) & (np.abs(numbers) < 1e30)
     features, sizes = features[kept], np.abs(numbers[kept])
     order = np.argsort(features)
     starts = np.searchsorted(features[order], np.arange(len(ranges) + 1))
-    magnitudes = np.full((len(ranges), 3), np.nan)
-    for feature in range(len(ranges)):
+    magnitudes = np.empty((len(ranges), MAGNITUDES))
+    for feature, (low, high) in enumerate(ranges):
         own = np.sort(sizes[order[starts[feature] : starts[feature + 1]]])
-        low, high = ranges[feature]
-        for place, share in enumerate(_QUANTILES):
-            if len(own):
-                magnitudes[feature, place] = own[round(share * (len(own) - 1))]
-            elif 0 < low < high:
-                magnitudes[feature, place] = low + share * (high - low)
-        if high > 0:
-            magnitudes[feature, 2] = high
+        median, spread, last = np.nan, 0.0, len(own) - 1
+        if 0 < low < high:
+            median, spread = np.sqrt(low) * np.sqrt(high), (np.log(high) - np.log(low)) / _RANGE
+        if len(own):
+            median = np.sqrt(own[last // 2] * own[len(own) // 2])
+            spread = max(spread, np.log(own[round(0.9 * last)] / own[round(0.1 * last)]) / _DECILES)
+        doubt = np.sqrt(1 + 1 / len(own)) if len(own) and np.isnan(high) else 1.0
+        magnitudes[feature] = median, spread, doubt, low if low > 0 else median, np.fmax(-low, high)
     return magnitudes
 
 
 @compiled
 def unit_ratios(theirs: Floats, ours: Floats, columns: Ints) -> Floats:
-    """For each of a source's features, how many times as large the task's values are if they are plainly in
-    another unit, and otherwise 0. `columns` gives each feature's place in the task, or a negative number.
+    """How many times as large the task's values are, for each feature that is plainly in another unit.
+
+    It is 0 for the source's other features. `columns` has each one's place in the task, or a negative number.
     """
     ratios = np.zeros(len(columns))
     for feature, column in enumerate(columns):
-        if column < 0 or not ours[column, 0] > 0:
+        median, spread, doubt, least, greatest = theirs[feature]
+        if column < 0 or np.isnan(ours[column, 1]) or least <= ours[column, 0] <= greatest:
             continue
-        apart = ours[column, 0] > theirs[feature, 2] or ours[column, 2] < theirs[feature, 0]
-        ratio = ours[column, 1] / theirs[feature, 1]
-        if apart and max(ratio, 1 / ratio) >= _LEAST_RATIO:
-            ratios[feature] = ratio
+        shift = abs(np.log(ours[column, 0]) - np.log(median))
+        deviations = _LARGE_DEVIATIONS if shift >= np.log(_LARGE_RATIO) else _DEVIATIONS
+        if shift >= max(np.log(_LEAST_RATIO), deviations * doubt * max(spread, ours[column, 1])):
+            ratios[feature] = ours[column, 0] / median
     return ratios

@@ -8,9 +8,8 @@ import numpy as np
 
 from core.data.encoding import category_counts
 from core.data.rows import Rows, match_features
-from core.data.schema import UNMATCHED, Feature, match_names, match_values
+from core.data.schema import UNMATCHED, Feature, Value, match_names, match_values
 from core.data.target import Target
-from core.notice import Notice, notice
 from core.numerics.arrays import Flags, Floats, Ints
 from core.sources.overlap import RowIndex
 from core.sources.source import Source
@@ -47,7 +46,8 @@ class Pairing:
     outputs: Ints  # the place in `target` of each of the model's outputs, or UNMATCHED
     mismatched: Flags  # for each of the model's features
     alignment: Alignment
-    notices: tuple[Notice, ...]
+    doubts: dict[str, Flags]  # by the code of a warning, the model's features that it concerns
+    unknown_classes: list[Value]  # the task's, which the source cannot predict
     row_index: RowIndex | None  # finds the task's rows among a source's, if it has rows
 
     def under(self, source: Source, features: tuple[Feature, ...], target: Target) -> "Pairing":
@@ -89,13 +89,11 @@ def pair(task: Rows, typical: Floats, source: Source, other_unit: Flags) -> Pair
     matched = present & ~mismatched
     shared = np.isin(np.arange(len(task.features)), columns[matched])
 
-    lacking = list(compress(task.classes, task.target.match(model.target) == UNMATCHED))
-    found = {
-        "other_unit": list(compress(names, other_unit)),
-        "other_coding": list(compress(names, other_coding)),
-        "unknown_categories": list(compress(names, matched & (unknown > _PARTLY_UNKNOWN))),
-        "similar_names": similar_names(model.features, task.features),
-        "unknown_classes": lacking,
+    doubts = {
+        "source_other_unit": other_unit,
+        "source_other_coding": other_coding,
+        "source_unknown_categories": matched & (unknown > _PARTLY_UNKNOWN),
+        "source_similar_names": has_similar_name(model.features, task.features),
     }
     return Pairing(
         task.features,
@@ -106,7 +104,8 @@ def pair(task: Rows, typical: Floats, source: Source, other_unit: Flags) -> Pair
         model.target.match(task.target),
         mismatched,
         Alignment(*(list(compress(names, flags)) for flags in (matched, ~present, mismatched))),
-        tuple(notice(f"source_{code}", names=items) for code, items in found.items() if items),
+        {code: flags for code, flags in doubts.items() if flags.any()},
+        list(compress(task.classes, task.target.match(model.target) == UNMATCHED)),
         None if rows is None else RowIndex(task, rows, shared),
     )
 
@@ -127,10 +126,9 @@ def _compare_coding(theirs: Feature, known: Feature, ours: Feature, values: Floa
     return share, bool(share > _OTHER_CODING and spare > 1 and np.count_nonzero(unknown) > 1)
 
 
-def similar_names(theirs: Sequence[Feature], ours: Sequence[Feature]) -> list[str]:
-    """The unpaired features of a source that, but for punctuation or a last word, have a task's name."""
+def has_similar_name(theirs: Sequence[Feature], ours: Sequence[Feature]) -> Flags:
+    """Which unpaired features have one of the task's names, but for punctuation or a last word."""
     their_names, our_names = ([feature.name for feature in side] for side in (theirs, ours))
-    spare = list(compress(their_names, match_names(their_names, our_names) == UNMATCHED))
     lacking = list(compress(our_names, match_names(our_names, their_names) == UNMATCHED))
 
     def whole(name: str) -> str:
@@ -140,4 +138,7 @@ def similar_names(theirs: Sequence[Feature], ours: Sequence[Feature]) -> list[st
         return words_of(name).rpartition(" ")[0].replace(" ", "")
 
     wholes, stems = set(map(whole, lacking)), set(map(stem, lacking))
-    return [name for name in spare if whole(name) in wholes or whole(name) in stems or stem(name) in wholes]
+    is_similar = [
+        whole(name) in wholes or whole(name) in stems or stem(name) in wholes for name in their_names
+    ]
+    return np.array(is_similar, bool) & (match_names(their_names, our_names) == UNMATCHED)

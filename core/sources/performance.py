@@ -4,6 +4,7 @@ A registry may hold thousands of sources, so each measure is one compiled loop.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -54,16 +55,25 @@ def _auc(scores: Floats, cases: Flags) -> float:
     return wins / (2 * len(controls) * (len(scores) - len(controls)))
 
 
-@compiled
-def most_reversed_pair(
-    predictions: Floats, outputs: Ints, y: Ints, width: int
-) -> tuple[float, float, int, int, int]:
-    """The two classes, a and b, that the predictions most clearly have the wrong way round.
+class Reversal(NamedTuple):
+    """The two classes, a and b, that a source most clearly has the wrong way round.
 
-    The statistic is p(a) − p(b), which should be higher in the rows of a than in those of b. Returns that
-    difference in standard deviations, its z-score under a permutation of the labels, a, b, and how many pairs
-    were compared.
+    The statistic is p(a) − p(b), which should be higher in the rows of a than in those of b.
     """
+
+    a: int
+    b: int
+    effect: float  # that difference, in standard deviations
+    z: float  # under a permutation of the labels
+    lead: float  # the mean lead of the right class over the other, in the class where it is larger
+    pairs: int  # how many were compared
+
+
+@compiled
+def find_reversal(
+    predictions: Floats, outputs: Ints, y: Ints, width: int
+) -> tuple[int, int, float, float, float, int]:
+    """The fields of a `Reversal`, from the arguments of `measure_classes`."""
     counts, columns = np.bincount(y, minlength=width), np.full(width, -1)
     for column, k in enumerate(outputs):
         if k >= 0 and counts[k]:
@@ -77,16 +87,17 @@ def most_reversed_pair(
                 lead = predictions[row, columns[a]] - predictions[row, columns[b]]
                 sums[a, b] += lead
                 squares[a, b] += lead**2
-    worst = (0.0, 0.0, 0, 0, len(shown) * (len(shown) - 1) // 2)
+    worst = (0, 0, 0.0, 0.0, 0.0, len(shown) * (len(shown) - 1) // 2)
     for place, a in enumerate(shown):
         for b in shown[place + 1 :]:
             rows = counts[a] + counts[b]
             variance = (squares[a, b] + squares[b, a]) / rows - ((sums[a, b] - sums[b, a]) / rows) ** 2
             if variance > 1e-12:
-                effect = (sums[a, b] / counts[a] + sums[b, a] / counts[b]) / np.sqrt(variance)
+                leads = sums[a, b] / counts[a], sums[b, a] / counts[b]
+                effect = (leads[0] + leads[1]) / np.sqrt(variance)
                 z = effect * np.sqrt(counts[a] * counts[b] * (rows - 1)) / rows
-                if z < worst[1]:
-                    worst = (effect, z, int(a), int(b), worst[4])
+                if z < worst[3]:
+                    worst = (int(a), int(b), effect, z, max(leads), worst[5])
     return worst
 
 

@@ -22,9 +22,10 @@ from core.sources.performance import (
     ClassPerformance,
     Performance,
     QuantityPerformance,
+    Reversal,
+    find_reversal,
     measure_classes,
     measure_quantity,
-    most_reversed_pair,
 )
 from core.sources.source import DEFAULT_REQUEST, Skipped, Source, SourceRequest
 from core.trees.graft import Mapping, graft
@@ -38,6 +39,8 @@ MOST_LABELS = 10_000
 # also show an effect of some size, in standard deviations or as a correlation: an AUC of about 0.4.
 _SIGNIFICANCE = 0.02
 _LEAST_REVERSAL, _LEAST_ANTICORRELATION = 0.35, 0.2
+# Among many classes, a useful source may confuse two. It is kept, unless it takes each of them for the other.
+_USEFUL_AUC, _SWAPPED_LEAD = 0.55, 0.1
 
 # A quantity is in another unit if its size differs from the labels' by a factor of exp(2.5 · their
 # coefficient of variation), which sites alone seldom cause. The factor is kept within these limits.
@@ -89,12 +92,11 @@ def merge_notices(sources: Sequence[AlignedSource]) -> list[Notice]:
     merged: dict[str, Notice] = {}
     for source in sources:
         for one in source.notices:
-            values = merged.setdefault(one.code, Notice(one.code, one.values | {"sources": []})).values
-            values["sources"].append(source.name)
-            if "names" in values:
-                values["names"] = list(dict.fromkeys([*values["names"], *one.values["names"]]))
-            else:
-                values["rows"] = max(values["rows"], one.values["rows"])
+            values = merged.setdefault(one.code, one).values
+            for key, value in one.values.items():
+                values[key] = (
+                    list(dict.fromkeys(values[key] + value)) if key != "rows" else max(values[key], value)
+                )
     return list(merged.values())
 
 
@@ -124,12 +126,12 @@ def _test(source: AlignedSource, rows: Rows, rescales: bool) -> tuple[Performanc
         return QuantityPerformance(rmse), reason, z
     measured = predictions, source.outputs, rows.y, rows.target.width
     auc, z, brier = measure_classes(*measured)
-    effect, reversal, a, b, pairs = most_reversed_pair(*measured)
-    reason = None
-    if effect <= -_LEAST_REVERSAL and reversal <= -_critical_z(pairs):
+    pair, reason = Reversal(*find_reversal(*measured)), None
+    is_clear = pair.effect <= -_LEAST_REVERSAL and pair.z <= -_critical_z(pair.pairs)
+    if is_clear and (auc < _USEFUL_AUC or pair.lead <= -_SWAPPED_LEAD):
         reason = (
-            f"the task's labels contradict it: it seems to have the classes {listed([rows.classes[a]])} and "
-            f"{listed([rows.classes[b]])} the other way round; `label_map` swaps them"
+            f"the task's labels contradict it: it seems to have the classes {listed([rows.classes[pair.a]])} and "
+            f"{listed([rows.classes[pair.b]])} the other way round; `label_map` swaps them"
         )
     return ClassPerformance(None if math.isnan(auc) else auc, brier), reason, z
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from core.numerics.arrays import Floats, Ints
 from core.sources.importance import feature_importance
+from core.sources.magnitudes import MAGNITUDES
 from core.sources.source import Source
 from core.trees.nodes import Forest, Nodes
 
@@ -26,7 +27,7 @@ class StoredTrees(NamedTuple):
     form: bytes
     nodes: bytes  # a record for each node, with its children as distances from it
     set_codes: bytes
-    features: bytes  # (features, 4): three magnitudes, and the importance
+    features: bytes  # for each feature, its magnitudes and its importance
     checksum: int
 
     @property
@@ -39,7 +40,7 @@ class JoinedTrees(NamedTuple):
 
     forest: Forest
     first_trees: Ints  # for each source
-    magnitudes: Floats  # (sources, features, 3)
+    magnitudes: Floats  # (sources, features, MAGNITUDES)
     importance: Floats  # (sources, features)
 
 
@@ -87,7 +88,7 @@ def join_trees(sources: Sequence[StoredTrees], outputs: int) -> JoinedTrees:
     )
     sizes = np.fromiter(map(len, node_bytes), np.intp) // records.itemsize
     first_trees = np.searchsorted(roots, np.cumsum(sizes) - sizes)
-    features = np.frombuffer(b"".join(feature_bytes), "<f8").reshape(len(sources), -1, 4)
+    features = np.frombuffer(b"".join(feature_bytes), "<f8").reshape(len(sources), -1, MAGNITUDES + 1)
     return JoinedTrees(
-        Forest(nodes, records["values"].copy()), first_trees, features[..., :3], features[..., 3]
+        Forest(nodes, records["values"].copy()), first_trees, features[..., :-1], features[..., -1]
     )

@@ -35,7 +35,7 @@ def reason(task, one, *request):
 
 
 def notices(task, one):
-    return {notice.code: notice.values for notice in aligned(task, one).notices}
+    return {n.code: n.values.get("names", n.values.get("rows")) for n in aligned(task, one).notices}
 
 
 def linear(*features, coefficients, factors=None):
@@ -120,7 +120,7 @@ def test_a_minor_feature_that_does_not_match_is_dropped(minor, cut, values, code
     one = Source("s", 1, two_splits(minor, cut), own)
     found = aligned(task, one)
     assert found.alignment == Alignment(matched=["x"], missing=["unused"], mismatched=["y"])
-    assert notices(task, one) == {code: {"names": ["y"]}}
+    assert notices(task, one) == {code: ["y"]}
     assert [feature.name for feature in found.rows.features] == ["x"]
     assert model_schema(task, [found])[0] == task.features
     for one in (found, found.under(task.features, task.target)):
@@ -171,7 +171,7 @@ def test_a_linear_score_needs_a_stand_in_for_a_feature_that_the_task_lacks(age, 
         assert re.search("linear score.*has no age .`rename`", reason(task, one))
     else:
         assert aligned(task, one).predictor(task.x).item() == expected
-        assert notices(task, one) == {"source_similar_names": {"names": ["age"]}}
+        assert notices(task, one) == {"source_similar_names": ["age"]}
 
 
 def test_the_tasks_typical_value_stands_in_for_a_missing_value():
@@ -185,11 +185,11 @@ def test_the_tasks_typical_value_stands_in_for_a_missing_value():
     [
         (table("ab", x=[0.5, 9.5], y=[1, 2]), table(LABELS, x=X, z=X % 2), {}),
         (table("aa", x=[0.5, 9.5], c=["p", "p"]), table(LABELS, x=X, c=["P", "r"] * 10), {}),
-        (table("ac", x=[0.5, 9.5]), table(LABELS, x=X), {"source_unknown_classes": {"names": ["c"]}}),
+        (table("ac", x=[0.5, 9.5]), table(LABELS, x=X), {"source_unknown_classes": ["c"]}),
         (
-            table("ab", x=[0.5, 9.5], c=["p", "q"]),
-            table(LABELS, x=X, c=["P", "r"] * 10),
-            {"source_unknown_categories": {"names": ["c"]}},
+            table("ab", c=["p", "q"]),
+            table(LABELS, c=["P"] * 10 + ["r"] * 10),
+            {"source_unknown_categories": ["c"]},
         ),
     ],
 )
@@ -211,13 +211,13 @@ def test_rows_that_the_task_shares_with_a_source_are_counted():
         x=[0, 0, None, 2, 2, 2.5, 4],
         c=["q", "q", "p", "q", "p", "q", "q"],
     )
-    assert notices(task, source("s", rows)) == {"source_shares_rows": {"sources": ["s"], "rows": 3}}
+    assert notices(task, source("s", rows)) == {"source_shares_rows": 3}
     assert notices(task, source("s", rows, withheld=True)) == {}
 
 
 def test_sources_of_one_layout_keep_their_own_units_and_splits():
     features = Feature("x", "number"), Feature("y", "number")
-    splits = {"far": ("x", 900), "near": ("x", 9), "on_y": ("y", 9)}
+    splits = {"far": ("x", 9000), "near": ("x", 9), "on_y": ("y", 9)}
     sources = [Source(n, 1, forest_of(features, "ab", split(*s, [1, 0], [0, 1]))) for n, s in splits.items()]
     assert [one.name for one in align(TASK, sources)[0]] == ["near"]
 
