@@ -129,10 +129,8 @@ def _test(source: AlignedSource, rows: Rows, rescales: bool) -> tuple[Performanc
     pair, reason = Reversal(*find_reversal(*measured)), None
     is_clear = pair.effect <= -_LEAST_REVERSAL and pair.z <= -_critical_z(pair.pairs)
     if is_clear and (auc < _USEFUL_AUC or pair.lead <= -_SWAPPED_LEAD):
-        reason = (
-            f"the task's labels contradict it: it seems to have the classes {listed([rows.classes[pair.a]])} and "
-            f"{listed([rows.classes[pair.b]])} the other way round; `label_map` swaps them"
-        )
+        classes = " and ".join(listed([rows.classes[k]]) for k in (pair.a, pair.b))
+        reason = f"the task's labels show that it has {classes} the other way round; `label_map` swaps them"
     return ClassPerformance(None if math.isnan(auc) else auc, brier), reason, z
 
 

@@ -30,7 +30,7 @@ def assert_typed(answer, kind):
 
 def test_a_pipeline_is_served_and_no_source_row_is_sent(relay, name):
     rows, labels = patients(size=400)
-    rows["trace"] = np.random.default_rng(0).random(400)  # each value is then found in one row only
+    rows["trace"] = np.random.default_rng(0).lognormal(-7, 1, 400)  # each value is then found in one row only
     forest = RandomForestClassifier(5, min_samples_leaf=5, random_state=0)
     pipeline = make_pipeline(usual_steps(), forest).fit(rows, labels)
     client = Client(relay.url)

@@ -1,5 +1,6 @@
 """Arguments and options that several commands take."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -107,9 +108,26 @@ class Selection:
     sources: Annotated[list[str] | None, names_option("Use these.", _SELECTION)] = None
     tags: Annotated[list[str] | None, names_option("Use those with any of these tags.", _SELECTION)] = None
     exclude: Annotated[list[str] | None, names_option("Leave these out.", _SELECTION)] = None
+    mapping: Annotated[
+        list[str] | None,
+        Option(
+            help='Use and map a source: {"name": "bern", "rename": {"Alter": "age"}}. Repeatable.',
+            metavar="JSON|FILE",
+            rich_help_panel=_SELECTION,
+        ),
+    ] = None
 
     def given(self) -> dict[str, Any]:
-        return {key: names(value) for key, value in vars(self).items()}
+        sources: list[Any] | None = names(self.sources)
+        for text in self.mapping or ():
+            try:
+                entry = json.loads(text if text.lstrip().startswith(("{", "[")) else Path(text).read_bytes())
+            except (OSError, ValueError) as error:
+                raise typer.BadParameter(
+                    f"it is no JSON, or file of JSON: {error}", param_hint="--mapping"
+                ) from None
+            sources = [*(sources or ()), *(entry if isinstance(entry, list) else [entry])]
+        return {"sources": sources, "tags": names(self.tags), "exclude": names(self.exclude)}
 
 
 _TABLE = "Reading the table"

@@ -35,12 +35,5 @@ TEMPLATES: dict[str, str] = {
         "it. It is used unchanged, with no evidence or intervals. Use auto, or evaluate it on newer rows."
     ),
     "source_contradicted": "This source gets no weight, because {reason}.",
-    "solver_stopped": (
-        "The solver stopped at its iteration limit, with a duality gap of {duality_gap:.2g}. "
-        "A smaller `C`, a larger tolerance or `standardize` would help."
-    ),
-    "core_set_too_large": (
-        "A core set of {rows:,} rows leaves no room to give any source a whole offset, so large sources may "
-        "outvote the task. Set `max_core_set` well below {fitting:,}, or use cdv."
-    ),
+    "solver_stopped": "The solver stopped near the optimum, with a duality gap of {duality_gap:.2g}.",
 }

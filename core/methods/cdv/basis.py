@@ -17,7 +17,6 @@ from scipy.linalg import cho_factor, cho_solve
 
 from core.data.rows import sample_indices
 from core.methods.cdv.dual import Dual
-from core.notice import Notice, notice
 from core.numerics.arrays import Flags, Floats, Ints
 from core.predictors.parts import TARGET
 
@@ -35,6 +34,13 @@ class Group(NamedTuple):
     factor: Any  # the penalty's Cholesky factor
 
 
+def affordable_core_set(dual: Dual, asked: int) -> int:
+    """The size to grow a core set to: smaller than `asked`, if that leaves no room for a whole offset."""
+    most = math.isqrt(_WHOLE_CELLS // dual.signs.shape[1]) - 1
+    largest = np.bincount(dual.domain[dual.domain != TARGET]).max(initial=0)
+    return min(asked, most) if largest > most + 1 else asked
+
+
 class Basis:
     def __init__(self, dual: Dual, rows: Ints) -> None:
         self.dual, self.points = dual, dual.x[rows]
@@ -49,10 +55,6 @@ class Basis:
         self.common = Group(slice(self.width), slice(None), penalty, cho_factor(penalty))
 
         whole = self._large(counts) | self.direct
-        self.warnings: tuple[Notice, ...] = ()
-        if (counts > self.width).any() and not whole.any():
-            fitting = math.isqrt(_WHOLE_CELLS // dual.signs.shape[1]) - 1
-            self.warnings = (notice("core_set_too_large", rows=len(rows), fitting=fitting),)
         scaled = penalty / dual.boost
         factor = cho_factor(scaled) if whole.any() else None
         self.offsets: dict[int, Group] = {}

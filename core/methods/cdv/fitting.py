@@ -7,6 +7,7 @@ import numpy as np
 
 from core.data.rows import Rows
 from core.errors import InputError
+from core.methods.cdv.basis import affordable_core_set
 from core.methods.cdv.blocks import solve_blocks
 from core.methods.cdv.calibration import calibrate
 from core.methods.cdv.core_set import find_core_set
@@ -18,7 +19,6 @@ from core.methods.cdv.shares import domain_shares
 from core.methods.cdv.tuning import Tuner
 from core.methods.params import CdvParams, CvmParams
 from core.methods.results import SolverState
-from core.notice import Notice
 from core.numerics.arrays import Floats, Ints
 from core.numerics.progress import Progress, quietly, within
 from core.predictors.model import Model
@@ -34,7 +34,6 @@ class Fitted:
     model: Model
     setting: Setting
     solver: SolverState
-    warnings: tuple[Notice, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +45,6 @@ class _Expansion:
     bias: Floats
     alpha: Floats
     solver: SolverState
-    warnings: tuple[Notice, ...] = ()
 
 
 class Fitter:
@@ -80,7 +78,7 @@ class Fitter:
         predictor = Chain((self._domains.encoder, part))
         calibration = calibrate(labels, margins, len(target.classes), dual.squared)
         model = Model(target.features, target.target, predictor, calibration)
-        return Fitted(model, setting, expansion.solver, expansion.warnings)
+        return Fitted(model, setting, expansion.solver)
 
     def _warm_start(self, dual: Dual, setting: Setting, target_rows: int) -> tuple[Floats, Floats] | None:
         """The solution for the sources alone, which has seen none of the target's labels."""
@@ -110,7 +108,8 @@ def _from_dual(dual: Dual, solution: Solution, name: str) -> _Expansion:
 
 
 def _by_core_set(dual: Dual, params: CvmParams, progress: Progress) -> _Expansion:
-    core = find_core_set(dual, params.epsilon, params.max_core_set, params.seed, within(progress, 0, 0.2))
+    most = affordable_core_set(dual, params.max_core_set)
+    core = find_core_set(dual, params.epsilon, most, params.seed, within(progress, 0, 0.2))
     size = len(core.rows)
     alpha, coefficients = np.zeros(dual.signs.shape), core.alpha * dual.signs[core.rows]
     alpha[core.rows] = core.alpha
@@ -129,9 +128,7 @@ def _by_core_set(dual: Dual, params: CvmParams, progress: Progress) -> _Expansio
         "core set", steps, fit.gap, fit.converged, size, size, not core.encloses, refitted=True
     )
     alpha = np.maximum(1 - dual.signs * fit.outputs, 0) / dual.ridge
-    return _Expansion(
-        None if fit.direct else core.rows, fit.coefficients, fit.bias, alpha, state, fit.warnings
-    )
+    return _Expansion(None if fit.direct else core.rows, fit.coefficients, fit.bias, alpha, state)
 
 
 def _as_part(dual: Dual, expansion: _Expansion) -> Part:

@@ -16,6 +16,8 @@ from core.predictors.model import Model
 from core.sources.alignment import AlignedSource, model_schema
 from core.sources.source import Skipped
 
+_TOLERABLE_GAP = 0.1  # the objective is then within a tenth of its least value
+
 
 def train_svm(
     task: Rows, sources: Sequence[AlignedSource], params: CdvParams | CvmParams, progress: Progress
@@ -31,6 +33,11 @@ def train_svm(
     target = task.under(*model_schema(task, chosen))
     fitter = _fitter(target, chosen, params)
     fitted = fitter.fit(target.labelled(), within(progress, 0.02, 1))
+    if not (solver := fitted.solver).converged and solver.duality_gap > _TOLERABLE_GAP:
+        raise InputError(
+            "The solver reached its iteration limit far from the optimum, with a duality gap of "
+            f"{solver.duality_gap:.2g}. Set `standardize`, or a smaller `C`."
+        )
     fitters = {chosen: (target, fitter)}
 
     def refit(rows: Rows) -> Model:
@@ -41,21 +48,18 @@ def train_svm(
         like, fold_fitter = fitters[choice]
         return fold_fitter.fit(rows.under(like.features, like.target), for_fold=True).model
 
-    warnings = list(fitted.warnings)
-    if not fitted.solver.converged:
-        warnings.append(notice("solver_stopped", duality_gap=fitted.solver.duality_gap))
     similarities = {item.source: item.similarity for item in ranking.sources} if ranking else {}
-    used = {"solver": fitted.solver.name} if isinstance(params, CdvParams) else {}
+    used = {"solver": solver.name} if isinstance(params, CdvParams) else {}
     return Trained(
         fitted.model,
         refit,
         params.model_dump() | asdict(fitted.setting) | used,
         [SourceUse(s.name, s.version, 0.0, uses_rows=True, similarity=similarities.get(s)) for s in chosen],
         skipped=passed_over,
-        warnings=warnings,
+        warnings=[] if solver.converged else [notice("solver_stopped", duality_gap=solver.duality_gap)],
         rule=ranking.rule if ranking else None,
         compared=ranking.best(DEFAULT_TOP) if ranking else None,
-        solver=fitted.solver,
+        solver=solver,
     )
 
 

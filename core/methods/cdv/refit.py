@@ -13,7 +13,6 @@ from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
 from core.methods.cdv.basis import Basis, Group
 from core.methods.cdv.dual import Dual, domain_runs
-from core.notice import Notice
 from core.numerics.arrays import Flags, Floats, Ints
 from core.numerics.progress import Progress, quietly
 from core.numerics.threads import chunks, spread
@@ -37,7 +36,6 @@ class Refit:
     steps: int
     gap: float  # relative duality gap of the problem above
     converged: bool
-    warnings: tuple[Notice, ...]
 
 
 class _Normal:
@@ -104,9 +102,7 @@ def refit(dual: Dual, rows: Ints, progress: Progress) -> Refit:
     basis = Basis(dual, rows)
     weights, outputs, steps, gap = _minimise(basis, _GAP, progress)
     common = weights[: basis.width]
-    return Refit(
-        basis.direct, common[:-1], common[-1], outputs, steps, min(gap, 1.0), gap <= _GAP, basis.warnings
-    )
+    return Refit(basis.direct, common[:-1], common[-1], outputs, steps, min(gap, 1.0), gap <= _GAP)
 
 
 def _minimise(basis: Basis, goal: float, progress: Progress) -> tuple[Floats, Floats, int, float]:

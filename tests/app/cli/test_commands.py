@@ -92,6 +92,9 @@ def test_tables_for_people_and_json_for_scripts(run, server, name):
         assert name in run(kind, "list").stdout
     assert "Decision: " in run("score", name, "--tags", name).stdout
     assert json.loads(run("score", name, "--sources", name, "--json").stdout)["sources"][0]["weight"] == 1
+    renamed = json.dumps({"name": name, "rename": {"stamp": "other"}})
+    (mapped,) = json.loads(run("score", name, "--mapping", renamed, "--json").stdout)["sources"]
+    assert mapped["alignment"]["missing"] == ["other"]
 
 
 def test_predict_from_file_to_file_or_in_a_pipe(run, name, table, tmp_path):

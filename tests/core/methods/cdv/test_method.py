@@ -153,23 +153,24 @@ def test_a_withheld_source_is_skipped(method):
 
 
 @pytest.mark.parametrize("method", ["cdv", "cdv-cvm"])
-def test_a_solver_at_its_limit_says_so(method, monkeypatch):
+def test_a_solver_at_its_limit_warns_if_it_is_near_the_optimum_and_otherwise_refuses(method, monkeypatch):
     monkeypatch.setattr(fitting, "solve_blocks", partial(solve_blocks, max_steps=1))
     monkeypatch.setattr(refit, "_MAX_STEPS", 1)
-    trained = fit(method, *sites(), **({"max_core_set": 40} if method == "cdv-cvm" else {}))
+    params = {"max_core_set": 40} if method == "cdv-cvm" else {}
+    monkeypatch.setattr("core.methods.cdv.method._TOLERABLE_GAP", 1)
+    trained = fit(method, *sites(), **params)
     assert not trained.solver.converged
-    assert trained.solver.duality_gap > 1e-4
-    assert any(warning.code == "solver_stopped" for warning in trained.warnings)
+    assert [warning.code for warning in trained.warnings] == ["solver_stopped"]
+    monkeypatch.setattr("core.methods.cdv.method._TOLERABLE_GAP", trained.solver.duality_gap / 2)
+    with pytest.raises(InputError, match="far from the optimum"):
+        fit(method, *sites(), **params)
 
 
-@pytest.mark.parametrize(
-    ("room", "source_rows", "warned"), [(40, 90, True), (41, 90, False), (40, 30, False)]
-)
-def test_a_core_set_too_large_for_any_whole_offset_is_reported(room, source_rows, warned, monkeypatch):
+@pytest.mark.parametrize(("room", "source_rows", "size"), [(31, 90, 30), (41, 90, 40), (31, 30, 40)])
+def test_a_core_set_leaves_room_for_a_whole_offset(room, source_rows, size, monkeypatch):
     monkeypatch.setattr(basis, "_WHOLE_CELLS", room**2)
-    trained = fit("cdv-cvm", *sites(size=source_rows), max_core_set=40)
-    assert trained.solver.refitted
-    assert any(warning.values.get("fitting") == 39 for warning in trained.warnings) == warned
+    solver = fit("cdv-cvm", *sites(size=source_rows), max_core_set=40).solver
+    assert (solver.refitted, solver.core_set_size) == (True, size)
 
 
 def test_the_general_solver_converges_on_unscaled_columns():
