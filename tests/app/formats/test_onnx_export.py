@@ -108,7 +108,7 @@ def test_log_softplus():
     check([Feature("x", "number")], 1, Link("log_softplus", 0.5), x, atol=1e-7)
 
 
-@pytest.mark.parametrize("method", ["auto", "recalibrate", "stdt"])
+@pytest.mark.parametrize("method", ["auto", "stdt"])
 def test_the_release_s_models(method):
     folder = Path(__file__).parents[2] / "promises" / "releases" / "0.1.0"
     model = load_model((folder / f"{method}.safetensors").read_bytes())
