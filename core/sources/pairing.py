@@ -141,4 +141,4 @@ def has_similar_name(theirs: Sequence[Feature], ours: Sequence[Feature]) -> Flag
     is_similar = [
         whole(name) in wholes or whole(name) in stems or stem(name) in wholes for name in their_names
     ]
-    return np.array(is_similar, bool) & (match_names(their_names, our_names) == UNMATCHED)
+    return np.asarray(np.array(is_similar, bool) & (match_names(their_names, our_names) == UNMATCHED))
