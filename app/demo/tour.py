@@ -27,10 +27,10 @@ def take_tour(url: str, console: Console, report: Path) -> None:
         for name, (hospital, kind, estimator) in PARTNERS.items():
             pipeline, columns = fit_at_home(read_patients(hospital), estimator)
             client.add_source(name, model=pipeline, columns=columns, description=f"It shares {kind}.")
-        client.add_task(_TASK, labelled, label=LABEL)
+        client.add_task(_TASK, labelled, label=LABEL, positive=CASE)
         client.train(_ALONE, _TASK, sources=[])
         model = client.train(_MODEL, _TASK, sources=list(PARTNERS))
-        options: Json = {"positive": CASE, "by": "sex", "against": _ALONE, "beside": list(PARTNERS)}
+        options: Json = {"by": "sex", "against": _ALONE, "beside": list(PARTNERS)}
         evaluation = client.evaluate(_MODEL, others, **options)
         report.write_text(client.validation_report(_MODEL, others, **options), encoding="utf-8")
 

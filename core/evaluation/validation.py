@@ -17,6 +17,8 @@ from core.evaluation.quality import Cut, decide
 from core.evaluation.risks import Calibration, Threshold, calibrate, tabulate_thresholds
 from core.numerics.arrays import Flags, Floats, Ints
 
+_ROUNDING = 1e-12
+
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
@@ -211,13 +213,14 @@ class QuantityOutcomes:
     def _calibrate(self, values: Floats) -> Calibration:
         y, sample = self.y, self.sample
         centred, slope, ratio = values - sample.mean(values), None, None
-        if len(y) > 2 and np.ptp(values) and (variance := sample.mean(centred**2)):
+        negligible = _ROUNDING * max(np.abs(y).max(), np.abs(values).max())
+        if len(y) > 2 and np.ptp(values) > negligible and (variance := sample.mean(centred**2)):
             fitted = sample.mean(centred * (y - sample.mean(y))) / variance
             # The slope plus each row's influence has the slope as its mean, and gives the sandwich variance.
             slope = sample.estimate_mean(
                 fitted + centred * (y - sample.mean(y) - fitted * centred) / variance
             )
-        if y.min() >= 0 and sample.mean(values) > 0:  # A ratio means nothing unless zero is a floor.
+        if y.min() >= 0 and sample.mean(values) > negligible:  # A ratio needs a true zero.
             ratio = sample.estimate_mean(1 + (y - values) / sample.mean(values))
         return Calibration(sample.estimate_mean(y - values), slope, ratio)
 

@@ -15,7 +15,7 @@ def _write_profile(p: Profile) -> Fields:
         "leaning_category": p.importance.category,
         "importance_error": p.importance.error,
         "importance_rows": p.importance.rows,
-        "similarities": tuple((s.name, s.version, s.value, s.basis) for s in p.similarities),
+        "similarities": tuple(map(tuple, p.similarities)),
         "trees": tuple((place, t.model, t.usable, t.out_of) for place, t in p.trees.items()),
         "scores": tuple(p.scores.items()),
         "held_out": p.held_out,
@@ -29,7 +29,7 @@ def _read_profile(f: Fields) -> Profile:
         Importance(
             f["importance"], f["leaning"], f["leaning_category"], f["importance_error"], f["importance_rows"]
         ),
-        [Similarity(name, version, value, basis) for name, version, value, basis in f["similarities"]],
+        [Similarity(*fields) for fields in f["similarities"]],
         {place: SourceTree(model, usable, out_of) for place, model, usable, out_of in f["trees"]},
         dict(f["scores"]),
         f["held_out"],

@@ -24,6 +24,7 @@ class Similarity(NamedTuple):
     version: int
     value: float
     basis: str | None  # None if it was not recorded
+    performance: float | None = None  # its own AUC, or RMSE, on the task's labels
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,10 @@ import numpy as np
 
 from core.data.schema import DAY_ZERO, Value
 
+# A threshold that is longer than anyone types, and within the noise of float32 from a round number, is given
+# as that number. Only a value of more than seven digits can lie between the two.
+_TYPED_DIGITS, _ROUND_DIGITS, _NOISE = 10, 6, 1e-7
+
 
 def spell(value: Value) -> str:
     """Fifteen digits hide the rounding error of arithmetic, and nothing else."""
@@ -28,7 +32,7 @@ def spell_split(threshold: float, precision: str, *, is_date: bool) -> tuple[str
     """Return the bound of the values that a split sends left, and whether the bound itself goes left.
 
     The split sends a value left if, rounded to `precision`, it is at most `threshold`. So the bound may be
-    the last value on the left or the first on the right, and the shorter is chosen.
+    the last value on the left or the first on the right.
     """
     kind = np.dtype(precision).type
     largest = float(np.finfo(kind).max)
@@ -38,8 +42,12 @@ def spell_split(threshold: float, precision: str, *, is_date: bool) -> tuple[str
     left, right = float(str(last)), float(str(np.nextafter(last, kind(math.inf))))
     if is_date:
         return (spell_date(right), False) if right % 1 == 0 else (spell_date(left), True)
-    # Drop the rounding error of a midpoint, such as that of 0.15000000000000002.
-    if 0 <= left - float(spell(left)) <= 2 * math.ulp(left):
-        left = float(spell(left))
-    left_text, right_text = (repr(bound + 0.0).removesuffix(".0") for bound in (left, right))
-    return (right_text, False) if len(right_text) < len(left_text) and right < math.inf else (left_text, True)
+    exact = repr(left + 0.0).removesuffix(".0"), True
+    # Scaling and midpoints leave thresholds such as 97.4999988272175. Say "below 97.5" for that one.
+    nearest = float(f"{right:.{_ROUND_DIGITS}g}")
+    is_noise = sum(map(str.isdigit, exact[0])) > _TYPED_DIGITS and abs(nearest - left) < _NOISE * min(
+        abs(left), 1e4
+    )
+    if is_noise or (nearest == right and len(spell(right)) < len(exact[0])):
+        return spell(nearest), nearest <= left
+    return exact

@@ -56,7 +56,7 @@ def baseline_row(features: Sequence[Feature], x: Floats) -> Floats:
 def _similarities(task: Rows, sources: Sequence[AlignedSource], seed: int) -> list[Similarity]:
     """For a report on a model that did not use the θ rule."""
     rows = task.labelled().sample(_TASK_ROWS, seed=0)
-    return rank(task, rows, sources, seed=seed).best(len(sources)) if sources and len(rows) else []
+    return rank(task, rows, sources, seed=seed).similarities if sources and len(rows) else []
 
 
 def _first_tree(source: AlignedSource) -> SourceTree:

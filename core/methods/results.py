@@ -74,7 +74,7 @@ class Trained:
     warnings: list[Notice]
     target_weight: float | None = None  # None: the weights are yet to be measured
     rule: Rule | None = None
-    compared: list[Similarity] | None = None  # the sources that the rule saw, best first
+    compared: list[Similarity] | None = None  # every source that was scored for the rule, best first
     solver: SolverState | None = None
     evidence: Evidence | None = None
     profile: Profile | None = None

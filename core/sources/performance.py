@@ -27,6 +27,13 @@ class QuantityPerformance:
 Performance = ClassPerformance | QuantityPerformance
 
 
+def main_figure(performance: Performance | None) -> float | None:
+    """The one figure that a report shows: the AUC, or the RMSE."""
+    if performance is None:
+        return None
+    return performance.auc if isinstance(performance, ClassPerformance) else performance.rmse
+
+
 @compiled
 def measure_classes(predictions: Floats, outputs: Ints, y: Ints, width: int) -> tuple[float, float, float]:
     """The AUC (NaN for one class), its z-score, and the Brier score.

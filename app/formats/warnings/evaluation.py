@@ -24,7 +24,7 @@ TEMPLATES: dict[str, str] = {
         "intercept and slope count such a probability as at most 0.001."
     ),
     "typical_values": "A typical value stands in for {columns}, where a row has none that the score can use.",
-    "features_outside_task": "The model's task lacks {columns!r}. If the table does too, they are missing.",
+    "features_without_values": "The source uses {columns!r}, for which the table has no value.",
     "surrogate_evaluated": "This source is a surrogate, so these figures do not validate the original model.",
     "few_rows_for_drift": "With so few rows in the {side} ({rows}), only a large change can show.",
     "no_margins": "This model has no margins: only cdv and cdv-cvm give them.",

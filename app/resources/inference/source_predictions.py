@@ -12,7 +12,7 @@ from app.platform.limits import Limits
 from app.web.uploads import TableUpload
 from core.data.schema import Feature, match_values, sort_values
 from core.notice import Notice, notice
-from core.numerics.arrays import Floats
+from core.numerics.arrays import Floats, Ints
 from core.sources.linear import LinearScore
 from core.sources.model import SourceModel
 from core.sources.source import Source
@@ -38,7 +38,7 @@ def source_reader(
     model: SourceModel, options: Plan, limits: Limits, optional: Collection[str] = ()
 ) -> RowReader:
     """Rows need only the features that the model uses, and may lack the `optional` ones."""
-    features = [_unbounded(model.features[index]) for index in _read_features(model)]
+    features = [_unbounded(model.features[index]) for index in read_features(model)]
     plan = options.with_findings(gaps={feature.name: 1 for feature in features}, distinct={})
     return RowReader(features, plan, limits, optional=optional)
 
@@ -48,19 +48,18 @@ def source_outputs(model: SourceModel, read: Floats, limits: Limits) -> tuple[Fl
     limits.check("cells", len(read) * len(model.features))
     limits.check_answer(len(read), model.target.width)
     x = np.full((len(read), len(model.features)), np.nan)
-    x[:, _read_features(model)] = read
+    x[:, read_features(model)] = read
     scores = [member for member in model.members if isinstance(member, LinearScore)]
     imputed = sorted({index for score in scores for index in score.imputed_features(x).tolist()})
+    notices = [notice("typical_values", columns=[model.features[i].name for i in imputed])] if imputed else []
     outputs = model.predict(x)
     if model.classes:
         outputs = np.ascontiguousarray(outputs[:, match_values(sort_values(model.classes), model.classes)])
-    return outputs, [
-        notice("typical_values", columns=[model.features[i].name for i in imputed])
-    ] if imputed else []
+    return outputs, notices
 
 
-def _read_features(model: SourceModel) -> list[int]:
-    return model.used_features.tolist() or list(range(len(model.features)))
+def read_features(model: SourceModel) -> Ints:
+    return model.used_features if len(model.used_features) else np.arange(len(model.features))
 
 
 def _unbounded(feature: Feature) -> Feature:

@@ -26,20 +26,16 @@ def percent(share: float | None) -> str:
 
 
 def share(value: float) -> str:
-    """A percentage that keeps its decimals, for a threshold."""
+    """A percentage that keeps its for a threshold."""
     return f"{100 * value:.3g}%"
 
 
-def number(value: float | None, digits: int | None = None) -> str:
-    """To so many significant digits, or by default to two decimals. A dash stands for None."""
+def number(value: float | None, digits: int | None = None, places: int = 2) -> str:
+    """To so many significant digits, or else decimal places. A dash stands for None."""
     if value is None:
         return "–"
-    text = decimals(value, 2) if digits is None else figure(value, digits) if value else "0"
+    text = f"{value:z,.{places}f}" if digits is None else figure(value, digits) if value else "0"
     return re.sub("^-", "−", text)
-
-
-def decimals(value: float, places: int) -> str:
-    return f"{value:z,.{places}f}".replace("-", "−")
 
 
 def shorten(text: str, most: int) -> str:
@@ -60,8 +56,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters |= {
-    helper.__name__: helper
-    for helper in (counted, decimals, number, percent, share, shorten, spell, told_apart)
+    helper.__name__: helper for helper in (counted, number, percent, share, shorten, spell, told_apart)
 }
 _STYLE = _TEMPLATES.get_template("style.css").render()
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()

@@ -24,7 +24,7 @@ from core.evaluation.suggested import caveats_of
 from core.explain.profile import NO_CLASS, Similarity
 from core.methods.profiling import SHOWN_SOURCES
 from core.methods.results import SourceUse
-from core.sources.performance import Performance
+from core.sources.performance import main_figure
 
 _SHOWN_FEATURES = 10
 _SHOWN_ROWS = 1000
@@ -44,8 +44,11 @@ class SourceBar:
     kind: str | None = None
 
     @property
-    def performance(self) -> Performance | None:
-        return self.use.performance if self.use else None
+    def performance(self) -> float | None:
+        """Its own AUC, or RMSE, on the task's labels."""
+        if self.use:
+            return main_figure(self.use.performance)
+        return self.similarity.performance if self.similarity else None
 
 
 @dataclass(frozen=True)

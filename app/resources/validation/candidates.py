@@ -18,7 +18,7 @@ from app.registry.service import Service
 from app.registry.source_loader import SelectedSource
 from app.resources.inference.decisions import Decision, decision_for
 from app.resources.inference.predicting import reader_for
-from app.resources.inference.source_predictions import source_outputs, source_reader
+from app.resources.inference.source_predictions import read_features, source_outputs, source_reader
 from app.resources.models.service import get_model
 from app.resources.sources.mapping import map_sources
 from app.resources.sources.schemas import SourceInfo
@@ -92,8 +92,9 @@ class SourceCandidate(Candidate):
 
     def predict(self, x: Floats) -> tuple[Floats, list[Notice]]:
         outputs, notices = source_outputs(self.model, x, self.limits)
-        if self.optional:
-            notices.append(notice("features_outside_task", columns=self.optional))
+        empty = [self.model.features[i].name for i in read_features(self.model)[np.isnan(x).all(axis=0)]]
+        if empty:
+            notices.append(notice("features_without_values", columns=empty))
         return outputs, [*notices, notice("surrogate_evaluated")] if self.is_surrogate else notices
 
     def decide(self, request: EvaluateRequest) -> Decision:

@@ -1,69 +1,92 @@
 """What a validation shows, as findings. The report's templates put them into words."""
 
+import math
+from collections import defaultdict
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
-from core.evaluation.estimates import Estimate, Interval
-from core.evaluation.risks import Calibration
+from core.evaluation.estimates import Estimate
 from core.numerics.arrays import Flags, Floats
 
 # With this many cases, the 95% interval of observed over expected still reaches about 40% either way.
 FEWEST_CASES = 25
-# The usual advice for an external validation, at which that interval reaches about 20%.
+# The usual advice for an external validation. That interval then reaches about 20%.
 ENOUGH_CASES = 100
 # The conventional floor of useful discrimination.
-USEFUL_AUC = 0.7
+_USEFUL_AUC = 0.7
 # A ratio that should be 1 is off if it is clearly not 1 and its estimate is beyond the first factor, so that
-# a large table does not turn a trifle into a fault. It is confirmed if its interval is within the second.
-TOLERANCE, CONFIRMED = 1.1, 1.25
+# a large table does not turn a trifle into a fault. It is close if its interval is within the second.
+_TOLERANCE, _CLOSE = 1.1, 1.25
 
+Results = dict[str, Any]
+"""The figures of all rows or of a subgroup, as the API gives them."""
+
+Discrimination = Literal["useful", "some", "unclear", "inverted"]
 Departure = Literal["above", "below", "close", "unclear"]
 
 
-def count_scarcer(results: dict[str, Any]) -> int:
-    """Precision depends on the cases or the non-cases, whichever are fewer; for a quantity, on the rows."""
-    if "positive" not in results:
-        return int(results["rows"])
-    cases = round(results["observed"] * results["rows"])
-    return int(min(cases, results["rows"] - cases))
+@dataclass(frozen=True)
+class Findings:
+    """`level` compares outcomes with predictions on average, and `spread` compares the slope with 1.
 
-
-def discrimination(auc: Interval | None) -> Literal["useful", "some", "unclear", "inverted"]:
-    if auc is None or auc.low <= 0.5 <= auc.high:
-        return "unclear"
-    return "useful" if auc.low >= USEFUL_AUC else "some" if auc.low > 0.5 else "inverted"
-
-
-def departure(ratio: Estimate | None) -> Departure:
-    """How a figure that should be 1 compares with it."""
-    if ratio is None:
-        return "unclear"
-    if ratio.low > 1 and ratio.estimate > TOLERANCE:
-        return "above"
-    if ratio.high < 1 and ratio.estimate < 1 / TOLERANCE:
-        return "below"
-    return "close" if 1 / CONFIRMED <= ratio.low <= ratio.high <= CONFIRMED else "unclear"
-
-
-def level(results: dict[str, Any]) -> Departure:
-    """Whether outcomes are above or below the predictions on average.
-
-    A quantity may have no true zero, so its mean error is judged as a share of its RMSE.
+    `cases` is what precision depends on: the cases or the non-cases, whichever are fewer, or else the rows.
     """
-    calibration: Calibration = results["calibration"]
+
+    cases: int
+    discrimination: Discrimination
+    level: Departure
+    spread: Departure
+
+    @property
+    def is_too_small(self) -> bool:
+        return self.cases < FEWEST_CASES
+
+    @property
+    def is_provisional(self) -> bool:
+        return self.cases < ENOUGH_CASES
+
+
+def judge(results: Results) -> Findings:
+    calibration, rows = results["calibration"], results["rows"]
+    spread = _departure(calibration.slope)
     if "positive" in results:
-        return departure(calibration.observed_expected)
-    if (error := calibration.intercept) is None:
-        return "unclear"
-    error = error.divided_by(results["rmse"] or 1)
-    return departure(Estimate(*np.exp(np.clip([error.estimate, error.low, error.high], -9, 9)).tolist()))
+        cases, level = round(results["observed"] * rows), _departure(calibration.observed_expected)
+        return Findings(min(cases, rows - cases), _discrimination(results), level, spread)
+    # A quantity may have no true zero, so its mean error is judged as a share of its RMSE.
+    error = calibration.intercept and calibration.intercept.divided_by(results["rmse"] or 1)
+    level = _departure(error and Estimate(*np.exp(np.clip([error.estimate, error.low, error.high], -9, 9))))
+    # It beats the mean if the whole interval of its RMSE is below the labels' standard deviation.
+    r2, interval = results["r2"] or 0, results["rmse_interval"]
+    beats_mean = r2 > 0 and (not interval or interval.high * math.sqrt(1 - r2) < results["rmse"])
+    return Findings(rows, "useful" if beats_mean else "unclear", level, spread)
 
 
-def comparison(loss_difference: Estimate | None) -> Literal["better", "worse", "unclear"]:
-    if loss_difference is None or loss_difference.low <= 0 <= loss_difference.high:
-        return "unclear"
-    return "better" if loss_difference.high < 0 else "worse"
+def sort_subgroups(groups: list[Results]) -> dict[str, list[Any]]:
+    """The subgroups' values, under each finding that applies. A clear bias shows even in a small one."""
+    found: dict[str, list[Any]] = defaultdict(list)
+    for group in groups:
+        findings, value = judge(group), "(no value)" if group["value"] is None else group["value"]
+        if findings.level in ("above", "below"):
+            found[findings.level].append(value)
+        elif findings.is_too_small:
+            found["small"].append(value)
+        elif findings.discrimination in ("unclear", "inverted"):
+            found["unranked"].append(value)
+        else:
+            found["sound"].append(value)
+    return found
+
+
+def sort_rivals(rivals: list[Results]) -> dict[str, list[str]]:
+    """The rivals' names, by whether the evaluated model is better, worse, or not clearly either."""
+    found = defaultdict(list)
+    for rival in rivals:
+        lead = rival["lead"]
+        is_clear = lead is not None and not lead.low <= 0 <= lead.high
+        found["unclear" if not is_clear else "better" if lead.high < 0 else "worse"].append(rival["model"])
+    return found
 
 
 def longest_run(thresholds: Floats, is_useful: Flags) -> tuple[float, float] | None:
@@ -73,3 +96,21 @@ def longest_run(thresholds: Floats, is_useful: Flags) -> tuple[float, float] | N
         return None
     widest = (stops - starts).argmax()
     return float(thresholds[starts[widest]]), float(thresholds[stops[widest] - 1])
+
+
+def _discrimination(results: Results) -> Discrimination:
+    auc = results["auc_interval"]
+    if auc is None or auc.low <= 0.5 <= auc.high:
+        return "unclear"
+    return "useful" if auc.low >= _USEFUL_AUC else "some" if auc.low > 0.5 else "inverted"
+
+
+def _departure(ratio: Estimate | None) -> Departure:
+    """How a figure that should be 1 compares with it."""
+    if ratio is None:
+        return "unclear"
+    if ratio.low > 1 and ratio.estimate > _TOLERANCE:
+        return "above"
+    if ratio.high < 1 and ratio.estimate < 1 / _TOLERANCE:
+        return "below"
+    return "close" if 1 / _CLOSE <= ratio.low <= ratio.high <= _CLOSE else "unclear"

@@ -22,11 +22,13 @@ from core.data.schema import listed
 from core.errors import InputError
 from core.evaluation.estimates import Estimate
 from core.evaluation.risks import bin_by_risk, roc_points, tabulate_thresholds
-from core.evaluation.validation import ClassOutcomes, Predictions
+from core.evaluation.validation import ClassOutcomes, Predictions, QuantityOutcomes
 from core.numerics.arrays import Floats
 
 _MOST_DOTS = 1000
 _HISTOGRAM_BINS = 20
+_ROUND_THRESHOLDS = np.array([0.1, 0.2, 0.5, 1, 2, 3, 5, 10, 15, 20, 30, 40, 50, 60, 70, 80]) / 100
+_TABLED_THRESHOLDS = 10
 _LEAST_BENEFIT = 0.01  # of the cases: a smaller lead over the best default is not worth claiming
 
 
@@ -41,9 +43,7 @@ def report_values(validation: Validation) -> dict[str, Any]:
         validation, outcomes = _against_the_rest(validation, outcomes)
         pictures = _risk_pictures(validation, outcomes)
     else:
-        shown = sample_indices(len(outcomes.y), _MOST_DOTS, seed=0)
-        points = np.column_stack([validation.entries[0].predictions.outputs[shown, 0], outcomes.y[shown]])
-        pictures = {"scatter": scatter_chart(points.tolist())}
+        pictures = _quantity_pictures(outcomes, validation.entries[0].predictions.outputs[:, 0])
     results = validation.answer()
     rivals = [results["against"]] if "against" in results else []
     rivals = [
@@ -93,7 +93,8 @@ def _risk_pictures(validation: Validation, outcomes: ClassOutcomes) -> dict[str,
     ]
     flag_all = prevalence - (1 - prevalence) * grid / (1 - grid)
     curves = [(title, style, benefit) for (title, style, _), benefit in zip(models, benefits, strict=True)]
-    curves += [("Flag every row", "every", flag_all), ("Flag none", "none", 0 * grid)]
+    curves += [("Flag all", "every", flag_all), ("Flag none", "none", 0 * grid)]
+    tabled = _ROUND_THRESHOLDS[axis.ticks[-1] > _ROUND_THRESHOLDS][-_TABLED_THRESHOLDS:]
     cut = validation.entries[0].predictions.cut
     chosen = [cut.threshold] if cut and validation.has_threshold and cut.threshold < 1 else []
     return {
@@ -116,25 +117,41 @@ def _risk_pictures(validation: Validation, outcomes: ClassOutcomes) -> dict[str,
             diagonal=False,
         ),
         "useful": findings.longest_run(grid, benefits[0] > flag_all.clip(0) + _LEAST_BENEFIT * prevalence),
-        "thresholds": tabulate_thresholds(
-            is_case, ours, sample, np.union1d(grid[[4, *range(9, 89, 10)]].round(6), chosen)
-        ),
+        "thresholds": tabulate_thresholds(is_case, ours, sample, np.union1d(tabled, chosen)),
         "chosen": chosen,
     }
 
 
 def _distribution_chart(outcomes: ClassOutcomes, risks: Floats, axis: Axis) -> Chart:
-    """Cases rise from the middle line and the other rows hang from it, each as shares of its own kind."""
-    edges, series = np.linspace(0, axis.ticks[-1], _HISTOGRAM_BINS + 1), []
-    for title, style, rows, side in (
-        ("Cases", "ours", outcomes.is_case, 1),
-        ("Other rows", "others", ~outcomes.is_case, -1),
-    ):
-        counts = np.histogram(risks[rows].clip(0, edges[-1]), edges, weights=outcomes.sample.weights[rows])[0]
-        shares = side * counts / (counts.sum() or 1)
-        series.append(Series(title, style, bars=np.column_stack([edges[:-1], edges[1:], shares]).tolist()))
-    heights = Axis.over("Share of their kind", (bar[2] for one in series for bar in one.bars), ".0%")
+    """Cases rise from the middle line, and non-cases hang from it."""
+    cases, others = (
+        _histogram(risks[rows], outcomes.sample.weights[rows], axis)
+        for rows in (outcomes.is_case, ~outcomes.is_case)
+    )
+    others = [(left, right, -share) for left, right, share in others]
+    heights = Axis.over("Share of cases, or of non-cases", (bar[2] for bar in cases + others), ".0%")
+    series = [Series("Cases", "ours", bars=cases), Series("Non-cases", "others", bars=others)]
     return Chart(axis, replace(heights, signed=False), series, diagonal=False)
+
+
+def _quantity_pictures(outcomes: QuantityOutcomes, values: Floats) -> dict[str, Chart]:
+    shown, errors = sample_indices(len(values), _MOST_DOTS, seed=0), outcomes.y - values
+    axis = Axis.over("Error", [0, *np.quantile(errors, [0.01, 0.99])])
+    bars = _histogram(errors, outcomes.sample.weights, axis)
+    heights = Axis.of_shares("Share of rows", max(bar[2] for bar in bars))
+    return {
+        "scatter": scatter_chart(np.column_stack([values, outcomes.y])[shown].tolist()),
+        "errors": Chart(axis, heights, [Series("", "ours", bars=bars)], diagonal=False),
+    }
+
+
+def _histogram(values: Floats, weights: Floats, axis: Axis) -> list[tuple[float, float, float]]:
+    """Each bar's two edges and its share of the values. Those off the axis count in the outer bars."""
+    edges = np.linspace(axis.ticks[0], axis.ticks[-1], _HISTOGRAM_BINS + 1)
+    counts = np.histogram(values.clip(edges[0], edges[-1]), edges, weights=weights)[0]
+    return list(
+        zip(edges.tolist(), edges[1:].tolist(), (counts / (counts.sum() or 1)).tolist(), strict=False)
+    )
 
 
 def _group_axes(groups: list[dict[str, Any]]) -> dict[str, Axis]:

@@ -34,7 +34,7 @@ from core.numerics.arrays import Floats, Ints
 
 MOST_GROUPS = 2000
 _CELLS_PER_GROUP = 800  # about how many numbers the table of thresholds and the other figures hold
-_LARGEST_LABEL = 1e50  # so that the variance of squared errors is finite
+_LARGEST_VALUE = 1e50  # so that the variance of squared errors is finite
 
 
 def validate(service: Service, caller: Caller, subject: Candidate, request: EvaluateRequest) -> Validation:
@@ -150,9 +150,9 @@ def _outcomes(y: Floats | Ints, sample: Sample, target: Target, positive: Value 
         return ClassOutcomes(
             y.astype(np.intp), sample, target.classes, positive_class(target.classes, positive)
         )
-    if np.abs(y).max() > _LARGEST_LABEL:
+    if np.abs(y).max() > _LARGEST_VALUE:
         raise InputError(
-            f"A label is beyond ±{_LARGEST_LABEL:g}. Correct it, or list it in `missing_values`."
+            f"A label is beyond ±{_LARGEST_VALUE:g}. Correct it, or list it in `missing_values`."
         )
     return QuantityOutcomes(y.astype(np.float64), sample)
 
@@ -181,6 +181,10 @@ def _predict(
 ) -> tuple[Entry, list[str]]:
     """`decision` is the first candidate's. Another model finds a threshold of its own for the same aim."""
     outputs, notices = candidate.predict(x)
+    if not (np.abs(outputs) <= _LARGEST_VALUE).all():
+        raise InputError(
+            f"{candidate.name} predicts a value beyond ±{_LARGEST_VALUE:g}. Check the table's units."
+        )
     outputs = move_outputs(outputs, candidate.target.match(target), target.width)
     served = candidate.served if isinstance(candidate, ModelCandidate) else None
     if not isinstance(outcomes, ClassOutcomes):

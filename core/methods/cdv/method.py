@@ -7,7 +7,7 @@ from core.data.rows import Rows
 from core.errors import InputError
 from core.methods.cdv.fitting import Fitter
 from core.methods.cdv.qp import MAX_QP_ROWS
-from core.methods.params import DEFAULT_TOP, CdvParams, CvmParams
+from core.methods.params import CdvParams, CvmParams
 from core.methods.results import Method, Needs, SourceUse, Trained
 from core.methods.stdt.scoring import Ranking, rank
 from core.notice import notice
@@ -58,7 +58,7 @@ def train_svm(
         skipped=passed_over,
         warnings=[] if solver.converged else [notice("solver_stopped", duality_gap=solver.duality_gap)],
         rule=ranking.rule if ranking else None,
-        compared=ranking.best(DEFAULT_TOP) if ranking else None,
+        compared=ranking.similarities if ranking else None,
         solver=solver,
     )
 

@@ -33,7 +33,7 @@ def train_stdt(
         skipped=[],
         warnings=[],
         rule=ranking.rule,
-        compared=ranking.best(params.top),
+        compared=ranking.similarities,
     )
 
 

@@ -21,6 +21,7 @@ from core.numerics.threads import chunks, spread
 from core.sources.alignment import AlignedSource, align
 from core.sources.fitting import fit_target
 from core.sources.pairing import Pairing
+from core.sources.performance import main_figure
 from core.sources.screening import screen
 from core.sources.source import DEFAULT_REQUEST, Skipped, Source, SourceRequest, require_some
 from core.trees.graft import Mapping, graft, map_schema
@@ -60,8 +61,12 @@ class Ranking:
         """Of the sources that have any, best first."""
         return {item.source: item.weight for item in self.sources if item.weight > 0}
 
-    def best(self, count: int) -> list[Similarity]:
-        return [Similarity(s.name, s.source.version, s.similarity, s.basis) for s in self.sources[:count]]
+    @property
+    def similarities(self) -> list[Similarity]:
+        return [
+            Similarity(s.name, s.source.version, s.similarity, s.basis, main_figure(s.source.performance))
+            for s in self.sources
+        ]
 
 
 def score(

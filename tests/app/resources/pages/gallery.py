@@ -3,6 +3,7 @@
 import numpy as np
 
 from tests.support.registry import add_source, add_task, answer, fresh_name, make_rows, stump, train
+from tests.support.risks import patients, score
 
 HOSTILE = [
     "<script>document.title='run'</script>",
@@ -117,6 +118,21 @@ def awkward_questions(server):
     return train(server, add_task(server, rows), [source])
 
 
+def recalibrated(server):
+    """The source's risks are too high. Its score is for the other class, with a term for each sex."""
+    model = score(intercept=0)
+    model["features"].append({"name": "sex", "type": "category", "categories": ["f", "m"]})
+    model["linear"]["terms"] += [
+        {"feature": "sex", "category": sex, "coefficient": value}
+        for sex, value in (("f", -0.25), ("m", 0.25))
+    ]
+    model["classes"].reverse()
+    for term in model["linear"]["terms"]:
+        term["coefficient"] *= -1
+    task = add_task(server, patients(200), positive="ill")
+    return train(server, task, [add_source(server, model=model)], "recalibrate", params={})
+
+
 def wide(server):
     x = np.random.default_rng(0).normal(size=(30, 200)).round(2)
     rows = [{f"gene{i}": cell for i, cell in enumerate(row)} | {"y": int(sum(row) > 0)} for row in x.tolist()]
@@ -163,6 +179,7 @@ GALLERY = {
     boosted: ("its boosted trees", "sources features"),
     quantity: ("higher lowers the estimate", "sources evidence features"),
     awkward_questions: ("later suggests b", "sources features tree"),
+    recalibrated: ("logit(risk) = ", "sources evidence features"),
     wide: ("This list is not stable", "sources features"),
     long_names: ("W" * 20 + "…" + "W" * 20, "sources evidence features tree"),
     hostile_names: (HOSTILE[0], "sources evidence features tree"),

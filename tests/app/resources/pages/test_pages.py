@@ -4,11 +4,26 @@ import re
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
+from app.resources.pages.verdict import state_verdict
+from core.evaluation.estimates import Estimate
+from core.evaluation.evidence import Evidence
+from core.evaluation.scores import Scores
 from tests.app.resources.pages import gallery
 from tests.promises.test_stored_data import restored
 from tests.support.keys import holder, share
-from tests.support.registry import add_source, add_task, answer, make_rows, predict, refusal, submit, train
+from tests.support.registry import (
+    add_source,
+    add_task,
+    answer,
+    make_rows,
+    predict,
+    refusal,
+    stump,
+    submit,
+    train,
+)
 from tests.support.servers import run_server, sqlite_url, wait_until
 
 PHONE, DESKTOP = {"width": 320, "height": 640}, {"width": 1100, "height": 800}
@@ -157,6 +172,52 @@ def test_a_score_shows_its_coefficients(site, page):
     )
 
 
+def test_curves_odds_ratios_and_the_formula_are_for_the_positive_class(site, page):
+    name = site.build(gallery.recalibrated)
+    model = answer(site.http.get(f"/v1/models/{name}"))
+    page.goto(f"{site.url}/v1/models/{name}/report")
+    assert words(page, ".score thead").endswith("Odds ratio for “ill”")
+    assert (
+        words(page, ".score tbody")
+        == "Intercept 0 x 1.5 4.48 [sex is f] −0.25 reference [sex is m] 0.25 against f 1.65"
+    )
+    assert np.allclose(drawn(page, "#roc .plot .ours"), model["evidence"]["model"]["roc"], atol=0.001)
+    assert page.locator("#roc-2").count() == 0
+
+    intercept, slope = numbers(page, ".formula")
+    served = predict(site, name, [{"x": 1, "sex": "m"}])["probabilities"][0][model["classes"].index("ill")]
+    assert served == pytest.approx(expit(intercept + slope * (1.5 + 0.25)), abs=0.001)
+
+
+def test_every_source_can_be_found_with_its_own_performance_and_none_is_called_leading(site, page):
+    sources = [add_source(site, model=stump(0.3 + step / 50)) for step in range(14)]
+    sources.append(add_source(site, model=stump(feature="absent")))
+    page.goto(f"{site.url}/v1/models/{train(site, add_task(site), sources)}/report")
+    page.click("#sources summary")
+    rows = {row.partition("@")[0]: row for row in page.locator("#sources tbody tr").all_inner_texts()}
+    assert rows.keys() == set(sources)
+    assert "Left out" in rows.pop(sources[-1])
+    assert all(0.7 < float(row.split()[-1]) <= 1 for row in rows.values())
+    assert "leading" not in page.content()
+
+
+@pytest.mark.parametrize(
+    ("over_sources", "tone", "outcome"),
+    [
+        ((0.02, 0.01, 0.03), "good", "better"),
+        ((-0.01, -0.03, 0.01), "unclear", "behind"),
+        ((-0.02, -0.03, -0.01), "bad", "worse"),
+    ],
+)
+def test_a_model_gets_no_tick_while_the_untouched_sources_are_ahead(over_sources, tone, outcome):
+    model, alone, sources = (
+        Scores(0.8, 0.8, 0.4, [], [], brier) for brier in (0.15, 0.2, 0.15 + over_sources[0])
+    )
+    gains = {"gain": Estimate(0.05, 0.02, 0.08), "gain_over_sources": Estimate(*over_sources)}
+    verdict = state_verdict(Evidence("helped", "", 50, 5, model, alone, sources_alone=sources, **gains), True)
+    assert (verdict.tone, verdict.own_rows.outcome, verdict.sources.outcome) == (tone, "better", outcome)
+
+
 def test_the_front_page_leads_to_every_report_and_source(site, page):
     names = [site.build(make) for make in (gallery.long_names, gallery.hostile_names, gallery.many_sources)]
     page.goto(site.url)
@@ -190,6 +251,7 @@ def test_searching_the_front_page_for_a_model_with_earlier_versions(site, page):
         return page.locator(".listing b").all_inner_texts()
 
     assert search("<b> zÜrich local") == [source]
+    assert search(f"{name} production") == [name]
     assert search(task) == [name, task]
     assert page.inner_text("#models h2").startswith("Models 1 of ")
     assert "Uses no source" in page.inner_text("#models")
@@ -197,6 +259,9 @@ def test_searching_the_front_page_for_a_model_with_earlier_versions(site, page):
     page.click("#models summary")
     page.get_by_role("link", name="Version 1").click()
     assert page.inner_text("h1") == f"{name} version 1"
+    page.get_by_role("link", name="version 2").click()
+    assert page.inner_text("h1") == f"{name} version 2"
+    assert "newer" not in page.inner_text("header")
 
 
 def test_the_front_page_shows_a_policy_and_what_it_decided(site, page):
@@ -215,8 +280,11 @@ def test_an_empty_registry_and_then_a_job_that_waits_and_fails(tmp_path, page):
         assert_sound(page)
         assert "Nothing here yet" in page.inner_text("h1")
         source = add_source(idle, rows=make_rows(40))
+        unwanted = answer(submit(idle, add_task(idle), [source]), 202)
+        answer(idle.http.post(f"/v1/jobs/{unwanted['id']}/cancel"))
         name = answer(submit(idle, add_task(idle), [source]), 202)["model"]["name"]
         page.reload()
+        assert unwanted["model"]["name"] in page.inner_text("#cancelled")
         assert name in page.inner_text("#jobs")
         answer(idle.http.post(f"/v1/sources/{source}/withdraw"))
         reason = answer(idle.http.get("/v1/jobs/latest"))["error"]

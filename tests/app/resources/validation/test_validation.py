@@ -105,7 +105,7 @@ def test_a_source_beside_a_model_is_read_and_mapped_as_in_its_training(server):
     model = train(server, add_task(server, patients(40), rename={"x": "dose"}), [mapping])
     found = answer(evaluate(server, "models", model, against_source=mapping["name"]))
     assert found["against"]["brier"] == pytest.approx(found["brier"])
-    assert any("'scan'" in warning for warning in found["warnings"])
+    assert any("scan" in warning for warning in found["warnings"])
 
 
 def test_rows_that_share_a_group_widen_the_intervals(server, model):
@@ -175,18 +175,18 @@ def test_a_source_of_a_quantity(server):
 def test_the_report_says_what_is_wrong_and_nothing_that_is_not(server, source):
     many = patients(3000, seed=2)
     sound = summary(server, source, many, by="sex")
-    assert "It tells cases from other rows well, and its risks match what happened." in sound
+    assert "It separates cases from non-cases well, and its risks match what happened." in sound
     assert not re.search("too (few|low|high)|provisional|Recalibrate", sound)
     for document, words in (
         (score(intercept=0), "but its risks are too high."),
         (score(intercept=-2), "but its risks are too low."),
         (score(intercept=-1.5, slope=4), "too extreme"),
-        (score(slope=-1.5), "It ranks cases below other rows"),
-        (score(slope=0), "It is not shown to tell cases from other rows"),
+        (score(slope=-1.5), "It ranks cases below non-cases"),
+        (score(slope=0), "It is not shown to separate cases from non-cases"),
     ):
         assert words in summary(server, add_source(server, model=document), many)
     sicker = [row | {"y": "ill"} if row["sex"] == "m" and row["x"] > -0.5 else row for row in many]
-    assert "its risks are too low for m." in summary(server, source, sicker, by="sex")
+    assert "Its risks are too low for sex&nbsp;=&nbsp;m." in summary(server, source, sicker, by="sex")
 
 
 def test_the_report_concludes_nothing_from_few_cases(server, source):
