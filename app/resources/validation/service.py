@@ -39,7 +39,7 @@ _LARGEST_VALUE = 1e50  # so that the variance of squared errors is finite
 
 def validate(service: Service, caller: Caller, subject: Candidate, request: EvaluateRequest) -> Validation:
     candidates = [subject, *_load_rivals(service, caller, subject, request)]
-    if (label := subject.label if request.label is None else request.label) is None:
+    if (label := next(filter(None, [request.label, *(one.label for one in candidates)]), None)) is None:
         raise InputError(f"Give 'label', the column of true labels, since {subject.name} has stored none.")
     decision, table = subject.decide(request), request.table()
     extra = {} if request.by is None else {"by": request.by}
@@ -134,15 +134,23 @@ def _shared_target(rows: Rows, candidates: Sequence[Candidate]) -> Target:
     labels = [classes[k] for k in np.unique(rows.y)]
     for candidate in candidates:
         own = candidate.target.classes
-        if (match_values(labels if candidate is candidates[0] else rows.classes, own) == UNMATCHED).all():
+        unknown = _lacking(labels, own)
+        # A source of ill and well, on labels of ill and healthy, has one class under another name.
+        is_misnamed = candidate.kind == "source" and len(own) == 2 and unknown and _lacking(own, labels)
+        expected = labels if candidate is candidates[0] else rows.classes
+        if is_misnamed or len(_lacking(expected, own)) == len(expected):
             raise InputError(
-                f"The labels {labels[:10]} are not among the classes of {candidate.name}, {list(own[:10])}. "
-                "Use 'label_map' to line them up."
+                f"The labels {list(unknown[:10])} are not among the classes of {candidate.name}, "
+                f"{list(own[:10])}. Use 'label_map' to line them up."
             )
-        classes += tuple(
-            value for value, k in zip(own, match_values(own, classes), strict=True) if k == UNMATCHED
-        )
+        classes += _lacking(own, classes)
     return Classes(classes)
+
+
+def _lacking(values: Sequence[Value], known: Sequence[Value]) -> tuple[Value, ...]:
+    return tuple(
+        value for value, k in zip(values, match_values(values, known), strict=True) if k == UNMATCHED
+    )
 
 
 def _outcomes(y: Floats | Ints, sample: Sample, target: Target, positive: Value | None) -> Outcomes:

@@ -62,6 +62,8 @@ def test_the_positive_class(server, source):
     coded = add_source(server, model=score() | {"classes": [0, 1]})
     assert answer(evaluate(server, "sources", coded, label_map={"well": 0, "ill": 1}))["positive"] == 1
     assert "label_map" in refusal(evaluate(server, "sources", coded), 422)
+    misnamed = add_source(server, model=score() | {"classes": ["healthy", "ill"]})
+    assert "['well'] are not among" in refusal(evaluate(server, "sources", misnamed), 422)
 
 
 def test_subgroups_have_the_figures_of_their_rows(server, source):
