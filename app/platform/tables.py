@@ -47,6 +47,14 @@ def _part_of(parent: str) -> sa.Column[Any]:
     return sa.Column(f"{parent}_id", _ID, key, primary_key=True, autoincrement=False)
 
 
+def _padding() -> sa.Column[Any]:
+    """
+    A page of zeros, to put before users' values. SQLite keeps a record's first page in its tree, where
+    rebalancing can leave a copy that `secure_delete` misses. PostgreSQL compresses the zeros.
+    """
+    return _column("padding", sa.LargeBinary, default=bytes(4096))
+
+
 def _index_where_set(*columns: str) -> sa.Index:
     """An index of only the rows that have a value in the last column."""
     is_set = sa.column(columns[-1]).is_not(None)
@@ -129,12 +137,13 @@ task_blocks = sa.Table(
     _column("since", _ID, primary_key=True),
     _column("until", _ID, nullable=True),
     # So that a search need not read the content: whether any row has a label and any has none, the last
-    # revision in which a label changed, and each column's least and greatest value.
+    # revision in which a label changed, and in `extremes` each column's least and greatest value.
     _column("labelled", sa.Boolean, nullable=True),
     _column("unlabelled", sa.Boolean, nullable=True),
     _column("changed_in", sa.Integer, nullable=True),
-    _column("extremes", sa.LargeBinary, nullable=True),
     _column("checksum", sa.BigInteger),
+    _padding(),
+    _column("extremes", sa.LargeBinary, nullable=True),
     _column("content", sa.LargeBinary),
     _index_where_set("task_id", "until"),
     _index_where_set("task_id", "changed_in"),
@@ -212,6 +221,7 @@ chunks = sa.Table(
     "chunks",
     metadata,
     _column("digest", sa.LargeBinary, primary_key=True),
+    _padding(),
     _column("content", sa.LargeBinary),
 )
 

@@ -31,9 +31,9 @@ def update_lookup(blocks: Blocks, old: RowIndex, new: RowIndex) -> None:
     homes = (entries["hash"] % _BUCKETS).astype(np.uint16)
     parts = np.split(entries[homes.argsort(kind="stable")], np.bincount(homes).cumsum())
     blocks.remove(["lookup"], buckets)
-    blocks.add(
-        "lookup", [{"number": n, "content": part.tobytes()} for n, part in enumerate(parts) if len(part)]
-    )
+    filled = {number: part.tobytes() for number, part in enumerate(parts) if len(part)}
+    # They hold no value of a row, and padding would make those of a small task a hundred times as large.
+    blocks.add("lookup", [{"number": key, "content": part, "padding": b""} for key, part in filled.items()])
 
 
 def _entries(index: RowIndex, other: RowIndex) -> NDArray[np.void]:

@@ -18,7 +18,7 @@ from app.platform.tables import chunks, model_chunks
 
 File = Literal["predictor", "profile", "row_numbers"]
 
-_LEAST_BYTES = 1024  # Sharing a smaller array would save little more than its records take.
+_LEAST_BYTES = 4096  # Sharing a smaller array would save less than its records take.
 _MOST_BYTES = 1 << 20  # An array that only grows at its end shares all but its last chunk.
 
 

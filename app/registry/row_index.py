@@ -81,6 +81,8 @@ def id_key(value: Value | None) -> str:
     """
     if value is None:
         return ""
+    if type(value) is str and value.isascii() and value[:1].isalpha() and not value[-1].isspace():
+        return value  # as below, but quicker
     return str(value) if type(value) is int or "e" in str(value).lower() else value_key(value)
 
 

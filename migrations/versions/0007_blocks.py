@@ -62,8 +62,9 @@ def _create_tables() -> tuple[sa.Table, sa.Table, sa.Table]:
         sa.Column("labelled", sa.Boolean()),
         sa.Column("unlabelled", sa.Boolean()),
         sa.Column("changed_in", sa.Integer()),
-        sa.Column("extremes", sa.LargeBinary()),
         sa.Column("checksum", sa.BigInteger(), nullable=False),
+        sa.Column("padding", sa.LargeBinary(), nullable=False, default=bytes(4096)),
+        sa.Column("extremes", sa.LargeBinary()),
         sa.Column("content", sa.LargeBinary(), nullable=False),
     )
     for column in ("until", "changed_in"):
@@ -73,6 +74,7 @@ def _create_tables() -> tuple[sa.Table, sa.Table, sa.Table]:
     chunks = op.create_table(
         "chunks",
         sa.Column("digest", sa.LargeBinary(), primary_key=True),
+        sa.Column("padding", sa.LargeBinary(), nullable=False, default=bytes(4096)),
         sa.Column("content", sa.LargeBinary(), nullable=False),
     )
     links = op.create_table(
@@ -143,7 +145,7 @@ def _store_rows(
         hashed = zlib.crc32(id_key(row_id).encode())
         buckets[hashed % _BUCKETS].append((hashed, number))
     for bucket, entries in buckets.items():
-        add("lookup", bucket, np.array(entries, "<u4,<i8").tobytes())
+        add("lookup", bucket, np.array(entries, "<u4,<i8").tobytes(), padding=b"")
     columns = zip(rows.features, rows.x.T, strict=True)
     return {
         "kind": rows.target.kind,
@@ -187,6 +189,6 @@ def _cuts(content: bytes) -> list[int]:
     with suppress(ValueError, LookupError):  # A damaged file stays whole.
         for array in orjson.loads(content[8:body]).values():
             start, end = (body + offset for offset in array["data_offsets"])
-            if end - start >= 1024:
+            if end - start >= 4096:
                 cuts.update(range(start, end, 1 << 20), [end])
     return sorted(cuts)

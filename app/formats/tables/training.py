@@ -212,7 +212,7 @@ def _number_feature(name: str, numbers: Floats) -> Feature:
 
 
 def _described(plan: Plan, rows: Rows, label: str | None) -> Plan:
-    """Record how much evidence stands behind each column's range, for `check_ranges`."""
+    """Record how much evidence stands behind each column's range, for `RangeCheck`."""
     names, shares = (
         [feature.name for feature in rows.features],
         np.isnan(rows.x).mean(axis=0).round(2).tolist(),

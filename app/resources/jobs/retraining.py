@@ -8,6 +8,7 @@ makes the job. So each revision makes at most one job, however many processes lo
 
 import logging
 import time
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 
@@ -75,9 +76,9 @@ def _check(service: Service, policy: Record) -> None:
     with service.db.read() as connection:
         _require_unchanged(connection, policy)
         layout = connection.execute(sa.select(tasks.c.layout).filter_by(id=policy.task_id)).scalar_one()
-        new_labels = TaskStore(connection, policy.task_id, layout).labels_changed_since(
-            policy.trained_revision
-        )
+        store, new_labels = TaskStore(connection, policy.task_id, layout), policy.retrain_after
+        with suppress(InputError):  # The rows are damaged, which the job will report.
+            new_labels = store.labels_changed_since(policy.trained_revision)
         caller = caller_for(connection, policy.owner)
         order = _order(connection, caller, policy)
     if new_labels < policy.retrain_after:

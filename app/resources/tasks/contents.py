@@ -4,12 +4,12 @@ Each has two steps. It reads the request, which may be slow and needs no lock, a
 then applied to the stored rows, of which it loads only those that it changes and their neighbours.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.formats.options import ROLES
 from app.formats.tables import Data, EarlierRows, Plan, Table, append_labels, append_rows, read_training
@@ -24,6 +24,7 @@ from core.errors import InputError
 from core.notice import Notice, notice
 from core.numerics.arrays import Ints
 
+_ODD = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, the usual multiplier of a hash
 _REPEATED_ID = "If they are visits or repeated forms, name that column in `group` rather than `id`."
 
 
@@ -203,14 +204,24 @@ def _equal_rows(rows: Rows, old: Rows) -> Ints:
     shared = tuple(
         feature for feature, column in zip(rows.features, found, strict=True) if column != UNMATCHED
     )
-    if not shared:
-        return np.full(len(rows), UNMATCHED)
+    origins = np.full(len(rows), UNMATCHED)
+    if not (shared and len(old)):
+        return origins
+    ours, theirs = (_hashes(some.under(shared, rows.target)) for some in (rows, old))
+    order, old_order = ours.argsort(kind="stable"), theirs.argsort(kind="stable")
+    ours, theirs = ours[order], theirs[old_order]
+    # The nth copy of a row pairs with the nth old copy.
+    places = theirs.searchsorted(ours) + np.arange(len(ours)) - ours.searchsorted(ours)
+    paired = places < theirs.searchsorted(ours, side="right")
+    origins[order[paired]] = old_order[places[paired]]
+    return origins
 
-    def keys(some: Rows) -> list[bytes]:
-        some = some.under(shared, rows.target)
-        return [line.tobytes() for line in np.nan_to_num(np.column_stack([some.x, some.y]), nan=np.inf)]
 
-    places = defaultdict(list)
-    for place, key in enumerate(keys(old)):
-        places[key].append(place)
-    return np.array([places[key].pop() if places[key] else UNMATCHED for key in keys(rows)])
+def _hashes(rows: Rows) -> NDArray[np.uint64]:
+    """Hash each row a column at a time, since a loop over the rows would keep the task locked for long."""
+    hashes = np.zeros(len(rows), np.uint64)
+    for line in (*rows.x.T, rows.y.astype(float)):
+        hashes ^= np.where(np.isnan(line), np.inf, line).view(np.uint64)
+        for _ in range(2):
+            hashes = (hashes ^ (hashes >> np.uint64(32))) * _ODD
+    return hashes

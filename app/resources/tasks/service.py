@@ -65,9 +65,9 @@ def change_rows(service: Service, caller: Caller, name: str, upload: TaskRows, *
             raise InputError(f"The task has target={kind}, which cannot change. Add another task.")
         label = task.label if upload.label is None else upload.label
         task, limits = replace(task, options=_with_positive(task.options, upload)), service.settings
+        options = upload.options(task.options) if append else task.options.replaced_by(upload)
         if not append or not task.layout.rows:
-            return replacing(task, upload.table(), label, task.options.replaced_by(upload), limits)
-        options = upload.options(task.options)
+            return replacing(task, upload.table(), label, options, limits)
         return appending(task, upload.table(), label, options, limits, extrapolate=upload.extrapolate)
 
     return _edit_task(service, caller, name, "append" if append else "replace", read)

@@ -1,6 +1,7 @@
 """Tasks in blocks, on both databases, against a dictionary of rows. Blocks are made tiny, to have many."""
 
 import random
+import struct
 
 import pytest
 import sqlalchemy as sa
@@ -23,6 +24,7 @@ from app.resources.tasks.schemas import NewLabels, NewTask, RowFilter, TaskRows
 from core.errors import InputError
 from tests.app.formats.tables.reading import columns
 from tests.support.registry import make_rows, with_ids
+from tests.support.servers import sqlite_url
 
 
 @pytest.fixture
@@ -191,6 +193,17 @@ def test_an_edit_reads_and_writes_only_its_own_blocks(service, monkeypatch):
     assert cost(lambda: submit(service))[1] == []
 
 
+def test_rows_without_ids_keep_their_history_if_they_are_sent_again(service):
+    a, b, c = make_rows(3)
+    mirrored = a | {"x": -a["x"], "z": -a["z"]}
+    add(service, [a, b, a, c | {"z": None}])
+    send(service, [a, c | {"z": None}, a, b | {"y": "c"}, mirrored, a], append=False)
+    with service.db.read() as connection:
+        task = find_task(connection, LOCAL, "t")
+        state = TaskStore(connection, task.id, task.layout).read().index.state
+    assert state["changed_in"].tolist() == [1, 1, 1, 2, 2, 2]
+
+
 def test_ids_with_the_same_hash_stay_apart(service):
     rows = [{"id": row_id, "x": 1, "y": "a"} for row_id in ("plumless", *"abcdefgh", "buckeroo")]
     assert len(set(id_lookup._hashes(["plumless", "buckeroo"]))) == 1
@@ -255,6 +268,19 @@ def test_the_limits_count_the_earlier_rows(service, limit, most):
     with pytest.raises(TooLarge, match=f"TREEGRAFT_MAX_{limit.upper()}"):
         send(service, make_rows(2))
     assert send(service, make_rows(1))["rows"] == 11
+
+
+def test_sqlite_keeps_no_value_where_rebalancing_could_copy_it(tmp_path):
+    settings = Settings(database_url=sqlite_url(tmp_path))
+    service = Service(settings, open_database(settings))
+    add(service, [{"id": "Zoe Quill", "x": 0.123, "y": "a"}], id="id")
+    service.db.scrub()
+    service.db.engine.dispose()
+    content = service.db.file.read_bytes()
+    pages = [content[start : start + 4096] for start in range(0, len(content), 4096)]
+    for value in (b"Zoe Quill", struct.pack("d", 0.123)):
+        # An overflow page begins with the next one's number, and a page of a tree with its type.
+        assert {page[0] for page in pages if value in page} == {0}
 
 
 def test_a_damaged_block_is_refused(service):

@@ -79,6 +79,17 @@ def test_every_row_needs_its_id(server, body, cause):
     assert len(rows_of(server, task)) == 4
 
 
+def test_the_first_rows_add_their_options_to_the_stored_ones(server):
+    body = {"name": (task := fresh_name()), "units": {"x": {"times": 2}}}
+    answer(server.http.post("/v1/tasks", json=body), 201)
+    body = {"rows": [{"x": 1, "z": 1}], "units": {"z": {"times": 3}}}
+    shown = answer(server.http.post(f"/v1/tasks/{task}/rows", json=body))
+    assert ([one["max"] for one in shown["features"]], list(shown["options"]["units"])) == (
+        [2, 3],
+        ["x", "z"],
+    )
+
+
 def test_labels_are_set_all_or_none(server):
     task = add_task(server, [{"x": x, "y": None} for x in range(3)], label_map={"0": "a", "1": "b"})
     assert set_labels(server, task, {1: 0, "2": "b"})["class_counts"] == [1, 1]
