@@ -22,7 +22,6 @@ def main() -> None:
     parser.add_argument("--draw", type=int, default=0, help="0 is reported, so tune on others")
     parser.add_argument("--tracks", nargs="+", choices=[*TRACKS, SHUFFLED, VENDOR, LEAKED], default=TRACKS)
     parser.add_argument("--methods", nargs="+", choices=list(METHODS), default=list(METHODS))
-    parser.add_argument("--ablate", nargs="+", choices=TRACKS, default=(), help="leave out each part of auto")
     parser.add_argument("--labelling", choices=TRACKS, help="instead, try suggested labels on this track")
     given = parser.parse_args()
 
@@ -34,7 +33,7 @@ def main() -> None:
         if given.labelling:
             outcomes += filter(None, [labelling.label(task, given.labelling)])
         else:
-            outcomes.append(contest(task, given.tracks, given.methods, given.ablate))
+            outcomes.append(contest(task, given.tracks, given.methods))
     if not outcomes:
         sys.exit(f"{given.data} holds no data set for this suite.")
     reports = [labelling.report] if given.labelling else [tables.means, tables.claims]

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
 
 import numpy as np
 
@@ -10,21 +9,17 @@ from benchmarks.accuracy.judging import Figures, ask, judge, judge_claims
 from benchmarks.accuracy.sharing import forest, pooled, shared_sources
 from benchmarks.accuracy.tasks import Task
 from core.methods.auto.method import train_auto
-from core.methods.auto.recipe import Recipe
 from core.methods.params import AutoParams
 from core.methods.table import METHODS, train
 from core.numerics.progress import quietly
-from core.sources.alignment import align
 
 ALONE, POOLED = ("nothing", "forest on the target"), ("rows", "forest on the pooled rows")
-_ONLY_ON = {"pooled_trees": "rows", "pooled_kernel": "rows", "soft_splits": "trees"}
 
 Outcome = dict[tuple[str, str], Figures]
 """One task's figures, by track and contestant."""
 
 
-def contest(task: Task, tracks: Sequence[str], methods: Sequence[str], ablate: Sequence[str]) -> Outcome:
-    """`ablate` names the tracks on which `auto` also runs with each ingredient left out."""
+def contest(task: Task, tracks: Sequence[str], methods: Sequence[str]) -> Outcome:
     test, outcome = task.test, {}
     for key, rows in ((ALONE, task.target), (POOLED, pooled(task, [task.target, *task.sources]))):
         started = time.process_time()
@@ -46,16 +41,6 @@ def contest(task: Task, tracks: Sequence[str], methods: Sequence[str], ablate: S
             seconds = time.process_time() - started
             outcome[track, name] = judge(test, ask(trained.model, test)) | judge_claims(trained, test, alone)
             outcome[track, name]["cost"] = seconds / outcome[POOLED]["seconds"]
-        for part in [field.name for field in fields(Recipe)] if track in ablate else ():
-            if _ONLY_ON.get(part, track) == track:
-                trained = train_auto(
-                    task.target,
-                    align(task.target, sources)[0],
-                    AutoParams(),
-                    quietly,
-                    Recipe(**{part: False}),
-                )
-                outcome[track, f"auto without {part}"] = judge(test, ask(trained.model, test))
     return outcome
 
 

@@ -12,7 +12,6 @@ from benchmarks.accuracy.tables import mean, table
 from benchmarks.accuracy.tasks import Task
 from core.data.rows import Rows
 from core.methods.auto.method import Fitter
-from core.methods.auto.recipe import Recipe
 from core.methods.suggestions import suggest
 from core.predictors.model import Model
 from core.sources.alignment import align
@@ -29,7 +28,7 @@ def label(task: Task, track: str) -> Outcome:
     if not np.ptp(test.y):
         return {}
     sources = align(pool, shared_sources(task, track))[0]
-    fitter = Fitter(replace(pool, y=pool.target.unlabelled(size)), sources, Recipe(), seed=0)
+    fitter = Fitter(replace(pool, y=pool.target.unlabelled(size)), sources, seed=0)
     models = {("random", count): fitter.fit(pool.take(slice(count)))[1] for count in _COUNTS}
     models |= {("suggested", count): model for count, model in _follow(fitter, pool) if count in _COUNTS}
     return {(way, str(count)): judge(test, ask(model, test)) for (way, count), model in models.items()}

@@ -107,7 +107,7 @@ def category_counts(feature: Feature, values: Floats) -> Ints:
 
 
 def _median(values: Floats) -> Floats:
-    """Of each column, without its gaps: NaN if it has nothing else."""
+    """The mean of each column's middle three or four values, so that it is no row's own. NaN for none."""
     ordered, counts = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
-    middle = np.array([(counts - 1) // 2, counts // 2]).clip(0)
+    middle = ((counts + np.array([[-3], [-1], [0], [2]])) // 2).clip(0, (counts - 1).clip(0))
     return np.asarray(np.take_along_axis(ordered, middle, axis=0).mean(axis=0))

@@ -16,6 +16,8 @@ from core.numerics.arrays import Flags, Floats, Ints
 
 UNLABELLED = -1
 
+_LEAST_PROBABILITY, _LEAST_IMPURITY = 1e-3, 0.02
+
 Labels = NDArray[Any]
 """One for each row: int32 indices into the classes, or UNLABELLED; float64 quantities, or NaN."""
 
@@ -28,6 +30,7 @@ class Classes:
 
     classes: tuple[Value, ...]
     kind: ClassVar[TargetKind] = "classes"
+    least_noise: ClassVar[float] = 1.0
 
     @property
     def width(self) -> int:
@@ -48,6 +51,33 @@ class Classes:
         """(rows, outputs): the predictions that would be exactly right."""
         return np.asarray(y[:, None] == np.arange(self.width), np.float64)
 
+    @property
+    def freedom(self) -> int:
+        """How many of the outputs can vary independently."""
+        return max(self.width - 1, 1)
+
+    def log_likelihood(self, y: Labels, predictions: Floats, weights: Floats) -> Floats:
+        """Of weighted labels, for each of several sets of `predictions` (sets, rows, outputs)."""
+        return np.asarray(np.log(predictions[:, np.arange(len(y)), y].clip(_LEAST_PROBABILITY)) @ weights)
+
+    def smoothed(self, mean: Floats, count: float) -> Floats:
+        """The expected outputs, given their `mean` over `count` labels. No class is left impossible."""
+        return (count * mean + 1 / self.width) / (count + 1)
+
+    def variance(self, mean: Floats, count: float, observed: float) -> float:
+        """Of a label, summed over the outputs. For classes it follows from their frequencies."""
+        frequencies = self.smoothed(mean, count)
+        return max(1 - float(frequencies @ frequencies), _LEAST_IMPURITY)
+
+    def information(self, mean: Floats, count: float) -> float:
+        """What a label is worth, from 0 to 1. With a rare class, only its few cases are informative."""
+        return min(2 * self.variance(mean, count, 0), 1)
+
+    def slope(self, old: Floats, mean: Floats, count: float) -> float:
+        """How much further a given change in the odds moves the outputs at `mean` than at the level `old`."""
+        new = (count * mean + 3 * old) / (count + 3)
+        return min(self.variance(new, 1e9, 0) / self.variance(old, 1e9, 0), 3)
+
     def match(self, other: "Target") -> Ints:
         """Each output's place among those of `other`, or UNMATCHED."""
         return match_values(self.classes, other.classes)
@@ -67,6 +97,8 @@ class Quantity:
     kind: ClassVar[TargetKind] = "quantity"
     classes: ClassVar[tuple[Value, ...]] = ()
     width: ClassVar[int] = 1
+    freedom: ClassVar[int] = 1
+    least_noise: ClassVar[float] = 0.02
 
     def unlabelled(self, rows: int) -> Labels:
         return np.full(rows, np.nan)
@@ -79,6 +111,23 @@ class Quantity:
 
     def outputs(self, y: Labels) -> Floats:
         return y[:, None].astype(np.float64)
+
+    def log_likelihood(self, y: Labels, predictions: Floats, weights: Floats) -> Floats:
+        """Normal errors, of the variance that fits each set best."""
+        squares = (predictions[..., 0] - y) ** 2 @ weights
+        return np.asarray(-weights.sum() / 2 * np.log(squares + np.finfo(float).tiny))
+
+    def smoothed(self, mean: Floats, count: float) -> Floats:
+        return mean
+
+    def variance(self, mean: Floats, count: float, observed: float) -> float:
+        return observed or 1.0
+
+    def information(self, mean: Floats, count: float) -> float:
+        return 1.0
+
+    def slope(self, old: Floats, mean: Floats, count: float) -> float:
+        return 1.0
 
     def match(self, other: "Target") -> Ints:
         return np.array([0 if other.kind == self.kind else UNMATCHED], np.int32)

@@ -9,7 +9,7 @@ import numpy as np
 
 from core.data.encoding import Encoder
 from core.explain.walks import NARROW
-from core.predictors.parts import Chain, Credit, Kernel, Linear, Part, Sum, Trees
+from core.predictors.parts import Chain, Clip, Credit, Kernel, Linear, Part, Sum, Trees
 from core.predictors.scores import Blank, Factors, Products
 from core.trees.nodes import ABSENT, Nodes
 
@@ -41,7 +41,7 @@ def cost_of(part: Part, outputs: int) -> Cost:
             return cost_of(part.part, outputs)
         case Chain() | Sum():
             return sum((cost_of(member, outputs) for member in part.parts), handling)
-        case Encoder() | Factors() | Blank():
+        case Encoder() | Factors() | Blank() | Clip():
             return handling + Cost(row=20 * len(part.columns), walk=20 * len(part.columns))
         case Products():
             return handling + Cost(row=5 * len(part.starts), step=20 * len(part.starts))

@@ -12,7 +12,7 @@ from scipy.special import exprel
 from core.data.encoding import Encoder
 from core.numerics.arrays import Floats, Ints, compiled
 from core.numerics.threads import chunks
-from core.predictors.parts import Chain, Credit, Kernel, Linear, Link, Part, Sum, Trees
+from core.predictors.parts import Chain, Clip, Credit, Kernel, Linear, Link, Part, Sum, Trees
 from core.predictors.scores import Blank, Factors
 from core.trees.nodes import ABSENT, LEAF, Nodes
 from core.trees.walk import left_share, lists_category
@@ -88,7 +88,7 @@ def _through(part: Part, x: Walks | _Directions | Floats) -> Walks | _Directions
             for weight, term in zip(part.weights, part.parts, strict=True):
                 total += weight * outputs_along(term, x)
             return total
-        case Encoder() | Factors() | Blank(), Walks():
+        case Encoder() | Factors() | Blank() | Clip(), Walks():
             encoded = part(np.vstack([x.start, x.ends]))
             return replace(x, start=encoded[0], ends=encoded[1:], turns=x.turns.take(part.columns, axis=1))
         case Linear(), Walks():

@@ -37,6 +37,6 @@ def _goes_negative(source: AlignedSource, task: Rows) -> bool:
 def _clipped(model: Model) -> Model:
     return replace(
         model,
-        predictor=Chain((model.predictor, Clip(np.zeros(1), np.full(1, np.inf)))),
+        predictor=Chain((model.predictor, Clip(np.zeros(1, np.int32), np.zeros(1), np.full(1, np.inf)))),
         intervals=model.intervals and replace(model.intervals, lowest=0.0),
     )

@@ -45,7 +45,11 @@ def train_recalibrate(
     progress(0.0, "recalibrating the sources")
     base = average(task, sources)
     bounds = np.full((2, base.target.width), [[_LEAST_PROBABILITY], [1 - _LEAST_PROBABILITY]])
-    link = Chain((base.predictor, Clip(*bounds), _LOGARITHM) if base.classes else (base.predictor,))
+    link = Chain(
+        (base.predictor, Clip(np.arange(base.target.width, dtype=np.int32), *bounds), _LOGARITHM)
+        if base.classes
+        else (base.predictor,)
+    )
 
     def scored(rows: Rows) -> Rows:
         """The labelled rows, with the average's scores in place of their features."""

@@ -7,10 +7,9 @@ of which those that the model is unsure of count most. The least certain rows al
 
 import numpy as np
 
-from core.data.encoding import fit_encoder
 from core.data.rows import Rows, sample_indices
 from core.explain.origins import opinions
-from core.methods.auto.geometry import positions
+from core.methods.auto.bases import standardizer
 from core.numerics.arrays import Flags, Floats, Ints
 from core.predictors.model import Model
 
@@ -48,7 +47,7 @@ def _sample(among: Flags, most: int) -> Ints:
 
 
 def _kernel(model: Model, x: Floats) -> Floats:
-    where = positions(fit_encoder(model.features, x, standardize=True))(x)
+    where = standardizer(Rows(model.features, model.target, x, model.target.unlabelled(len(x))))(x)
     said = np.hstack(opinions(model.predictor, x) or [model.predict(x)])
     distances = (1 - _OPINION_SHARE) * _distances(where) + _OPINION_SHARE * _distances(said)
     return np.asarray(np.exp(-_SHARPNESS * distances))

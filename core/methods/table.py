@@ -14,7 +14,6 @@ from core.evaluation.held_out import HeldOut, as_learner
 from core.evaluation.positive import check_positive
 from core.evaluation.suggested import sampling_warnings
 from core.methods.auto.method import AUTO, Fitter
-from core.methods.auto.recipe import Recipe
 from core.methods.cdv.method import CDV, CDV_CVM
 from core.methods.leakage import train_separately
 from core.methods.mixture import average
@@ -123,8 +122,7 @@ def _rivals(method: str, task: Rows, trained: Trained, screened: ScreenedSources
     model = as_learner(trained.refit)
     if method == "auto" and not screened.usable:
         return Rivals(model, model, None)
-    alone = Fitter(task, [], Recipe(), seed)
-    target_only = as_learner(lambda rows: alone.fit(rows)[1])
+    target_only = as_learner(Fitter(task, [], seed).refit)
     if not screened.usable:
         return Rivals(model, target_only, None)
     sources = average(task, screened.usable)

@@ -93,5 +93,5 @@ CODECS: list[Codec[Any]] = [
         lambda i: {"errors": i.errors, "growth": i.growth, "lowest": i.lowest},
         lambda f: Intervals(f["errors"], f["growth"], f.get("lowest")),
     ),
-    plain_codec("Clip", Clip, "low", "high"),
+    plain_codec("Clip", Clip, "columns", "low", "high"),
 ]

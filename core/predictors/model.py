@@ -11,7 +11,7 @@ from core.numerics.arrays import Floats
 from core.numerics.threads import chunks, spread, thread_budget
 from core.predictors.intervals import Intervals
 from core.predictors.merging import merged
-from core.predictors.parts import Kernel, Part, Trees, within
+from core.predictors.parts import Clip, Kernel, Part, Trees, within
 from core.predictors.scores import Factors
 
 _CELLS_PER_CHUNK = 2_000_000
@@ -72,7 +72,7 @@ class Model:
 
     @cached_property
     def _encoded_width(self) -> int:
-        factors = [len(part.columns) for part in within(self.predictor) if isinstance(part, Factors)]
+        factors = [len(part.columns) for part in within(self.predictor) if isinstance(part, Factors | Clip)]
         return max(
             sum(len(feature.categories) or 1 for feature in self.features), self.target.width, 1, *factors
         )

@@ -11,7 +11,7 @@ from typing import Literal, Protocol
 import numpy as np
 
 from core.numerics import rbf
-from core.numerics.arrays import Floats, Singles
+from core.numerics.arrays import Floats, Ints, Singles
 from core.numerics.threads import chunks, spread
 from core.trees.nodes import ABSENT, LEAF, Nodes
 from core.trees.soft import sum_soft_leaves
@@ -118,13 +118,15 @@ class Linear:
 
 @dataclass(frozen=True, eq=False)
 class Clip:
-    """Each column, limited to its `low` and its `high`."""
+    """Output j is the input `columns[j]`, limited to between `low[j]` and `high[j]`."""
 
+    columns: Ints
     low: Floats
     high: Floats
 
     def __call__(self, x: Floats) -> Floats:
-        return x.clip(self.low, self.high)
+        taken = x.take(self.columns, axis=1)
+        return taken.clip(self.low, self.high, out=taken)
 
 
 @dataclass(frozen=True, eq=False)

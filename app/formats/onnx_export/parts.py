@@ -55,7 +55,7 @@ def _linear(part: Linear, x: Tensor) -> Tensor:
 
 @translate.register
 def _clip(part: Clip, x: Tensor) -> Tensor:
-    return x.op("Max", part.low).op("Min", part.high)
+    return x.columns(part.columns).op("Max", part.low).op("Min", part.high)
 
 
 @translate.register

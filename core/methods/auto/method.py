@@ -1,78 +1,120 @@
-"""`auto` as a method: screen the sources, read them as views, and adapt those to the task."""
+"""`auto` as a method: choose the sources, read them as views, and fit those to the task's labels."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
 from core.data.rows import Rows
-from core.data.schema import Feature
-from core.data.target import Target
-from core.methods.auto.fitting import KERNEL_ROWS, fit
-from core.methods.auto.recipe import Recipe
-from core.methods.auto.screening import SHORTLIST, Screen, drop_duplicates
-from core.methods.auto.view_set import ViewBuilder
+from core.evaluation.calibration import fit_intervals
+from core.methods.auto.outliers import excess, fenced
+from core.methods.auto.priors import PRIORS
+from core.methods.auto.selection import SHORTLIST, Selection, drop_duplicates, select
+from core.methods.auto.stack import Blend, Stack
+from core.methods.auto.views import Views, read_sources
+from core.methods.auto.weighting import shares_before_labels
 from core.methods.params import AutoParams
 from core.methods.results import Method, Needs, SourceUse, Trained
 from core.numerics.progress import Progress
 from core.predictors.model import Model
+from core.predictors.parts import TARGET, Chain, Credit, Part, Sum
 from core.sources.alignment import AlignedSource, model_schema
 from core.sources.source import Skipped
 
-_UNLABELLED_ROWS = 2000  # enough to learn the features' scales
+TREES = 100
+
+_MOST_LABELS, _UNLABELLED_ROWS = 100_000, 2000
+_REFIT_WORK, _FEWEST_TREES = 50_000, 12  # the work is trees × rows
+_OUTLIER_ROUNDS, _MOST_FOR_OUTLIERS = 6, 50  # among more labels, one outlier matters little
 
 
 def train_auto(
-    task: Rows,
-    sources: Sequence[AlignedSource],
-    params: AutoParams,
-    progress: Progress,
-    recipe: Recipe | None = None,
+    task: Rows, sources: Sequence[AlignedSource], params: AutoParams, progress: Progress
 ) -> Trained:
-    progress(0.0, "screening the sources")
+    progress(0.0, "adapting the sources")
     usable, repeats = drop_duplicates(sources)
-    fitter = Fitter(task, usable, recipe or Recipe(), params.seed)
-    progress(0.05, "adapting the sources")
-    chosen, model = fitter.fit(task)
+    fitter = Fitter(task, usable, params.seed)
+    used, model = fitter.fit(task)
+    has_labels = len(np.unique(task.labelled().y)) > 1
     reason = (
         "other sources agree better with the task's labels"
-        if len(np.unique(task.labelled().y)) > 1
-        else f"only {SHORTLIST} are used"
+        if has_labels
+        else f"only {SHORTLIST} models are used"
     )
     return Trained(
         model,
-        lambda rows: fitter.fit(rows)[1],
+        fitter.refit,
         params.model_dump(),
-        [SourceUse(source.name, source.version, 0.0, uses_rows=source.rows is not None) for source in chosen],
-        skipped=repeats + [Skipped(s.name, s.version, reason) for s in usable if s not in chosen],
+        [SourceUse(source.name, source.version, 0.0, uses_rows=source.rows is not None) for source in used],
+        skipped=repeats + [Skipped(s.name, s.version, reason) for s in usable if s not in used],
         warnings=[],
     )
 
 
 class Fitter:
-    """Fits any of the task's labelled rows. What it keeps between fits rests on no label."""
+    """Fits any of the task's labelled rows. What it keeps between fits depends on no label."""
 
-    def __init__(self, task: Rows, sources: Sequence[AlignedSource], recipe: Recipe, seed: int) -> None:
-        self._task, self._recipe, self._seed = task.without_empty_columns(), recipe, seed
-        self._unlabelled = self._task.sample(_UNLABELLED_ROWS, seed)
-        self._builder = cache(self._make_builder)
-        self._screen = Screen(self._task, sources, self._builder(self._task.features, task.target).reader)
+    def __init__(self, task: Rows, sources: Sequence[AlignedSource], seed: int) -> None:
+        self._task, self._sources, self._seed = task, sources, seed
+        self._views = cache(self._read)
 
-    def fit(self, rows: Rows) -> tuple[list[AlignedSource], Model]:
-        """The sources that it chose, and the model. `rows` may be under any schema."""
-        rows = rows.under(self._task.features, self._task.target).labelled()
-        if rows.classes and len(np.unique(rows.y)) < 2:
-            # A site's first labels are often its cases of one class, and no sample of its class balance.
+    def fit(self, rows: Rows, trees: int = TREES) -> tuple[tuple[AlignedSource, ...], Model]:
+        """Return the sources that it used, and the model. `rows` may be under any schema."""
+        used, views, rows = self.prepare(rows)
+        if not len(rows):
+            return used, _average(views, rows)
+        design, labels = views.design(rows.x), rows.y
+        if not rows.classes:
+            rows = replace(rows, y=fenced(labels))
+        for _ in range(_OUTLIER_ROUNDS):
+            stack = Stack(views.predictors, design, rows, trees, self._seed)
+            blend = stack.blend(PRIORS)
+            if rows.classes or len(rows) > _MOST_FOR_OUTLIERS:
+                break
+            if not (beyond := excess(rows.y[stack.tested] - blend.held_out[:, 0])).any():
+                break
+            rows = replace(rows, y=rows.y - np.bincount(stack.tested, beyond, len(rows)))
+        intervals = None if rows.classes else fit_intervals(labels[stack.tested], blend.held_out[:, 0])
+        return used, Model(rows.features, rows.target, _assemble(views, stack, blend), intervals=intervals)
+
+    def refit(self, rows: Rows) -> Model:
+        """As `fit`, but with fewer trees on many rows: enough to measure the model by."""
+        return self.fit(rows, int(np.clip(_REFIT_WORK // max(len(rows), 1), _FEWEST_TREES, TREES)))[1]
+
+    def prepare(self, rows: Rows) -> tuple[tuple[AlignedSource, ...], Views, Rows]:
+        """Return the sources to use, their views, and the rows to fit, under the model's schema."""
+        rows = rows.under(self._task.features, self._task.target).labelled().sample(_MOST_LABELS, self._seed)
+        if self._sources and rows.classes and len(np.unique(rows.y)) < 2:
+            # A site's first labels are often its cases of one class, and not a sample of its class balance.
             rows = rows.take(slice(0))
-        relevance = self._screen.shortlist(
-            rows.sample(KERNEL_ROWS if self._recipe.screening else 0, self._seed)
-        )
-        builder = self._builder(*model_schema(self._task, list(relevance)))
-        rows = rows.under(builder.task.features, builder.task.target)
-        return list(relevance), fit(rows, builder.build(relevance), self._recipe, self._seed)
+        selection = select(self._sources, rows)
+        views = self._views(selection)
+        return selection.used, views, rows.under(views.features, views.target)
 
-    def _make_builder(self, features: tuple[Feature, ...], target: Target) -> ViewBuilder:
-        return ViewBuilder(self._unlabelled.under(features, target), self._recipe, self._seed)
+    def _read(self, selection: Selection) -> Views:
+        schema = model_schema(self._task, selection.used)
+        task = self._task.sample(_UNLABELLED_ROWS, self._seed).under(*schema)
+        return read_sources(
+            task, [source.under(*schema) for source in selection.used], selection.weighed, self._seed
+        )
+
+
+def _assemble(views: Views, stack: Stack, blend: Blend) -> Part:
+    weights, bases, bias = blend.coefficients
+    own = [basis.linear(slopes) for basis, slopes in zip(views.bases, bases, strict=True)]
+    parts = (*views.parts, *(Credit(part, (TARGET,)) for part in (*own, stack.forest)))
+    total = Sum(parts, (*weights.tolist(), *[1.0] * len(own), blend.forest), bias)
+    return Chain((total, *blend.link.parts)) if blend.link.parts else total
+
+
+def _average(views: Views, rows: Rows) -> Model:
+    """With no label, the sources' predictions are used as they are."""
+    shares = shares_before_labels(views.predictors, PRIORS)
+    total = Sum(tuple(views.parts[::2]), tuple(shares.tolist()), np.zeros(rows.target.width))
+    return Model(
+        rows.features, rows.target, total, intervals=None if rows.classes else fit_intervals(rows.y, rows.y)
+    )
 
 
 AUTO = Method(

@@ -1,134 +1,162 @@
-"""Views of a source's trees: functions that say how a row shifts the prediction from its mean."""
+"""Read the sources as views: predictions, and smoother versions of them. No label of the task is read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from core.data.encoding import Encoder
-from core.numerics.arrays import Floats, Ints, compiled
-from core.predictors.parts import Trees
-from core.trees.nodes import LEAF, Forest, Nodes, top_down
+from core.data.rows import Rows
+from core.data.schema import Feature
+from core.data.target import Target, move_outputs
+from core.methods.auto import smoothing
+from core.methods.auto.bases import Basis, directions, make_bases, splines, standardizer, value_ranges
+from core.methods.auto.learners import fit_shared_rows
+from core.methods.auto.regression import Design
+from core.methods.auto.weighting import Kind, Predictors
+from core.numerics.arrays import Floats
+from core.predictors.parts import Chain, Credit, Linear, Part, Sum
+from core.sources.alignment import AlignedSource
+from core.sources.importance import feature_importance
+from core.trees.graft import graft
+from core.trees.nodes import Forest
 
-# Widths are in deviations of the task's values, and shrinkages in training rows.
-_TREE_WIDTH, _TREE_SHRINKAGE = 1.0, 15.0
-_STUMP_WIDTH, _STUMP_SHRINKAGE = 1.8, 20.0
-_GRID_STEPS = 4  # in a stump's width: thresholds closer than a step are merged
+_SAMPLE_ROWS, _REFERENCE_ROWS = 500, 3000
+_USUAL_ROWS = 500  # training rows, for a model that does not say
+_SEPARATE_TREES, _POOLED_TREES = 120, 120  # for all the sources that need some, and for their pooled rows
+_GUIDANCE = 0.85  # the part of a basis's variance that follows the sources' feature importance
 
 
-class Spreads:
-    """How far the task's values spread around any value of a feature."""
+@dataclass(frozen=True, eq=False)
+class Views:
+    """The functions of a row that the task's labels will weigh, under a model's schema."""
 
-    def __init__(self, encoder: Encoder, width: int) -> None:
-        numbers = (encoder.codes < 0) & (encoder.scale > 0)
-        self._pivot, self._knee, self._deviation = table = np.zeros((3, width))
-        table[:, encoder.columns[numbers]] = (
-            encoder.pivot[numbers],
-            encoder.knee[numbers],
-            1 / encoder.scale[numbers],
-        )
+    features: tuple[Feature, ...]
+    target: Target
+    predictors: Predictors
+    parts: list[Credit]  # two for each predictor, credited to sources by their places in the lineage
+    bases: list[Basis]  # for what the sources miss
 
-    def at(self, feature: Ints, values: Floats) -> Floats:
-        """One deviation on the encoder's scale, which is wider in a long tail. 0 where there is no number."""
-        known = (feature >= 0) & np.isfinite(values)
-        offset = np.where(known, values, 0) - self._pivot[feature.clip(0)]
-        spread = self._deviation[feature.clip(0)] * np.hypot(
-            self._knee[feature.clip(0)], offset.clip(-1e300, 1e300)
-        )
-        return np.where(known, spread, 0.0)
+    def design(self, x: Floats) -> Design:
+        views = np.array([part(x) for part in self.parts]).reshape(len(self.parts), len(x), self.target.width)
+        return Design(views, [basis(x) for basis in self.bases])
 
-    def snap(self, feature: Ints, values: Floats, step: float) -> Floats:
-        """`values` on a grid of `step` deviations. Those of a constant feature stay as they are."""
-        moves = self.at(feature, values) > 0
-        pivot, knee, size = (
-            self._pivot[feature[moves]],
-            self._knee[feature[moves]],
-            step * self._deviation[feature[moves]],
-        )
-        snapped = values.copy()
-        with np.errstate(over="ignore"):
-            snapped[moves] = pivot + knee * np.sinh(
-                np.round(np.arcsinh((values[moves] - pivot) / knee) / size) * size
+
+def read_sources(task: Rows, lineage: Sequence[AlignedSource], weighed: Sequence[int], seed: int) -> Views:
+    """The sources at the places `weighed` get views of their own. The rows of all are pooled."""
+    reader = _Reader(task, lineage, weighed, seed)
+    shared = np.array([len(reader.rows.get(place, ())) for place in range(len(lineage))])
+    sizes = np.maximum([source.model.rows or _USUAL_ROWS for source in lineage], shared)
+    # Rows count by their part of the model's training set. With all of it, a lone tree adds nothing.
+    by_rows = shared / sizes * [1 if source.model.kind == "tree" else 0.5 for source in lineage]
+    found: list[tuple[Kind, float, float, list[Credit]]] = []
+    for place in weighed:
+        source = lineage[place]
+        if by_rows[place] < 1:
+            pair = [Credit(part, (place,)) for part in (source.predictor, reader.smoothed(source))]
+            found.append(
+                ("tree" if source.model.kind == "tree" else "model", sizes[place], 1 - by_rows[place], pair)
             )
-        return snapped
-
-
-def tree_view(forest: Forest, spreads: Spreads | None = None, rows: Floats | None = None) -> Trees:
-    """The trees, less their mean.
-
-    A lone tree is noisy. So given `spreads`, and the training `rows` at each node, it is softened and shrunk.
-    """
-    nodes, values = forest
-    if spreads is None or rows is None or len(nodes.roots) > 1:
-        roots = nodes.roots[np.searchsorted(nodes.roots, np.arange(len(values)), "right") - 1]
-        return Trees(nodes, (values - values[roots]) / len(nodes.roots))
-    shifts = _shrunk_shifts(nodes, values, rows / (rows + _TREE_SHRINKAGE))
-    return Trees(nodes, shifts, _TREE_WIDTH * spreads.at(nodes.feature, nodes.threshold))
-
-
-def additive_view(forest: Forest, spreads: Spreads, rows: Floats | None) -> Trees:
-    """Every split as a soft stump that applies to every row, weighted by the share of rows that it saw.
-
-    A tree consults a feature only on some paths. Here the evidence of all its features adds up.
-    """
-    (nodes, rates), totals = forest, forest.nodes.cover
-    splits = np.flatnonzero(nodes.feature >= 0)
-    left, right = nodes.left[splits], nodes.right[splits]
-    root_totals = totals[nodes.roots[np.searchsorted(nodes.roots, splits, "right") - 1]]
-    weight = (
-        (1 if rows is None else rows[splits] / (rows[splits] + _STUMP_SHRINKAGE))
-        * totals[splits]
-        / root_totals
-        / len(nodes.roots)
+        if by_rows[place] > 0:
+            found.append(("rows", sizes[place], by_rows[place], reader.from_rows([place], reader.trees_each)))
+    agreement = _agreement(
+        [reader.centred(a) + reader.centred(b) for *_, (a, b) in found], [item[2] for item in found]
     )
-    gains, left_share = weight[:, None] * (rates[left] - rates[right]), totals[left] / totals[splits]
+    if reader.rows:
+        pair = reader.from_rows(list(reader.rows), _POOLED_TREES)
+        found.append(("pool", float(np.average(sizes, weights=by_rows)), by_rows.sum(), pair))
 
-    # A stump for each threshold, and for each category that a split lists: (feature, value, kind).
-    on_number = np.flatnonzero(~np.isnan(nodes.threshold[splits]))
-    owners = np.repeat(np.arange(len(totals)), np.diff(nodes.set_start))
-    listed = nodes.feature[owners] >= 0
-    stumps = np.append(on_number, np.searchsorted(splits, owners[listed]))
-    thresholds = spreads.snap(
-        nodes.feature[splits[on_number]], nodes.threshold[splits[on_number]], _STUMP_WIDTH / _GRID_STEPS
-    )
-    missing_left = np.where(
-        np.isinf(thresholds), nodes.missing_left[splits[on_number]], left_share[on_number] > 0.5
-    )
-    keys = [
-        nodes.feature[splits[stumps]],
-        np.append(thresholds, nodes.set_codes[listed]),
-        np.append(missing_left, np.full(listed.sum(), 2)),
-    ]
-    merged, group = np.unique(np.column_stack(keys), axis=0, return_inverse=True)
-    merged_gains = np.zeros((len(merged), rates.shape[1]))
-    np.add.at(merged_gains, group.ravel(), gains[stumps])
-    return _stumps(merged, merged_gains, -left_share @ gains, spreads)
+    bases = make_bases(task, reader.encoder)
+    if weighed:
+        importance = np.mean([_importance(lineage[place], reader.sample) for place in weighed], axis=0)
+        scale = np.sqrt(1 - _GUIDANCE + _GUIDANCE * importance * len(importance))
+        bases.append(replace(bases[0], scale=bases[0].scale * scale[bases[0].features]))
+    kinds, numbers = tuple(item[0] for item in found), np.array([item[1:3] for item in found]).reshape(-1, 2)
+    predictors = Predictors(kinds, numbers[:, 0], numbers[:, 1], agreement)
+    return Views(task.features, task.target, predictors, [part for *_, pair in found for part in pair], bases)
 
 
-def _stumps(keys: Floats, gains: Floats, constant: Floats, spreads: Spreads) -> Trees:
-    """Trees of three nodes, each worth its gain on the left, and last a lone leaf that holds the constant.
+class _Reader:
+    """Makes views that share their bases, so that a model evaluates each basis once."""
 
-    A key's kind is 0 or 1 for a threshold whose missing values go right or left, and 2 for a category.
+    def __init__(
+        self, task: Rows, lineage: Sequence[AlignedSource], weighed: Sequence[int], seed: int
+    ) -> None:
+        self.encoder, self.sample, self._seed = standardizer(task), task.sample(_SAMPLE_ROWS, seed), seed
+        self.trees_each = max(min(_SEPARATE_TREES // max(len(weighed), 1), 40), 8)
+        encoder, ends = self.encoder, value_ranges(self.encoder, task.x)
+        models = [(lineage[place].model.trees, lineage[place].mapping) for place in weighed]
+        if trees := [graft(model.exact_nodes, mapping) for model, mapping in models if model]:
+            encoder, ends = smoothing.with_thresholds(encoder, ends, trees)
+        self._splines = splines(encoder, ends)
+        shared = {
+            place: s.rows.under(task.features, task.target) for place, s in enumerate(lineage) if s.rows
+        }
+        self.rows = {place: labelled for place, rows in shared.items() if (labelled := rows.labelled())}
+        self._row_bases = []
+        if self.rows:
+            quota = -(-_REFERENCE_ROWS // len(self.rows))
+            x = np.vstack([self.sample.x, *(rows.sample(quota, seed).x for rows in self.rows.values())])
+            reference = Rows(task.features, task.target, x, task.target.unlabelled(len(x)))
+            encoder = standardizer(reference)
+            self._row_bases = make_bases(reference, encoder) + [directions(encoder)] * bool(task.classes)
+
+    def centred(self, part: Part) -> Floats:
+        predictions = part(self.sample.x)
+        return np.asarray(predictions - predictions.mean(axis=0))
+
+    def from_rows(self, places: list[int], trees: int) -> list[Credit]:
+        sources = [self.rows[place] for place in places]
+        shares = np.array([len(rows) for rows in sources]) / sum(map(len, sources))
+        parts = fit_shared_rows(sources, self._row_bases, trees, self._seed)
+        return [Credit(part, tuple(places), tuple(shares.tolist())) for part in parts]
+
+    def smoothed(self, source: AlignedSource) -> Part:
+        """A sum of one effect for each feature, or for a lone tree also the tree with blurred thresholds."""
+        model, width = source.model, self.sample.target.width
+        if source.forest:
+            effects = smoothing.additive(source.forest, model.node_rows, self._splines)
+            if model.kind != "tree":
+                return effects
+            blurred = smoothing.blurred(source.forest, self.encoder, self.trees_each, self._seed)
+            return Sum((effects, blurred), (0.75, 0.3), np.zeros(width))
+        if model.trees:
+            forest = Forest(graft(model.trees.exact_nodes, source.mapping), model.trees.values)
+            scores = smoothing.additive(forest, model.node_rows, self._splines)
+        elif model.linear:
+            scores = model.linear.scorer(model.features, source.mapping, source.typical)
+        else:
+            return Sum((), (), np.zeros(width))
+        # Scores go on ranking rows where probabilities saturate. They are scaled to move as far as those.
+        assert isinstance(scores, Chain)
+        *basis, last = scores.parts
+        assert isinstance(last, Linear)
+        weights = last.weights
+        if model.classes:
+            weights = np.hstack([-weights, weights]) if weights.shape[1] < len(source.outputs) else weights
+            weights = weights - weights.mean(axis=1, keepdims=True)
+        weights = move_outputs(weights, source.outputs, width)
+        own, wanted = (
+            np.linalg.norm(self.centred(part))
+            for part in (Chain((*basis, Linear(weights, np.zeros(width)))), source.predictor)
+        )
+        return Chain((*basis, Linear(weights * (wanted / own if own else 0), np.zeros(width))))
+
+
+def _agreement(predictions: Sequence[Floats], portions: Sequence[float]) -> float:
+    """Sources that have learned nothing disagree with one another, which takes no label to see.
+
+    A predictor's agreement with itself counts as a half, so a lone source is given the benefit of the doubt.
     """
-    size, on_category = 3 * len(keys) + 1, keys[:, 2] == 2
-    roots = np.arange(0, size, 3, dtype=np.int32)
-    splits = roots[:-1]
-    feature, left, right = np.full((3, size), LEAF, np.int32)
-    threshold, missing_left, set_sizes = np.zeros(size), np.zeros(size, bool), np.zeros(size + 1, np.int32)
-    feature[splits], left[splits], right[splits] = keys[:, 0], splits + 1, splits + 2
-    threshold[splits], missing_left[splits] = np.where(on_category, np.nan, keys[:, 1]), keys[:, 2] == 1
-    set_sizes[splits + 1] = on_category
-    set_start, set_codes = set_sizes.cumsum(dtype=np.int32), keys[on_category, 1].astype(np.int32)
-    values = np.zeros((size, len(constant)))
-    values[splits + 1], values[-1] = gains, constant
-    nodes = Nodes(roots, feature, threshold, left, right, missing_left, set_start, set_codes, np.ones(size))
-    return Trees(nodes, values, _STUMP_WIDTH * spreads.at(feature, threshold))
+    if not predictions:
+        return 0.0
+    directions = np.array([values.ravel() / (np.linalg.norm(values) or 1) for values in predictions])
+    correlations = directions @ directions.T
+    np.fill_diagonal(correlations, 0.5)
+    return float(np.average(correlations, weights=np.outer(portions, portions)))
 
 
-@compiled
-def _shrunk_shifts(nodes: Nodes, values: Floats, kept: Floats) -> Floats:
-    """Each node's values less the root's, where a step down from a node counts by the share `kept` there."""
-    shifts = np.zeros(values.shape)
-    for node in top_down(nodes.roots, nodes.left, nodes.right):
-        if nodes.left[node] >= 0:
-            for child in (nodes.left[node], nodes.right[node]):
-                for k in range(values.shape[1]):
-                    shifts[child, k] = shifts[node, k] + (values[child, k] - values[node, k]) * kept[node]
-    return shifts
+def _importance(source: AlignedSource, sample: Rows) -> Floats:
+    """The share of the source's importance that each of the task's features has."""
+    shares = feature_importance(source.model, lambda: sample.under(source.model.features).x)
+    columns = source.mapping.columns
+    return np.bincount(columns[columns >= 0], shares[columns >= 0], len(sample.features)).astype(np.float64)

@@ -165,4 +165,4 @@ def test_the_svms_and_sources_of_classes_are_refused_with_the_reason():
     with pytest.raises(InputError, match="Use one of auto, recalibrate, stdt"):
         fit("cdv", amounts(15, 10), [])
     (skipped,) = fit("auto", amounts(15, 10), [*GOOD, source("classes", draw(50, 0))]).skipped
-    assert skipped.reason == "it predicts classes, and the task's target is a quantity"
+    assert skipped.reason.startswith("it predicts classes, and the task's target is a quantity")

@@ -5,18 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from core.data.encoding import fit_encoder
-from core.data.target import Classes
 from core.evaluation.metrics import auc_terms
-from core.methods.auto.fitting import KERNEL_ROWS
-from core.methods.auto.method import train_auto
-from core.methods.auto.readings import SourceReader
-from core.methods.auto.recipe import Recipe
-from core.methods.auto.screening import SHORTLIST, Screen
-from core.methods.auto.views import Spreads
-from core.methods.params import AutoParams
-from core.numerics.progress import quietly
-from core.sources.alignment import align
+from core.methods.auto.selection import SHORTLIST
 from core.storage import dump_model, load_model
 from tests.core.builders import (
     accuracy,
@@ -27,7 +17,6 @@ from tests.core.builders import (
     numbers,
     probabilities,
     source,
-    three_bands,
 )
 
 TEST = draw(1500, 999)
@@ -39,12 +28,6 @@ def auc(trained, rows=TEST):
 
 def weights(trained):
     return {use.name: use.weight for use in trained.sources}
-
-
-def without(part, task, sources):
-    return train_auto(
-        task, align(task, sources)[0], AutoParams(evaluate=False), quietly, Recipe(**{part: False})
-    )
 
 
 def good_sources(count=3, **options):
@@ -100,16 +83,6 @@ def test_a_very_rare_class_is_still_learned(seed):
     assert probabilities(trained, numbers([[4.0]], "b"))[0, 1] > 0.1
 
 
-def test_a_class_that_only_held_out_rows_show_does_not_sway_the_screening():
-    seen, sources = draw(20, 1), [source("two", draw(300, 2)), source("three", draw(300, 3, three_bands))]
-    shortlists = []
-    for classes in (("a", "b"), ("a", "b", "c")):
-        rows = seen.under(seen.features, Classes(classes))
-        spreads = Spreads(fit_encoder(rows.features, rows.x, standardize=True), len(rows.features))
-        shortlists.append(Screen(rows, sources, SourceReader(rows, spreads, Recipe(), 0)).shortlist(rows))
-    assert shortlists[0] == pytest.approx(shortlists[1])
-
-
 def test_one_row_of_a_rare_class_gives_no_figures():
     task = numbers(draw(20, 1).x, ["a"] * 19 + ["b"])
     evidence = fit("auto", task, good_sources(1, withheld=True), evaluate=True).evidence
@@ -130,12 +103,7 @@ def test_the_residual_learns_what_the_sources_miss():
 
     task, test = draw(150, 4, with_an_island, width=2), draw(1500, 997, with_an_island, width=2)
     sources = [source(f"s{j}", draw(300, j, width=2), withheld=True) for j in range(3)]
-    bare = Recipe(residual=False, own_models=False)
-    both = [
-        train_auto(task, align(task, sources)[0], AutoParams(evaluate=False), quietly, recipe)
-        for recipe in (bare, replace(bare, residual=True))
-    ]
-    assert auc(both[1], test) > auc(both[0], test) + 0.05
+    assert auc(fit("auto", task, sources), test) > auc(fit("stdt", task, sources), test) + 0.05
 
 
 def test_the_additive_reading_adds_up_evidence_that_a_tree_keeps_on_separate_paths():
@@ -147,7 +115,7 @@ def test_the_additive_reading_adds_up_evidence_that_a_tree_keeps_on_separate_pat
 
     sources, test = [source("s", words(600, 0), withheld=True)], words(1500, 1)
     task = words(10, 2)
-    assert auc(fit("auto", task, sources), test) > auc(without("additive", task, sources), test) + 0.01
+    assert auc(fit("auto", task, sources), test) > auc(fit("stdt", task, sources), test) + 0.05
 
 
 def test_a_copy_of_a_source_does_not_count_twice():
@@ -188,10 +156,10 @@ def test_a_large_registry_is_shortlisted():
     assert auc(trained) > 0.98
 
 
-def test_more_rows_than_the_kernels_take_still_count():
+def test_thousands_of_labels_count():
     def stripes(x):
         return np.where(np.sin(12 * x[:, 0]) > 0, "b", "a")
 
     task, test, sources = draw(2000, 8, stripes), draw(1000, 9, stripes), good_sources(1, withheld=True)
-    few = task.take(slice(KERNEL_ROWS))
+    few = task.take(slice(500))
     assert accuracy(fit("auto", task, sources), test) > accuracy(fit("auto", few, sources), test) + 0.05

@@ -1,0 +1,66 @@
+"""Every tuned number of `auto`. `python -m benchmarks.accuracy.tuning` fits them."""
+
+from dataclasses import dataclass
+
+from core.data.target import Target
+
+Pair = tuple[float, float]
+"""One number for classes, and one for a quantity."""
+
+
+@dataclass(frozen=True)
+class Priors:
+    """What to expect of a task before its labels are seen."""
+
+    # A source's log share rises by these, for each unit of:
+    share_by_z_score: float = 0.36  # its correlation with the labels
+    share_by_size: float = 0.4  # the logarithm of its training rows
+    share_by_level: float = -0.7  # the logarithm of its mean's distance from the labels'
+    pooling_rows: float = 300.0  # with this many, a source's rows count as much by themselves as in the pool
+
+    # The part of a source's share that goes to its smoothed view.
+    tree_smoothing: Pair = (0.94, 0.55)
+    model_smoothing: Pair = (0.42, 0.03)
+    rows_smoothing: Pair = (0.4, 0.28)
+
+    # Standard deviations of the weights, as they move all together, by source and by kind of view.
+    spread_together: float = 0.25
+    spread_by_source: float = 0.3
+    spread_by_view: float = 0.35
+    spread_by_shift: float = 0.12  # their logarithms fall by this for each unit of negative shift
+
+    # The shift is the log variance of what the sources miss, relative to the noise. It is normal.
+    shift: Pair = (-2.5, -2.0)
+    shift_if_unrelated: Pair = (0.5, 2.0)
+    shift_by_level: float = 0.7  # for the logarithm of the variance of the task's level
+    shift_by_information: float = 4.5  # for the logarithm of `Target.information`
+    shift_spread: float = 3.2
+
+    # Log odds against the sources applying as they are.
+    rescaled: float = -3.0
+    unrelated: Pair = (-0.2, 3.0)
+    unrelated_by_agreement: float = -9.0  # for the sources' mean correlation with one another
+    tempering: float = 0.73  # the power of the marginal likelihood
+
+    level_variance: float = 0.05  # of a lone source's level around the task's, relative to a label's variance
+    level_surprise: float = 1.6  # a level's squared z-score beyond this is taken to be a real difference
+    correlation: float = 0.6  # of a useful model's predictions with the labels
+
+    # The log odds of the share of the task's own models are normal.
+    own: Pair = (0.8, -2.3)
+    own_by_shift: float = 0.85
+    own_if_unrelated: float = 1.0
+    own_by_labels: float = 0.48  # for the logarithm of their number
+    own_spread: float = 1.3
+
+    # From estimates to probabilities. Both fade where the sources need no correction.
+    knee: float = 0.6  # the share of a class's frequency below which its estimate is bent away from 0
+    sharpening: float = 0.14  # the logarithm of the calibration slope
+    fading: float = 0.4  # their logarithms fall by this for each unit of negative shift
+
+
+PRIORS = Priors()
+
+
+def for_target(pair: Pair, target: Target) -> float:
+    return pair[target.kind == "quantity"]

@@ -1,0 +1,96 @@
+"""Smoother versions of a source's trees, which often carry to another site better than the trees do."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from core.data.encoding import Encoder
+from core.methods.auto.bases import Basis
+from core.numerics.arrays import Floats, Ints
+from core.predictors.parts import Clip, Part, Trees
+from core.trees.nodes import Forest, Nodes, join_nodes
+
+_STEP_WIDTH = 1.8  # in standard deviations, on either side of a threshold
+_FARTHEST_STEP = 2.0
+_SHRINKAGE_ROWS = 20
+
+
+def with_thresholds(encoder: Encoder, ends: Floats, trees: list[Nodes]) -> tuple[Encoder, Floats]:
+    """Give a scale to each number that is constant in the task, such as a word that its few rows lack.
+
+    It is centred on the trees' median threshold, and 0 lies at one end of its range.
+    """
+    feature = np.concatenate([nodes.feature for nodes in trees])
+    threshold = np.concatenate([nodes.threshold for nodes in trees])
+    known = (feature >= 0) & np.isfinite(threshold)
+    order = np.lexsort((threshold[known], feature[known]))
+    first, last = (np.searchsorted(feature[known][order], encoder.columns, s) for s in ("left", "right"))
+    middle = np.append(threshold[known][order], 0)[(first + last) // 2]
+    new = (encoder.scale == 0) & (last > first)
+    scale = np.where(new, _FARTHEST_STEP / np.abs(middle).clip(1e-30), encoder.scale)
+    zeroed = {name: np.where(new, 0, getattr(encoder, name)) for name in ("knee", "fill", "centre")}
+    encoder = replace(encoder, pivot=np.where(new, middle, encoder.pivot), scale=scale, **zeroed)
+    return encoder, np.where(new, [[-_FARTHEST_STEP], [_FARTHEST_STEP]], ends)
+
+
+def additive(forest: Forest, rows: Floats | None, basis: Basis) -> Part:
+    """Every split as a smooth step that applies to all rows, weighted by the share of rows that it saw.
+
+    A tree consults a feature only on some paths. Here the evidence of all its features adds up. `rows` are
+    the training rows at each node, and `basis` is of splines.
+    """
+    (nodes, values), (encoder, clip) = forest, basis.part.parts
+    assert isinstance(encoder, Encoder)
+    assert isinstance(clip, Clip)
+    roots = nodes.roots[np.searchsorted(nodes.roots, np.arange(len(values)), "right") - 1]
+    weight = nodes.cover / nodes.cover[roots] / len(nodes.roots)
+    if rows is not None:
+        weight = weight * rows / (rows + _SHRINKAGE_ROWS)
+    gains = weight[:, None] * (values[nodes.left] - values[nodes.right])
+    slopes = np.zeros((len(clip.columns), values.shape[1]))
+
+    splits, outputs, centres = _number_splits(nodes, encoder)
+    first, count = np.searchsorted(clip.columns, outputs), np.bincount(clip.columns)[outputs]
+    for piece in range(count.max(initial=0)):
+        low, high = clip.low[first + piece], clip.high[first + piece]
+        offsets = (centres.clip(-_FARTHEST_STEP, _FARTHEST_STEP) - np.array([low, high])) / _STEP_WIDTH
+        at_low, at_high = np.sin(offsets.clip(-1, 1) * np.pi / 2) / 2
+        np.add.at(slopes, first + piece, ((at_high - at_low) / (high - low))[:, None] * gains[splits])
+
+    owners = np.repeat(np.arange(len(values)), np.diff(nodes.set_start))
+    listed, outputs = _outputs_of(encoder, nodes.feature[owners], nodes.set_codes)
+    effects = gains[owners[listed]] / encoder.scale[outputs, None]
+    np.add.at(slopes, np.searchsorted(clip.columns, outputs), effects)
+    return basis.linear(slopes / basis.scale[:, None])
+
+
+def blurred(tree: Forest, encoder: Encoder, copies: int, seed: int) -> Trees:
+    """The mean of copies of a tree, each with its thresholds moved by up to a standard deviation."""
+    splits, outputs, _ = _number_splits(tree.nodes, encoder)
+    knee, offset = encoder.knee[outputs], tree.nodes.threshold[splits] - encoder.pivot[outputs]
+    deviation = np.where(knee > 0, np.hypot(knee, offset) / encoder.scale[outputs], 0)
+    moves = np.tile(np.linspace(-1, 1, copies)[:, None] * 0.8, len(splits))
+    thresholds = np.tile(tree.nodes.threshold, (copies, 1))
+    thresholds[:, splits] += deviation * np.random.default_rng(seed).permuted(moves, axis=0)
+    nodes = join_nodes([tree.nodes._replace(threshold=threshold) for threshold in thresholds])
+    return Trees(nodes, np.tile(tree.values / copies, (copies, 1)))
+
+
+def _number_splits(nodes: Nodes, encoder: Encoder) -> tuple[Ints, Ints, Floats]:
+    """The splits on numbers that have a scale, each with its output of the encoder and encoded threshold."""
+    splits = np.flatnonzero(np.isfinite(nodes.threshold))
+    found, outputs = _outputs_of(encoder, nodes.feature[splits], np.full(len(splits), -1))
+    splits = splits[found]
+    arrays = {name: array[outputs] for name, array in vars(encoder).items()}
+    each = replace(Encoder(**arrays), columns=np.arange(len(splits), dtype=np.int32))
+    return splits, outputs, each(nodes.threshold[None, splits])[0]
+
+
+def _outputs_of(encoder: Encoder, features: Ints, codes: Ints) -> tuple[Ints, Ints]:
+    """Which of these pairs of a feature and a code the encoder has a scaled output for, and those outputs."""
+    keys, wanted = (
+        f.astype(np.int64) * 2**32 + c for f, c in ((encoder.columns, encoder.codes), (features, codes))
+    )
+    outputs = np.searchsorted(keys, wanted)
+    found = np.flatnonzero(np.isin(wanted, keys[encoder.scale > 0]))
+    return found, outputs[found]
