@@ -119,7 +119,7 @@ class AlignedSource:
             notices.append(
                 notice("source_unknown_classes", sources=[self.name], names=self.pairing.unknown_classes)
             )
-        if count := self.overlap.task_rows:
+        if self.source.rows is not None and (count := self.overlap.task_rows):
             notices.append(notice("source_shares_rows", sources=[self.name], rows=count))
         return notices
 
@@ -219,7 +219,7 @@ class Aligner:
         )
 
     def _other_classes(self, source: Source, pairing: Pairing) -> str | None:
-        if not self._has_labels or max(pairing.outputs.tolist()) >= 0:
+        if not self._has_labels or len(pairing.unknown_classes) < self._task.target.width:
             return None
         return (
             f"shares no class with the task: it has {listed(source.model.classes)}, "
@@ -230,8 +230,11 @@ class Aligner:
         """Why the source cannot do without its missing and mismatched features, if it cannot."""
         if len(pairing.alignment.matched) == len(ratios):
             return None
-        model, lost = source.model, pairing.mapping.columns < 0
-        shares = feature_importance(model, lambda: self._own_sample(model, whole, ratios))
+        model, lost, shares = source.model, pairing.mapping.columns < 0, source.importance
+        if shares is None:
+            shares = feature_importance(model, self._own_sample(model, whole, ratios))
+        elif shares.dot(~lost) > 1 - _MOST_MISMATCHED:
+            return None  # the usual case, settled early since a registry may hold many thousands
         used, unknown = model.used_features, _without_stand_in(model, lost)
         if shares @ pairing.mismatched >= _MOST_MISMATCHED:
             problem, culprits = (

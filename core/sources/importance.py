@@ -1,6 +1,6 @@
 """How much a source's model relies on each feature: its share of the variance of the model's scores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,10 +15,10 @@ from core.trees.graft import identity_mapping
 _SPREAD_ROWS = 20
 
 
-def feature_importance(model: SourceModel, sample: Callable[[], Floats] | None = None) -> Floats:
+def feature_importance(model: SourceModel, sample: Floats | None = None) -> Floats:
     """Shares that sum to 1, or are all 0 for a constant model.
 
-    Trees know how their training rows varied. A linear score does not, so it asks for a `sample`: rows under
+    Trees know how their training rows varied. A linear score does not, so it needs a `sample`: rows under
     its own features, with NaN where the values are unknown.
     """
     total = np.zeros(len(model.features))
@@ -30,8 +30,8 @@ def feature_importance(model: SourceModel, sample: Callable[[], Floats] | None =
             )
         else:
             assert isinstance(member, LinearScore)
-            x = sample() if sample else np.full((1, len(model.features)), np.nan)
-            variances = _term_variances(member, model.features, x)
+            assert sample is not None
+            variances = _term_variances(member, model.features, sample)
         total += member.weight * variances / (variances.sum() or 1)
     return total / (total.sum() or 1)
 

@@ -29,8 +29,8 @@ from core.sources.performance import (
 )
 from core.sources.source import DEFAULT_REQUEST, Skipped, Source, SourceRequest
 from core.trees.graft import Mapping, graft
-from core.trees.nodes import Nodes
-from core.trees.walk import ROWS_PER_REACH, reach_leaves
+from core.trees.nodes import ABSENT, Nodes
+from core.trees.walk import ROWS_PER_REACH, reach_leaves, reach_whole
 
 MOST_LABELS = 10_000
 """Beyond this many, sources are measured on a sample of the labelled rows."""
@@ -178,18 +178,20 @@ def _with_common_classes(sources: list[AlignedSource]) -> tuple[list[AlignedSour
 
 def _predict(source: AlignedSource, x: Floats) -> Floats:
     """Of the source's own classes. For one tree, building a predictor would take longer than the walk."""
-    model = source.model
-    if model.kind == "tree" and model.forest and model.trees and not model.trees.surrogates:
-        return _predict_tree(*model.forest, source.mapping, x)
+    model = source.source.model
+    if tree := model.plain_tree:
+        return _predict_tree(*tree, source.pairing.mapping, x)
     return np.ascontiguousarray(model.predictor(source.mapping, source.typical)(x))
 
 
 @compiled
 def _predict_tree(nodes: Nodes, values: Floats, mapping: Mapping, x: Floats) -> Floats:
     nodes, predictions = graft(nodes, mapping), np.zeros((len(x), values.shape[1]))
+    root, divides = nodes.roots[0], (nodes.feature == ABSENT).any()
     for first in range(0, len(x), ROWS_PER_REACH):
-        start, leaves, shares = reach_leaves(
-            nodes, nodes.roots[0], x[first : first + ROWS_PER_REACH], np.empty(0)
+        part = x[first : first + ROWS_PER_REACH]
+        start, leaves, shares = (
+            reach_leaves(nodes, root, part, np.empty(0)) if divides else reach_whole(nodes, root, part)
         )
         for row in range(len(start) - 1):
             for position in range(start[row], start[row + 1]):

@@ -10,6 +10,8 @@ from core.data.schema import listed
 from core.errors import InputError
 from core.numerics.arrays import Floats
 from core.sources.fitting import fit_source
+from core.sources.importance import feature_importance
+from core.sources.linear import LinearScore
 from core.sources.magnitudes import model_magnitudes
 from core.sources.model import SourceModel
 
@@ -32,7 +34,7 @@ class Source:
 
     def prepare(self) -> None:
         """Work out now what scoring would on first use."""
-        _ = self.layout, self.magnitudes, self.model.forest, self.model.used_features
+        _ = self.layout, self.magnitudes, self.importance, self.model.forest, self.model.used_features
 
     @cached_property
     def layout(self) -> bytes:
@@ -51,6 +53,12 @@ class Source:
         if self.same_unit:
             magnitudes[[feature.name in self.same_unit for feature in self.model.features]] = float("nan")
         return magnitudes
+
+    @cached_property
+    def importance(self) -> Floats | None:
+        """Each feature's share of the model's importance. None with a linear score, which needs rows."""
+        has_score = any(isinstance(member, LinearScore) for member in self.model.members)
+        return None if has_score else feature_importance(self.model)
 
     @cached_property
     def translations(self) -> dict[str, tuple[bytes, "Source | None"]]:

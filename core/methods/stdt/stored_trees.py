@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from core.numerics.arrays import Floats, Ints
-from core.sources.importance import feature_importance
 from core.sources.magnitudes import MAGNITUDES
 from core.sources.source import Source
 from core.trees.nodes import Forest, Nodes
@@ -64,7 +63,7 @@ def store_trees(source: Source) -> StoredTrees | None:
     records["left"], records["right"] = nodes.left - places, nodes.right - places
     records["feature"], records["set_size"] = nodes.feature, np.diff(nodes.set_start)
     records["threshold"], records["cover"], records["values"] = nodes.threshold, nodes.cover, forest.values
-    features = np.column_stack([source.magnitudes, feature_importance(source.model)]).astype("<f8")
+    features = np.column_stack([source.magnitudes, source.importance]).astype("<f8")
     form = hashlib.blake2b(repr((source.layout, source.label, source.task_id)).encode(), digest_size=16)
     fields = form.digest(), records.tobytes(), nodes.set_codes.astype("<i4").tobytes(), features.tobytes()
     return StoredTrees(*fields, _checksum(*fields))
