@@ -42,9 +42,9 @@ _LEAST_REVERSAL, _LEAST_ANTICORRELATION = 0.35, 0.2
 # Among many classes, a useful source may confuse two. It is kept, unless it takes each of them for the other.
 _USEFUL_AUC, _SWAPPED_LEAD = 0.55, 0.1
 
-# A quantity is in another unit if its size differs from the labels' by a factor of exp(2.5 · their
+# A quantity is in another unit if its size differs from the labels' by a factor of exp(3 · their
 # coefficient of variation), which sites alone seldom cause. The factor is kept within these limits.
-_UNIT_DEVIATIONS, _UNIT_FACTORS = 2.5, (1.8, 10.0)
+_UNIT_DEVIATIONS, _UNIT_FACTORS = 3.0, (2.0, 10.0)
 _FEWEST_QUANTITIES = 5
 
 _CODE_WORDS = frozenset({"true", "false", "yes", "no", "positive", "negative", "pos", "neg"})
