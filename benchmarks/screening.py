@@ -19,7 +19,7 @@ from core.sources.importance import feature_importance
 from core.sources.screening import screen
 from core.sources.source import Source
 
-_FACTORS = (2.2, 10, 38)  # pounds, centimetres, and cholesterol in mg/dL
+_FACTORS = (2.2, 10, 38)  # pounds for kilograms, millimetres for centimetres, and cholesterol's two units
 _USEFUL_AUC = 0.75
 
 
