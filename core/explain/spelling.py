@@ -7,9 +7,8 @@ import numpy as np
 
 from core.data.schema import DAY_ZERO, Value
 
-# A threshold that is longer than anyone types, and within the noise of float32 from a round number, is given
-# as that number. Only a value of more than seven digits can lie between the two.
-_TYPED_DIGITS, _ROUND_DIGITS, _NOISE = 10, 6, 1e-7
+# A threshold that was not typed is rounded to the digits of a float32, if it is not large.
+_TYPED_DIGITS, _FLOAT32_DIGITS, _LARGE = 10, 7, 1e5
 
 
 def spell(value: Value) -> str:
@@ -42,12 +41,13 @@ def spell_split(threshold: float, precision: str, *, is_date: bool) -> tuple[str
     left, right = float(str(last)), float(str(np.nextafter(last, kind(math.inf))))
     if is_date:
         return (spell_date(right), False) if right % 1 == 0 else (spell_date(left), True)
-    exact = repr(left + 0.0).removesuffix(".0"), True
-    # Scaling and midpoints leave thresholds such as 97.4999988272175. Say "below 97.5" for that one.
-    nearest = float(f"{right:.{_ROUND_DIGITS}g}")
-    is_noise = sum(map(str.isdigit, exact[0])) > _TYPED_DIGITS and abs(nearest - left) < _NOISE * min(
-        abs(left), 1e4
+    # Scaling and midpoints leave thresholds such as 97.4999988272175, which is shown as "below 97.5".
+    is_typed = precision == "float64" and float(f"{left:.{_TYPED_DIGITS}g}") == left
+    if not is_typed and abs(left) < _LARGE:
+        rounded = float(f"{left:.{_FLOAT32_DIGITS}g}")
+        return spell(rounded + 0.0), rounded <= left
+    return min(
+        (repr(left + 0.0).removesuffix(".0"), True),
+        (repr(right).removesuffix(".0"), False),
+        key=lambda one: len(one[0]),
     )
-    if is_noise or (nearest == right and len(spell(right)) < len(exact[0])):
-        return spell(nearest), nearest <= left
-    return exact

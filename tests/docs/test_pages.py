@@ -15,7 +15,7 @@ PAGES = {
     "docs/client.md": "404",
     "docs/command-line.md": "Lead in accuracy",
     "docs/reports.md": "body_mass_g > ",
-    "docs/validation.md": "Left out",
+    "docs/validation.md": "Against adelie-rule",
     "docs/quantities.md": "nine times in ten",
     "docs/export.md": "agree",
 }

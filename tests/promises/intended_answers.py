@@ -1,5 +1,7 @@
 """How a recorded answer reads today. Each change here has its entry in CHANGELOG.md."""
 
+import json
+
 from app.formats.warnings import sentence
 from core.notice import notice
 from core.numerics.figures import figure, signed
@@ -12,6 +14,9 @@ def as_of_today(path, answer):
         return answer | {"format": "treegraft/2"}
     if path == "/v1/tasks/clinic/rows":
         return answer | {"items": list(map(_before_units, answer["items"]))}
+    if path == "/v1/models/amounts/explain":  # The threshold is 43.79999924, so 43.8 goes right.
+        text = json.dumps(answer, ensure_ascii=False)
+        answer = json.loads(text.replace("43.8 < age", "43.8 ≤ age").replace("age ≤ 43.8", "age < 43.8"))
     if path.endswith(("/predict", "/explain", "/drift")):
         # These warnings are about the request, and were never stored.
         return {key: value for key, value in answer.items() if key != "warnings"}
