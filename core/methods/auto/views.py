@@ -157,6 +157,6 @@ def _agreement(predictions: Sequence[Floats], portions: Sequence[float]) -> floa
 
 def _importance(source: AlignedSource, sample: Rows) -> Floats:
     """The share of the source's importance that each of the task's features has."""
-    shares = feature_importance(source.model, lambda: sample.under(source.model.features).x)
+    shares = feature_importance(source.model, sample.under(source.model.features).x)
     columns = source.mapping.columns
     return np.bincount(columns[columns >= 0], shares[columns >= 0], len(sample.features)).astype(np.float64)

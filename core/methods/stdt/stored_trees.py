@@ -63,6 +63,7 @@ def store_trees(source: Source) -> StoredTrees | None:
     records["left"], records["right"] = nodes.left - places, nodes.right - places
     records["feature"], records["set_size"] = nodes.feature, np.diff(nodes.set_start)
     records["threshold"], records["cover"], records["values"] = nodes.threshold, nodes.cover, forest.values
+    assert source.importance is not None
     features = np.column_stack([source.magnitudes, source.importance]).astype("<f8")
     form = hashlib.blake2b(repr((source.layout, source.label, source.task_id)).encode(), digest_size=16)
     fields = form.digest(), records.tobytes(), nodes.set_codes.astype("<i4").tobytes(), features.tobytes()
