@@ -1,1 +1,1 @@
-"""A model as a file, to take home."""
+"""Exporting a model as a file."""

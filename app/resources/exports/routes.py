@@ -14,7 +14,7 @@ _FILE = "application/octet-stream"
 
 @router.get(
     "/{name}/export",
-    summary="Download a model that holds no source rows",
+    summary="Download a model that contains no rows",
     tags=[SECTION],
     response_class=Response,
     responses={200: {"content": {_FILE: {"schema": {"type": "string", "format": "binary"}}}}} | declared(409),

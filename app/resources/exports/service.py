@@ -13,7 +13,7 @@ from app.formats.warnings import load_notices
 from app.platform.database import Record
 from app.platform.errors import Conflict, Forbidden
 from app.platform.json import dump_json
-from app.platform.tables import model_contents, tasks
+from app.platform.tables import model_contents
 from app.registry.model_files import read_file
 from app.registry.model_loader import find_model
 from app.registry.service import Service
@@ -34,19 +34,16 @@ def export_model(
     with service.db.read() as connection:
         record = find_model(connection, caller, reference)
         _check_sources(connection, caller, record)
-        query = sa.select(model_contents.c.details).where(model_contents.c.model_id == record.id)
-        details = connection.execute(query).scalar_one()
+        query = sa.select(model_contents.c.details, model_contents.c.contains_rows)
+        details, contains_rows = connection.execute(query.where(model_contents.c.model_id == record.id)).one()
+        if contains_rows:
+            raise Conflict(
+                "The model contains training rows, so it cannot be exported. Train it again, with auto: "
+                "the SVMs keep rows as support vectors, and auto kept some before version 0.3.0."
+            )
         predictor = read_file(connection, record.id, "predictor")
-        task_owner = connection.scalar(sa.select(tasks.c.owner).where(tasks.c.id == record.task_id))
     caveats = caveats_of(load_notices(details["warnings"]))
     exported = Exported(predictor, record.name, record.version, details["options"], caveats)
-    if exported.model.contains_rows:
-        try:
-            policy.require_own_rows(caller, record.task, task_owner or record.owner)
-        except Forbidden as error:
-            raise Forbidden(
-                f"The model holds some of its task's rows, so it cannot be exported. {error}"
-            ) from None
     if level is not None and (format != "onnx" or exported.model.intervals is None):
         raise InputError("'level' is only for the intervals of a quantity, in the format onnx.")
     if extrapolate and format != "onnx":
@@ -60,14 +57,11 @@ def export_model(
 
 
 def _check_sources(connection: sa.Connection, caller: Caller, record: Record) -> None:
-    info = CATALOG.show(connection, record)
-    if holders := [use["name"] for use in info["sources"] if use["uses_rows"]]:
+    if holders := [use["name"] for use in CATALOG.show(connection, record)["sources"] if use["uses_rows"]]:
         raise Conflict(
-            f"The model was trained on the rows of {', '.join(holders[:10])} and may hold some, so it cannot "
-            'be exported. Train with auto and the params {"portable": true}, or with stdt.'
+            f"The model was trained on the rows of {', '.join(holders[:10])}, so it cannot be exported. "
+            'Train with auto and the params {"portable": true}, or with stdt.'
         )
-    if info["solver"] is not None:
-        raise Conflict("The model's support vectors are rows, so it cannot be exported. Use auto or stdt.")
     if hidden := policy.hidden_trees(connection, caller, record.id):
         raise Forbidden(
             f"The model holds the trees of {', '.join(hidden[:10])}, which are not shared with "

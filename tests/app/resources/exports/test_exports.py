@@ -87,16 +87,20 @@ def test_the_graph_has_no_node_for_each_missing_value(server):
     assert nodes(200) == nodes(2)
 
 
-def test_the_tasks_rows_and_the_sources_trees_go_only_to_those_who_may_see_them(keyed):
+def test_a_sources_trees_go_only_to_those_who_may_see_them(keyed):
     partner, site, admin = holder(keyed, "upload"), holder(keyed, "train"), holder(keyed, "admin")
     source, task = add_source(partner, model=stump(), use=[site.owner]), add_task(site)
     auto, stdt = train(site, task, [source], "auto"), train(site, task, [source])
     assert "not shared" in refusal(export(site, auto), 403)
     share(partner, source, model=[site.owner, admin.owner])
-    assert export(site, auto).status_code == export(admin, stdt).status_code == 200
-    for format in ("onnx", "safetensors"):
-        assert "its task's rows" in refusal(export(admin, auto, format=format), 403)
+    assert {export(one, model).status_code for one in (site, admin) for model in (auto, stdt)} == {200}
     refusal(export(holder(keyed, "predict", site.owner), auto), 403)
+
+
+def test_support_vectors_are_not_exported(server):
+    model = train(server, add_task(server), [], "cdv")
+    for format in ("onnx", "safetensors"):
+        assert "contains training rows" in refusal(export(server, model, format=format), 409)
 
 
 def test_a_quantity_at_any_level(server):
