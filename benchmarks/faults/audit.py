@@ -30,11 +30,17 @@ def lost_writes(http: httpx.Client, ledger: Ledger, jobs: dict[str, Job]) -> Ite
     for reference in ledger.aliases:
         if http.get(f"/v1/sources/{reference}").status_code != 200:
             yield f"The alias {reference} is lost."
-    stored = Counter(row["values"]["x"] for row in listed(http, f"/v1/tasks/{ledger.task}/rows"))
-    if missing := Counter(ledger.task_values) - stored:
+    rows = {row["id"]: row for row in listed(http, f"/v1/tasks/{ledger.task}/rows")}
+    if missing := Counter(ledger.task_values) - Counter(row["values"]["x"] for row in rows.values()):
         yield f"The task {ledger.task} has lost {missing.total()} rows."
-    if stored.total() != http.get(f"/v1/tasks/{ledger.task}").json()["rows"]:
-        yield f"The task {ledger.task} has another number of rows than it says."
+    labels = {key: row["label"] for key, row in rows.items()}
+    for key, _ in ledger.labels.items() - labels.items():
+        yield f"The row {key} of {ledger.task} has lost its label."
+    for key in rows.keys() & ledger.erased_rows:
+        yield f"The erased row {key} of {ledger.task} is back."
+    task = http.get(f"/v1/tasks/{ledger.task}").json()
+    if Counter(labels.values()) != dict(zip(task["classes"], task["class_counts"], strict=True)):
+        yield f"The counts of the task {ledger.task} disagree with its rows."
     for job in set(ledger.jobs) - jobs.keys():
         yield f"The job {job} is lost."
     for job in ledger.cancelled_jobs:
@@ -43,9 +49,7 @@ def lost_writes(http: httpx.Client, ledger: Ledger, jobs: dict[str, Job]) -> Ite
     published = {job["model"]["name"] for job in jobs.values() if job["state"] == "succeeded"}
     for name in set(ledger.models) - published:
         yield f"The model {name}, which has served, is lost."
-    for status, count in ledger.answers.items():
-        if status >= 400 and status != 503:
-            yield f"{count} requests were answered {status}."
+    yield from ledger.refusals
 
 
 def unsound_jobs(http: httpx.Client, jobs: dict[str, Job], log: list[dict[str, Any]]) -> Iterator[str]:

@@ -19,6 +19,7 @@ _PAUSE_SECONDS = 0.1
 _LULL_SECONDS = 2
 _MOST_WAITING_JOBS = 4
 _RETRAIN_AFTER = 5
+_FIRST_ROWS = 20
 
 
 @dataclass
@@ -27,8 +28,11 @@ class Ledger:
 
     task: str
     answers: Counter[int] = field(default_factory=Counter)
+    refusals: list[str] = field(default_factory=list)  # every error but a 503
     writes: int = 0
     task_values: list[float] = field(default_factory=list)
+    labels: dict[int, str] = field(default_factory=dict)  # those that were patched, by the row's id
+    erased_rows: list[int] = field(default_factory=list)
     sources: dict[str, int] = field(default_factory=dict)  # each one's number of rows
     deleted_sources: list[str] = field(default_factory=list)
     aliases: list[str] = field(default_factory=list)
@@ -65,7 +69,9 @@ class _Caller:
     def prepare(self) -> None:
         self._write("POST", "/v1/sources", name=self._base, label="y", rows=self._rows(150))
         self.ledger.sources[self._base] = 150
-        self._write("POST", "/v1/tasks", name=self.ledger.task, label="y", rows=(rows := self._rows(20)))
+        self._write(
+            "POST", "/v1/tasks", name=self.ledger.task, label="y", rows=(rows := self._rows(_FIRST_ROWS))
+        )
         self.ledger.task_values += [row["x"] for row in rows]
         name = self.ledger.retrained
         self._write("POST", "/v1/tasks", name=name, label="y", rows=self._rows(_RETRAIN_AFTER))
@@ -78,6 +84,7 @@ class _Caller:
             self._delete_source: 1,
             self._set_alias: 1,
             self._add_row: 2,
+            self._edit_row: 2,
             self._add_labels: 3,
             self._train: 4,
             self._cancel: 0.2,
@@ -107,8 +114,27 @@ class _Caller:
         self.ledger.aliases.append(f"{self._base}@{alias}")
 
     def _add_row(self) -> None:
-        self._write("POST", f"/v1/tasks/{self.ledger.task}/rows", rows=(rows := self._rows(1)))
+        self._write(
+            "POST", f"/v1/tasks/{self.ledger.task}/rows", rows=(rows := self._rows(1)), extrapolate=True
+        )
         self.ledger.task_values.append(rows[0]["x"])
+
+    def _edit_row(self) -> None:
+        """Relabel or erase one of the added rows, which waiting jobs may have pinned."""
+        task = f"/v1/tasks/{self.ledger.task}"
+        if not (rows := self._ask("GET", f"{task}/rows?cursor={_FIRST_ROWS}")["items"]):
+            return
+        row = self._random.choice(rows)
+        self.ledger.labels.pop(row["id"], None)
+        if self._random.random() < 0.5:
+            label = "ab"[row["label"] == "a"]
+            self._write("PATCH", f"{task}/labels", labels=[{"id": row["id"], "label": label}])
+            self.ledger.labels[row["id"]] = label
+        else:
+            with suppress(ValueError):  # Its addition may have had no answer.
+                self.ledger.task_values.remove(row["values"]["x"])
+            self._write("DELETE", f"{task}/rows/{row['id']}?models=false")
+            self.ledger.erased_rows.append(row["id"])
 
     def _add_labels(self) -> None:
         """Only once the last batch's job has ended, so that a later batch cannot hide a lost retraining."""
@@ -116,7 +142,7 @@ class _Caller:
         due = versions_due(self._ask("GET", f"/v1/tasks/{name}"))
         (job,) = self._ask("GET", f"/v1/jobs?model={name}&limit=1")["items"]
         if job["finished_at"] and job["model"]["version"] >= due:
-            self._write("POST", f"/v1/tasks/{name}/rows", rows=self._rows(_RETRAIN_AFTER))
+            self._write("POST", f"/v1/tasks/{name}/rows", rows=self._rows(_RETRAIN_AFTER), extrapolate=True)
             self.ledger.label_batches += 1
 
     def _train(self) -> None:
@@ -133,7 +159,9 @@ class _Caller:
 
     def _predict(self) -> None:
         for job in self._ask("GET", f"/v1/jobs?state=succeeded&task={self.ledger.task}&limit=1")["items"]:
-            self._ask("POST", f"/v1/models/{job['model']['name']}/predict", rows=self._rows(1))
+            self._ask(
+                "POST", f"/v1/models/{job['model']['name']}/predict", rows=self._rows(1), extrapolate=True
+            )
             self.ledger.models.append(job["model"]["name"])
 
     def _rows(self, count: int) -> Rows:
@@ -152,6 +180,8 @@ class _Caller:
             raise _Unacknowledged from None
         self.ledger.answers[response.status_code] += 1
         if not response.is_success:
+            if response.status_code != 503:
+                self.ledger.refusals.append(f"{method} {path} was answered {response.text}")
             raise _Unacknowledged(response.text)
         return response.json() if response.content else None
 

@@ -13,7 +13,10 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import httpx
+import sqlalchemy as sa
 
+from app.platform.database import Database
+from app.platform.tables import task_blocks
 from benchmarks.faults.audit import listed, lost_events, lost_retrainings, lost_writes, unsound_jobs
 from benchmarks.faults.fleet import Fleet, Member, run_fleet
 from benchmarks.faults.load import Ledger, run_load
@@ -60,6 +63,8 @@ def run_round(database: str, kills: int, seed: int, logs: Path | None = None) ->
         time.sleep(0.2)  # for the last lines of the log
         jobs = {job["id"]: job for job in listed(http, "/v1/jobs")}
         faults = [fault for ledger in ledgers for fault in lost_writes(http, ledger, jobs)]
+        if not _wait(partial(_is_swept, url), 10, pause=0.3):
+            faults.append("Blocks of a task that no job pins are still stored.")
         faults += unsound_jobs(http, jobs, fleet.log())
         faults += [fault for ledger in ledgers for fault in lost_retrainings(http, ledger, jobs)]
         faults += lost_events(jobs, list(listed(http, "/v1/audit", action="alias")), receiver.events())
@@ -90,6 +95,14 @@ def _is_settled(http: httpx.Client, ledgers: list[Ledger], webhook: str) -> bool
         and not any(any(lost_retrainings(http, ledger, jobs)) for ledger in ledgers)
         and not http.get(f"/v1/webhooks/{webhook}").json()["pending"]
     )
+
+
+def _is_swept(url: str) -> bool:
+    db = Database(url)
+    with db.read() as connection:
+        replaced = connection.scalar(sa.select(sa.exists().where(task_blocks.c.until.is_not(None))))
+    db.engine.dispose()
+    return not replaced
 
 
 def _kill_in_turn(

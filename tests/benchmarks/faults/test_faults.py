@@ -27,15 +27,17 @@ def test_the_audit_notices_each_kind_of_loss(server):
     ledger = Ledger(add_task(server, make_rows(20)), task_values=[0.025], jobs=[job["id"]])
     assert list(lost_writes(server.http, ledger, jobs)) == []
     ledger.task_values.append(0.025)
+    ledger.labels[1] = "another"
+    ledger.erased_rows.append(2)
     ledger.sources["absent"] = 5
     ledger.deleted_sources += [
         source["name"] for source in server.http.get("/v1/sources?limit=1").json()["items"]
     ]
     ledger.cancelled_jobs.append(job["id"])
-    ledger.answers.update([500, 503])
+    ledger.refusals.append("A request was answered 500.")
     for names in (ledger.aliases, ledger.jobs, ledger.models):
         names.append("absent")
-    assert len(list(lost_writes(server.http, ledger, jobs))) == 8
+    assert len(list(lost_writes(server.http, ledger, jobs))) == 10
 
     def faults(log=(), **changes):
         return " ".join(unsound_jobs(server.http, {job["id"]: job | changes}, log))
