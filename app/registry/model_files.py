@@ -1,10 +1,11 @@
-"""The files of model versions, stored as chunks that each owner's models share.
+"""The files of model versions, stored as compressed chunks that each owner's models share.
 
 A file is cut at the edges of its large arrays, and a chunk is found by its hash. So the sources' trees, which
 a retraining leaves as they were, are stored once. A chunk goes with the last file that has it.
 """
 
 import hashlib
+import zlib
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Literal
@@ -19,13 +20,14 @@ from app.platform.tables import chunks, model_chunks
 File = Literal["predictor", "profile", "row_numbers"]
 
 _LEAST_BYTES = 4096  # Sharing a smaller array would save less than its records take.
+_QUICKEST = 1  # the level of compression, at which trees already shrink to a quarter
 _MOST_BYTES = 1 << 20  # An array that only grows at its end shares all but its last chunk.
 
 
 def read_file(connection: sa.Connection, model_id: int, file: File) -> bytes:
     """Empty if the model has no such file, or has been deleted."""
     query = sa.select(chunks.c.content).join(model_chunks).filter_by(model_id=model_id, file=file)
-    return b"".join(connection.scalars(query.order_by(model_chunks.c.position)))
+    return b"".join(map(zlib.decompress, connection.scalars(query.order_by(model_chunks.c.position))))
 
 
 def write_files(connection: sa.Connection, owner: str, model_id: int, files: Mapping[File, bytes]) -> None:
@@ -39,8 +41,9 @@ def write_files(connection: sa.Connection, owner: str, model_id: int, files: Map
     lock_too(connection, ("chunks", owner))
     for batch in batches(list(contents)):
         known = set(connection.scalars(sa.select(chunks.c.digest).where(chunks.c.digest.in_(batch))))
-        if new := [{"digest": key, "content": contents[key]} for key in batch if key not in known]:
-            connection.execute(chunks.insert(), new)
+        if new := [key for key in batch if key not in known]:
+            packed = [{"digest": key, "content": zlib.compress(contents[key], _QUICKEST)} for key in new]
+            connection.execute(chunks.insert(), packed)
     connection.execute(model_chunks.insert(), links)
 
 

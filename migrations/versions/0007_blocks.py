@@ -179,7 +179,9 @@ def _store_files(chunks: sa.Table, links: sa.Table, model: int, files: dict[str,
         for position, (start, end) in enumerate(pairwise(_cuts(content))):
             digest = hashlib.sha256(owner.encode() + b"\0" + content[start:end]).digest()
             if not connection.scalar(sa.select(sa.exists().where(chunks.c.digest == digest))):
-                connection.execute(chunks.insert(), {"digest": digest, "content": content[start:end]})
+                connection.execute(
+                    chunks.insert(), {"digest": digest, "content": zlib.compress(content[start:end], 1)}
+                )
             link = {"model_id": model, "file": file, "position": position, "digest": digest}
             connection.execute(links.insert(), link)
 

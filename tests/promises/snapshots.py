@@ -12,6 +12,7 @@ import shutil
 import sys
 import tempfile
 import tomllib
+import zlib
 from pathlib import Path
 
 from hatchling.builders.wheel import WheelBuilder
@@ -29,7 +30,6 @@ ROOT = Path(__file__).parents[2]
 VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
 RELEASES = Path(__file__).with_name("releases")
 CHECKSUMS = Path(__file__).with_name("checksums.json")
-_STORED_FILES = {"source_contents": ("forest", "rows"), "chunks": ("content",)}
 
 
 def as_numbers(version):
@@ -53,11 +53,9 @@ def checksums(folder):
 def stored_tags(url):
     """The tags of the codecs that wrote a database's sources and models."""
     files = [
-        file
-        for table, columns in _STORED_FILES.items()
-        for column in columns
-        for (file,) in execute(url, f'SELECT "{column}" FROM {table} WHERE "{column}" IS NOT NULL')
+        file for pair in execute(url, 'SELECT forest, "rows" FROM source_contents') for file in pair if file
     ]
+    files += [zlib.decompress(chunk) for (chunk,) in execute(url, "SELECT content FROM chunks")]
     return {tag.decode() for file in files for tag in re.findall(rb'"kind":"(\w+)"', file)}
 
 

@@ -1,5 +1,7 @@
 """Tasks and models that a release stored whole come through the move to blocks and chunks."""
 
+import zlib
+
 import numpy as np
 import orjson
 import pytest
@@ -56,7 +58,8 @@ def test_the_upgrade(new_database, tmp_path):
         for model, *old in files:
             assert [read_file(connection, model, file) for file in ("predictor", "profile")] == old
         sizes = [len(predictor) + len(profile) for _, predictor, profile in files]
-        assert sum(map(len, connection.scalars(sa.select(chunks.c.content)))) < sum(sizes) - max(sizes) / 2
+        unpacked = map(zlib.decompress, connection.scalars(sa.select(chunks.c.content)))
+        assert sum(map(len, unpacked)) < sum(sizes) - max(sizes) / 2
 
         task = find_task(connection, LOCAL, "life")
         store, order = TaskStore(connection, task.id, task.layout), numbers.argsort()

@@ -1,6 +1,7 @@
 """Models' files share their chunks, on both databases."""
 
 import itertools
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -56,9 +57,10 @@ def read(db, model):
 
 
 def stored_arrays(db):
-    """How many of `ARRAYS` would take as much space as the chunks do."""
+    """How many of `ARRAYS` would take as much space as the chunks, unpacked."""
     with db.read() as connection:
-        return sum(map(len, connection.scalars(sa.select(chunks.c.content)))) / ARRAYS[0].nbytes
+        contents = connection.scalars(sa.select(chunks.c.content)).all()
+    return sum(len(zlib.decompress(content)) for content in contents) / ARRAYS[0].nbytes
 
 
 def test_an_array_is_stored_once_for_each_owner_and_goes_with_its_last_model(db):
