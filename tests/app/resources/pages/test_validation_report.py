@@ -68,7 +68,7 @@ def hostile_names(site):
 REPORTS = {
     beside_others: ("It is more accurate than", RISKS),
     rare: ("The last bar includes any higher risks", RISKS),
-    no_case: ("too few cases to conclude anything", "calibration distribution decision"),
+    no_case: ("too few cases to conclude anything", "calibration distribution"),
     many_classes: ("There are 30 classes", RISKS),
     quantity: ("1,000 of the 1,500 are shown", "scatter errors"),
     one_row: ("too few rows to conclude anything", "scatter errors"),

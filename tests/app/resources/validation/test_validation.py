@@ -180,9 +180,9 @@ def test_the_report_says_what_is_wrong_and_nothing_that_is_not(server, source):
     assert "It separates cases from non-cases well, and its risks match what happened." in sound
     assert not re.search("too (few|low|high)|provisional|Recalibrate", sound)
     for document, words in (
-        (score(intercept=0), "but its risks are too high."),
-        (score(intercept=-2), "but its risks are too low."),
-        (score(intercept=-1.5, slope=4), "too extreme"),
+        (score(intercept=0), "but its risks are too high on average."),
+        (score(intercept=-2), "but its risks are too low on average."),
+        (score(intercept=-2, slope=4), "but its risks are too extreme."),
         (score(slope=-1.5), "It ranks cases below non-cases"),
         (score(slope=0), "It is not shown to separate cases from non-cases"),
     ):
