@@ -17,7 +17,7 @@ from app.formats.onnx_export.spellings import find_spellings
 from app.formats.tables import Plan, RowReader
 from app.formats.tables.cells import ALWAYS_MISSING, MARKERS
 from app.formats.tables.columns import earliest_day_number, largest_fraction
-from app.formats.tables.ranges import EPOCH_DAYS, RangeCheck, known_codes
+from app.formats.tables.ranges import RangeCheck, earliest_usual_day, known_codes
 from app.formats.tables.rules import Rule, rules_for
 from core.data.ranges import SizeBounds
 from core.data.schema import UNMATCHED, Feature, Value, is_numeric, number_key
@@ -64,10 +64,8 @@ def _number(given: Tensor, rule: Rule, plan: Plan, extrapolate: bool) -> Tensor:
         value = (given.op("Abs") > largest).where(np.inf, given)
     if rule.unit:
         value = value * float(rule.unit.times) + float(rule.unit.plus)
-    if rule.kind == "date" and rule.feature.min is not None and not extrapolate:
-        value = ((value < float(rule.feature.min - EPOCH_DAYS)) & (given.op("Abs") < 1e5)).where(
-            np.inf, value
-        )
+    if rule.kind == "date" and not extrapolate:
+        value = ((value < earliest_usual_day(rule)) & (given.op("Abs") < 1e5)).where(np.inf, value)
     mapped = [float(key) for key in map(number_key, rule.mapping) if is_numeric(key)]
     special = dict.fromkeys([*known_codes(rule, plan).tolist(), *sorted(rule.missing.numbers)], np.nan)
     special |= {number: _read([number], rule, plan)[0] for number in mapped}
@@ -85,7 +83,7 @@ def _in_another_unit(x: Tensor, bounds: SizeBounds) -> Tensor:
         return ((sizes < ends[:, 0]) | (sizes > ends[:, 1])).op("And", sizes > 0.0)
 
     unusual, far = outside(bounds.usual), outside(bounds.single)
-    return unusual & far & ((unusual & far.op("Not")).count() < 2.0)
+    return far & ((unusual & far.op("Not")).count() < 2.0)
 
 
 def _code(given: Tensor, rule: Rule, plan: Plan) -> Tensor:

@@ -32,7 +32,8 @@ def find_spellings(known: Sequence[Value]) -> Spellings:
     }
     starts = sorted({start for text in written for start in _starts(f"{text} ")}, key=lambda s: (len(s), s))
     following: dict[str, set[str]] = defaultdict(set, {"": {"+"}})  # a leading plus sign is overlooked
-    for key in {_fold(text) for text in (*written, *map(loose_key, known))}:
+    loose = [f"{loose_key(value)}." for value in known]  # a final full stop is overlooked too
+    for key in {_fold(text) for text in (*written, *loose)}:
         for start in _starts(key):
             following[start].add(key[len(start) : len(start) + 1])
     numbers = {start for text in written if is_numeric(text) for start in _starts(_significant(text))}

@@ -154,23 +154,30 @@ def read_categories(column: Column, rule: Rule, warnings: Warnings) -> CodedValu
     return coded if apart else joined(coded, groups)
 
 
+def _match(values: Sequence[Value], known: Sequence[Value], exact_codes: bool) -> Ints:
+    """Return each value's index among the known ones. With `exact_codes`, "345.10" is not 345.1."""
+    found = match_values(values, known)
+    for place, (value, index) in enumerate(zip(values, found.tolist(), strict=True)):
+        if exact_codes and index != UNMATCHED and differ_by_zeros(value, known[index]):
+            found[place] = UNMATCHED
+    return found
+
+
 def extend(known: Sequence[Value], coded: CodedValues, exact_codes: bool) -> CodedValues:
     """Return the same rows under the known values, followed by those that are new."""
-    found, keys = match_values(coded.values, known), set(map(value_key, coded.values))
-    for place, (value, index) in enumerate(zip(coded.values, found.tolist(), strict=True)):
-        if index == UNMATCHED or value_key(value) == value_key(known[index]):
-            continue
-        is_code = exact_codes and isinstance(value, str) and differ_by_zeros(value, known[index])
-        if is_code or value_key(known[index]) in keys:  # This table itself tells the two apart.
-            found[place] = UNMATCHED
+    found, keys = _match(coded.values, known, exact_codes), list(map(value_key, coded.values))
+    exact = set(keys)
+    for place, index in enumerate(found.tolist()):
+        if index != UNMATCHED and value_key(known[index]) != keys[place] and value_key(known[index]) in exact:
+            found[place] = UNMATCHED  # This table itself tells the two apart.
     new = np.flatnonzero(found == UNMATCHED)
     found[new] = len(known) + np.arange(len(new))
     return CodedValues((*known, *(coded.values[index] for index in new)), recode(coded.codes, found))
 
 
-def category_codes(values: Sequence[Value | None], categories: Sequence[Value]) -> Floats:
+def category_codes(values: Sequence[Value | None], known: Sequence[Value], exact_codes: bool) -> Floats:
     """Code values as in `Rows.x`. A value's code never depends on the other values."""
-    codes = match_values(["" if value is None else value for value in values], categories).astype(np.float64)
-    numeric = UNMATCHED in codes and all(map(is_numeric, categories))
+    codes = _match(["" if value is None else value for value in values], known, exact_codes).astype(float)
+    numeric = UNMATCHED in codes and all(map(is_numeric, known))
     codes[[value is None or (numeric and is_marker(value)) for value in values]] = np.nan
     return codes

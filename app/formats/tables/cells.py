@@ -108,7 +108,8 @@ class Column:
 
     def matches(self, pattern: str) -> Flags:
         """Mark the text cells in which a regular expression is found."""
-        return np.asarray(pc.match_substring_regex(self.cells, pattern).fill_null(False))
+        cells = self.cells if self.is_text else pa.array([c if type(c) is str else "" for c in self.cells])
+        return np.asarray(pc.match_substring_regex(cells, pattern).fill_null(False))
 
     def holds(self, character: str) -> bool:
         """Whether any text cell has this ASCII character, found by one search of the array's bytes."""

@@ -12,7 +12,7 @@ from app.formats.tables.ambiguity import Readings, shown_by_all
 from app.formats.tables.cells import Column, is_marker, says_none
 from app.formats.tables.dates import Day, day_from_number, iso_days, parse_date
 from app.formats.tables.messages import Warnings, quote
-from app.formats.tables.numbers import CURRENCIES, KNOWN_UNIT, Amount, parse_amount, plain_readings
+from app.formats.tables.numbers import CURRENCIES, Amount, parse_amount, plain_readings
 from app.formats.tables.plan import Plan
 from app.formats.tables.rules import Kind, Rule, is_empty
 from core.data.schema import DAY_ZERO, Value, is_numeric
@@ -26,6 +26,7 @@ _BAD_CELL = (
 _BAD_LABEL = "Correct it, or use `label_map` or `missing_values`. For classes, leave out `target=quantity`."
 _CODE = re.compile(r"[A-Z]{1,3}[0-9]{2,}(\.[0-9]+)?")  # V58.6
 _PADDED = re.compile(r"^\s*0[0-9]")
+_BIRTH = re.compile(r"(?i)birth|born|(?<![a-z])dob(?![a-z])|geburt|geboren|naissance|nacimiento")
 _BOOLEANS = {"true": Amount(1, 1), "false": Amount(0, 0)}
 _POINT_FORMATS = (None, ",", "")  # JSON, binary formats, comma-separated files, and files of one column.
 _YEARS_AND_CODES = 10_000  # A number below this, such as 2023 or -999, is not a day among later ones.
@@ -68,8 +69,9 @@ def infer_kind(column: Column, rule: Rule, warnings: Warnings) -> Kind:
             numbers += count
         else:
             texts[value] = texts.get(value, 0) + count
-    symbols = {amount.symbol for _, amount in amounts} - {""}
-    if len(symbols) > 1 and not any(map(KNOWN_UNIT.fullmatch, symbols)):  # 1 low, 2 medium, 3 high
+    symbols = {amount.symbol for _, amount in amounts}
+    is_mixed = len(symbols - {""}) > 1 or bool(texts and symbols and "" not in symbols)
+    if is_mixed and not any(amount.is_unit for _, amount in amounts):  # 1 low, 2 high; or 2 rooms, studio
         return "category"
     if not texts and not amounts:
         return "category" if says_none(values.values) else "number"
@@ -166,7 +168,7 @@ def _parse_numbers(column: Column, rule: Rule, plan: Plan, points_only: bool) ->
             wrong[0] and not column.typed
         )
         raise column.refuse(wrong, f"is not a finite number. {advice}")
-    point, comma, symbols = (np.array(part) for part in zip(*filter(None, amounts), strict=True))
+    point, comma, symbols, _ = (np.array(part) for part in zip(*filter(None, amounts), strict=True))
     written = {str(symbol): (symbols == symbol)[codes] for symbol in np.unique(symbols)[:20] if symbol}
     symbol = _check_symbols(column, rule, plan, np.fmin(point, comma)[codes], written)
     return Readings(column, "decimal", {".": point[codes], ",": comma[codes]}), symbol
@@ -294,6 +296,6 @@ def _last_year(rule: Rule, latest: int) -> int:
     """
     now = date.today().year
     if rule.feature.min is None or rule.feature.max is None:
-        return now if latest > now + 10 else now + 10
+        return now if latest > now + 10 or _BIRTH.search(rule.name) else now + 10
     first, last = (int(DAY_ZERO.year + 1 + days / 365.25) for days in (rule.feature.min, rule.feature.max))
     return max(now, last) if first + last < 2 * (now - 20) else min(max(now, last) + 10, 9999)

@@ -45,7 +45,7 @@ _NEXT_OBJECT = re.compile(r"\}[ \t\r]*\n\s*\{")
 # Signs of another code page in text that was read as Windows-1252: a word of accented letters alone, as in
 # Cyrillic or Chinese, or a symbol in place of a letter, as in Polish. A few one-letter words are real.
 _NOT_WESTERN = re.compile(
-    r"(?<![A-Za-z\x80-\xff])(?!(?<= )[àáåèéíóø] |[×÷])[\xa1-\xff]*[À-ÿ][\xa1-\xff]*(?![A-Za-z\x80-\xff])"
+    r"(?<![A-Za-z\x80-\xff])(?![àáåèéíóøÀÉØ] |[×÷])[\xa1-\xff]*[À-ÿ][\xa1-\xff]*(?![A-Za-z\x80-\xff])"
     r"|[£¥¯³¹¼¾][A-Za-zÀ-ÿ]{2}|[a-z][¹¿][a-z]|[¡-ÿ]{3}"
 )
 _UNICODE = ["utf_8", "utf_16", "utf_32"]

@@ -17,6 +17,7 @@ from core.notice import Notice, notice
 from core.numerics.arrays import Floats
 
 _MANY = 100
+_NO_LABEL = (-99, -999, -9999)
 _AMOUNT = re.compile(r"[-+]?[0-9]*(?:[.,](?P<fraction>[0-9]+))?(?:e[-+]?[0-9]+)?")
 _IF_MEANT = "If it is a class, name the label in `categorical`."
 
@@ -42,7 +43,7 @@ def read_classes(column: Column, rule: Rule, limits: Limits) -> CodedValues:
         *map(str.lower, map(str, rule.mapping.values())),
     }
     for code, value in enumerate(labels.values):
-        if is_marker(value) and is_new[code] and str(value).lower() not in meant:
+        if (is_marker(value) or value in _NO_LABEL) and is_new[code] and str(value).lower() not in meant:
             problem = "may mean that there is no label. If so, list it in `missing_values` or `label_map`."
             raise column.refuse(labels.codes == code, f"{problem} {_IF_MEANT}")
     groups = lookalikes(labels, known)

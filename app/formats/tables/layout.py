@@ -1,5 +1,6 @@
 """Tell the rows of data in a file or a worksheet from empty rows, repeated headers and totals."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -13,9 +14,11 @@ from core.errors import InputError
 from core.notice import notice
 from core.numerics.arrays import Floats, Ints
 
-_SUMS = "total,totals,totale,totaal,subtotal,grand total,sum,summe,summa,gesamt,итого,合计,总计,合計"
-_TOTALS = frozenset(word + colon for word in _SUMS.split(",") for colon in ("", ":"))
-_SUMMARIES = _TOTALS | {"average", "average:", "mean", "mean:"}
+_SUMMARY = (
+    r"^\s*(grand |sub-?)?(totale?s?|totaal|sum|summ[ae]|gesamt|итого|[合总][计計]|overall"
+    r"|average|mean|median|mittelwert|moyenne)"
+)
+_NAMED, _BARE = rf"(?i){_SUMMARY}($|[ :(])", rf"(?i){_SUMMARY}:?"
 _MOST_COLUMNS = 30  # So many are enough to recognise a row by.
 _CHANCE = 0.005  # A first row that is less likely than this to be so unlike the others is a second header.
 
@@ -72,33 +75,39 @@ def _starts_with_header(columns: Sequence[Column]) -> bool:
         return True
     shares = []
     for column, cell in cells.items():
-        if parse_amount(cell) or (counts := column.distinct.counts())[column.distinct.codes[0]] > 1:
+        if parse_amount(cell) or not _occurs_once(column, 0):
             return False
-        shares.append(1 if is_marker(cell) else (counts == 1).sum() / len(column))
+        shares.append(1 if is_marker(cell) else (column.distinct.counts() == 1).sum() / len(column))
     return sum(share < 0.5 for share in shares) > 1 and bool(np.prod(shares) < _CHANCE)
 
 
 def _find_total(columns: Sequence[Column]) -> int | None:
-    """Find a row that sums the others: the last, or one of the first few that are called a total."""
+    """Find a row that sums up the others: the last, or one of the first few that are called a total."""
     last = len(columns[0]) - 1
-    named = {row for column in columns[:2] for row in np.flatnonzero(column.is_in(_TOTALS)[:-1])[:3].tolist()}
-    for row in sorted(named):
-        sums, _, numbers = _compare(columns, row, np.arange(row) if row else np.arange(1, last + 1))
-        if 0 < 2 * sums >= numbers:
-            return int(row)
+    named = {
+        row: column for column in columns[:2] for row in np.flatnonzero(column.matches(_NAMED))[:3].tolist()
+    }
     filled = [column for column in columns if column.cell(last) is not None]
-    words = [column for column in filled if str(column.cell(last)).lower() in _SUMMARIES]
-    is_named = any(column.is_in(_SUMMARIES).sum() == 1 for column in words)  # Else it is a category.
+    for column in filled:
+        if re.match(_NAMED, str(column.cell(last))) and _occurs_once(column, last):  # Else it is a category.
+            named[last] = column
+    for row, column in sorted(named.items()):
+        sums, middles, numbers = _compare(columns, row, np.arange(row) if row else np.arange(1, last + 1))
+        if 0 < 2 * max(sums, middles * (middles > 1 and _occurs_once(column, row))) >= numbers:
+            return int(row)
+    if last in named and 2 * len(filled) <= len(columns) and re.fullmatch(_BARE, str(named[last].cell(last))):
+        return last
     # A row with no such name takes more evidence, and most tables are cleared by their last three rows.
     large = [c >= a + b for a, b, c in (_sizes(column, range(last - 2, last + 1)) for column in filled) if c]
-    if not is_named and (last < 3 or not 0 < 2 * sum(large) >= len(large)):
+    if last < 3 or not 0 < 2 * sum(large) >= len(large):
         return None
-    sums, means, numbers = _compare(columns, last, np.arange(last))
-    if is_named:
-        is_total = 2 * len(filled) <= len(columns) or 0 < 2 * max(sums, means * (means > 1)) >= numbers
-    else:
-        is_total = sums >= (3 if len(filled) == len(columns) else min(2, len(filled))) and 2 * sums >= numbers
-    return last if is_total else None
+    sums, _, numbers = _compare(columns, last, np.arange(last))
+    enough = 3 if len(filled) == len(columns) else min(2, len(filled))
+    return last if sums >= enough and 2 * sums >= numbers else None
+
+
+def _occurs_once(column: Column, row: int) -> bool:
+    return bool(column.distinct.counts()[column.distinct.codes[row]] == 1)
 
 
 def _sizes(column: Column, rows: Sequence[int]) -> list[float]:
@@ -107,23 +116,24 @@ def _sizes(column: Column, rows: Sequence[int]) -> list[float]:
 
 
 def _compare(columns: Sequence[Column], row: int, others: Ints) -> tuple[int, int, int]:
-    """Count the row's numbers that are the sum of the other rows', those that are their mean, and all."""
-    sums = means = checked = 0
-    for column in columns:
-        if not _sizes(column, [row])[0]:
-            continue
-        readings = _readings(column.take(np.append(others, row)))
-        rest, cell = readings[:, :-1], readings[:, -1]
-        with np.errstate(all="ignore"):
-            total, count = np.nansum(rest, axis=1), (~np.isnan(rest)).sum(axis=1)
-            varied = np.fmax.reduce(rest, axis=1) > np.fmin.reduce(rest, axis=1)
-            several = ((abs(rest) > 0).sum(axis=1) > 1) & (
-                (abs(cell) > 5) | (cell % 1 > 0)
-            )  # 1 + 2 may be 3.
-            sums += bool((np.isclose(total, cell, rtol=1e-4) & several).any())
-            means += bool((np.isclose(total / count, cell, rtol=2e-3) & varied).any())
-        checked += 1
-    return sums, means, checked
+    """Count the row's numbers that are the sum of the other rows', their mean or median, and all."""
+    sums = middles = checked = 0
+    for column in (column for column in columns if _sizes(column, [row])[0]):
+        lines = _readings(column.take(np.append(others, row)))
+        found = [_summaries(line[:-1][~np.isnan(line[:-1])], line[-1]) for line in lines]
+        is_sum, is_middle = map(any, zip(*found, strict=True))
+        sums, middles, checked = sums + is_sum, middles + is_middle, checked + 1
+    return sums, middles, checked
+
+
+def _summaries(rest: Floats, cell: float) -> tuple[bool, bool]:
+    """Whether a number is the sum of the rest, and whether it is their mean or median."""
+    if np.count_nonzero(rest) < 2:
+        return False, False
+    with np.errstate(all="ignore"):
+        is_sum = np.isclose(rest.sum(), cell, 1e-4) and (abs(cell) > 5 or cell % 1 > 0)  # 1 + 2 may be 3.
+        is_middle = np.ptp(rest) > 0 and np.isclose([rest.mean(), np.median(rest)], cell, 2e-3).any()
+    return bool(is_sum), bool(is_middle)
 
 
 def _readings(column: Column) -> Floats:

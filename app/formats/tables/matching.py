@@ -24,10 +24,13 @@ from core.errors import InputError
 _UNNAMED = re.compile(r"\s*|Unnamed: \d+|__index_level_\d+__")
 _NAMING_OPTIONS = ("rename", "categorical", "value_map", "missing_values", "units", "ignore", "dates")
 _ID = re.compile(
-    r"(?i:index|rownames?|mrn|(.*[-_ .])?id|id[-_ .].*"
-    r"|(patient|subject|person|participant|record|case|sample|customer|user|row)"
-    r"[-_ .]?(id|no|nr|num|number)\.?)|.*[a-z](Id|ID)"
+    r"(?i:index|rownames?|mrn|(.*[-_ .])?(id|identifier|uuid)|id[-_ .].*"
+    r"|(patient|subject|person|participant|record|case|sample|customer|user|row|encounter|serial)(en)?"
+    r"[-_ .]*(id|no|nr|num|number|key|#)\.?)|.*[a-z](Id|ID)"
 )
+_PERHAPS_ID = re.compile(
+    r"(?i).*id\d*|id(no|nr|num)|n[or]\.?|#|serial|patient|subject"
+)  # PATID, but also paid
 
 
 @dataclass
@@ -75,7 +78,7 @@ def select_first(
         if _UNNAMED.fullmatch(column.name):
             if any(value is not None for value in column.distinct.values):
                 warnings.add("unnamed_column", position=index + 1)
-        elif _ID.fullmatch(column.name) and index not in kept and _identifies_rows(column):
+        elif index not in kept and _is_id(column):
             ids.append(column.name)
             warnings.about(column.name, "id_left_out")
         else:
@@ -211,13 +214,16 @@ def _unused(names: Sequence[str], used: Collection[int], plan: Plan) -> list[int
     return [index for index, name in enumerate(names) if index not in taken and name not in ignored]
 
 
-def _identifies_rows(column: Column) -> bool:
-    """Whether every row has a whole number or a text of its own."""
-    values, counts = column.distinct.values, column.distinct.counts()
+def _is_id(column: Column) -> bool:
+    """Whether its name says so, and nearly every row has a whole number or a text of its own."""
+    if not (is_named := _ID.fullmatch(column.name)) and not _PERHAPS_ID.fullmatch(column.name):
+        return False
     if (numbers := column.plain_numbers) is not None and (numbers % 1 > 0).any():
         return False
-    filled = counts[np.array([value is not None for value in values])]
-    return len(filled) > 2 and filled.max() == 1 and 2 * len(filled) > len(column)
+    if not is_named and (numbers is None or len(numbers) < 10 or (np.diff(numbers) > 0).mean() < 0.9):
+        return False  # A doubtful name counts only if the numbers run on.
+    filled = column.distinct.counts()[np.array([value is not None for value in column.distinct.values])]
+    return bool(len(filled) > 2 and len(filled) >= 0.9 * filled.sum() and 2 * len(filled) > len(column))
 
 
 def _check_has_header(names: Sequence[str], warnings: Warnings, *, labelled: bool) -> None:

@@ -12,16 +12,19 @@ from core.data.schema import Value
 from core.numerics.arrays import Floats
 
 CURRENCIES = "$€£¥₹"
-KNOWN_UNIT = re.compile(
-    r"(?:[kcdmµμun]?(?:g|[lL]|m|mol)|K[gm]|KG|MG|ML|CM|lbs?|oz|ft|in|[hsyd]|min|hrs?|yrs?|°[CF]?|mmHg|bpm|k?cal"
-    rf"|I?U|(?:second|minute|hour|day|week|month|year)s?)[²³]?(?:/\w+)?|[%{CURRENCIES}]|[A-Z]{{1,2}}\$|USD|EUR|GBP|CHF"
-)
 
+_KNOWN_UNIT = (
+    r"(?:[kcdmµμun]?(?:g|[lL]|m|mol)|K[gm]|KG|MG|ML|CM|lbs?|oz|ft|in|[hsydk]|ms|min|hrs?|yrs?|°[CF]?|mmHg|bpm"
+    r"|k?cal|I?U|[kMGT](?:B|W|Hz)|(?:second|minute|hour|day|week|month|year)s?)[²³]?(?:/\w+)?"
+    rf"|[%‰{CURRENCIES}]|[A-Z]{{1,2}}\$|USD|EUR|GBP|CHF"
+)
+# Any other word, or two, but not the ending of 1st or 2A. It is a unit only if the whole column has the same.
+_WORD = r"(?: +|(?=[^\W\d_]{3}))[^\W\d_]{1,12}[²³]?(?: [^\W\d_]{1,3})?(?:/[\w.]+){0,2}"
 _PLAIN = str.maketrans("０１２３４５６７８９．，＋－％−–’\xa0\u2009\u202f", "0123456789.,+-%--'   ")
 _AMOUNT = re.compile(
     rf"(?P<sign>[-+]?)(?:(?P<before>[A-Z]{{0,2}}[{CURRENCIES}]|USD|EUR|GBP|CHF) *(?P<later_sign>-?))?"
     r"(?P<digits>[0-9.,](?:[0-9.,' ]*[0-9.,])?)(?P<exponent>[eE][-+]?[0-9]+)?(?P<minus>-?)"
-    rf"(?: *(?P<unit>{KNOWN_UNIT.pattern})| +(?P<word>[a-z]{{2,12}}(?:/\w+)?))?"
+    rf"(?: *(?P<unit>{_KNOWN_UNIT})|(?P<word>{_WORD}))?"
 )
 _DIGITS = {
     mark: re.compile(
@@ -42,6 +45,7 @@ class Amount(NamedTuple):
     point: float
     comma: float
     symbol: str = ""
+    is_unit: bool = False  # Whether the symbol is known to be one, and not just a word.
 
 
 def parse_amount(value: Value) -> Amount | None:
@@ -50,23 +54,27 @@ def parse_amount(value: Value) -> Amount | None:
         return Amount(float(value), float(value))
     if len(value) > _LONGEST:
         return None
-    text = value.translate(_PLAIN)
-    if clock := _DURATION.fullmatch(text):
+    text = value if value.isascii() else value.translate(_PLAIN)
+    if ":" in text and (clock := _DURATION.fullmatch(text)):
         hours = int(clock[1]) + int(clock[2]) / 60 + float(clock[3] or 0) / 3600
-        return Amount(hours, hours, "h")
+        return Amount(hours, hours, "h", True)
     in_brackets = text[:1] + text[-1:] == "()"  # Accountants write a negative number so.
     if not (parts := _AMOUNT.fullmatch(text[1:-1] if in_brackets else text)):
         return None
-    digits, symbol = parts["digits"], (parts["before"] or "") + (parts["unit"] or parts["word"] or "")
-    sign = "-" if in_brackets or "-" in (parts["sign"], parts["later_sign"], parts["minus"]) else ""
-    exponent = parts["exponent"] or ("e-2" if symbol == "%" else "")
-    point, comma = (
-        float(sign + digits.translate(_UNGROUPED[mark]) + exponent) if grammar.fullmatch(digits) else math.nan
+    sign, before, later_sign, digits, exponent, minus, unit, word = parts.groups("")
+    symbol = (before + unit + word).replace(" ", "").lower()
+    sign = "-" if in_brackets or "-" in (sign, later_sign, minus) else ""
+    scale = "e-2" if symbol == "%" else ""
+    point, comma = [
+        float(sign + digits.translate(_UNGROUPED[mark]) + (exponent or scale))
+        if grammar.fullmatch(digits)
+        else math.nan
         for mark, grammar in _DIGITS.items()
-    )
-    if not (math.isfinite(point) or math.isfinite(comma)) or (parts["exponent"] and symbol == "%"):
+    ]
+    if not (math.isfinite(point) or math.isfinite(comma)) or (exponent and scale):
         return None
-    return Amount(point, comma, (symbol.removesuffix("s") or symbol).lower())  # One day, two days.
+    singular = symbol.removesuffix("s") if len(symbol) > 2 else symbol  # One day, two days, but 5 ms.
+    return Amount(point, comma, singular, bool(before or unit))
 
 
 def plain_readings(column: Column, numbers: Floats) -> tuple[Floats, Floats]:

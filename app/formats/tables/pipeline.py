@@ -15,7 +15,7 @@ from app.formats.tables.matching import Selection
 from app.formats.tables.messages import Warnings
 from app.formats.tables.plan import Plan
 from app.formats.tables.ranges import RangeCheck, check_epoch, check_vocabulary, without_codes
-from app.formats.tables.rules import Rule, differ_by_zeros
+from app.formats.tables.rules import Rule
 from core.data.schema import UNMATCHED, Value, is_numeric
 from core.numerics.arrays import Floats
 
@@ -70,17 +70,12 @@ def match_categories(
     column: Column, rule: Rule, plan: Plan, warnings: Warnings, *, extrapolate: bool
 ) -> Floats:
     """Code a column by a model's categories, with UNMATCHED for a value that it has never seen."""
-    coded, known = read_values(column, rule), rule.feature.categories
-    codes = category_codes(coded.values, known)
+    coded = read_values(column, rule)
+    codes = category_codes(coded.values, rule.feature.categories, plan.findings.exact_codes)
     line: Floats = np.append(codes, np.nan)[coded.codes]
-    pairs = list(zip(coded.values, codes.tolist(), strict=True))
-    if unseen := [value for value, code in pairs if code == UNMATCHED]:
+    if unseen := [coded.values[index] for index in np.flatnonzero(codes == UNMATCHED)]:
         if not extrapolate:
             check_vocabulary(coded, column, rule)
-        warnings.add(
-            "unseen_categories", column=rule.name, rows=int((line == UNMATCHED).sum()), values=unseen
-        )
-    near = [value for value, code in pairs if code >= 0 and differ_by_zeros(value, known[int(code)])]
-    if near and plan.findings.exact_codes:
-        warnings.add("final_zeros", column=rule.name, values=near)
+        rows = int((line == UNMATCHED).sum())
+        warnings.add("unseen_categories", column=rule.name, rows=rows, values=unseen)
     return line

@@ -23,7 +23,7 @@ from app.formats.tables.messages import Warnings
 from app.formats.tables.pipeline import match_categories
 from app.formats.tables.plan import Plan
 from app.formats.tables.ranges import RangeCheck, known_codes, without_codes
-from app.formats.tables.rules import Rule, differ_by_zeros
+from app.formats.tables.rules import Rule
 from core.data.schema import UNMATCHED, Value, value_key
 from core.notice import Notice
 from core.numerics.arrays import Flags, Floats
@@ -37,7 +37,9 @@ class PlainJsonReader:
     def __init__(self, rules: Sequence[Rule], roles: Mapping[str, str], plan: Plan, limits: Limits) -> None:
         self._rules, self._roles, self._plan, self._limits = rules, roles, plan, limits
         self._layout = lru_cache(maxsize=4)(self._find_layout)
-        self._categories = [(i, _spellings(rule)) for i, rule in enumerate(rules) if rule.kind == "category"]
+        self._categories = [
+            (i, _spellings(rule, plan)) for i, rule in enumerate(rules) if rule.kind == "category"
+        ]
         self._converters = [
             (index, _number_converter(rule, largest))
             for index, (rule, largest) in enumerate((rule, largest_fraction(rule, plan)) for rule in rules)
@@ -46,7 +48,8 @@ class PlainJsonReader:
         ]
         self._ranges = RangeCheck(rules, plan)
         self._row_bounds = _quiet_bounds(self._ranges.bounds.single, rules, plan)
-        self._batch_bounds = _quiet_bounds(self._ranges.bounds.usual, rules, plan)
+        low, high = _quiet_bounds(self._ranges.bounds.batch, rules, plan)
+        self._batch_bounds = np.maximum(low, self._row_bounds[0]), np.minimum(high, self._row_bounds[1])
 
     def read(self, rows: Any) -> tuple[Floats, list[Notice], dict[str, list[Value | None]]] | None:
         """Return the fields of a `Batch`."""
@@ -127,7 +130,7 @@ def _key(cell: Any) -> Value | None:
     return cell_value(cell)
 
 
-def _spellings(rule: Rule) -> dict[tuple[type, Any], float]:
+def _spellings(rule: Rule, plan: Plan) -> dict[tuple[type, Any], float]:
     """List the usual spellings of each known value, by type as well, since Python takes true for 1."""
     categories = rule.feature.categories
     keys = [value_key(value) for value in (*categories, *rule.mapping, *islice(rule.missing.keys, 20))]
@@ -135,12 +138,9 @@ def _spellings(rule: Rule) -> dict[tuple[type, Any], float]:
     texts = [text for text in (*keys, *categories) if isinstance(text, str) and text not in ERRORS]
     cells: list[Any] = [*texts, *numbers, *map(float, numbers), True, False, None]
     values = rule.replace(list(map(cell_value, cells)))
-    found = zip(cells, values, category_codes(values, categories).tolist(), strict=True)
-    return {
-        (type(cell), cell): code
-        for cell, value, code in found
-        if value is None or (code >= 0 and not differ_by_zeros(value, categories[int(code)]))
-    }
+    codes = category_codes(values, categories, plan.findings.exact_codes).tolist()
+    found = zip(cells, values, codes, strict=True)
+    return {(type(cell), cell): code for cell, value, code in found if value is None or code >= 0}
 
 
 def _number_converter(rule: Rule, largest: float) -> Callable[[Any], float]:

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel, Field, model_validator
 
 from app.formats.options import Scalar, TableOptions
+from core.data.schema import name_key
 
 
 class Findings(BaseModel):
@@ -17,6 +18,8 @@ class Findings(BaseModel):
     inferred: dict[str, str] = {}  # `decimal` and `date_order`, where the table as a whole showed them.
     gaps: dict[str, float] = {}  # The share of missing values, where there are any.
     distinct: dict[str, int] = {}  # How many different numbers the range rests on.
+    least: dict[str, float] = {}  # The least value above zero, where the range starts at zero.
+    elsewhere: dict[str, tuple[float, float]] = {}  # For a model: the range that its sources have.
     left_out: list[str] = []  # Columns that were recognised as ids.
     exact_codes: bool = True  # Whether a code such as 345.10 kept its final zero.
 
@@ -68,6 +71,15 @@ class Plan(TableOptions):
         dates = [name for name in other.dates or () if name not in other.requested.get("dates", ())]
         dates = list(dict.fromkeys([*(self.dates or ()), *dates]))
         return self.model_copy(update={"findings": other.findings, "dates": dates or None})
+
+    def for_stored_form(self) -> "Plan":
+        """Return the plan for rows that have the stored names and units already, as a source's inputs do."""
+        converted = set(map(name_key, self.units or ()))
+        converted |= {name_key(new) for old, new in (self.rename or {}).items() if name_key(old) in converted}
+        symbols = self.findings.symbols
+        kept = symbols and {name: mark for name, mark in symbols.items() if name_key(name) not in converted}
+        dates = [(self.rename or {}).get(name, name) for name in self.dates or ()]
+        return Plan(dates=dates or None, findings=Findings(symbols=kept, least=self.findings.least))
 
     def with_findings(self, **findings: Any) -> "Plan":
         return self.model_copy(update={"findings": self.findings.model_copy(update=findings)})

@@ -7,7 +7,7 @@ import numpy as np
 
 from app.formats.tables.categories import EMPTY, CodedValues
 from app.formats.tables.cells import Column, is_marker
-from app.formats.tables.dates import MONTHS, iso_date
+from app.formats.tables.dates import MONTHS
 from app.formats.tables.messages import Warnings, listed
 from app.formats.tables.plan import Plan
 from app.formats.tables.rules import Rule, is_empty
@@ -16,7 +16,7 @@ from core.data.schema import UNMATCHED, match_values
 from core.numerics.arrays import Floats
 
 _FEWEST_UNKNOWN = 20
-EPOCH_DAYS = 3650  # Other programs count days from 1960 or 1970, so their dates come out decades early.
+_EPOCH_DAYS = 3650  # Other programs count days from 1960 or 1970, so their dates come out decades early.
 _PERIOD = re.compile(rf"(?i).*(19|20)\d\d.*|({'|'.join(MONTHS)})[a-z]*[-/ .'\d]*")
 _IF_MEANT = "If it is meant, send `extrapolate=true`."
 
@@ -31,21 +31,18 @@ def known_codes(rule: Rule, plan: Plan) -> Floats:
 
 def without_codes(numbers: Floats, rule: Rule, plan: Plan, warnings: Warnings) -> Floats:
     """Put NaN for codes that mean missing, judged by the known range or else by the column's other values."""
-    if rule.literal or rule.kind != "number" or not (rule.unit or (abs(numbers) >= 99).any()):
+    if rule.literal or rule.kind != "number":
+        return numbers
+    ends = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
+    if not (rule.unit or ends[0] <= -1 or ends[1] >= 99):
         return numbers
     codes = known_codes(rule, plan)
     if is_empty(rule.feature):
-        others = rule.unconverted(
-            numbers[~np.isin(numbers, rule.converted(MISSING_CODES)) & ~np.isnan(numbers)]
-        )
-        codes = (
-            missing_codes(others.min(), others.max(), int(count_distinct(others)))
-            if len(others) > 2
-            else codes
-        )
+        is_other = ~np.isin(numbers, rule.converted(MISSING_CODES)) & ~np.isnan(numbers)
+        if len(others := rule.unconverted(numbers[is_other])) > 1:
+            codes = missing_codes(others.min(), others.max(), int(count_distinct(others)))
     stored = rule.converted(codes)
-    possible = (np.fmin.reduce(numbers) <= stored) & (stored <= np.fmax.reduce(numbers))
-    if not (where := np.isin(numbers, stored[possible])).any():
+    if not (where := np.isin(numbers, stored[(ends[0] <= stored) & (stored <= ends[1])])).any():
         return numbers
     warnings.add("missing_code", column=rule.name, code=float(codes[stored == numbers[where.argmax()]][0]))
     return np.where(where, np.nan, numbers)
@@ -55,10 +52,16 @@ class RangeCheck:
     """Compares new rows with the ranges that earlier ones gave these columns."""
 
     def __init__(self, rules: Sequence[Rule], plan: Plan) -> None:
-        self._rules, self._gaps = rules, plan.findings.gaps
-        ends = [(r.feature.min, r.feature.max) if r.kind == "number" else (None, None) for r in rules]
-        low, high = np.array(ends, dtype=float).T
-        self.bounds = SizeBounds(low, high, np.array([_distinct(rule, plan) for rule in rules]))
+        self._rules, self._gaps, found = rules, plan.findings.gaps, plan.findings
+        ranges = [
+            (rule.feature.min or found.least.get(rule.name, rule.feature.min), rule.feature.max)
+            if rule.kind == "number"
+            else (None, None)
+            for rule in rules
+        ]
+        elsewhere = [found.elsewhere.get(rule.name, (None, None)) for rule in rules]
+        distinct = np.array([_distinct(rule, plan) for rule in rules])
+        self.bounds = SizeBounds(np.array(ranges, float), distinct, np.array(elsewhere, float))
 
     def check(
         self, lines: Floats, column: Callable[[int], Column], warnings: Warnings, extrapolate: bool
@@ -82,16 +85,21 @@ def _distinct(rule: Rule, plan: Plan) -> int:
     return plan.findings.distinct.get(rule.name, USUAL_VALUES)
 
 
+def earliest_usual_day(rule: Rule) -> float:
+    """Return the day number before which a date is taken to count from another epoch."""
+    first, last = rule.feature.min, rule.feature.max
+    return -np.inf if first is None or last is None else float(first - _EPOCH_DAYS - (last - first) / 2)
+
+
 def check_epoch(days: Floats, column: Column, rule: Rule) -> None:
     """Refuse day numbers that mostly lie long before the known dates. A written date is never refused."""
-    if rule.kind != "date" or rule.feature.min is None or column.plain_numbers is None:
+    if rule.kind != "date" or column.plain_numbers is None:
         return
-    early = (days < rule.feature.min - EPOCH_DAYS) & (abs(column.plain_numbers) < 1e5)
+    early = (days < earliest_usual_day(rule)) & (abs(column.plain_numbers) < 1e5)
     if 2 * early.sum() > np.count_nonzero(~np.isnan(days)):
-        problem = f"is a day long before {iso_date(rule.feature.min)}, so it may count from another epoch."
-        raise column.refuse(
-            early, f"{problem} Write dates as 2024-01-31, or shift them with `units`. {_IF_MEANT}"
-        )
+        problem = "is a day long before the known ones, so it may count from another epoch."
+        advice = "Write dates as 2024-01-31, or shift them with `units`."
+        raise column.refuse(early, f"{problem} {advice} {_IF_MEANT}")
 
 
 def check_vocabulary(coded: CodedValues, column: Column, rule: Rule) -> None:

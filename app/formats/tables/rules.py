@@ -67,7 +67,7 @@ class Rule:
             for place, (value, index) in enumerate(zip(values, found, strict=True)):
                 if value is None or index == UNMATCHED:
                     continue
-                if not (self.categorical and isinstance(value, str) and differ_by_zeros(value, keys[index])):
+                if not (self.categorical and differ_by_zeros(value, keys[index])):
                     replaced[place] = targets[index]
         for place, value in enumerate(values if self.missing.keys else ()):
             if value is not None and number_key(value) in self.missing.keys:
@@ -90,8 +90,9 @@ class Rule:
 
 
 def differ_by_zeros(value: Value, other: Value) -> bool:
-    """Whether two values that match loosely are codes such as 345.1 and 345.10."""
-    return "." in number_key(value) and is_numeric(value) and value_key(value) != value_key(other)
+    """Whether a text that matches another value loosely is a code of its own, as 345.10 is beside 345.1."""
+    is_decimal = isinstance(value, str) and is_numeric(value) and "." in number_key(value)
+    return is_decimal and value_key(value) != value_key(other)
 
 
 def is_empty(feature: Feature) -> bool:

@@ -18,7 +18,7 @@ from app.formats.tables.messages import Warnings, quote
 from app.formats.tables.pipeline import read_columns
 from app.formats.tables.plan import Findings, Plan
 from app.formats.tables.rules import Rule, renamed, rules_for
-from core.data.ranges import count_distinct
+from core.data.ranges import count_distinct, least_positive
 from core.data.rows import Rows
 from core.data.schema import UNMATCHED, Feature, Value, match_names, value_key
 from core.data.target import Classes, Quantity, Target, TargetKind
@@ -203,7 +203,18 @@ def _append(
         elif len(coded.values) > max(20, (earlier.rows + len(line)) / 2):
             selection.warnings.about(rule.name, "many_categories")
     rows = Rows(tuple(features[:width]), target, lines[:width].T.copy(), as_labels(lines[width], target))
-    return Table(rows, selection.warnings.notices(), plan, selection.keys())
+    return Table(rows, selection.warnings.notices(), _with_least(plan, earlier, rows), selection.keys())
+
+
+def _with_least(plan: Plan, earlier: EarlierRows, rows: Rows) -> Plan:
+    """Record where each range that starts at zero goes on, since a zero says nothing of the unit."""
+    least = dict(plan.findings.least)
+    for old, new, added in zip(earlier.features, rows.features, least_positive(rows.x).tolist(), strict=True):
+        if 0 in (old.min, new.min):
+            before = old.min or least.get(old.name, 0) if old.max else np.nan
+            if not np.isnan(found := float(np.fmin(before, added))):
+                least[old.name] = found
+    return plan.with_findings(least=least)
 
 
 def _number_feature(name: str, numbers: Floats) -> Feature:

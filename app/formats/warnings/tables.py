@@ -57,9 +57,6 @@ TEMPLATES: dict[str, str] = {
     "unseen_categories": (
         "Column {column!r} has a category that the model has never seen, in {rows:row/rows}: {values!r}."
     ),
-    "final_zeros": (
-        "Column {column!r} has {values!r}, which was taken for a code that differs by final zeros."
-    ),
     # Labels and tasks.
     "unknown_labels": "The model does not know the label {labels!r}.",
     "unlabelled_left_out": "Left out {rows:row/rows} with no label.",

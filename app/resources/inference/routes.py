@@ -17,7 +17,7 @@ from app.resources.inference.schemas import (
     SourcePrediction,
 )
 from app.resources.inference.serving import Call, serve
-from app.resources.inference.source_predictions import predict_source
+from app.resources.inference.source_predictions import load_source_plan, predict_source
 from app.resources.models.routes import ModelReference
 from app.resources.sources.service import load_shared_source
 from app.web import examples
@@ -98,7 +98,9 @@ def predict_with_source(
 ) -> Response:
     """Unadapted, to check an upload against the original. The rows have the registry's names and units."""
     source = load_shared_source(service, caller, name)
-    answer = predict_source(source, body.parse(TableUpload), service.settings)
+    answer = predict_source(
+        source, load_source_plan(service, source), body.parse(TableUpload), service.settings
+    )
     return _respond(answer, body.headers.get("accept", ""))
 
 

@@ -5,10 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import sqlalchemy as sa
 
 from app.formats.tables import Plan, RowReader
 from app.formats.warnings import sentences
+from app.platform.errors import NotFound
 from app.platform.limits import Limits
+from app.platform.tables import source_contents, sources
+from app.registry.service import Service
 from app.web.uploads import TableUpload
 from core.data.schema import Feature, match_values, sort_values
 from core.notice import Notice, notice
@@ -20,9 +24,9 @@ from core.sources.source import Source
 _ANY = 1e300  # a range that every number lies in
 
 
-def predict_source(source: Source, request: TableUpload, limits: Limits) -> dict[str, Any]:
+def predict_source(source: Source, plan: Plan, request: TableUpload, limits: Limits) -> dict[str, Any]:
     model = source.model
-    batch = source_reader(model, request.options(), limits).read(
+    batch = source_reader(model, request.options(plan), limits).read(
         request.table(), extrapolate=request.extrapolate
     )
     outputs, notices = source_outputs(model, batch.x, limits)
@@ -32,6 +36,16 @@ def predict_source(source: Source, request: TableUpload, limits: Limits) -> dict
     classes = sort_values(model.classes)
     labels = [classes[index] for index in outputs.argmax(axis=1).tolist()]
     return head | {"classes": classes, "labels": labels, "probabilities": outputs, "warnings": warnings}
+
+
+def load_source_plan(service: Service, source: Source) -> Plan:
+    """Return the plan by which rows for a source's own model are read."""
+    query = sa.select(source_contents.c.details).join(sources)
+    query = query.where(sources.c.name == source.name, sources.c.version == source.version)
+    with service.db.read() as connection:
+        if (details := connection.scalar(query)) is None:
+            raise NotFound(f"The source {source.name}@{source.version} has been deleted.")
+    return Plan(**details["options"]).for_stored_form()
 
 
 def source_reader(

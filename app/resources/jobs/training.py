@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -10,6 +10,7 @@ from functools import partial
 import sqlalchemy as sa
 
 from app.access.caller import Caller
+from app.formats.tables import Plan
 from app.platform.database import UNAVAILABLE, Database, Record
 from app.platform.limits import Limits
 from app.platform.logs import facts
@@ -25,7 +26,10 @@ from app.resources.policies.schemas import Promotion
 from app.resources.sources.mapping import map_sources
 from app.resources.sources.schemas import Selection
 from app.resources.sources.selection import describe_request
+from core.data.ranges import overlapping_ranges
+from core.data.rows import Rows
 from core.errors import InputError
+from core.methods.results import SourceUse
 from core.methods.table import METHODS, train
 from core.numerics.progress import Progress
 from core.sources.source import Source
@@ -75,7 +79,10 @@ def _train(db: Database, loader: SourceLoader, limits: Limits, job: str) -> None
     trained = replace(
         trained, sources=[replace(s, mapping=mappings[s.name, s.version]) for s in trained.sources]
     )
-    contents = prepare_model(trained, given.label, given.options, task, index.state["number"])
+    options = Plan(**given.options).with_findings(elsewhere=_ranges_elsewhere(task, trained.sources, loaded))
+    contents = prepare_model(
+        trained, given.label, options.model_dump(exclude_none=True), task, index.state["number"]
+    )
     limits.check_stored("The model", contents)
 
     def publish(connection: sa.Connection, live: Live | None, promotion: Promotion | None) -> bool | None:
@@ -100,6 +107,15 @@ def _train(db: Database, loader: SourceLoader, limits: Limits, job: str) -> None
         is_first = job_states.with_retries(write, partial(publish, live=live, promotion=promotion))
     if is_first:
         log.info("A job succeeded", extra=facts(job=job, model=f"{name}@{version}"))
+
+
+def _ranges_elsewhere(
+    task: Rows, uses: Sequence[SourceUse], loaded: Sequence[Source]
+) -> dict[str, tuple[float, float]]:
+    """Return each feature's range over the sources in use, which shows what unusual values are real."""
+    used = {(use.name, use.version) for use in uses}
+    models = [source.model for source in loaded if (source.name, source.version) in used]
+    return overlapping_ranges(task.features, [model.features for model in models])
 
 
 def _load(

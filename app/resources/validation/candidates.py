@@ -9,7 +9,6 @@ from pydantic import TypeAdapter
 
 from app.access import policy
 from app.access.caller import Caller
-from app.formats.options import TableOptions
 from app.formats.tables import Plan, RowReader
 from app.platform.errors import Forbidden
 from app.platform.limits import Limits
@@ -18,7 +17,12 @@ from app.registry.service import Service
 from app.registry.source_loader import SelectedSource
 from app.resources.inference.decisions import Decision, decision_for
 from app.resources.inference.predicting import reader_for
-from app.resources.inference.source_predictions import read_features, source_outputs, source_reader
+from app.resources.inference.source_predictions import (
+    load_source_plan,
+    read_features,
+    source_outputs,
+    source_reader,
+)
 from app.resources.models.service import get_model
 from app.resources.sources.mapping import map_sources
 from app.resources.sources.schemas import SourceInfo
@@ -153,7 +157,7 @@ def load_source_candidate(
         target=Classes(sort_values(model.classes)) if model.classes else model.target,
         label=info["label"],
         positive=None,
-        options=beside.options if beside else Plan.of(TableOptions()),
+        options=beside.options if beside else load_source_plan(service, source),
         is_surrogate=info.get("surrogate") is not None,
         info=info,
         model=model,

@@ -30,6 +30,12 @@ from tests.app.formats.tables.reading import append, column_file, columns, label
         (["1", "2", "more"] * 5, ["1", "2", "more"] * 5),
         (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
         (["5 mg", "10mg", "0", "2,5 mg"], [5, 10, 0, 2.5]),
+        (["5mcg", "25 MCG"], [5, 25]),
+        (["120 mm Hg", "130 mmHg"], [120, 130]),
+        (["60 mL/min/1.73m2", "7.5 mL/min/1.73m2"], [60, 7.5]),
+        (["5 Tablets", "1 Tablet"], [5, 1]),
+        (["5 мг", "10 мг"], [5, 10]),
+        (["2 Bedroom", "3 Bedroom", "Studio"], ["2 Bedroom", "3 Bedroom", "Studio"]),
         (["1 day", "14 days"], [1, 14]),
         (["USD 5", "USD 7.50"], [5, 7.5]),
         (["01:15:00", "0:45"], [1.25, 0.75]),
@@ -51,6 +57,8 @@ def test_a_column(cells, values):
         (["11", "12 kg", "13"], r"'x', row 2 \(line 3\): '12 kg' does not have the unit"),
         (["11", "tall", "13"], "'tall' is not a finite number"),
         (["5 mg", "7 mg", "1 g"], "row 3.*unit"),
+        (["5 ms", "7 ms", "1 m"], "row 3.*unit"),
+        (["36.6 °C", "37 °C", "98.6 °F"], "row 3.*unit"),
         (["red", "#REF!"], "row 2.*spreadsheet's error"),
         (["1.250", "950"], "row 1.*`decimal`"),
         (["1", "inf"], "row 2"),
@@ -159,6 +167,7 @@ def test_a_label_that_is_a_measurement(values, refused):
     ("cells", "option"),
     [
         (["ill", "NA", "well"], "missing_values"),
+        ([0, -999, 1], "missing_values"),
         (["ill", "?", "well"], "label_map"),
         (["Ill", "ill", "well"], "label_map"),
     ],
@@ -185,6 +194,7 @@ def test_two_digit_years_of_birth_lie_in_the_past():
     born = train(column_file(["14.03.55", "02.11.01"]))
     assert columns(born.rows) == {"x": [20162, 37197]}
     assert plain(reader(born).read("x\n14.03.55")[0]) == [[20162]]
+    assert columns(train("DOB,y\n14.03.30,a\n").rows) == {"DOB": [11031]}
     next_year = date(date.today().year + 1, 1, 31)
     assert columns(train(column_file([f"{next_year:%d.%m.%y}"])).rows) == columns(
         train(column_file([next_year])).rows

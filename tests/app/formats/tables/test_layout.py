@@ -9,7 +9,17 @@ HEADER, BODY = "ward,n,dose,y\n", "a,3,1.5,p\nb,4,2,q\na,5,1,p\nb,6,3,q\n"
 
 
 @pytest.mark.parametrize(
-    "last", ["Total,,,", "TOTAL,18,7.5,", "Mean,4.5,1.875,", ",18,7.5,", "Yhteensä,18,7.5,", ",Sum:,7.5,"]
+    "last",
+    [
+        "Total,,,",
+        "TOTAL,18,7.5,",
+        "Mean,4.5,1.875,",
+        ",18,7.5,",
+        "Yhteensä,18,7.5,",
+        ",Sum:,7.5,",
+        "Total (n=4),,7.5,",
+        "Median,4.5,1.75,",
+    ],
 )
 def test_a_last_row_of_totals_is_left_out(last):
     table, text = train(HEADER + BODY), HEADER + BODY + last
@@ -24,6 +34,7 @@ def test_a_last_row_of_totals_is_left_out(last):
     ("rows", "total"),
     [
         ("Total,14\n{0}{0}", 1),
+        ("{0}{0}Sum of all,14\nSD,0.6\n", 5),
         ("{0}Subtotal,7\n{0}Subtotal,7\n{0}", 3),
         ("{0}{0}Total,14\nMean,3.5\nSource: the ward,\n", 5),
     ],
@@ -41,6 +52,7 @@ def test_totals_elsewhere_are_refused(rows, total):
         "a,b,c,d,e,y\n" + "3,1,0,2,0,1\n0,0,1,0,1,0\n" * 2 + "6,0,1,0,0,1\n",
         "grade,n,y\npoor,1,a\ngood,3,a\naverage,2,b\ngood,2,a\naverage,2,\n",
         "kind,n,y\npartial,1,a\npartial,2,a\ntotal,3,b\npartial,2,a\n",
+        "kind,n,m,y\npartial,3,1,a\npartial,4,1,a\ntotal hip,4,2,b\ntotal knee,,,b\n",
         "x,y\n1,a\n2,a\n3,b\n6,b\n",
     ],
 )
@@ -63,6 +75,26 @@ def test_a_second_header(body):
 def test_a_row_of_dashes_under_the_header():
     with pytest.raises(InputError, match="second header"):
         train(HEADER + "-,-,-,\n" + BODY)
+
+
+def test_a_mean_that_is_not_the_last_row_is_refused():
+    with pytest.raises(InputError, match=r"row 5 .* is a total"):
+        train(HEADER + BODY + "Mean,4.5,1.875,\nSD,1.3,0.9,\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "is_id"),
+    [
+        *((name, range(101, 116), True) for name in ("PATID", "subjid", "Nr", "patient #", "Patienten-Nr")),
+        ("patient_id", [7, *range(7, 21)], True),
+        ("paid", [n * 37 % 101 for n in range(15)], False),
+        ("week", range(15), False),
+        ("ward_id", [n % 5 for n in range(15)], False),
+    ],
+)
+def test_which_columns_are_ids(name, cells, is_id):
+    table = train([{name: cell, "x": 1, "y": "a"} for cell in cells])
+    assert (name not in columns(table.rows), len(table.warnings)) == (is_id, is_id)
 
 
 def test_columns_share_a_warning():

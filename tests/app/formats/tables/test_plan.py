@@ -189,7 +189,9 @@ def test_codes_as_labels_and_in_later_rows():
     assert labels(train("x,y\n1,345.1\n1,345.10\n").rows) == ["345.1", "345.10"]
     assert labels(train("x,y\n1,0.50\n1,1.00\n").rows) == [0.5, 1]
     table = train("x,y\n345.1,a\n401.9,a\n", categorical="x")
-    assert "final zeros" in reader(table).read([{"x": "345.10"}])[1][0]
+    for rows in ([{"x": "345.10"}], "x\n345.10"):
+        x, [warning] = reader(table).read(rows)
+        assert (plain(x), "never seen" in warning) == ([[-1]], True)
     grown = append(table, b"x,y\n345.10,a\n345.1,a\n")
     assert columns(grown.rows) == {"x": [345.1, 401.9, "345.10", 345.1]}
 

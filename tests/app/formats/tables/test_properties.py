@@ -10,6 +10,7 @@ import polars as pl
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+from core.data.ranges import MISSING_CODES
 from core.errors import InputError
 from tests.app.formats.tables.reading import (
     append,
@@ -55,7 +56,8 @@ OPTIONS = st.fixed_dictionaries(
     },
 )
 TEXT = st.text("ab é女,;\t|\"'\n\r1.", max_size=6).map(lambda text: f"w{text}w")
-AMOUNTS = st.floats(-1e9, 1e9) | st.integers(-5000, 5000).map(lambda n: n / 1000)
+NUMBERS = st.floats(-1e9, 1e9) | st.integers(-5000, 5000).map(lambda n: n / 1000)
+AMOUNTS = NUMBERS.filter(lambda number: number not in MISSING_CODES)
 TABLES = st.lists(
     st.fixed_dictionaries(
         {

@@ -1,10 +1,13 @@
 """Values that cannot be meant as they stand, and unusual ones that can."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
 
+from core.data.ranges import overlapping_ranges
+from core.data.schema import Feature
 from core.errors import InputError
 from tests.app.formats.tables.reading import append, column_file, columns, plain, reader, train
 
@@ -54,6 +57,60 @@ def test_one_stray_value_in_a_batch_and_an_empty_column_get_a_warning():
             assert [warning in text for text in read()] == [True]
 
 
+KILOGRAMS = [58, 61, 64, 67, 70, 72, 75, 77, 79, 82, 85, 88, 93, 99, 108]
+
+
+@pytest.mark.parametrize(
+    ("values", "factor", "single"),
+    [
+        ([0, 0, *CHOLESTEROL], 1 / 38.67, True),
+        (KILOGRAMS, 2.2046, False),
+        ([value * 2.2046 for value in KILOGRAMS], 1 / 2.2046, False),
+        (range(155, 190, 2), 0.01, True),
+        ([36 + n / 5 for n in range(15)], 2.66, True),
+        (range(0, 101, 7), 0.01, False),
+        (range(45300, 45400, 7), 0.516, True),
+    ],
+)
+def test_common_changes_of_unit(values, factor, single):
+    table, changed = train(column_file(values)), [value * factor for value in values if value]
+    for cells in [changed, changed[7:8]][: 1 + single]:
+        for read in every_way(table, cells):
+            with pytest.raises(InputError, match="`units`"):
+                read()
+
+
+def test_added_rows_extend_a_range_that_has_zeros():
+    grown = append(train(column_file([0, *CHOLESTEROL])), column_file([2]), extrapolate=True)
+    assert [read() for read in every_way(grown, [5.2])] == [[]] * 4
+
+
+def test_one_stray_value_is_refused_where_the_range_is_well_known():
+    table = train(column_file(range(150, 350)))
+    for read in every_way(table, [*CHOLESTEROL * 5, 5.2]):
+        with pytest.raises(InputError, match="'x', row 76"):
+            read()
+
+
+def test_a_site_that_differs_in_many_columns_is_not_in_another_unit():
+    read = reader(train([dict.fromkeys("abc", value) for value in KILOGRAMS], None)).read
+    assert len(read([dict.fromkeys("abc", 2 * value) for value in KILOGRAMS])[0]) == 15
+
+
+@pytest.mark.parametrize(("low", "high", "is_real"), [(-5, 40, True), (2, 15, False), (None, None, False)])
+def test_values_that_the_sources_have_are_real(low, high, is_real):
+    summer, winter = train(column_file(range(22, 37))), [{"x": value} for value in range(3, 13)]
+    ranges = overlapping_ranges(summer.rows.features, [[Feature("X", "number", min=low, max=high)]])
+    read = reader(replace(summer, options=summer.options.with_findings(elsewhere=ranges))).read
+    assert (read(winter, extrapolate=True)[1] == []) == is_real
+
+
+def test_a_source_with_zeros_does_not_vouch_for_another_unit():
+    model = reader(replace(TASK, options=TASK.options.with_findings(elsewhere={"x": (0, 600)})))
+    with pytest.raises(InputError, match="`units`"):
+        model.read([{"x": 5.2}])
+
+
 def test_skewed_columns_counts_and_zeros_are_never_refused():
     random = np.random.default_rng(0)
     for size in (2, 5, 15) * 20:
@@ -66,7 +123,7 @@ def test_skewed_columns_counts_and_zeros_are_never_refused():
         assert len(read(rows[size:])[0]) == sum(len(read([row])[0]) for row in rows[size:]) == 30
 
 
-@pytest.mark.parametrize("code", [-999, -99, -9999, 9999])
+@pytest.mark.parametrize("code", [-999, -99, -9999, 9999, -1, -9, -888, 9998])
 def test_a_code_for_a_missing_value(code):
     first = train([{"x": value, "y": value} for value in (code, *CHOLESTEROL)], target="quantity")
     assert (columns(first.rows)["x"][0], np.isnan(first.rows.y[0])) == (None, True)
@@ -79,7 +136,8 @@ def test_a_code_for_a_missing_value(code):
 
 
 @pytest.mark.parametrize(
-    "cells", [[999, 20, 450, 80], [99, 0, 3, 1, 7], [-99, 5000, 120, 0], [-999, -400, 800, 3]]
+    "cells",
+    [[999, 20, 450, 80], [99, 0, 3, 1, 7], [-99, 5000, 120, 0], [-999, -400, 800, 3], [-1, 4, 9, 12, 15, 21]],
 )
 def test_nines_that_are_real(cells):
     assert columns(train(column_file(cells)).rows) == {"x": cells}
@@ -94,6 +152,11 @@ def test_day_numbers_from_another_epoch():
                 read()
         assert [read() for read in every_way(table, [day + 3000 for day in days])] == [[]] * 4
     assert [read() for read in every_way(dates, ["2099-01-01", "1930-01-01", "1931-01-01"])] == [[]] * 4
+
+
+def test_an_early_day_number_in_a_long_span_is_real():
+    born = train(column_file(range(18000, 33000, 1000)), dates="x")
+    assert [read() for read in every_way(born, [12500])] == [[]] * 4
 
 
 def test_another_coding_of_categories():

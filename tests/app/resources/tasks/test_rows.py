@@ -300,3 +300,29 @@ def test_dates_that_move_on_are_not_drift(server):
             answer(server.http.post(f"/v1/models/{model}/drift", json={"rows": admitted(year)}))["drifted"]
             == drifted
         )
+
+
+def test_values_that_a_source_has_are_accepted(server):
+    def days(first, last):
+        return [{"heat": first + (last - first) * n / 40, "y": "ab"[n > 20]} for n in range(41)]
+
+    model = train(server, add_task(server, days(24, 36)), [add_source(server, rows=days(2, 58))])
+    assert predict(server, model, days(4, 12))["warnings"] == []
+    assert "`units`" in refusal(
+        server.http.post(f"/v1/models/{model}/predict", json={"rows": days(70, 99)}), 422
+    )
+
+
+def test_a_source_reads_amounts_and_dates_as_its_table_had_them(server):
+    rows = [
+        {"dose": f"{n % 2 + 5} mg", "seen": f"2024-0{n // 20 + 1}-11", "y": n % 2 + n // 20 * 2}
+        for n in range(40)
+    ]
+    source = f"/v1/sources/{add_source(server, rows=rows)}"
+    assert answer(server.http.post(f"{source}/predict", json={"rows": rows}))["labels"] == [
+        r["y"] for r in rows
+    ]
+    answer(server.http.post(f"{source}/evaluate", json={"rows": rows, "label": "y"}))
+    assert "`units`" in refusal(
+        server.http.post(f"{source}/predict", json={"rows": [rows[0] | {"dose": "5 g"}]}), 422
+    )
