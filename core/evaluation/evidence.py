@@ -27,6 +27,9 @@ _MOST_LABELS_NEEDED = 10_000
 # Rows that are alike by chance favour the model with no source, so the true gain lies above Student's
 # interval twice as often as below it. The accuracy benchmark's misses balance with an upper arm this long.
 _UPPER_ARM = 1.7
+# Useless sources can lower the loss just by making a model more cautious. So `helped` also needs this z-score
+# for the sources' agreement with the labels, or for the rise in the model's. It is the usual one for 2.5%.
+_LEAST_Z = 1.96
 
 Verdict = Literal["helped", "harmed", "unclear"]
 
@@ -128,7 +131,8 @@ def _compare(rows: Rows, ours: Floats, theirs: Floats, sources: Floats | None) -
         )
     if sources is None:
         return evidence
-    verdict, needed, remark = _decide(rows, gain)
+    is_informed = max(_z(truth, sources), _z(truth, ours) - _z(truth, theirs)) > _LEAST_Z
+    verdict, needed, remark = _decide(rows, gain, is_informed)
     opening = {
         "helped": "Transfer helped",
         "harmed": "Transfer did harm",
@@ -146,17 +150,30 @@ def _compare(rows: Rows, ours: Floats, theirs: Floats, sources: Floats | None) -
     )
 
 
-def _decide(rows: Rows, gain: Estimate) -> tuple[Verdict, int | None, str]:
+def _decide(rows: Rows, gain: Estimate, is_informed: bool) -> tuple[Verdict, int | None, str]:
     """The verdict. If it is unclear, also the labels that would settle it, and a remark for the summary."""
     way = "toward help" if gain.estimate > 0 else "toward harm" if gain.estimate else "neither way"
     if not _has(rows, FEWEST_FOR_VERDICT):
         needs = _describe(rows, FEWEST_FOR_VERDICT)
         return "unclear", None, f" It leans {way}. These rows are too few: a verdict needs {needs}."
+    if gain.low > 0 and not is_informed:
+        return (
+            "unclear",
+            None,
+            " The model did better, but these rows do not show that the sources predict them.",
+        )
     if gain.low > 0 or gain.high < 0:
         return "helped" if gain.low > 0 else "harmed", None, ""
     needed = _labels_needed(gain, len(rows))
     settle = f"About {needed:,} labels in all" if needed else f"Not even {_MOST_LABELS_NEEDED:,} labels"
     return "unclear", needed, f" It leans {way}. {settle} would settle it, if the gain stayed this size."
+
+
+def _z(truth: Floats, predictions: Floats) -> float:
+    """The covariance of labels and predictions, in standard deviations of what shuffled labels would give."""
+    labels, outputs = ((each - each.mean(axis=0)) / (np.ptp(each) or 1) for each in (truth, predictions))
+    variance = ((labels.T @ labels) * (outputs.T @ outputs)).sum() / (len(truth) - 1)
+    return float((labels * outputs).sum() / math.sqrt(variance)) if variance > 0 else 0.0
 
 
 def _has(rows: Rows, fewest: tuple[int, int]) -> bool:

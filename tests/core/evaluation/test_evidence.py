@@ -73,6 +73,12 @@ def test_verdicts(learner, task, verdict):
     assert judge(task, learner).verdict == verdict
 
 
+def test_a_gain_from_mere_caution_is_not_credited_to_the_sources():
+    evidence = judge(draw(300, 0, noise=1.0), guess)
+    assert (evidence.gain.low > 0, evidence.verdict) == (True, "unclear")
+    assert "do not show that the sources predict them" in evidence.summary
+
+
 def test_an_equal_rival_seldom_gets_a_verdict():
     def twin(rows, x):
         return predict_forest(grow_forest(rows, 1, 30), x)
