@@ -143,7 +143,7 @@ def _critical_z(tests: int) -> float:
 def _other_unit(size: float, y: Floats) -> str | None:
     """`size` is the mean absolute prediction."""
     ours = float(np.abs(y).mean())
-    if len(y) < _FEWEST_QUANTITIES or not ours or not size:
+    if len(y) < _FEWEST_QUANTITIES or not np.ptp(y) or not size:
         return None
     least = np.clip(_UNIT_DEVIATIONS * float((y / ours).std()), *np.log(_UNIT_FACTORS))
     if abs(math.log(ours) - math.log(size)) < least:
