@@ -113,12 +113,13 @@ def pair(task: Rows, typical: Floats, source: Source, other_unit: Flags) -> Pair
 def _compare_coding(theirs: Feature, known: Feature, ours: Feature, values: Floats) -> tuple[float, bool]:
     """The share of the task's values that the source may know by other names, and whether to do without them.
 
-    One category that is new to the source, such as the task's own site, is no sign of another coding.
+    New categories are no sign of another coding if the task has most of the source's too, or if there is
+    only one, such as the task's own site.
     """
     if theirs.type != ours.type:
         return 1.0, True
     spare = np.count_nonzero(match_values(theirs.categories, ours.categories) == UNMATCHED)
-    if not spare:
+    if not spare or 2 * spare < len(theirs.categories):
         return 0.0, False
     counts = category_counts(ours, values)
     unknown = counts[match_values(ours.categories, known.categories) == UNMATCHED]

@@ -185,6 +185,7 @@ def test_the_tasks_typical_value_stands_in_for_a_missing_value():
     [
         (table("ab", x=[0.5, 9.5], y=[1, 2]), table(LABELS, x=X, z=X % 2), {}),
         (table("aa", x=[0.5, 9.5], c=["p", "p"]), table(LABELS, x=X, c=["P", "r"] * 10), {}),
+        (table("ab" * 4, c=list("pqruvwxy")), table("aab" * 10 + "b" * 10, c=sorted("pqrst" * 8)), {}),
         (table("ac", x=[0.5, 9.5]), table(LABELS, x=X), {"source_unknown_classes": ["c"]}),
         (
             table("ab", c=["p", "q"]),
