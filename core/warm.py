@@ -13,6 +13,7 @@ from core.methods.stdt.scoring import score
 from core.methods.stdt.shortlist import warm_shortlist
 from core.methods.table import METHODS, train
 from core.numerics import rbf
+from core.predictors.splines import Splines
 from core.sources.fitting import fit_source
 from core.sources.linear import Factor, factor_values
 from core.sources.recoding import Lookup, Recoding
@@ -43,6 +44,7 @@ def warm_serving() -> None:
     if sweep := prepare_sweep(nodes, values):
         sweep(task.x)
     fit_encoder(task.features, task.x, standardize=True)(task.x)
+    Splines(np.zeros(1, np.int32), np.zeros(1), np.ones(1), np.ones((1, 1)), np.ones(1))(task.x)
     points = np.ones((2, 2), np.float32)
     rbf.kernel_sums(points, rbf.pack(points, 1.0), np.ones((2, 1)))
 

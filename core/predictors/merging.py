@@ -10,6 +10,7 @@ from core.data.encoding import Encoder
 from core.numerics.arrays import Floats
 from core.predictors.parts import Chain, Clip, Credit, Linear, Link, Part, Sum, Trees
 from core.predictors.scores import Factors
+from core.predictors.splines import Splines, add_splines
 from core.trees.nodes import join_nodes
 
 Term = tuple[float, Part]
@@ -20,16 +21,18 @@ _FEW_NODES = 100_000  # beyond which a part's own cost hides that of calling it,
 def merged(part: Part) -> Part:
     """Flatten nested sums and chains, and in each sum join the terms that are alike.
 
-    Trees become one forest, linear maps become one map, and a first step that chains share is taken once.
+    Trees become one forest, linear maps or splines one map, and a first step that chains share is taken once.
     """
     if isinstance(part, Credit):
         return merged(part.part)
     if isinstance(part, Chain):
-        steps = [
-            step
-            for one in map(merged, part.parts)
-            for step in (one.parts if isinstance(one, Chain) else [one])
-        ]
+        steps: list[Part] = []
+        for member in map(merged, part.parts):
+            for step in member.parts if isinstance(member, Chain) else [member]:
+                if isinstance(step, Linear) and steps and isinstance(clip := steps[-1], Clip):
+                    steps[-1] = add_splines([(1, Splines(**vars(clip), **vars(step)))])
+                else:
+                    steps.append(step)
         return steps[0] if len(steps) == 1 else Chain(tuple(steps))
     if not isinstance(part, Sum):
         return part
@@ -57,12 +60,12 @@ def _likeness(part: Part) -> tuple[object, ...] | None:
     """Equal for the terms that can be joined."""
     if isinstance(part, Trees) and len(part.values) <= _FEW_NODES and not part.shares_nodes:
         return len(part.widths) > 0, part.divides_rows
-    if isinstance(part, Linear):
-        return (Linear,)
+    if isinstance(part, Linear | Splines):
+        return (type(part),)
     if (
         isinstance(part, Chain)
         and part.parts
-        and isinstance(first := part.parts[0], Encoder | Clip | Link | Factors)
+        and isinstance(first := part.parts[0], Encoder | Link | Factors)
     ):
         return type(first), *(np.asarray(getattr(first, field.name)).tobytes() for field in fields(first))
     return None
@@ -76,6 +79,8 @@ def _join(terms: list[Term], width: int) -> Term:
     if maps := [(weight, part) for weight, part in terms if isinstance(part, Linear)]:
         weights = np.sum([weight * part.weights for weight, part in maps], axis=0)
         return 1.0, Linear(weights, np.sum([weight * part.bias for weight, part in maps], axis=0))
+    if splines := [(weight, part) for weight, part in terms if isinstance(part, Splines)]:
+        return 1.0, add_splines(splines)
     chains = [(weight, part.parts) for weight, part in terms if isinstance(part, Chain)]
     rests: list[Term] = [(weight, Chain(parts[1:])) for weight, parts in chains]
     return 1.0, merged(Chain((chains[0][1][0], _sum(rests, np.zeros(width)))))

@@ -8,15 +8,15 @@ import numpy as np
 from core.data.schema import Feature, Value
 from core.data.target import Target
 from core.numerics.arrays import Floats
-from core.numerics.threads import chunks, spread, thread_budget
+from core.numerics.threads import chunks, spread
 from core.predictors.intervals import Intervals
 from core.predictors.merging import merged
 from core.predictors.parts import Clip, Kernel, Part, Trees, within
 from core.predictors.scores import Factors
 
 _CELLS_PER_CHUNK = 2_000_000
-_LEAST_SHARE = 2048  # rows for a thread. With fewer, each part shares out its own work
-_COPIES: dict[type, int] = {Kernel: 2, Trees: 3}  # packed; merged, and laid out for many rows
+_ROWS_PER_CHUNK = 2048  # What the parts make of so many stays in a core's cache.
+_SWEEP_SHARE = 0.4  # of a forest's bytes, which the plan of its sweep takes
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,13 @@ class Model:
     @cached_property
     def nbytes(self) -> int:
         """With the copies that predicting makes."""
-        return _size(self.predictor)
+        stored = set(within(self.predictor))
+        forests = [part for part in within(self._merged) if isinstance(part, Trees)]
+        joined = [part for part in forests if part not in stored]
+        packed = [part.points for part in stored if isinstance(part, Kernel)]
+        unfolded = [part.undivided for part in forests if part.divides_rows]
+        sweeps = _SWEEP_SHARE * _size([part.undivided for part in forests])
+        return _size([self.predictor, joined, packed, unfolded]) + int(sweeps)
 
     def predict(self, x: Floats) -> Floats:
         """(rows, outputs), for `x` under the model's features: the probabilities, or one column of values."""
@@ -58,8 +64,7 @@ class Model:
     def probabilities_and_margins(self, x: Floats) -> tuple[Floats, Floats]:
         """The margins are (rows, 1) for two classes, else (rows, classes); see `has_margins`."""
         x = np.ascontiguousarray(x, dtype=np.float64)
-        share = max(-(-len(x) // thread_budget()), _LEAST_SHARE)
-        rows = min(share, max(_CELLS_PER_CHUNK // self._encoded_width, 1))
+        rows = min(_ROWS_PER_CHUNK, max(_CELLS_PER_CHUNK // self._encoded_width, 1))
         if len(x) <= rows:
             output = self._merged(x)
         else:
@@ -81,8 +86,6 @@ class Model:
 def _size(item: object) -> int:
     if isinstance(item, np.ndarray):
         return item.nbytes
-    if isinstance(item, tuple):
+    if isinstance(item, tuple | list):
         return sum(map(_size, item))
-    if not is_dataclass(item):
-        return 0
-    return _COPIES.get(type(item), 1) * sum(_size(getattr(item, field.name)) for field in fields(item))
+    return sum(_size(getattr(item, field.name)) for field in fields(item)) if is_dataclass(item) else 0

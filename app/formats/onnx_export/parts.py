@@ -11,6 +11,7 @@ from core.data.encoding import Encoder
 from core.predictors import scores
 from core.predictors.parts import Chain, Clip, Credit, Kernel, Linear, Link, Part, Sum, Trees
 from core.predictors.scores import Blank, Factors, InverseLink, LinkName, Products
+from core.predictors.splines import Splines
 
 _LARGEST_ENCODED, _LARGEST_FACTOR, _LARGEST_EXPONENT = 1e15, 1e50, 300.0
 
@@ -56,6 +57,20 @@ def _linear(part: Linear, x: Tensor) -> Tensor:
 @translate.register
 def _clip(part: Clip, x: Tensor) -> Tensor:
     return x.columns(part.columns).op("Max", part.low).op("Min", part.high)
+
+
+@translate.register
+def _splines(part: Splines, x: Tensor) -> Tensor:
+    """By columns, since onnxruntime gathers the rows of a matrix much faster than its columns."""
+    if not len(part.columns):
+        return x.repeat(part.bias)
+    pieces = (
+        x.op("Transpose")
+        .op("Gather", part.columns)
+        .op("Max", part.low[:, None])
+        .op("Min", part.high[:, None])
+    )
+    return x.graph.op("MatMul", part.weights.T, pieces).op("Transpose") + part.bias
 
 
 @translate.register

@@ -8,7 +8,8 @@ import pytest
 from core.data.encoding import Encoder
 from core.data.schema import Feature
 from core.predictors.merging import merged
-from core.predictors.parts import Kernel, Trees, within
+from core.predictors.parts import Chain, Clip, Kernel, Linear, Sum, Trees, within
+from core.predictors.splines import Splines
 from core.trees.graft import graft, map_schema
 from core.trees.grow import grow_forest
 from core.trees.walk import sum_leaf_values
@@ -48,6 +49,18 @@ def test_a_merged_predictor_has_fewer_parts_and_the_same_answers(rows):
     whole, x = fit("auto", rows(30, 0), sources).model.predictor, rows(600, 4).x
     assert len(list(within(merged(whole)))) < len(list(within(whole))) * 2 / 3
     np.testing.assert_allclose(merged(whole)(x), whole(x), atol=1e-12)
+
+
+def test_clips_and_linear_maps_merge_into_one_spline_with_each_piece_once():
+    rng = np.random.default_rng(0)
+    low, x = rng.normal(size=9), np.append(rng.normal(size=897), [np.nan, np.inf, 1]).reshape(-1, 3)
+    clips = [Clip(rng.integers(3, size=9, dtype=np.int32), low, low + 1) for _ in range(2)]
+    terms = [Chain((clip, Linear(rng.normal(size=(9, 2)), rng.normal(size=2)))) for clip in clips * 2]
+    whole = Sum(tuple(terms), (0.5, -1, 2, 3), np.zeros(2))
+    spline = merged(whole)
+    assert isinstance(spline, Splines)
+    assert len(spline.columns) <= 18
+    np.testing.assert_allclose(spline(x), whole(x), atol=1e-12)
 
 
 def test_a_kernel_works_in_the_precision_of_its_points():
