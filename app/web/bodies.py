@@ -20,7 +20,7 @@ from app.registry.validation import Schema, validate
 from core.errors import InputError
 
 JSON, FORM, CSV = "application/json", "multipart/form-data", "text/csv"
-FILE_FIELDS = ("data", "model")
+FILE_FIELDS = ("data", "model", "check")
 
 _URL_ENCODED = "application/x-www-form-urlencoded"
 _TABLE_TYPES = (CSV, "text/tab-separated-values")

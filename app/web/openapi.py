@@ -27,6 +27,7 @@ _KEY = {
 _FILES = {
     "data": "The table: CSV, TSV, Parquet or xlsx, gzipped or not.",
     "model": "A model document, or a skops, ONNX, PMML, XGBoost, LightGBM or CatBoost file.",
+    "check": "A table of the model's inputs and its own predictions, which the source must agree with.",
 }
 
 

@@ -20,6 +20,15 @@ class Version(TypedDict):
     version: int
 
 
+class Checked(TypedDict):
+    rows: int
+    largest_difference: float
+
+
+class Surrogate(TypedDict):
+    mean_difference: float
+
+
 class SourceSummary(Version):
     aliases: list[str]
     data: Literal["available", "withheld"]
@@ -28,6 +37,8 @@ class SourceSummary(Version):
     kind: Literal["tree", "forest", "boosted", "linear", "mean"]
     target: Target
     classes: list[Value]
+    checked: Checked | None
+    surrogate: Surrogate | None
     trees: int
     rows: int | None
 
@@ -183,6 +194,7 @@ class Weighted(Version):
     alignment: NotRequired[Alignment]
     performance: NotRequired[SourcePerformance | None]
     mapping: NotRequired[Json | None]
+    surrogate: NotRequired[bool]
 
 
 class ModelSummary(Version):

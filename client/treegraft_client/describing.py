@@ -3,22 +3,60 @@
 The work is in `treegraft_models`, which is imported late because it needs NumPy.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from treegraft_client.answers import Json
 from treegraft_client.errors import UnsupportedModel
 from treegraft_models.errors import ModelError
 
+OTHER_WAY_IN = (
+    "Any model that predicts can go in as a surrogate: pass `sample=X`, some rows like those that it was "
+    "fitted on."
+)
 
-def tree_document(model: Any, columns: Sequence[str] | None = None) -> Json:
+
+def tree_document(model: Any, columns: Sequence[str] | None = None, *, sample: Any = None) -> Json:
     """A fitted model or pipeline as a model document. Nothing is sent anywhere.
 
-    `columns` names the inputs of a model that was fitted without column names.
+    `columns` names the inputs of a model that was fitted without column names. If the model cannot be read
+    exactly and there is a `sample` of rows, the document is of a surrogate, and has the key `surrogate`.
     """
-    from treegraft_models import builder, document, fitted
-
     try:
-        return document.write(builder.build(fitted.read_fitted(model, columns and list(columns))))
+        return read_exactly(model, columns, checked=False)[0]
+    except UnsupportedModel:
+        if sample is None:
+            raise
+    return surrogate_document(model, sample, columns)
+
+
+def read_exactly(model: Any, columns: Sequence[str] | None, checked: bool = True) -> tuple[Json, list[Json]]:
+    """The model's document, and the rows of its `check`."""
+    from treegraft_models import builder, check, document, fitted
+
+    with _refusing(OTHER_WAY_IN):
+        read = fitted.read_fitted(model, None if columns is None else list(columns))
+        return document.write(builder.build(read)), check.check_rows(model, read) if checked else []
+
+
+def surrogate_document(
+    model: Any, sample: Any, columns: Sequence[str] | None, classes: Sequence[Any] | None = None
+) -> Json:
+    try:
+        from treegraft_models import builder, document, imitation
+    except ModuleNotFoundError as error:
+        raise UnsupportedModel(
+            "A surrogate needs scikit-learn: install treegraft-client[sklearn]."
+        ) from error
+    with _refusing():
+        classes = None if classes is None else list(classes)
+        return document.write(builder.build(imitation.imitate(model, sample, columns, classes)))
+
+
+@contextmanager
+def _refusing(advice: str = "") -> Iterator[None]:
+    try:
+        yield
     except ModelError as error:
-        raise UnsupportedModel(str(error)) from error.__cause__
+        raise UnsupportedModel(f"{error} {advice}".strip()) from error.__cause__

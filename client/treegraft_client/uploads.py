@@ -62,19 +62,21 @@ def is_file(thing: object) -> bool:
     )
 
 
-def body(fields: Mapping[str, Any], table: Table | None = None, model: Any = None) -> dict[str, Any]:
+def body(
+    fields: Mapping[str, Any], table: Table | None = None, model: Any = None, check: Table | None = None
+) -> dict[str, Any]:
     """httpx's arguments: JSON, which keeps the types of labels, or a form if there is a file to send."""
     given = {name: _plain(value) for name, value in fields.items() if value is not None}
     if hasattr(table, "columns") and len(cast(Any, table)) >= _PACKED_ROWS:
         table = _packed(table)
-    if not is_file(table) and not is_file(model):
-        parts = {"rows": None if table is None else as_rows(table), "model": model}
-        return {"json": given | {name: part for name, part in parts.items() if part is not None}}
-    files = {}
-    if table is not None:
-        files["data"] = _content(table) if is_file(table) else json.dumps(as_rows(table)).encode()
-    if model is not None:
-        files["model"] = _content(model) if is_file(model) else json.dumps(model).encode()
+    tables = {"data": table, "check": check}
+    parts = {name: one if is_file(one) else as_rows(one) for name, one in tables.items() if one is not None}
+    parts |= {} if model is None else {"model": model}
+    if not any(map(is_file, parts.values())):
+        return {"json": given | {"rows" if name == "data" else name: part for name, part in parts.items()}}
+    files = {
+        name: _content(part) if is_file(part) else json.dumps(part).encode() for name, part in parts.items()
+    }
     form = {name: value if isinstance(value, str) else json.dumps(value) for name, value in given.items()}
     return {"data": form, "files": {name: (name, content) for name, content in files.items()}}
 

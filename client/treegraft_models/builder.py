@@ -151,6 +151,8 @@ class _Builder:
             raise ModelError(f"The model must give {_wanted(self.outputs)}.")
         if score.link == "softmax" and self.model.classes is None:
             raise ModelError("A quantity cannot have the link 'softmax'.")
+        if score.link == "rank" and (width > 1 or score.calibration or len(self.model.scores) > 1):
+            raise ModelError('The link "rank" is for one sum, with no "calibration" and no "mean".')
         if len(score.calibration) not in (0, width):
             raise ModelError(f'"calibration" must list one curve for each output, that is, {width}.')
         self.charge("cells", len(score.terms) * width)

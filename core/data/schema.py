@@ -41,7 +41,7 @@ class Feature:
     min: float | None = None
     max: float | None = None
     typical: float | None = None  # stands in for the feature in a linear score
-    missing_value: float | None = None  # a number that trees take for a gap
+    missing_value: float | None = None  # a number that the model takes for a missing value
     coded: bool = False  # the numbers are codes, and line up with a task's categories
 
 

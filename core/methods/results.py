@@ -33,6 +33,7 @@ class SourceUse:
     alignment: Alignment | None = None
     performance: Performance | None = None
     mapping: dict[str, Any] | None = None
+    surrogate: bool = False
 
 
 @dataclass(frozen=True)

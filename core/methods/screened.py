@@ -74,7 +74,12 @@ class ScreenedSources:
             trained,
             refit=refit,
             sources=[
-                replace(use, alignment=source.alignment, performance=source.performance)
+                replace(
+                    use,
+                    alignment=source.alignment,
+                    performance=source.performance,
+                    surrogate=source.model.surrogate is not None,
+                )
                 for use, source in zip(trained.sources, used, strict=True)
             ],
             skipped=self.skipped + trained.skipped,

@@ -9,7 +9,8 @@ from scipy.special import expit, ndtr
 from core.numerics.arrays import Floats, Ints, compiled
 from core.predictors.parts import softmax
 
-LinkName = Literal["identity", "logistic", "softmax", "exp", "probit", "cloglog"]
+LinkName = Literal["identity", "logistic", "softmax", "exp", "probit", "cloglog", "rank"]
+"""A sum whose link is `rank` only orders rows. It predicts nothing until a task's labels calibrate it."""
 
 NUMBER, LOGARITHM, BETWEEN, CATEGORY, CONSTANT = range(5)
 """The kinds of factor. These numbers are stored."""
@@ -133,7 +134,7 @@ class InverseLink:
 
 def _invert(link: LinkName, scores: Floats) -> Floats:
     match link:
-        case "identity":
+        case "identity" | "rank":
             return scores
         case "softmax":
             return softmax(scores)

@@ -10,7 +10,7 @@ import numpy as np
 from core.data.schema import Feature
 from core.numerics.arrays import Floats, Ints
 from core.predictors.parts import Chain, Linear, Part, Sum, Trees
-from core.predictors.scores import Blank, InverseLink
+from core.predictors.scores import InverseLink
 from core.sources.member import Member
 from core.trees.graft import Mapping, graft
 from core.trees.nodes import Nodes, group_trees, widen_thresholds
@@ -153,9 +153,4 @@ class TreeEnsemble(Member):
         return Trees(graft(nodes, mapping), values)
 
     def scorer(self, features: Sequence[Feature], mapping: Mapping, typical: Floats) -> Part:
-        part, own = (self.expanded or self)._sum_of_trees(mapping), [f.missing_value for f in features]
-        if own.count(None) == len(own):
-            return part
-        missing_values, present = np.full(len(typical), np.nan), mapping.columns >= 0
-        missing_values[mapping.columns[present]] = np.array(own, np.float64)[present]
-        return Chain((Blank(missing_values), part))
+        return (self.expanded or self)._sum_of_trees(mapping)

@@ -12,7 +12,7 @@ from core.data.target import Classes, Target, move_outputs
 from core.numerics.arrays import Floats, Ints
 from core.numerics.threads import chunks
 from core.predictors.parts import Chain, Linear, Part, Sum
-from core.predictors.scores import InverseLink
+from core.predictors.scores import Blank, InverseLink
 from core.sources.ensemble import TreeEnsemble
 from core.sources.linear import LinearScore
 from core.sources.member import Member
@@ -83,13 +83,20 @@ class SourceModel:
 
     @property
     def _only(self) -> Member | None:
-        return self.members[0] if len(self.members) == 1 and self.outputs is None else None
+        is_whole = len(self.members) == 1 and self.outputs is None and self._missing_values is None
+        return self.members[0] if is_whole else None
+
+    @cached_property
+    def _missing_values(self) -> Floats | None:
+        """For each feature, the number that counts as missing, or NaN. None if no feature has one."""
+        numbers = [feature.missing_value for feature in self.features]
+        return None if numbers.count(None) == len(numbers) else np.array(numbers, np.float64)
 
     @cached_property
     def forest(self) -> Forest | None:
         """Its trees, if it predicts the mean of their leaves. Thresholds are for float64 values."""
         trees = self.trees
-        if trees is None or not trees.is_forest or any(f.missing_value is not None for f in self.features):
+        if trees is None or not trees.is_forest:
             return None
         return Forest(trees.exact_nodes, trees.as_mean(len(self.classes)).values)
 
@@ -152,6 +159,10 @@ class SourceModel:
             part = Sum(
                 (part, *others), tuple(m.weight / total for m in self.members), np.zeros(classes or width)
             )
+        if self._missing_values is not None:
+            numbers, present = np.full(len(typical), np.nan), mapping.columns >= 0
+            numbers[mapping.columns[present]] = self._missing_values[present]
+            part = Chain((Blank(numbers), *(part.parts if isinstance(part, Chain) else [part])))
         if self.outputs is None:
             return part
         moves = Linear(move_outputs(np.eye(classes), np.array(self.outputs), width), np.zeros(width))

@@ -27,6 +27,7 @@ from core.sources.performance import (
     measure_classes,
     measure_quantity,
 )
+from core.sources.ranks import as_predictions
 from core.sources.source import DEFAULT_REQUEST, Skipped, Source, SourceRequest
 from core.trees.graft import Mapping, graft
 from core.trees.nodes import ABSENT, Nodes
@@ -62,8 +63,11 @@ def screen(
     is among the first, with its `contradiction`, since the θ rule still counts it. A method that `rescales`
     can use a quantity in another unit.
     """
-    rows, kept, skipped = rows.labelled().sample(MOST_LABELS, seed=0), [], []
-    for source in sources:
+    task, rows, kept, skipped = rows, rows.labelled().sample(MOST_LABELS, seed=0), [], []
+    for given in sources:
+        if isinstance(source := as_predictions(given, task), str):
+            skipped.append(Skipped(given.name, given.version, source))
+            continue
         performance, contradiction, z = _test(source, rows, rescales) if len(rows) else (None, None, 0.0)
         unproven = z < _critical_z(1) and not request.names(source.source)
         if unproven and may_predict_something_else(source.source, request):

@@ -39,8 +39,8 @@ class Environment:
         offline = ["--no-index", "--no-deps", "--no-build-isolation"]
         self.pip("install", "--ignore-installed", "--no-compile", *offline, *wanted)
 
-    def client_folder(self, before=""):
-        return Path(self.run("python", "-P", "-c", before + WHERE).strip()).parents[1]
+    def client_folder(self):
+        return Path(self.run("python", "-P", "-c", WHERE).strip()).parents[1]
 
 
 @pytest.fixture
@@ -48,24 +48,19 @@ def empty(tmp_path, users_project):
     return Environment(tmp_path, users_project)
 
 
-def test_either_wheel_works_once_the_other_is_removed(empty, tmp_path):
+def test_the_wheels_install_alone_and_together(empty, tmp_path):
     service, client = (
         next(WheelBuilder(str(folder)).build(directory=str(tmp_path), versions=["standard"]))
         for folder in (ROOT, ROOT / "client")
     )
-    assert not set(zipfile.ZipFile(service).namelist()) & set(zipfile.ZipFile(client).namelist())
+    ours, theirs = zipfile.ZipFile(service), zipfile.ZipFile(client)
+    assert not [name for name in ours.namelist() if name.endswith(".pth")]
+    assert all(ours.read(name) == theirs.read(name) for name in theirs.namelist() if "dist-info" not in name)
 
-    empty.install(service, client)
-    assert empty.client_folder() == empty.site
-    assert empty.client_folder("import app; ") == empty.site / "treegraft_bundled"
-
-    empty.pip("uninstall", "--yes", "treegraft-client")
-    assert empty.client_folder() == empty.site / "treegraft_bundled"
+    for wheel in (service, client):
+        empty.install(wheel)
+        assert empty.client_folder() == empty.site
     assert "is up to date" in empty.run("treegraft", "migrate")
-
-    empty.install(client)
-    empty.pip("uninstall", "--yes", "treegraft")
-    assert empty.client_folder() == empty.site
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="There is no `git` on PATH.")

@@ -5,6 +5,7 @@ import io
 import json
 import pickle
 import typing
+from unittest.mock import ANY
 
 import numpy as np
 import pandas as pd
@@ -37,7 +38,7 @@ def test_a_pipeline_is_served_and_no_source_row_is_sent(relay, name):
 
     source = client.add_source(name, model=pipeline)
     (upload,) = relay.seen
-    assert json.loads(upload.body) == {"name": name, "model": tree_document(pipeline)}
+    assert json.loads(upload.body) == {"name": name, "model": tree_document(pipeline), "check": ANY}
     assert not [value for value in rows.trace if repr(value).encode() in upload.body]
     assert source["data"] == "withheld"
 

@@ -1,22 +1,35 @@
 """`treegraft fit`, for a site whose rows may not leave it."""
 
-from typing import Annotated
-
-from typer import Option
+from typer import BadParameter
 
 from app.cli.commands import output
-from app.cli.commands.options import Data, Learner, Output, Reading, Target, check_output, read
+from app.cli.commands.options import (
+    Data,
+    Label,
+    Learner,
+    Output,
+    Prediction,
+    Reading,
+    SourceClasses,
+    Target,
+    check_output,
+    names,
+    read,
+)
 
 
 def fit(
     reading: Reading,
     data: Data,
-    label: Annotated[str, Option(help="The table's column of labels.")],
+    label: Label = None,
+    prediction: Prediction = None,
+    classes: SourceClasses = None,
     target: Target = None,
     learner: Learner = "tree",
     to: Output = None,
 ) -> None:
-    """Fit a tree on this machine and write its tree document. No server is needed."""
+    """Fit a tree, or a surrogate of another model, and write its document. No server is needed."""
+    from app.formats.models import surrogate_of_table
     from app.formats.options import TableOptions
     from app.formats.tables import read_training
     from app.formats.tree_document import write_document
@@ -26,11 +39,19 @@ def fit(
     from core.sources.fitting import fit_source
 
     check_output(data, to)
-    options = validate(TableOptions, reading.given())
-    table = read_training(read(data), label, options, load_settings(), target=target or "classes")
+    options, limits = validate(TableOptions, reading.given()), load_settings()
+    if prediction is not None:
+        model, table = surrogate_of_table(
+            read(data), prediction, names(classes), target, label, options, limits
+        )
+        fitted = f"a surrogate, which differs from {prediction} by {model.surrogate:g} on held-out rows."
+    elif label is None or classes:
+        raise BadParameter("give it, or else --prediction with its --classes.", param_hint="--label")
+    else:
+        table = read_training(read(data), label, options, limits, target=target or "classes")
+        model = fit_source(rows := table.rows.labelled(), learner)
+        nodes = len(model.trees.nodes.feature) if model.trees else 0
+        fitted = f"a {learner} of {nodes:,} nodes, on {len(rows):,} rows."
     output.warn(sentences(table.warnings))
-    rows = table.rows.labelled()
-    document = write_document(fit_source(rows, learner))
-    output.write(to, output.as_json(document))
-    nodes = sum(len(tree["nodes"]) for tree in document["trees"])
-    output.remark("Fitted", f"a {learner} of {nodes:,} nodes, on {len(rows):,} rows.")
+    output.write(to, output.as_json(write_document(model)))
+    output.remark("Fitted", fitted)

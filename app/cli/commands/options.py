@@ -49,6 +49,14 @@ def names_option(help: str, panel: str | None = None) -> Any:
     return Option(help=help, metavar="A,B", rich_help_panel=panel)
 
 
+Prediction = Annotated[
+    str | None, Option(help="The table's column of another model's predictions, to fit a surrogate to.")
+]
+SourceClasses = Annotated[
+    list[str] | None, names_option("Names for a model's classes 0, 1 and so on, or the classes of a column.")
+]
+
+
 def read(path: Path) -> bytes:
     return typer.get_binary_stream("stdin").read() if str(path) == "-" else path.read_bytes()
 

@@ -1,6 +1,7 @@
 """`treegraft sources`."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -19,9 +20,11 @@ from app.cli.commands.options import (
     Name,
     OptionalData,
     Output,
+    Prediction,
     Reading,
     Reference,
     Service,
+    SourceClasses,
     Target,
     check_output,
     names,
@@ -47,9 +50,17 @@ def add(
     label: Label = None,
     target: Target = None,
     model: ModelFile = None,
-    classes: Annotated[
-        list[str] | None, names_option("Names for the model's classes 0, 1 and so on.")
+    check: Annotated[
+        Path | None,
+        Option(exists=True, dir_okay=False, help="Rows with the model's own predictions, to compare."),
     ] = None,
+    prediction: Prediction = None,
+    score: Annotated[str | None, Option(help="A column of the task's rows, which is the prediction.")] = None,
+    link: Annotated[
+        Literal["identity", "logistic", "exp", "rank"] | None,
+        Option(help="How --score becomes a prediction; rank if it only orders rows."),
+    ] = None,
+    classes: SourceClasses = None,
     task: Annotated[str | None, Option(help="One of your tasks, whose labelled rows are the table.")] = None,
     learner: Learner = "tree",
     keep_data: Annotated[bool, Option(help="Store the rows. They are sent either way; see `fit`.")] = True,
@@ -60,10 +71,13 @@ def add(
     share_rows: _Rows = None,
     share_model: _Model = None,
 ) -> None:
-    """Add a table with its label, a model, or both; or a task's labelled rows."""
+    """Add a model, a table with its label or a model's predictions, a score, or a task's labelled rows."""
     options = reading.given(
         target=target,
         task=task,
+        prediction=prediction,
+        score=score,
+        link=link,
         learner=learner,
         keep_data=keep_data,
         description=description,
@@ -75,9 +89,9 @@ def add(
     if split_by is None:
         table, trees = data and read(data), model and read(model)
         added = service.client.add_source(
-            name, table, label=label, model=trees, classes=names(classes), **options
+            name, table, label=label, model=trees, check=check, classes=names(classes), **options
         )
-        service.show(added, lambda source: output.listing([source], *_COLUMNS))
+        service.show(added, lambda source: _list([source]))
     elif data is None or label is None or model is not None:
         raise typer.BadParameter("it takes a table and --label, and no --model.", param_hint="--split-by")
     else:
@@ -113,6 +127,8 @@ def show(service: Answering, source: Reference) -> None:
             "data",
             "rows",
             "kind",
+            "checked",
+            "surrogate",
             "trees",
             "target",
             "classes",
@@ -200,7 +216,7 @@ def _sharing(answer: Mapping[str, Any]) -> None:
 
 
 def _list(sources: Sequence[Mapping[str, Any]]) -> None:
-    output.listing(sources, *_COLUMNS)
+    output.listing(sources, *_COLUMNS, *["surrogate"] * any(source["surrogate"] for source in sources))
     output.warn(
         f"{source['name']}: {warning}" for source in sources for warning in source.get("warnings", ())
     )

@@ -23,11 +23,14 @@ from treegraft_models.readers.lightgbm import read_lightgbm
 from treegraft_models.readers.xgboost import read_xgboost
 
 _BOM = rb"(\xef\xbb\xbf)?"
+_XML = rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff\0)?\s*<"
 _SIGNATURES = {
     "LightGBM": _BOM + rb"tree\r?\n",
     "XGBoost": rb"\{[iUIlL]\x00*\x07learner|" + _BOM + rb'\s*\{\s*("version"\s*:[\d\s,\[\]]*)?"learner"',
     "CatBoost": _BOM + rb'\s*\{\s*"(ctr_data|features_info|model_info|oblivious_trees)"',
-    "PMML": rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff\0)?\s*<",
+    "PMML": _XML + rb"(?s:.{0,2000}?)PMML\s",
+    "ONNX": rb"\x08",  # the tag of its first field, the version
+    "document": _BOM + rb'\s*\{(?s:.*?)"format"\s*:\s*"treegraft/',
 }
 # Other files that those libraries write, each with the call that gives a readable one.
 _NEAR_MISSES = (
@@ -45,33 +48,43 @@ _PICKLE = (
     rb"\x80[\x02-\x05]|c[\w.]+\n\w+\n|[(\]}][dlq]"  # binary and text protocols
     rb"|\x78[\x01\x5e\x9c\xda]|\x1f\x8b|BZh|\xfd7zXZ|\x5d\x00|ZF0x|\x04\x22\x4d\x18"  # joblib's compressors
 )
-_TABLE = rb"PAR1|PK|\xd0\xcf\x11\xe0|\$FL[23]|[^\n\0]*[,;\t][^\n\0]*\n|" + _BOM + rb"\s*\["
+_TABLE = (
+    rb"PAR1|PK(?s:.*)(xl/|content\.xml)|\xd0\xcf\x11\xe0|\$FL[23]|[^\n\0]*[,;\t][^\n\0]*\n|"
+    + _BOM
+    + rb"\s*\["
+)
+
+
+def model_format(content: bytes) -> str | None:
+    """Name the format, if the content is surely a model and not a table."""
+    if content.startswith(b"PK"):
+        return "skops" if SCHEMA.encode() in content else None
+    return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, content)), None)
 
 
 def format_of(content: bytes) -> str:
-    """Name the format, or refuse a file that is in none of them."""
-    for kind, signature in _SIGNATURES.items():
-        if re.match(signature, content):
-            return kind
+    """Name the format of what was sent as a model, or refuse a file that is in none."""
+    if kind := model_format(content):
+        return kind
     for opening, what, call in _NEAR_MISSES:
         if re.match(opening, content):
             raise UnknownFormat(f"The model is {what}, which is not read. Save it with {call}.")
+    # Their own readers say what is wrong with these.
     if re.match(_BOM + rb"\s*\{", content):
         return "document"
-    if content.startswith(b"PK") and SCHEMA.encode() in content:
-        return "skops"
-    if content.startswith(b"\x08"):  # the tag of its first field, the version
-        return "ONNX"
+    if re.match(_XML, content):
+        return "PMML"
     if re.match(_PICKLE, content):
         raise UnknownFormat(
             "The model looks like a pickle or a joblib file, or a compressed one such as R's .rds. It was "
             "not read, because loading one can run any code. Load it on your own machine and send it with "
             'treegraft_client, or save it with skops.io.dump(model, "model.skops").'
         )
+    if re.match(_TABLE, content):
+        raise UnknownFormat("The file in 'model' looks like a table, which goes in 'data', with its 'label'.")
     raise UnknownFormat(
         "The file in 'model' is not a model document (JSON in UTF-8), a skops, ONNX or PMML file, nor a file "
         "from XGBoost, LightGBM or CatBoost."
-        + (" It looks like a table, which goes in 'data'." if re.match(_TABLE, content) else "")
     )
 
 

@@ -3,13 +3,24 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from app.formats.options import TableOptions
 from core.data.rows import Rows
-from core.data.schema import UNMATCHED, Feature, Value, listed, match_names, match_values, recode, value_key
+from core.data.schema import (
+    UNMATCHED,
+    Feature,
+    Value,
+    is_numeric,
+    listed,
+    match_names,
+    match_values,
+    number_key,
+    recode,
+    value_key,
+)
 from core.data.target import Classes, Target, move_outputs
 from core.errors import InputError
 from core.notice import Notice, notice
@@ -21,6 +32,9 @@ from core.sources.units import Conversion, convert_features, convert_quantity
 
 ValueMap = Mapping[str, Value | None]
 Entry = TypeVar("Entry")
+
+OPEN_QUESTIONS = ("zeros_were_missing", "categories_by_position")
+"""What a reader notes of a file that leaves its meaning open. These are never shown as warnings."""
 
 
 def apply_options(model: SourceModel, options: TableOptions, label: str | None = None) -> SourceModel:
@@ -48,6 +62,49 @@ def apply_options(model: SourceModel, options: TableOptions, label: str | None =
     if options.units and (key := _label_key(model.target, options, label)):
         model = convert_quantity(model, Conversion(options.units[key].times, options.units[key].plus))
     return model
+
+
+def mark_missing(model: SourceModel, options: TableOptions) -> SourceModel:
+    """Make the model take the number in `missing_values` for a missing value, as XGBoost's `missing` does."""
+    given, features = options.missing_values or [], list(model.features)
+    by_feature = _by_feature(features, options, given) if isinstance(given, dict) else {}
+    for column, feature in enumerate(features):
+        values = by_feature.get(column) if isinstance(given, dict) else given
+        numbers = {float(number_key(value)) for value in values or () if is_numeric(value)}
+        if numbers and feature.type == "number":
+            if len(numbers) > 1:
+                raise InputError(
+                    f"A model takes one number for a missing value, and `missing_values` gives "
+                    f"{feature.name!r} several. Name the others in the task's `missing_values`."
+                )
+            features[column] = replace(feature, missing_value=numbers.pop())
+    return model.under(tuple(features))
+
+
+def require_answers(model: SourceModel, notices: Sequence[Notice], options: TableOptions) -> dict[str, Any]:
+    """Refuse a file that leaves its meaning open, unless the options settle it.
+
+    Returns the entries of `value_map` that name categories which the file has only as positions.
+    """
+    sparse, positional = (
+        [notice.values["feature"] for notice in notices if notice.code == code] for code in OPEN_QUESTIONS
+    )
+    if sparse and options.missing_values is None:
+        raise InputError(
+            f"The model's splits on {listed(sparse)} show that it was fitted on a sparse matrix, where "
+            "XGBoost takes a zero for a missing value. Its file does not say so: send `missing_values=0`, or "
+            "`missing_values=[]` if zeros were real values."
+        )
+    named = _by_feature(model.features, options, options.value_map or {})
+    coded = _by_feature(model.features, options, dict.fromkeys(options.categorical or ()))
+    columns = _find(positional, model.features)
+    if unnamed := [model.features[column].name for column in columns if column not in named | coded]:
+        raise InputError(
+            f"The file has the categories of {listed(unnamed)} only as positions, counted from 0. Name them "
+            f'in order with `value_map`, as in {{"{unnamed[0]}": {{"0": "east", "1": "north"}}}}. If those '
+            "numbers are the categories themselves, list the columns in `categorical`."
+        )
+    return {model.features[column].name: named[column] for column in columns if column in named}
 
 
 def apply_to_rows(rows: Rows, options: TableOptions, label: str | None = None) -> Rows:
@@ -171,7 +228,7 @@ def _map_classes(model: SourceModel, mapping: ValueMap) -> SourceModel:
             )
         merged = TreeEnsemble.from_counts(trees.nodes, counts, trees.precision, surrogates=trees.surrogates)
         rows = None if UNMATCHED in places else model.rows
-        return SourceModel.of(model.features, Classes(classes), merged, rows=rows)
+        return SourceModel.of(model.features, Classes(classes), merged, rows=rows, surrogate=model.surrogate)
     if not classes:
         raise InputError("label_map cannot drop every class of the model.")
     return model.merge_classes(classes, places)

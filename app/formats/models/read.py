@@ -16,8 +16,8 @@ from core.notice import Notice
 from core.sources.model import SourceModel
 
 OTHER_WAY_IN = (
-    "Any model can go in as a surrogate: send a table of rows with its predictions in one column, and name "
-    "that column in `prediction`."
+    "Any model can go in as a surrogate: send a table of rows with its predictions, and name their column in "
+    "`prediction`, or give the Python client the fitted object and a `sample`."
 )
 
 # A few lines of a file can ask for any amount of work, so what it may cost grows with its size. The densest

@@ -12,8 +12,6 @@ TEMPLATES: dict[str, str] = {
         "The model has a loss of its own, so its file names no link. It is read with the link {link}. "
         "For two classes, `classes` makes that the logistic."
     ),
-    "categories_by_position": "The file gives the categories of {feature!r} only as positions.",
-    "zeros_were_missing": "The model seems to take a zero in {feature!r} for a missing value.",
     "no_leaf_counts": (
         "The {format} file does not say how many rows reached each leaf, which makes similarity less exact."
     ),

@@ -6,18 +6,26 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from app.formats.models import (
+    OPEN_QUESTIONS,
     apply_options,
+    check_model,
     check_options,
     has_names,
+    mark_missing,
+    model_format,
     name_classes,
     read_model,
+    require_answers,
+    score_column,
+    surrogate_of_table,
 )
 from app.formats.options import TableOptions
 from app.formats.tables import Table, read_groups, read_training
 from app.formats.tables.messages import listed
-from app.formats.warnings import sentence, sentences
+from app.formats.warnings import sentence
 from app.platform.errors import TooLarge
 from app.platform.limits import Limits
 from app.resources.sources.schemas import NewSource
@@ -31,6 +39,9 @@ from core.sources.model import SourceModel
 from core.sources.translation import Translation, binary_inputs
 
 _NAME_LENGTH = 128
+_WAYS_IN = ("model", "prediction", "score")
+_GOES_WITH = {"check": ["model"], "link": ["score"], "classes": _WAYS_IN}
+_INSTEAD = {"link": 'A document has its own "link".', "classes": "For a table's labels, use 'label_map'."}
 _NO_NAMES = notice("unnamed_inputs")
 
 
@@ -42,21 +53,37 @@ class SourceDraft:
     model: SourceModel
     options: TableOptions
     rows: Rows | None = None
-    model_warnings: list[str] = field(default_factory=list)
-    table_warnings: list[str] = field(default_factory=list)
+    model_warnings: list[Notice] = field(default_factory=list)
+    table_warnings: list[Notice] = field(default_factory=list)
     group: str | None = None
-    task: str | None = None
+    checked: dict[str, Any] | None = None
 
 
 def draft_sources(upload: NewSource, limits: Limits) -> list[SourceDraft]:
+    given = [way for way in _WAYS_IN if getattr(upload, way) is not None]
+    if upload.split_by is not None or upload.learner != "tree":
+        given.append("learner" if upload.split_by is None else "split_by")
+    if len(given) > 1:
+        raise InputError(
+            f"'{given[0]}' and '{given[1]}' are different ways to make a source. Send one of them."
+        )
+    for option, ways in _GOES_WITH.items():
+        if getattr(upload, option) is not None and not set(given) & set(ways):
+            raise InputError(
+                f"'{option}' goes with {' or '.join(map(repr, ways))}. {_INSTEAD.get(option, '')}".strip()
+            )
     if upload.model is not None:
         return [_from_model(upload, limits)]
-    if upload.classes is not None:
-        raise InputError("'classes' names the classes of a 'model'. For a table, use 'label_map'.")
+    if upload.score is not None:
+        return [_from_score(upload, upload.score, limits)]
     if not upload.has_table:
         raise InputError(
-            "A source needs a 'model', or a table ('rows', or the file 'data') with its 'label'."
+            "A source needs a 'model', a 'score', or a table ('rows', or the file 'data') with its 'label' "
+            "or its 'prediction'."
         )
+    _refuse_model_as_table(upload)
+    if upload.prediction is not None:
+        return [_from_predictions(upload, upload.prediction, limits)]
     most_bytes = limits.max_stored_bytes // 2  # the rest is for the rows
     label, target = _label(upload), upload.target or "classes"
     if upload.split_by is None:
@@ -76,12 +103,16 @@ def check_target(upload: NewSource, kind: TargetKind, holder: str) -> None:
         raise InputError(f"The upload says target={upload.target}, but its {holder} has target={kind}.")
 
 
+def _refuse_model_as_table(upload: NewSource) -> None:
+    if upload.data is not None and (kind := model_format(upload.data)):
+        raise InputError(
+            f"The file in 'data' is a model ({kind}), which goes in 'model'. 'data' is for a table."
+        )
+
+
 def _label(upload: NewSource) -> str:
     if upload.label is None:
-        advice = " A model's file goes in 'model'." if upload.model is None else ""
-        raise InputError(
-            f"The field 'label' is required with a table: it names the column to predict.{advice}"
-        )
+        raise InputError("The field 'label' is required with a table: it names the column to predict.")
     return upload.label
 
 
@@ -104,29 +135,67 @@ def fit_draft(
             f"Send fewer rows or classes{', or use learner=tree' if upload.learner == 'forest' else ''}."
         ) from None
     kept = rows if upload.keep_data else None
+    return SourceDraft(name, model, table.options, kept, table_warnings=table.warnings, group=group)
+
+
+def _from_score(upload: NewSource, column: str, limits: Limits) -> SourceDraft:
+    if upload.has_table:
+        raise InputError("'score' names a column of the task's own rows, so it takes no table.")
+    model, options = (
+        score_column(column, upload.classes, upload.target, upload.link, limits),
+        upload.options(),
+    )
+    warnings = check_options(model, options, upload.label)
     return SourceDraft(
-        name, model, table.options, kept, table_warnings=sentences(table.warnings), group=group
+        upload.name,
+        apply_options(mark_missing(model, options), options, upload.label),
+        options,
+        None,
+        warnings,
     )
 
 
-def _from_model(upload: NewSource, limits: Limits) -> SourceDraft:
-    if upload.split_by is not None or upload.learner != "tree":
-        raise InputError("'split_by' and 'learner' are for fitting. Leave them out when you send a 'model'.")
-    inputs = upload.columns
+def _from_predictions(upload: NewSource, column: str, limits: Limits) -> SourceDraft:
+    model, table = surrogate_of_table(
+        upload.table(), column, upload.classes, upload.target, upload.label, upload.options(), limits
+    )
+    return SourceDraft(upload.name, model, table.options, table_warnings=table.warnings)
+
+
+def _read_checked(
+    upload: NewSource, limits: Limits
+) -> tuple[SourceModel, list[Notice], dict[str, Any] | None]:
+    """The model as its original predicts, before the options that put it in other terms."""
+    inputs, options = upload.columns, upload.options()
     if inputs and upload.has_table:  # then they name all of the table's columns
         inputs = [column for column in inputs if column not in (upload.label, *upload.left_out)]
-    model, warnings = read_model(upload.model, inputs, limits, upload.has_table, upload.classes or ())
+    model, notices = read_model(upload.model, inputs, limits, upload.has_table, upload.classes or ())
     check_target(upload, model.target.kind, "model")
+    if not upload.has_table and not inputs and not has_names(model):
+        notices.append(_NO_NAMES)
+    own_classes = model.classes
     if upload.classes is not None:
         model = name_classes(model, upload.classes)
-    options = upload.options()
+    positions = TableOptions(value_map=require_answers(model, notices, options))
+    # Beside a table, the option is about the table's cells, unless the model is one that can have met them.
+    if not upload.has_table or model.kind == "boosted":
+        model = mark_missing(model, options)
+    checked = None
+    if upload.check is not None:
+        reading = options.model_dump(include={"decimal", "encoding"}, exclude_none=True)
+        named = apply_options(model, positions)
+        checked = check_model(named, upload.check, positions.model_copy(update=reading), limits, own_classes)
+    return model, [one for one in notices if one.code not in OPEN_QUESTIONS], checked
+
+
+def _from_model(upload: NewSource, limits: Limits) -> SourceDraft:
+    _refuse_model_as_table(upload)
+    (model, warnings, checked), options = _read_checked(upload, limits), upload.options()
     if not upload.has_table:
-        warnings = warnings + check_options(model, options, upload.label)
+        warnings += check_options(model, options, upload.label)
     model = apply_options(model, options, upload.label)
     if not upload.has_table:
-        if not inputs and not has_names(model):
-            warnings.append(_NO_NAMES)
-        return SourceDraft(upload.name, model, options, model_warnings=sentences(warnings))
+        return SourceDraft(upload.name, model, options, None, warnings, checked=checked)
     known = [replace(f, type="category") if f.coded else f for f in model.features]
     table = read_training(
         upload.table(), _label(upload), options, limits, known=known, target=model.target.kind
@@ -134,17 +203,11 @@ def _from_model(upload: NewSource, limits: Limits) -> SourceDraft:
     rows = _labelled(table)
     # Only the spelling is stored: the rest of the translation could name the table's rare categories.
     translation = Translation(model.features, model.target, binary_inputs(model), rows)
-    table_warnings = sentences(table.warnings + _disagreements(translation.model(model), rows))
+    table_warnings = table.warnings + _disagreements(translation.model(model), rows)
     model = translation.respell(model)
     rows = rows.under(rows.features, model.target).labelled()
-    return SourceDraft(
-        upload.name,
-        model,
-        table.options,
-        rows if upload.keep_data else None,
-        sentences(warnings),
-        table_warnings,
-    )
+    kept = rows if upload.keep_data else None
+    return SourceDraft(upload.name, model, table.options, kept, warnings, table_warnings, checked=checked)
 
 
 def _disagreements(model: SourceModel, rows: Rows) -> list[Notice]:

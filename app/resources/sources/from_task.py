@@ -10,7 +10,19 @@ from app.resources.sources.drafts import SourceDraft, check_target, fit_draft
 from app.resources.sources.schemas import NewSource
 from core.errors import InputError
 
-_OF_A_TABLE = ("rows", "data", "label", "model", "classes", "split_by", *TableOptions.model_fields)
+_OF_A_TABLE = (
+    "rows",
+    "data",
+    "label",
+    "model",
+    "check",
+    "prediction",
+    "score",
+    "link",
+    "classes",
+    "split_by",
+    *TableOptions.model_fields,
+)
 
 
 def draft_from_task(

@@ -37,13 +37,14 @@ SourceReference = Annotated[str, reference_in_path(examples.SOURCE)]
     status_code=201,
     response_model=SourceInfo | Page[SourceInfo],
     openapi_extra=accepts(
-        NewSource, examples.NEW_SOURCE, files=["data", "model"], upload=examples.SOURCE_TABLE
+        NewSource, examples.NEW_SOURCE, files=["data", "model", "check"], upload=examples.SOURCE_TABLE
     ),
 )
 def add_source(body: TheBody, service: TheService, caller: TheWriter) -> Response:
     """
     Send a `model` (its data is withheld), a table with its `label` (a tree is fitted), or both.
-    With `split_by`, the answer is a list of sources.
+    For a model that cannot be read, send a table with its `prediction` (a surrogate is fitted), or name a
+    `score`. With `split_by`, the answer is a list of sources.
     """
     upload = body.parse(NewSource)
     added = sources.add_sources(service, caller, upload)

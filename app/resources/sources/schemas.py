@@ -19,7 +19,7 @@ from typing_extensions import TypedDict
 
 from app.access.policy import Part
 from app.formats.options import Names, Scalar, Unit, Values
-from app.formats.tree_document import DocumentFeature, TreeDocument
+from app.formats.tree_document import DocumentFeature, Surrogate, TreeDocument
 from app.registry.catalog import VersionPaging
 from app.registry.names import Name, Reference, Tag
 from app.registry.sharing import Grantees, Lists
@@ -33,6 +33,12 @@ Availability = Literal["available", "withheld"]
 
 _TAGS = TypeAdapter(Annotated[list[Tag], Field(max_length=100)] | None)
 _Owners = Annotated[Names, AfterValidator(TypeAdapter(Grantees | None).validate_python)]
+
+
+def _as_table(table: Any) -> Any:
+    if not isinstance(table, bytes | list | None):
+        raise ValueError("Give a file, or a list of objects, one for each row")
+    return table
 
 
 class NewSource(TableUpload):
@@ -50,7 +56,30 @@ class NewSource(TableUpload):
     model: Annotated[Any, PlainValidator(lambda model: model, json_schema_input_type=TreeDocument | None)] = (
         Field(None, description="Your own model. Without it, a tree is fitted to the table.")
     )
-    classes: Values = Field(None, description="Names for the model's classes 0, 1 and so on.")
+    check: Annotated[
+        Any, PlainValidator(_as_table, json_schema_input_type=list[dict[str, Value | None]] | None)
+    ] = Field(
+        None,
+        description="Rows of the `model`'s inputs, with its own `prediction` or `probability_CLASS` columns. "
+        "The upload is refused unless the source agrees with them. They are not stored.",
+    )
+    prediction: str | None = Field(
+        None,
+        description="The table's column of another model's predictions, to which a surrogate is fitted. With "
+        "two `classes` it is the probability of the second. With more, list a column for each.",
+    )
+    score: str | None = Field(
+        None, description="A column of the task's own rows, which is this source's prediction."
+    )
+    link: Literal["identity", "logistic", "exp", "rank"] | None = Field(
+        None,
+        description="How a `score` becomes a prediction: `logistic` for log-odds, `rank` if it only orders "
+        "rows. By default it is one already.",
+    )
+    classes: Values = Field(
+        None,
+        description="Names for the model's classes 0, 1 and so on, or those of a `prediction` or `score`.",
+    )
     task: Name | None = Field(None, description="One of your tasks, whose labelled rows are the table.")
     learner: Literal["tree", "forest"] = Field("tree", description="What to fit: `tree` or `forest`.")
     keep_data: bool = Field(True, description="With `false`, no row is stored.")
@@ -150,6 +179,11 @@ class SourceFilter(VersionPaging):
     data: Availability | None = Field(None, description="Only sources with, or without, their rows.")
 
 
+class Checked(TypedDict):
+    rows: int
+    largest_difference: Annotated[float, Field(description="It is relative for predictions above 1.")]
+
+
 class SourceSummary(TypedDict):
     name: str
     version: int
@@ -160,6 +194,8 @@ class SourceSummary(TypedDict):
     kind: Annotated[ModelKind, Field(description="What its model is.")]
     target: TargetKind
     classes: list[Value]
+    checked: Annotated[Checked | None, Field(description="Set if it agreed with the original's predictions.")]
+    surrogate: Annotated[Surrogate | None, Field(description="Set if it only imitates the original.")]
     trees: int
     nodes: int
     rows: Annotated[int | None, Field(description="How many rows are stored, if you may use them.")]

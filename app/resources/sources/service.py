@@ -31,7 +31,8 @@ from core.sources.ensemble import TreeEnsemble
 from core.sources.source import Source, require_some
 from core.storage import dump_rows
 
-_CATALOG = Catalog(SOURCES, source_contents, lambda record: {"id": record.id, "data": "available"})
+_UNLESS_STATED = {"data": "available", "checked": None, "surrogate": None}
+_CATALOG = Catalog(SOURCES, source_contents, lambda record: {"id": record.id, **_UNLESS_STATED})
 
 
 @idempotent
@@ -60,7 +61,7 @@ def add_sources(service: Service, caller: Caller, upload: NewSource) -> list[Sou
     for record, new, stored in zip(records, uploaded, trees, strict=True):
         service.sources.anticipate(record.id, replace(new, version=record.version), stored)
     for source, draft in zip(added, drafts, strict=True):
-        source["warnings"] += draft.table_warnings
+        source["warnings"] += sentences(draft.table_warnings)
     return added
 
 
@@ -152,6 +153,8 @@ def _contents(upload: NewSource, draft: SourceDraft) -> dict[str, Any]:
             "kind": model.kind,
             "target": model.target.kind,
             "classes": sort_values(model.classes),
+            "checked": draft.checked,
+            "surrogate": None if model.surrogate is None else {"mean_difference": model.surrogate},
             "trees": sum(len(nodes.roots) for nodes in ensembles),
             "nodes": sum(len(nodes.feature) for nodes in ensembles),
             "rows": None if draft.rows is None else len(draft.rows),

@@ -17,6 +17,9 @@ LONG_PAGE = 1000
 class SourceOptions(TableOptions, total=False):
     target: Target | None
     classes: Sequence[Value] | None
+    prediction: str | None
+    score: str | None
+    link: Literal["identity", "logistic", "exp", "rank"] | None
     description: str | None
     tags: Sequence[str] | None
     learner: Literal["tree", "forest"] | None

@@ -13,7 +13,8 @@ from treegraft_client.answers import (
 )
 from treegraft_client.calls.base import Calls, SourceOptions
 from treegraft_client.connection import route
-from treegraft_client.describing import tree_document
+from treegraft_client.describing import read_exactly, surrogate_document
+from treegraft_client.errors import BadArgument, ServiceError, UnsupportedModel
 from treegraft_client.uploads import Table, TableOptions, body, is_file
 
 
@@ -25,18 +26,40 @@ class SourceCalls(Calls):
         *,
         label: str | None = None,
         model: Any = None,
+        check: Table | None = None,
+        sample: Any = None,
         **options: Unpack[SourceOptions],
     ) -> Source:
-        """Add a table with its `label`, a `model`, or both; or the labelled rows of a `task`.
+        """Add a `model`, a table with its `label` or `prediction`, a `score`, or a `task`'s labelled rows.
 
-        `model` is a file, a tree document, or a fitted scikit-learn, XGBoost, LightGBM or CatBoost model.
+        `model` is a file, a model document or a fitted object. An object is read exactly where it can be, and
+        checked on made-up rows. Otherwise it needs a `sample` of rows like those it was fitted on, and a
+        surrogate is fitted on this machine. No row of the sample is sent.
         """
-        if model is not None and not is_file(model) and not isinstance(model, Mapping):
-            columns = options.get("columns") if is_file(data) else options.pop("columns", None)
+
+        def send(model: Any, check: Table | None) -> Source:
+            request = body({"name": name, "label": label, **options}, data, model, check)
+            return cast(Source, self._call("POST", "sources", **request))
+
+        if model is None or is_file(model) or isinstance(model, Mapping):
+            if sample is not None:
+                raise BadArgument(
+                    "`sample` is for a fitted object. For a file, see `check` and `prediction`."
+                )
+            return send(model, check)
+        columns = options.get("columns") if is_file(data) else options.pop("columns", None)
+        if columns is not None:
             others = (label, options.get("id"), *(options.get("ignore") or ()))
-            model = tree_document(model, None if columns is None else [c for c in columns if c not in others])
-        request = body({"name": name, "label": label, **options}, data, model)
-        return cast(Source, self._call("POST", "sources", **request))
+            columns = [column for column in columns if column not in others]
+        try:
+            document, rows = read_exactly(model, columns, checked=check is None)
+            return send(document, check if check is not None else rows or None)
+        except (UnsupportedModel, ServiceError) as error:
+            # The service refuses a reading that fails its check, or is too large.
+            refused = isinstance(error, UnsupportedModel) or (error.status in (413, 422) and check is None)
+            if sample is None or not refused:
+                raise
+        return send(surrogate_document(model, sample, columns, options.get("classes")), None)
 
     def add_sources(
         self, name: str, data: Table, *, label: str, split_by: str, **options: Unpack[SourceOptions]

@@ -55,6 +55,11 @@ def read_estimator(model: Any, given: Sequence[str] | None) -> Model:
     return Model.of(inputs_of(inputs), classes, scores)
 
 
+def score_on(model: Any, columns: list[Column]) -> Score:
+    """What a plain estimator or pipeline predicts from these columns."""
+    return _prediction(*_prepare(model, columns, False))
+
+
 def _split(model: Any) -> tuple[list[tuple[str, Any]], Any]:
     """The steps before the estimator, and the estimator, which is fitted and of a kind that is read."""
     *steps, (_, estimator) = flatten("model", model) or [("model", model)]

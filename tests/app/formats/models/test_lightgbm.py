@@ -1,13 +1,17 @@
 """LightGBM's files give LightGBM's own predictions."""
 
 import json
+import re
 
 import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 
+from app.formats.tree_document import write_document
 from core.errors import InputError
+from core.sources.codecs import dump_source_model, load_source_model
 from tests.support.boosters import NUMBERS, Upload, hard_rows, patients
 
 ROWS, LABELS = patients()
@@ -132,3 +136,46 @@ def test_what_cannot_be_read_is_refused_by_name(label, settings, cause):
 def test_a_dump_is_told_how_to_save():
     with pytest.raises(InputError, match="save_model"):
         Upload(json.dumps(fit().dump_model()).encode())
+
+
+def test_a_loss_of_the_users_own_is_a_quantity_unless_classes_are_named():
+    booster = fit(objective=lambda z, data: (expit(z) - data.label, expit(z) * expit(-z)))
+    upload(booster).check(ROWS, booster.predict(ROWS))
+    Upload(booster.model_to_string().encode(), ["well", "ill"]).check(ROWS, expit(booster.predict(ROWS)))
+
+
+def test_a_split_on_a_code_that_the_header_omits():
+    booster = fit(rows=(rows := ROWS[NUMBERS].assign(dose=ROWS.dose + 2)), categorical=["dose"])
+    text = re.sub(r"(?m)^(feature_infos=\S+ )\S+", r"\g<1>-1:1", booster.model_to_string())
+    Upload(text.encode()).check(rows, booster.predict(rows))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_pandas_categories_among_constant_columns_and_flags(seed):
+    random, flag = np.random.default_rng(seed), (ROWS.score > 0) * 1
+    columns = {
+        "ward": ROWS.ward,
+        "sex": pd.Categorical(np.where(ROWS.dose > 0, "f", "m")),
+        "unit": pd.Categorical(["a"] * len(ROWS), ["a", "b"]),
+        "country": pd.Categorical(["ch"] * len(ROWS)),
+        "flag": flag,
+        "other": 1 - flag,
+        "zero": 0,
+        "year": 2020,
+    }
+    rows = pd.DataFrame(columns)[random.permutation(list(columns))]
+    source = upload(booster := fit(rows=rows))
+    source.check(rows, booster.predict(rows))
+    categorical = {
+        feature["name"] for feature in source.document["features"] if feature["type"] == "category"
+    }
+    assert categorical == {"ward", "sex", "unit", "country"}
+
+
+def test_many_classes_are_stored_at_about_the_files_size():
+    data = lightgbm.Dataset(ROWS, np.arange(len(ROWS)) % 30)
+    booster = lightgbm.train(SETTINGS | {"objective": "multiclass", "num_class": 30}, data, 3)
+    source = check(booster)
+    stored = dump_source_model(source.model)
+    assert len(stored) < len(booster.model_to_string())
+    assert write_document(load_source_model(stored)) == Upload(source.document).document == source.document

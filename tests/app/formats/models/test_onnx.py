@@ -1,6 +1,7 @@
 """An ONNX model predicts what onnxruntime does."""
 
 import os
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -33,6 +34,7 @@ from sklearn.preprocessing import (
 )
 from sklearn.svm import SVC, LinearSVC
 
+from app.formats.errors import TooLarge
 from app.formats.limits import Limits
 from app.formats.models import read_model
 from app.formats.tree_document import read_document, write_document
@@ -392,3 +394,16 @@ def test_what_cannot_be_read_is_named(model, columns, message):
     content = to_onnx(model.fit(x, np.arange(40) % 2), x[:1]).SerializeToString()
     with pytest.raises(InputError, match=message):
         read_model(content, columns, Limits())
+
+
+def test_a_long_chain_on_many_columns_is_refused():
+    model = stump()
+    (trees,) = model.graph.node
+    model.graph.input[0].type.tensor_type.shape.dim[1].dim_value = 20_000
+    model.graph.initializer.append(numpy_helper.from_array(np.ones(1, np.float32), "one"))
+    names = ["X", *map(str, range(90))]
+    trees.input[0] = names[-1]
+    for place, (source, made) in enumerate(pairwise(names)):
+        model.graph.node.insert(place, helper.make_node("Add", [source, "one"], [made]))
+    with pytest.raises(TooLarge):
+        read_model(model.SerializeToString(), [f"c{i}" for i in range(20_000)], Limits())

@@ -10,7 +10,7 @@ import pytest
 from app.formats.errors import TooLarge
 from core.data.schema import value_key
 from core.errors import InputError
-from tests.app.formats.models.pmml.layouts import among, apply, model, pmml, tag
+from tests.app.formats.models.pmml.layouts import among, apply, model, output, pmml, segments, tag
 from tests.support.boosters import Upload, pmml_files
 
 FILES = pmml_files()
@@ -76,6 +76,12 @@ def test_text_as_sas_normalises_it():
         ("rpart-classes", '="defaultChild"', '="weightedConfidence"', "weightedConfidence"),
         ("forest-average", '"average"', '"median"', "median"),
         ("forest-average", "<True></True>", "<False/>", "segment with a condition"),
+        (
+            "forest-average",
+            "<Segmentation",
+            '<Segmentation missingPredictionTreatment="skipSegment"',
+            "skipSegment",
+        ),
         ("glm-log", '"log"', '"negbin"', "negbin"),
         ("glm-log", "generalizedLinear", "CoxRegression", "CoxRegression"),
         ("regression-rescaled", '"ln"', '"sin"', "sin"),
@@ -120,3 +126,112 @@ def test_a_small_file_that_would_take_for_ever():
     table = tag("RegressionTable", tag("NumericPredictor", name="d", coefficient=1))
     with pytest.raises(TooLarge, match="seconds"):
         Upload(pmml(dictionary + model("RegressionModel", (), table)).encode())
+
+
+def test_nested_alternatives_cost_in_proportion_to_their_number():
+    names, predicate = [f"x{place}" for place in range(40)], "<False/>"
+    for name in names:
+        test = tag("SimplePredicate", field=name, operator="greaterThan", value=0)
+        predicate = tag("CompoundPredicate", test, predicate, booleanOperator="or")
+    root = tag("Node", "<True/>", tag("Node", predicate, score=1), tag("Node", "<True/>", score=0))
+    fields = "".join(tag("DataField", name=name, dataType="double") for name in names)
+    text = pmml(model("TreeModel", (), root, fields=names)).replace(
+        "</DataDictionary>", f"{fields}</DataDictionary>"
+    )
+    rows = pd.DataFrame(
+        np.random.default_rng(0).choice([0, np.nan, 1], (200, 40), p=[0.8, 0.18, 0.02]), columns=names
+    )
+    Upload(text.encode()).check(rows, (rows > 0).any(axis=1))
+
+
+def from_r(inner, classes=(), exporter="SoftwareAG PMML Generator"):
+    """With a logical column, and the header that R's exporters write."""
+    text = pmml(inner, classes).replace("</Header>", tag("Application", name=exporter) + "</Header>")
+    logical = tag("DataField", name="smoker", optype="categorical", dataType="boolean")
+    return text.replace("</DataDictionary>", f"{logical}</DataDictionary>").encode()
+
+
+def general(labels, fields=("age",), **attributes):
+    """Only the parameter that is labelled `age` has a PPCell."""
+    return model(
+        "GeneralRegressionModel",
+        (),
+        tag("ParameterList", *(tag("Parameter", name=label, label=label) for label in labels)),
+        tag("PPMatrix", tag("PPCell", parameterName="age", predictorName="age", value=1)),
+        tag("ParamMatrix", *(tag("PCell", parameterName=label, beta=0.5) for label in labels)),
+        fields=fields,
+        **{"modelType": "generalLinear"} | attributes,
+    )
+
+
+def stump(first, second, *inner, classes=(), scores=(1, 2), **attributes):
+    children = (
+        tag("Node", test, *inner, score=score) for test, score in zip((first, second), scores, strict=True)
+    )
+    return model("TreeModel", classes, tag("Node", "<True/>", *children), fields=["smoker"], **attributes)
+
+
+def smoker(operator, value):
+    return tag("SimplePredicate", field="smoker", operator=operator, value=value)
+
+
+HALVES = smoker("lessThan", 0.5), smoker("greaterOrEqual", 0.5)
+PRIORS = [
+    tag("ScoreDistribution", value=c, recordCount=n, confidence=p)
+    for c, n, p in (("a", 1, 0.78), ("b", 2, 0.22))
+]
+AGE = tag("RegressionTable", tag("NumericPredictor", name="age", coefficient=1))
+
+
+@pytest.mark.parametrize(
+    ("content", "defect"),
+    [
+        (from_r(general(["(Intercept)", "age", "smokerTRUE"])), "'smokerTRUE' has no PPCell"),
+        (from_r(general(["age", "factor(grade)2"])), "has no PPCell"),
+        (from_r(general(["(Intercept)", "age"], ["age", "dose"])), "'dose' has no coefficient"),
+        (from_r(model("RegressionModel", (), AGE, fields=["age", "smoker"])), "'smoker' has no coefficient"),
+        (from_r(general(["(intercept)", "age"], distribution="poisson"), exporter="R2PMML"), "no link"),
+        (from_r(stump(smoker("equal", "FALSE"), smoker("equal", "FALSE"))), "same condition"),
+        (
+            from_r(model("MiningModel", (), segments("sum", [stump(*HALVES, algorithmName="gbm")]))),
+            "first guess",
+        ),
+        (from_r(stump(*HALVES, *PRIORS, classes="ab", scores="aa"), "ab", "R2PMML"), "no probabilities"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_that_shows_its_exporters_defect_is_refused(content, defect):
+    with pytest.raises(InputError, match=f"{defect}.*`prediction`"):
+        Upload(content)
+
+
+def test_rpart_with_a_logical_column_and_with_priors():
+    rows = pd.DataFrame({"smoker": [False, True]})
+    Upload(from_r(stump(*HALVES))).check(rows, [1, 2])
+    Upload(from_r(stump(*HALVES, *PRIORS, classes="ab", scores="aa", algorithmName="rpart"), "ab")).check(
+        rows, [0.22] * 2
+    )
+
+
+def test_an_extra_output_is_not_the_prediction():
+    outputs = [
+        output("fit", "predictedValue"),
+        output("upper_bound", "transformedValue", apply("+", "fit", 30)),
+    ]
+    Upload(pmml(model("RegressionModel", (), AGE, outputs=outputs)).encode()).check(
+        pd.DataFrame({"age": [100]}), [100]
+    )
+
+
+def test_functions_that_skip_a_missing_value():
+    def read(function):
+        derived = tag(
+            "LocalTransformations", tag("DerivedField", apply(function, "age", "dose"), name="both")
+        )
+        return Upload(pmml(model("RegressionModel", (), derived, AGE.replace("age", "both"))).encode())
+
+    rows = pd.DataFrame({"age": [120, 120], "dose": [np.nan, 2]})
+    read("sum").check(rows, [120, 122])
+    read("product").check(rows, [120, 240])
+    with pytest.raises(InputError, match="'avg'"):
+        read("avg")

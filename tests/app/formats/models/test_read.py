@@ -67,7 +67,7 @@ def test_so_is_a_joblib_file(model, compress):
         read_model(file.getvalue(), None, Limits())
 
 
-@pytest.mark.parametrize("content", [b"", b"age,label\n1,a\n", zipped({"data.pkl": b"\x80\x04."})])
+@pytest.mark.parametrize("content", [b"", b"hello", zipped({"data.pkl": b"\x80\x04."})])
 def test_other_files(content):
     with pytest.raises(UnknownFormat, match="not a model document"):
         read_model(content, None, Limits())
@@ -112,3 +112,11 @@ def test_files_cut_short(members, onnx_content):
     for content in (zipped(members), onnx_content):
         with pytest.raises(InputError, match="damaged"):
             read_model(content[: len(content) // 2], NUMBERS, Limits())
+
+
+def test_json_inside_a_string_is_counted(members):
+    schema = members["schema.json"].replace(
+        b'"content": "true"', b'"content": "[%s0]"' % (b"[]," * 3_000_000)
+    )
+    with pytest.raises(TooLarge):
+        read_model(zipped(members | {"schema.json": schema}, zipfile.ZIP_DEFLATED), None, Limits())

@@ -142,3 +142,10 @@ def test_a_dump_is_told_how_to_save(dump_format, tmp_path):
     fit().get_booster().dump_model(tmp_path / "dump", dump_format=dump_format)
     with pytest.raises(InputError, match="save_model"):
         Upload((tmp_path / "dump").read_bytes())
+
+
+@pytest.mark.parametrize("opening", [b"binf", b""])
+def test_the_old_binary_format_is_told_how_to_save(opening):
+    names = b"".join(len(name).to_bytes(8, "little") + name for name in (b"binary:logistic", b"gbtree"))
+    with pytest.raises(InputError, match=r"XGBoost's old binary.*save_model"):
+        Upload(opening + np.float32(0.5).tobytes() + bytes(132) + names + bytes(200))

@@ -1,0 +1,102 @@
+"""Sources for a model that cannot be read: a surrogate of its predictions, or its column of scores."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from app.formats.limits import Limits
+from app.formats.lists import split_list
+from app.formats.options import TableOptions
+from app.formats.tables import Data, Table, read_training
+from app.formats.tree_document import read_document
+from app.formats.tree_document.source_model import describe, to_source_model
+from core.data.schema import UNMATCHED, Value, listed, match_names
+from core.errors import InputError
+from core.numerics.arrays import Floats
+from core.sources.model import SourceModel
+from treegraft_models.errors import ModelError
+
+_MOST_ROWS = 125_000
+_ROUNDING = 0.02  # Of the sum of probabilities that were printed to a few digits.
+
+
+def _require_kind(option: str, classes: Sequence[Value] | None, target: str | None) -> None:
+    if bool(classes) == (target == "quantity"):
+        raise InputError(
+            f"`{option}` needs either `classes`, to be the probability of the second, or target=quantity."
+        )
+
+
+def score_column(
+    name: str, classes: Sequence[Value] | None, target: str | None, link: str | None, limits: Limits
+) -> SourceModel:
+    """A model whose prediction is one of the task's own columns."""
+    _require_kind("score", classes, target)
+    if classes and len(classes) != 2:
+        raise InputError("A `score` is for two `classes`, or for a quantity.")
+    document = {
+        "format": "treegraft/2",
+        "features": [{"name": name.strip(), "type": "number"}],
+        **({"classes": list(classes)} if classes else {"target": "quantity"}),
+        "linear": {"terms": [{"feature": name.strip(), "coefficient": 1}]},
+        "link": link or "identity",
+    }
+    return read_document(document, limits)
+
+
+def surrogate_of_table(
+    data: Data,
+    prediction: str,
+    classes: Sequence[Value] | None,
+    target: str | None,
+    label: str | None,
+    options: TableOptions,
+    limits: Limits,
+) -> tuple[SourceModel, Table]:
+    """Fit a surrogate to the column `prediction`. For more than two classes, that lists a column for each.
+
+    The table's true `label`, if it has one, is left out.
+    """
+    from treegraft_models.surrogate import (
+        Examples,
+        fit_surrogate,
+        hold_out,
+    )  # scikit-learn is slow to import.
+
+    _require_kind("prediction", classes, target)
+    names = split_list(prediction) if len(classes or ()) > 2 else [prediction]
+    if classes and len(classes) != max(len(names), 2):
+        raise InputError("With other than two `classes`, `prediction` must list a column for each of them.")
+    table = read_training(data, label, options, limits, target="classes" if classes else "quantity")
+    rows = table.rows.sample(_MOST_ROWS, seed=0)
+    places = match_names(names, [feature.name for feature in rows.features]).tolist()
+    for name, place in zip(names, places, strict=True):
+        if place == UNMATCHED or rows.features[place].type != "number":
+            columns = listed([feature.name for feature in rows.features if feature.type == "number"])
+            raise InputError(
+                f"`prediction` names {name!r}, but the table's columns of numbers are {columns}."
+            )
+
+    y = _as_probabilities(rows.x[:, places], names) if classes else rows.x[:, places]
+    examples = Examples(np.delete(rows.x, places, axis=1), y).take(~np.isnan(y).any(axis=1))
+    features = [
+        (feature.name, feature.categories if feature.type == "category" else None)
+        for place, feature in enumerate(rows.features)
+        if place not in places
+    ]
+    try:
+        training, held_out = map(examples.take, hold_out(len(examples.y)))
+        described = describe(fit_surrogate(features, classes or None, training, held_out, held_out), limits)
+    except ModelError as error:
+        raise InputError(str(error)) from None
+    return to_source_model(described), table
+
+
+def _as_probabilities(columns: Floats, names: Sequence[str]) -> Floats:
+    y = np.column_stack([1 - columns, columns]) if len(names) == 1 else columns
+    if ((y < 0) | (y > 1)).any() or (np.abs(y.sum(axis=1) - 1) > _ROUNDING).any():
+        raise InputError(
+            f"With `classes`, {listed(names)} must hold probabilities, from 0 to 1. Convert percentages with "
+            "`units`, or ask the model for its response in place of its log-odds."
+        )
+    return np.asarray(y / y.sum(axis=1, keepdims=True))

@@ -1,0 +1,1 @@
+"""How closely each kind of fitted model goes in as a source: python -m benchmarks.models"""
