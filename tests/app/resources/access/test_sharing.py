@@ -69,9 +69,9 @@ def test_rows_are_withheld_from_all_who_are_not_named(keyed, site, trainer, sour
 
 def test_warnings_say_nothing_of_rows_that_are_not_shared(site, trainer, source):
     path, order = f"/v1/tasks/{add_task(trainer, make_rows(60)[:9])}/scores", {"sources": [source]}
-    assert "also in this source" not in trainer.http.post(path, json=order).text
+    assert "labelled rows in training" not in trainer.http.post(path, json=order).text
     share(site, source, rows=[trainer.owner])
-    assert "also in this source" in trainer.http.post(path, json=order).text
+    assert "labelled rows in training" in trainer.http.post(path, json=order).text
     assert answer(trainer.http.get(f"/v1/sources/{source}"))["options"] == {}
     assert answer(site.http.get(f"/v1/sources/{source}"))["options"]["missing_values"] == [-999]
 
