@@ -13,6 +13,7 @@ import numpy as np
 from app.formats.limits import Limits
 from app.formats.options import TableOptions
 from app.formats.tables import RowReader, read_training
+from core.data.ranges import count_distinct
 from core.errors import InputError
 
 BATCHES = {1: 20, 20: 4, 1000: 1}
@@ -46,7 +47,9 @@ def trial(
     rows = [site[index] for index in random.permutation(len(site))[: size + max(BATCHES)]]
     table = read_training(as_csv(names, rows[:size]), None, TableOptions(), Limits())
     features, others = table.rows.without_empty_columns().features, rows[size:]
-    reader = RowReader(features, table.options, Limits())
+    counts = zip(table.rows.features, count_distinct(table.rows.x).tolist(), strict=True)
+    plan = table.options.with_findings(distinct={feature.name: count for feature, count in counts})
+    reader = RowReader(features, plan, Limits())
 
     def is_refused(batch: Site) -> bool:
         try:

@@ -72,7 +72,7 @@ def missing_codes(low: float, high: float, distinct: int) -> Floats:
     factor = (
         5 if is_narrow or (low, high, distinct) == (0, 1, 2) else np.where(is_known & (codes > 99), 8, 100)
     )
-    return np.asarray(codes[negative | ((codes > factor * size) & (distinct > 1))])
+    return codes[np.flatnonzero(negative | ((codes > factor * size) & (distinct > 1)))]
 
 
 class Outliers(NamedTuple):
@@ -126,9 +126,10 @@ class SizeBounds:
         # A row that is also unusual in other columns is an unusual case, rather than in another unit.
         unusual = _outside(sizes, self.usual) & ~far
         isolated = far & (unusual.sum(axis=0) < 2)
-        # A long tail has values on the way to its far ones.
-        is_stray = (isolated & _outside(sizes, self._stray)).any(axis=1) & ~unusual.any(axis=1)
-        other_unit = moved | is_stray | (5 * isolated.sum(axis=1) >= filled)
+        count = isolated.sum(axis=1)
+        # Real data has stray values too, but a long tail has others on the way to its far ones.
+        strays = (5 * count >= filled) | (isolated & _outside(sizes, self._stray)).any(axis=1)
+        other_unit = moved | (2 * count >= filled) | (strays & ~unusual.any(axis=1))
         return [
             Outliers(i, next(rows[i] for rows in (isolated, far, shifted) if rows[i].any()), other_unit[i])
             for i in np.flatnonzero(moved | far.any(axis=1)).tolist()

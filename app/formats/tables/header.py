@@ -7,7 +7,6 @@ from statistics import median_low
 from typing import Any, NamedTuple
 
 from app.formats.tables.cells import PADDING
-from app.formats.tables.messages import counted
 from core.data.schema import name_key
 from core.errors import InputError
 
@@ -51,7 +50,7 @@ class Header(NamedTuple):
             spills = any(str(cell).strip(PADDING) for cell in cells[width:])
             if spills or (len(cells) < named and any(str(cell).strip(PADDING) for cell in cells)):
                 advice = " A cell that holds the separator must be in quotes." if spills else ""
-                found = counted(len(cells), "cell")
+                found = "1 cell" if len(cells) == 1 else f"{len(cells):,} cells"
                 raise InputError(f"Row {row} (line {line}) has {found}, where {named} are named.{advice}")
             return cells[:width] + [""] * (width - len(cells))
 

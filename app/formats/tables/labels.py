@@ -37,11 +37,9 @@ def read_classes(column: Column, rule: Rule, limits: Limits) -> CodedValues:
     if rule.categorical:
         return labels
     is_new = match_values(labels.values, known) == UNMATCHED
-    meant = {
-        "none",
-        "-" if "+" in (*labels.values, *known) else "",
-        *map(str.lower, map(str, rule.mapping.values())),
-    }
+    meant = {"none", *(str(value).lower() for value in rule.mapping.values())}
+    if "+" in (*labels.values, *known):
+        meant.add("-")
     for code, value in enumerate(labels.values):
         if (is_marker(value) or value in _NO_LABEL) and is_new[code] and str(value).lower() not in meant:
             problem = "may mean that there is no label. If so, list it in `missing_values` or `label_map`."
@@ -65,7 +63,7 @@ def check_classes(labels: CodedValues, earlier: int, rule: Rule, limits: Limits)
     if not all(amounts):
         wrong = classes > 20 and classes > 0.9 * rows
     elif any(
-        amount and amount["fraction"] not in (None, "0", "5") for amount in amounts
+        match and match["fraction"] not in (None, "0", "5") for match in amounts
     ):  # Grades go in halves.
         wrong = classes > 20 or (classes > 2 and seldom_repeats)
     else:

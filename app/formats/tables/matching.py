@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -28,9 +29,8 @@ _ID = re.compile(
     r"|(patient|subject|person|participant|record|case|sample|customer|user|row|encounter|serial)(en)?"
     r"[-_ .]*(id|no|nr|num|number|key|#)\.?)|.*[a-z](Id|ID)"
 )
-_PERHAPS_ID = re.compile(
-    r"(?i).*id\d*|id(no|nr|num)|n[or]\.?|#|serial|patient|subject"
-)  # PATID, but also paid
+# Such as PATID, but also paid.
+_PERHAPS_ID = re.compile(r"(?i).*id\d*|id(no|nr|num)|n[or]\.?|#|serial|patient|subject")
 
 
 @dataclass
@@ -48,10 +48,8 @@ class Selection:
         return [*self.features, self.roles["label"]] if "label" in self.roles else self.features
 
     def label_feature(self, target: Target) -> Feature:
-        name = self.roles["label"].name
-        return (
-            Feature(name, "category", target.classes) if target.kind == "classes" else Feature(name, "number")
-        )
+        kind: Literal["number", "category"] = "category" if target.kind == "classes" else "number"
+        return Feature(self.roles["label"].name, kind, target.classes)
 
     def keys(self) -> dict[str, list[Value | None]]:
         """Return the values of each column that has a role, but for the label."""
@@ -109,9 +107,8 @@ def select_later(
     limits.check("cells", sheet.rows * len(features))
     found = find_columns(wanted, sheet.names, plan)
     absent = [feature for feature, index in zip(features, found, strict=True) if index == UNMATCHED]
-    if lacking := [
-        f.name for f in absent if len(absent) == len(features) or not (is_empty(f) or f.name in may_lack)
-    ]:
+    required = [feature for feature in absent if not (is_empty(feature) or feature.name in may_lack)]
+    if lacking := [feature.name for feature in (absent if len(absent) == len(features) else required)]:
         raise InputError(f"{_lacking(lacking, sheet.names)} Send null or an empty cell for what is unknown.")
     names, special = renamed(sheet.names, plan), _find_roles(roles, optional, sheet.names, plan)
     if special.get("label", len(names)) in found:
@@ -119,9 +116,8 @@ def select_later(
     pairs = zip(found, wanted, strict=True)
     columns = [None if index == UNMATCHED else _column(sheet, index, name) for index, name in pairs]
     by_role = {role: _column(sheet, index, names[index]) for role, index in special.items()}
-    unused = (
-        [] if predicting else [names[index] for index in _unused(names, [*found, *special.values()], plan)]
-    )
+    taken = range(len(names)) if predicting else [*found, *special.values()]
+    unused = [names[index] for index in _unused(names, taken, plan)]
     others = [name for name in unused if not _UNNAMED.fullmatch(name) and name not in plan.findings.left_out]
     return Selection(sheet.rows, columns, by_role, warnings, others)
 

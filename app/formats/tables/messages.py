@@ -38,7 +38,3 @@ def quote(value: Value, most: int = 60) -> str:
 def listed(values: Sequence[Value], most: int = 5) -> str:
     shown = ", ".join(map(quote, values[:most]))
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -34,16 +34,16 @@ def read_columns(
     for column, rule in zip(selection.columns, rules, strict=True):
         if column is None:
             column = Column([None] * selection.rows)
-        elif (
-            rule.kind is None and not learn
-        ):  # The column was empty in the task, so only numbers mean anything.
-            cells = map(column.cell, range(selection.rows))
-            column = replace(
-                column, cells=[c if c is not None and is_numeric(c) else None for c in cells], separator=None
-            )
+        elif rule.kind is None and not learn:
+            # The column was empty in the task, so only numbers mean anything.
+            cells = [
+                c if c is not None and is_numeric(c) else None for c in map(column.cell, range(len(column)))
+            ]
+            column = replace(column, cells=cells, separator=None)
         columns.append(with_value_labels(column, rule))
         rule.kind = rule.kind or (infer_kind(columns[-1], rule, warnings) if learn else "number")
     numbers, plan = read_numbers(columns, rules, plan, warnings)
+    exact_codes = plan.findings.exact_codes
     lines, categories = np.empty((len(rules), selection.rows)), {}
     for index, (column, rule) in enumerate(zip(columns, rules, strict=True)):
         if rule.kind != "category":
@@ -51,14 +51,13 @@ def read_columns(
             if not extrapolate:
                 check_epoch(lines[index], column, rule)
         elif learn or rule.label:
-            coded = (
-                read_classes(column, rule, limits) if rule.label else read_categories(column, rule, warnings)
-            )
+            if rule.label:
+                coded = read_classes(column, rule, limits)
+            else:
+                coded = read_categories(column, rule, warnings)
             if learn and not extrapolate:
                 check_vocabulary(coded, column, rule)
-            categories[index], codes = extend(
-                rule.feature.categories, coded, learn and plan.findings.exact_codes
-            )
+            categories[index], codes = extend(rule.feature.categories, coded, learn and exact_codes)
             lines[index] = np.where(codes == EMPTY, np.nan, codes)
         else:
             lines[index] = match_categories(column, rule, plan, warnings, extrapolate=extrapolate)

@@ -87,6 +87,5 @@ class Plan(TableOptions):
 
 def without_findings(details: dict[str, Any]) -> dict[str, Any]:
     """Return stored details as the API shows them, with only the `options` that a request could give."""
-    return details | {
-        "options": {name: value for name, value in details["options"].items() if name != "findings"}
-    }
+    options = {name: value for name, value in details["options"].items() if name != "findings"}
+    return details | {"options": options}

@@ -114,9 +114,8 @@ def check_vocabulary(coded: CodedValues, column: Column, rule: Rule) -> None:
     values, counts = [coded.values[code] for code in meant], counts[meant]
     if min(len(values), len(known)) < 2 or counts.sum() < max(_FEWEST_UNKNOWN, 4 * (counts == 1).sum()):
         return
-    if (match_values(values, known) == UNMATCHED).all() and not all(
-        _PERIOD.fullmatch(str(v)) for v in values
-    ):
+    are_periods = all(_PERIOD.fullmatch(str(value)) for value in values)
+    if (match_values(values, known) == UNMATCHED).all() and not are_periods:
         problem = f"is unknown, like every value in its column. Map them to {listed(known)}"
         option = "label_map" if rule.label else "value_map"
         raise column.refuse(coded.codes != EMPTY, f"{problem} with `{option}`. {_IF_MEANT}")

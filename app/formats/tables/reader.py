@@ -80,25 +80,18 @@ class RowReader:
             if new := classes[len(target.classes) :]:
                 selection.warnings.add("unknown_labels", labels=list(new))
             target = Classes(classes)
-        rows = Rows(
-            self._features, target, np.ascontiguousarray(read.lines[:-1].T), as_labels(read.lines[-1], target)
-        )
+        x = np.ascontiguousarray(read.lines[:-1].T)
+        rows = Rows(self._features, target, x, as_labels(read.lines[-1], target))
         return LabelledBatch(
-            rows.x, unlabelled_warnings(rows) + selection.warnings.notices(), selection.keys(), rows
+            x, unlabelled_warnings(rows) + selection.warnings.notices(), selection.keys(), rows
         )
 
     def _read(
         self, data: Data, roles: dict[str, str], target: Target | None, extrapolate: bool
     ) -> tuple[Selection, Converted]:
-        plan, limits = self._plan, self._limits
+        plan, limits, roles = self._plan, self._limits, self._roles | roles
         selection = select_later(
-            data,
-            self._roles | roles,
-            self._features,
-            self._naming,
-            limits,
-            predicting=True,
-            may_lack=self._optional,
+            data, roles, self._features, self._naming, limits, predicting=True, may_lack=self._optional
         )
         rules = rules_for(self._features, plan, selection.label_feature(target) if target else None)
         return selection, read_columns(selection, rules, plan, limits, learn=False, extrapolate=extrapolate)

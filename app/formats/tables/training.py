@@ -18,7 +18,7 @@ from app.formats.tables.messages import Warnings, quote
 from app.formats.tables.pipeline import read_columns
 from app.formats.tables.plan import Findings, Plan
 from app.formats.tables.rules import Rule, renamed, rules_for
-from core.data.ranges import count_distinct, least_positive
+from core.data.ranges import least_positive
 from core.data.rows import Rows
 from core.data.schema import UNMATCHED, Feature, Value, match_names, value_key
 from core.data.target import Classes, Quantity, Target, TargetKind
@@ -85,23 +85,18 @@ def read_groups(
     if not groups.values:
         raise InputError(f"{subject} is empty.")
     limits.check("classes", len(groups.values), subject)
-    if (len(groups.values) - 1) * len(selection.features) * _CELLS_PER_FEATURE > max(
-        limits.max_cells, 10_000
-    ):
+    cost = (len(groups.values) - 1) * len(selection.features) * _CELLS_PER_FEATURE
+    if cost > max(limits.max_cells, 10_000):
         raise TooLarge(f"{subject} has too many values for so many columns (TREEGRAFT_MAX_CELLS).")
     table = _read_first(selection, plan, limits, (), target)
     ends = np.cumsum(np.bincount(groups.codes + 1))[:-1]
     strays, *parts = np.split(np.argsort(groups.codes, kind="stable"), ends)
-    warnings = table.warnings + [notice("ungrouped_rows", rows=len(strays), column=split_by)] * bool(
-        len(strays)
-    )
-    tables = {}
-    for value, part in zip(groups.values, parts, strict=True):
-        rows = table.rows.take(part).trimmed()
-        tables[value_key(value)] = _with_unlabelled(
-            Table(rows, warnings, _described(table.options, rows, label))
-        )
-    return tables
+    if len(strays):
+        table.warnings.append(notice("ungrouped_rows", rows=len(strays), column=split_by))
+    return {
+        value_key(value): _with_unlabelled(replace(table, rows=table.rows.take(part).trimmed(), roles={}))
+        for value, part in zip(groups.values, parts, strict=True)
+    }
 
 
 def append_rows(
@@ -118,7 +113,7 @@ def append_rows(
     if selection.others:
         selection.warnings.add("extra_columns", columns=selection.others)
     rules = _rules(earlier, selection, plan)
-    return _with_unlabelled(_append(earlier, selection, rules, plan, limits, extrapolate=extrapolate))
+    return _append(earlier, selection, rules, plan, limits, extrapolate=extrapolate)
 
 
 def append_labels(
@@ -151,24 +146,19 @@ def _read_first(
     for column, rule, place in zip(columns, rules, [*places, UNMATCHED], strict=False):
         if rule.mapping and rule.replace(column.distinct.values) == column.distinct.values:
             selection.warnings.about(rule.name, "unused_map")
-        if place != UNMATCHED and known[place].type == "category":
-            rule.kind = "category"
-        elif place != UNMATCHED:
+        if place != UNMATCHED:
             is_date = rule.date or (column.plain_numbers is None and holds_dates(column.distinct.values))
-            rule.kind = "date" if is_date else "number"
-    table = _append(empty, selection, rules, plan, limits, extrapolate=False)
-    label = rules[-1].name if rules[-1].label else None
-    return replace(table, options=_described(table.options, table.rows, label))
+            rule.kind = "date" if is_date and known[place].type == "number" else known[place].type
+    return _append(empty, selection, rules, plan, limits, extrapolate=False)
 
 
 def _rules(earlier: EarlierRows, selection: Selection, plan: Plan) -> list[Rule]:
     """Return the rules of the features, and then that of the label if the table has one."""
     label = selection.label_feature(earlier.target) if "label" in selection.roles else None
-    is_quantity = label is not None and label.type == "number"
     rules = rules_for(earlier.features, plan, label and replace(label, min=earlier.min, max=earlier.max))
-    if is_quantity and rules[-1].categorical:
+    if label and label.type == "number" and rules[-1].categorical:
         raise InputError(
-            f"`categorical` names the label {quote(rules[-1].name)}, which `target=quantity` rules out."
+            f"`categorical` names the label {quote(label.name)}, which `target=quantity` rules out."
         )
     return rules
 
@@ -199,6 +189,8 @@ def _append(
         features.append(Feature(rule.name, "category", coded.values))
         if rule.label:
             check_classes(coded, earlier.labelled, rule, limits)
+            if len(known := target.classes) > 1 and (added := categories[index][len(known) :]):
+                selection.warnings.add("new_classes", labels=list(added))
             target = Classes(coded.values)
         elif len(coded.values) > max(20, (earlier.rows + len(line)) / 2):
             selection.warnings.about(rule.name, "many_categories")
@@ -220,19 +212,6 @@ def _with_least(plan: Plan, earlier: EarlierRows, rows: Rows) -> Plan:
 def _number_feature(name: str, numbers: Floats) -> Feature:
     low, high = (float(extreme.reduce(numbers, initial=np.nan)) for extreme in (np.fmin, np.fmax))
     return Feature(name, "number") if np.isnan(low) else Feature(name, "number", (), low, high)
-
-
-def _described(plan: Plan, rows: Rows, label: str | None) -> Plan:
-    """Record how much evidence stands behind each column's range, for `RangeCheck`."""
-    names, shares = (
-        [feature.name for feature in rows.features],
-        np.isnan(rows.x).mean(axis=0).round(2).tolist(),
-    )
-    gaps = {name: share for name, share in zip(names, shares, strict=True) if share}
-    distinct = plan.findings.distinct | dict(zip(names, count_distinct(rows.x).tolist(), strict=True))
-    if label:
-        distinct[label] = int(count_distinct(rows.labelled().y))
-    return plan.with_findings(gaps=gaps, distinct=distinct)
 
 
 def _with_unlabelled(table: Table) -> Table:

@@ -112,7 +112,7 @@ def labelling(task: TaskSchema, labels: Sequence[tuple[Value, Value | None]], li
     """`labels` are pairs of an id and a label, which is read as it would be in a table."""
     ids, values = map(list, zip(*labels, strict=True))
     table = append_labels(task.earlier, values, task.label or "label", task.options, limits)
-    given, classes = table.rows, task.layout.target.classes
+    given = table.rows
 
     def apply(store: TaskStore, revision: int) -> list[Notice]:
         old = store.read(store.numbers_of(ids), features=False, ids=True)
@@ -128,8 +128,7 @@ def labelling(task: TaskSchema, labels: Sequence[tuple[Value, Value | None]], li
         rows = replace(old.rows, target=given.target, y=y)
         index = _index_of(rows, old.index.roles, old, np.arange(len(rows)), revision)
         store.update(old, IndexedRows(rows, index), limits)
-        new = [value for value in given.classes if value not in classes]
-        return table.warnings + [notice("new_classes", labels=new)] * (len(classes) > 1 and bool(new))
+        return table.warnings
 
     return Edit(task.label, task.options.with_findings_of(table.options), apply)
 

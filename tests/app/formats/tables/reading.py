@@ -11,13 +11,24 @@ from app.formats.limits import Limits
 from app.formats.options import TableOptions
 from app.formats.tables import EarlierRows, Plan, RowReader, append_rows, read_training
 from app.formats.warnings import sentences
+from core.data.ranges import count_distinct
 
 LIMITS = Limits()
 
 
 def train(data, label="y", limits=LIMITS, known=(), target="classes", **options):
     data = data.encode() if isinstance(data, str) else data
-    return worded(read_training(data, label, TableOptions(**options), limits, known=known, target=target))
+    table = read_training(data, label, TableOptions(**options), limits, known=known, target=target)
+    return worded(replace(table, options=with_totals(table.options, table.rows)))
+
+
+def with_totals(plan, rows):
+    """What a task records of its columns."""
+    cells = dict(zip([feature.name for feature in rows.features], rows.x.T, strict=True))
+    gaps = {name: float(np.isnan(line).mean()) for name, line in cells.items()}
+    return plan.with_findings(
+        gaps=gaps, distinct={name: int(count_distinct(line)) for name, line in cells.items()}
+    )
 
 
 def worded(table):

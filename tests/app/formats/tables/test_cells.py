@@ -190,6 +190,11 @@ def test_added_labels_may_have_another_case_but_not_a_marker():
         append(table, "x,y\n1,NA\n")
 
 
+def test_added_labels_of_another_coding_are_reported():
+    [warning] = append(train("x,y\n1,ill\n2,well\n"), "x,y\n1,0\n2,1\n").warnings
+    assert "a class that the task did not have" in warning
+
+
 def test_two_digit_years_of_birth_lie_in_the_past():
     born = train(column_file(["14.03.55", "02.11.01"]))
     assert columns(born.rows) == {"x": [20162, 37197]}
