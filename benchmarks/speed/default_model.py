@@ -70,7 +70,7 @@ def one_row_at_a_time(run: Run) -> Iterator[Result]:
         variants: dict[str, tuple[str, list[Any]]] = {
             "with an `id`": (v1("forests"), [{"rows": [b["rows"][0] | {"id": "a1"}]} for b in plain]),
             "with a threshold": (v1("forests"), [body | cut for body in plain]),
-            "over V2, as a matrix": (v2, [tensor_body(row[None]) for row in x]),
+            "over V2, as a matrix": (v2, [tensor_body(row[None], "probabilities") for row in x]),
             "over V2, with an input for each feature": (v2, by_feature),
         }
         say("Sending one row at a time")

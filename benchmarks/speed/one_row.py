@@ -77,9 +77,10 @@ def agreement(ours: Floats, theirs: Floats) -> str:
     return f"probabilities differ by at most {np.abs(ours - theirs).max():.0e}"
 
 
-def tensor_body(x: Floats) -> Any:
+def tensor_body(x: Floats, output: str = "predict_proba") -> Any:
+    """A V2 request for the probabilities, which MLServer calls `predict_proba`."""
     given = {"name": "x", "shape": x.shape, "datatype": "FP64", "data": x.ravel().tolist()}
-    return {"inputs": [given], "outputs": [{"name": "predict_proba"}]}
+    return {"inputs": [given], "outputs": [{"name": output}]}
 
 
 def _at_its_best(server: str, results: dict[str, Traffic], answers: list[Any], rows: int) -> Peer:

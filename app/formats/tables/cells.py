@@ -21,6 +21,7 @@ from core.data.schema import Value
 from core.errors import InputError
 from core.notice import Notice
 from core.numerics.arrays import Flags, Floats, Ints
+from core.numerics.threads import spread
 
 PADDING = " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\u3000\ufeff"
 NUMBER_TYPES = frozenset({int, float, NoneType})
@@ -33,6 +34,7 @@ MARKERS = frozenset(_MARKERS.split())
 
 ALWAYS_MISSING = ("", "#N/A", "#NULL!")
 _LONGEST_NAME = 1000
+_LONG = 5000  # cells, which take longer to parse than to hand to a thread
 
 
 class Distinct(NamedTuple):
@@ -119,6 +121,9 @@ class Column:
     @cached_property
     def plain_numbers(self) -> Floats | None:
         """The cells as numbers, if all are finite numbers or missing. A comma stands for the point."""
+        return self._find_numbers()
+
+    def _find_numbers(self) -> Floats | None:
         try:
             if not isinstance(self.cells, list):
                 numbers = self._cast_numbers()
@@ -155,6 +160,13 @@ class Sheet:
 
     def place(self, row: int) -> str:
         return f"row {row + 1}" if self.line is None else f"row {row + 1} (line {self.line(row)})"
+
+
+def parse_in_parallel(columns: Sequence[Column]) -> None:
+    """Fill in `plain_numbers` for long columns of text. The property itself holds a lock in Python 3.11."""
+    waiting = [c for c in columns if c.is_text and len(c) >= _LONG and "plain_numbers" not in vars(c)]
+    for column, numbers in zip(waiting, spread(Column._find_numbers, waiting), strict=True):
+        column.plain_numbers = numbers
 
 
 def cast_text(cells: Any, kind: Any) -> Any:

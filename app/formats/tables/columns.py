@@ -9,7 +9,7 @@ from math import inf, isnan, nan
 import numpy as np
 
 from app.formats.tables.ambiguity import Readings, shown_by_all
-from app.formats.tables.cells import Column, is_marker, says_none
+from app.formats.tables.cells import Column, is_marker, parse_in_parallel, says_none
 from app.formats.tables.dates import Day, day_from_number, iso_days, parse_date
 from app.formats.tables.messages import Warnings, quote
 from app.formats.tables.numbers import CURRENCIES, Amount, parse_amount, plain_readings
@@ -108,11 +108,11 @@ def read_numbers(
 ) -> tuple[dict[int, Floats], Plan]:
     """Return the columns of numbers and dates by position, and the plan with what they have shown."""
     parsed, found, symbols = {}, plan.findings, dict(plan.findings.symbols or {})
+    of_numbers = [column for column, rule in zip(columns, rules, strict=True) if rule.kind == "number"]
+    parse_in_parallel(of_numbers)
     # Without a quoted cell, a comma-separated file cannot have a decimal comma.
     points_only = plan.requested.get("decimal") != "," and not any(
-        column.separator != "," or column.holds(",")
-        for column, rule in zip(columns, rules, strict=True)
-        if rule.kind == "number"
+        column.separator != "," or column.holds(",") for column in of_numbers
     )
     for index, (column, rule) in enumerate(zip(columns, rules, strict=True)):
         if rule.kind == "date":
