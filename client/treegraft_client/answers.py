@@ -286,12 +286,12 @@ class Figures(TypedDict):
     """`rmse` and what follows it are for a quantity, and the other optional figures for classes."""
 
     observed: float | None
-    predicted: float | None
+    predicted: NotRequired[float | None]
     calibration: Calibration | None
     accuracy: NotRequired[float]
     auc: NotRequired[float | None]
     auc_interval: NotRequired[Interval | None]
-    brier: NotRequired[float]
+    brier: NotRequired[float | None]
     log_loss: NotRequired[float]
     by_class: NotRequired[list[ClassQuality]]
     thresholds: NotRequired[list[dict[str, float | None]] | None]

@@ -22,15 +22,19 @@ _ROUNDING = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """One model's outputs, (rows, outputs), with its cut for a class or its intervals for a quantity."""
+    """One model's outputs, (rows, outputs), with its cut for a class or its intervals for a quantity.
+
+    With `only_ranks` the outputs are scores that order rows, and not probabilities.
+    """
 
     outputs: Floats
     cut: Cut | None = None
     intervals: Floats | None = None
+    only_ranks: bool = False
 
     def take(self, which: Ints | Flags) -> "Predictions":
         intervals = None if self.intervals is None else self.intervals[which]
-        return Predictions(self.outputs[which], self.cut, intervals)
+        return replace(self, outputs=self.outputs[which], intervals=intervals)
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,23 @@ class ClassDifferences(TypedDict):
     brier_difference: Estimate | None
 
 
+class RankFigures(TypedDict):
+    """A score that only ranks rows has an AUC, and none of the figures that need probabilities."""
+
+    auc: float | None
+    auc_interval: Interval | None
+    observed: float | None
+    brier: None
+    calibration: Calibration
+    thresholds: None
+
+
+class RankDifferences(TypedDict):
+    """The evaluated model's AUC less the other's, where one of them only ranks rows."""
+
+    auc_difference: Estimate | None
+
+
 @dataclass(frozen=True, eq=False)
 class ClassOutcomes:
     """The classes of some rows. `y` and `positive` are indices into `classes`."""
@@ -91,11 +112,22 @@ class ClassOutcomes:
     def take(self, which: Ints | Flags) -> "ClassOutcomes":
         return replace(self, y=self.y[which], sample=self.sample.take(which))
 
-    def measure(self, predictions: Predictions) -> ClassFigures:
+    def measure(self, predictions: Predictions) -> ClassFigures | RankFigures:
         y, sample, probabilities, count = self.y, self.sample, predictions.outputs, len(self.classes)
+        auc, auc_interval = metrics.estimate_auc(y, probabilities, sample)
+        observed = None if self.positive is None else sample.mean(self.is_case)
+        if predictions.only_ranks:
+            unknown = Calibration(None, None, None)
+            return RankFigures(
+                auc=auc,
+                auc_interval=auc_interval,
+                observed=observed,
+                brier=None,
+                calibration=unknown,
+                thresholds=None,
+            )
         decided = decide(probabilities, predictions.cut)
         confusion = np.bincount(y.astype(np.int64) * count + decided, minlength=count**2)
-        auc, auc_interval = metrics.estimate_auc(y, probabilities, sample)
         risks = None if self.positive is None else probabilities[:, self.positive]
         return ClassFigures(
             accuracy=sample.mean(decided == y),
@@ -105,20 +137,23 @@ class ClassOutcomes:
             log_loss=metrics.log_loss(y, probabilities, sample.weights),
             by_class=[self._measure_class(k, probabilities[:, k], decided == k) for k in range(count)],
             confusion=confusion.reshape(count, count).tolist(),
-            observed=None if risks is None else sample.mean(self.is_case),
+            observed=observed,
             predicted=None if risks is None else sample.mean(risks),
             calibration=None if risks is None else calibrate(self.is_case, risks, sample),
             thresholds=None if risks is None else tabulate_thresholds(self.is_case, risks, sample),
         )
 
-    def compare(self, ours: Predictions, theirs: Predictions) -> ClassDifferences:
+    def compare(self, ours: Predictions, theirs: Predictions) -> ClassDifferences | RankDifferences:
         y, sample, one_hot = self.y, self.sample, np.eye(len(self.classes))
+        auc = (
+            metrics.auc_difference(y, ours.outputs, theirs.outputs, CONFIDENCE, sample) if np.ptp(y) else None
+        )
+        if ours.only_ranks or theirs.only_ranks:
+            return RankDifferences(auc_difference=auc)
         our_labels, their_labels = (one_hot[decide(one.outputs, one.cut)] for one in (ours, theirs))
         return ClassDifferences(
             accuracy_difference=metrics.accuracy_difference(y, our_labels, their_labels, CONFIDENCE, sample),
-            auc_difference=metrics.auc_difference(y, ours.outputs, theirs.outputs, CONFIDENCE, sample)
-            if np.ptp(y)
-            else None,
+            auc_difference=auc,
             brier_difference=sample.estimate_mean(self._losses(ours) - self._losses(theirs)),
         )
 

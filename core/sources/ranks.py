@@ -49,21 +49,31 @@ def as_predictions(source: AlignedSource, task: Rows) -> AlignedSource | str:
     """The source, calibrated if it only ranks, or the reason why its scores cannot serve as predictions."""
     if only_ranks(model := source.model):
         return _calibrated(source, task) or "it only ranks rows, and needs the task's labels to calibrate it"
+    if is_stated_probability(model):
+        return probability_fault(_sums(source, task.sample(_MOST_ROWS, seed=0).x)) or source
+    return source
+
+
+def is_stated_probability(model: SourceModel) -> bool:
+    """Whether the model passes one column on as a probability."""
     score = model.linear
-    if (
+    return bool(
         model.classes
         and score
         and len(score.terms) == 1
         and score.link == "identity"
         and not score.calibration
-    ):
-        sums = _sums(source, task.sample(_MOST_ROWS, seed=0).x)
-        if (np.abs(sums - 0.5) > 0.5 + _ROUNDING).any():
-            return (
-                f"its score is a probability, but goes from {sums.min():g} to {sums.max():g} in the task; "
-                "add it with link=rank for points or link=logistic for log-odds, or convert it with `units`"
-            )
-    return source
+    )
+
+
+def probability_fault(sums: Floats) -> str | None:
+    """Why these scores cannot be probabilities, if they cannot."""
+    if not (np.abs(sums - 0.5) > 0.5 + _ROUNDING).any():
+        return None
+    return (
+        f"its score is a probability, but goes from {sums.min():g} to {sums.max():g}; add it "
+        "with link=rank for points or link=logistic for log-odds, or convert it with `units`"
+    )
 
 
 def _calibrated(source: AlignedSource, task: Rows) -> AlignedSource | None:

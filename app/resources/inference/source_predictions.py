@@ -15,10 +15,12 @@ from app.platform.tables import source_contents, sources
 from app.registry.service import Service
 from app.web.uploads import TableUpload
 from core.data.schema import Feature, match_values, sort_values
+from core.errors import InputError
 from core.notice import Notice, notice
 from core.numerics.arrays import Floats, Ints
 from core.sources.linear import LinearScore
 from core.sources.model import SourceModel
+from core.sources.ranks import as_sum, is_stated_probability, probability_fault
 from core.sources.source import Source
 
 _ANY = 1e300  # a range that every number lies in
@@ -66,6 +68,8 @@ def source_outputs(model: SourceModel, read: Floats, limits: Limits) -> tuple[Fl
     scores = [member for member in model.members if isinstance(member, LinearScore)]
     imputed = sorted({index for score in scores for index in score.imputed_features(x).tolist()})
     notices = [notice("typical_values", columns=[model.features[i].name for i in imputed])] if imputed else []
+    if is_stated_probability(model) and (fault := probability_fault(as_sum(model).predict(x)[:, 0])):
+        raise InputError(f"The source cannot predict these rows: {fault}.")
     outputs = model.predict(x)
     if model.classes:
         outputs = np.ascontiguousarray(outputs[:, match_values(sort_values(model.classes), model.classes)])

@@ -38,6 +38,7 @@ from core.methods.results import SourceUse
 from core.notice import Notice, notice
 from core.numerics.arrays import Floats
 from core.sources.model import SourceModel
+from core.sources.ranks import as_sum, only_ranks
 from core.sources.source import Source
 
 _USES = TypeAdapter(list[SourceUse])
@@ -56,6 +57,7 @@ class Candidate(ABC):
     positive: Value | None
     options: Plan
     is_surrogate: bool
+    only_ranks: bool
 
     @abstractmethod
     def reader(self, request: EvaluateRequest) -> RowReader: ...
@@ -95,7 +97,11 @@ class SourceCandidate(Candidate):
         return source_reader(self.model, request.options(self.options), self.limits, self.optional)
 
     def predict(self, x: Floats) -> tuple[Floats, list[Notice]]:
-        outputs, notices = source_outputs(self.model, x, self.limits)
+        outputs, notices = source_outputs(
+            as_sum(self.model) if self.only_ranks else self.model, x, self.limits
+        )
+        if self.only_ranks:  # A higher sum favours the model's second class.
+            outputs = np.hstack([-outputs, outputs])[:, self.target.match(self.model.target)]
         empty = [self.model.features[i].name for i in read_features(self.model)[np.isnan(x).all(axis=0)]]
         if empty:
             notices.append(notice("features_without_values", columns=empty))
@@ -108,6 +114,8 @@ class SourceCandidate(Candidate):
                     f"{field!r} needs held-out predictions, which only a trained model has. "
                     f"{self.name} is a source: give a 'threshold' instead, or train a model from it."
                 )
+        if self.only_ranks and request.threshold is not None:
+            raise InputError(f"A 'threshold' is a probability, and {self.name} only ranks rows.")
         if request.threshold is None and request.positive is None:
             return Decision()
         if not self.target.classes:
@@ -131,6 +139,7 @@ def load_model_candidate(service: Service, caller: Caller, reference: str) -> Ca
         positive=served.positive,
         options=served.options,
         is_surrogate=False,
+        only_ranks=False,
         served=served,
     )
 
@@ -150,6 +159,11 @@ def load_source_candidate(
             chosen = SelectedSource(source.name, source.version, 0, False, use.mapping)
             (source,) = map_sources([source], [chosen], task, beside.label)
     model = source.model
+    if only_ranks(model) and not model.classes:
+        raise InputError(
+            f"{source.name} only ranks rows, so it has no errors to measure. Train a model from it with the "
+            "method 'recalibrate', and validate that."
+        )
     return SourceCandidate(
         name=source.name,
         version=source.version,
@@ -158,7 +172,8 @@ def load_source_candidate(
         label=info["label"],
         positive=None,
         options=beside.options if beside else load_source_plan(service, source),
-        is_surrogate=info.get("surrogate") is not None,
+        is_surrogate=model.surrogate is not None,
+        only_ranks=only_ranks(model),
         info=info,
         model=model,
         limits=service.settings,

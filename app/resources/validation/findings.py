@@ -83,9 +83,12 @@ def sort_rivals(rivals: list[Results]) -> dict[str, list[str]]:
     """The rivals' names, by whether the evaluated model is better, worse, or not clearly either."""
     found = defaultdict(list)
     for rival in rivals:
-        lead = rival["lead"]
-        is_clear = lead is not None and not lead.low <= 0 <= lead.high
-        found["unclear" if not is_clear else "better" if lead.high < 0 else "worse"].append(rival["model"])
+        # A lower loss is better. Where a score only ranks rows there is none, and a higher AUC is.
+        lead, sign = (rival["lead"], -1) if rival["lead"] else (rival.get("auc_difference"), 1)
+        if lead is None or lead.low <= 0 <= lead.high:
+            found["unclear"].append(rival["model"])
+        else:
+            found["better" if sign * lead.estimate > 0 else "worse"].append(rival["model"])
     return found
 
 

@@ -22,7 +22,7 @@ from core.data.schema import listed
 from core.errors import InputError
 from core.evaluation.estimates import Estimate
 from core.evaluation.risks import bin_by_risk, roc_points, tabulate_thresholds
-from core.evaluation.validation import ClassOutcomes, Predictions, QuantityOutcomes
+from core.evaluation.validation import ClassOutcomes, QuantityOutcomes
 from core.numerics.arrays import Floats
 
 _MOST_DOTS = 1000
@@ -39,7 +39,7 @@ def report_values(validation: Validation) -> dict[str, Any]:
             classes = listed(outcomes.classes)
             raise InputError(f"The report needs 'positive', the class that counts as a case: {classes}.")
         if len(outcomes.classes) > 2:
-            by_class = outcomes.measure(validation.entries[0].predictions)["by_class"]
+            by_class = dict(outcomes.measure(validation.entries[0].predictions)).get("by_class")
         validation, outcomes = _against_the_rest(validation, outcomes)
         pictures = _risk_pictures(validation, outcomes)
     else:
@@ -71,7 +71,11 @@ def _against_the_rest(validation: Validation, outcomes: ClassOutcomes) -> tuple[
     positive, entries = outcomes.positive, []
     for entry in validation.entries:
         risks, cut = entry.predictions.outputs[:, positive], entry.predictions.cut
-        predictions = Predictions(np.column_stack([1 - risks, risks]), cut and replace(cut, positive=1))
+        predictions = replace(
+            entry.predictions,
+            outputs=np.column_stack([1 - risks, risks]),
+            cut=cut and replace(cut, positive=1),
+        )
         entries.append(replace(entry, predictions=predictions))
     two = ClassOutcomes(outcomes.is_case.astype(int), outcomes.sample, ("", outcomes.classes[positive]), 1)
     return replace(validation, outcomes=two, entries=entries), two
@@ -83,7 +87,16 @@ def _risk_pictures(validation: Validation, outcomes: ClassOutcomes) -> dict[str,
         (entry.candidate.name, f"rival-{place}" if place else "ours", entry.predictions.outputs[:, 1])
         for place, entry in enumerate(validation.entries)
     ]
-    ours, prevalence = models[0][2], sample.mean(is_case)
+    ours, prevalence, roc = models[0][2], sample.mean(is_case), None
+    if 0 < prevalence < 1:
+        roc = roc_chart(
+            [Series(title, style, roc_points(is_case, risks, sample)) for title, style, risks in models]
+        )
+    if validation.entries[0].predictions.only_ranks:
+        return {"roc": roc}
+    models = [
+        one for one, entry in zip(models, validation.entries, strict=True) if not entry.predictions.only_ranks
+    ]
     # The axis leaves out the highest risks, where few rows lie, so that a rare outcome fills the picture.
     axis = Axis.of_shares("Threshold of risk", max(float(np.quantile(ours, 0.99)), min(2 * prevalence, 1)))
     grid = axis.ticks[-1] * np.arange(1, 100) / 100
@@ -98,11 +111,7 @@ def _risk_pictures(validation: Validation, outcomes: ClassOutcomes) -> dict[str,
     cut = validation.entries[0].predictions.cut
     chosen = [cut.threshold] if cut and validation.has_threshold and cut.threshold < 1 else []
     return {
-        "roc": roc_chart(
-            [Series(title, style, roc_points(is_case, risks, sample)) for title, style, risks in models]
-        )
-        if 0 < prevalence < 1
-        else None,
+        "roc": roc,
         "calibration": calibration_chart(
             [
                 calibration_series(title, style, bin_by_risk(is_case, risks, sample))

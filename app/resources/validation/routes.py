@@ -9,7 +9,7 @@ from app.resources.models.routes import ModelReference
 from app.resources.pages.rendering import render
 from app.resources.validation.candidates import Candidate, load_model_candidate, load_source_candidate
 from app.resources.validation.report import report_values
-from app.resources.validation.schemas import EvaluateRequest, Evaluation, QuantityEvaluation
+from app.resources.validation.schemas import EvaluateRequest, Evaluation, QuantityEvaluation, RankEvaluation
 from app.resources.validation.service import validate
 from app.web import examples, penguins
 from app.web.answers import Json
@@ -29,7 +29,7 @@ def _evaluation(summary: str, *in_query: str) -> dict[str, Any]:
     label, *others = query_parameters(EvaluateRequest, "label", "by", "against", "against_source", *in_query)
     return {
         "summary": summary,
-        "response_model": Evaluation | QuantityEvaluation,
+        "response_model": Evaluation | QuantityEvaluation | RankEvaluation,
         "responses": {200: {"content": {_HTML: {"schema": {"type": "string"}}}}},
         "openapi_extra": body | {"parameters": [label | {"example": penguins.LABEL}, *others]},
     }

@@ -10,7 +10,15 @@ from app.registry.names import Reference
 from app.resources.inference.schemas import Aimed, Decisions
 from app.web.answers import Warnings
 from core.data.schema import Value
-from core.evaluation.validation import ClassDifferences, ClassFigures, QuantityDifferences, QuantityFigures
+from core.evaluation.estimates import Interval
+from core.evaluation.validation import (
+    ClassDifferences,
+    ClassFigures,
+    QuantityDifferences,
+    QuantityFigures,
+    RankDifferences,
+    RankFigures,
+)
 
 MOST_BESIDE = 5
 
@@ -51,19 +59,38 @@ class Comparison(Evaluated, ClassFigures, ClassDifferences):
     confidence: float
 
 
-class ClassResults(Counted, ClassFigures):
+class RankComparison(Evaluated, RankDifferences):
+    """Another model's figures, where it or the evaluated one only ranks rows."""
+
+    auc: float | None
+    auc_interval: Interval | None
+    confidence: float
+
+
+class Compared(Counted):
     positive: Annotated[Value | None, Field(description="The class that counts as a case.")]
-    against: NotRequired[Comparison]
-    beside: NotRequired[list[Comparison]]
+    against: NotRequired[Comparison | RankComparison]
+    beside: NotRequired[list[Comparison | RankComparison]]
 
 
-class ClassGroup(ClassResults):
+class ClassGroup(Compared, ClassFigures):
     value: Annotated[Value | None, Field(description="Null for the rows that have none.")]
 
 
-class Evaluation(Summary, ClassResults):
+class Evaluation(Summary, Compared, ClassFigures):
     classes: Annotated[list[Value], Field(description="The model's, then any others that were met.")]
     groups: NotRequired[list[ClassGroup]]
+
+
+class RankGroup(Compared, RankFigures):
+    value: Value | None
+
+
+class RankEvaluation(Summary, Compared, RankFigures):
+    """Of a source whose link is `rank`."""
+
+    classes: list[Value]
+    groups: NotRequired[list[RankGroup]]
 
 
 class QuantityComparison(Evaluated, QuantityFigures, QuantityDifferences):

@@ -200,6 +200,8 @@ def _predict(
         ends = intervals(outputs[:, 0], level) if intervals and intervals.can_estimate(level) else None
         warnings = sentences(notices) + (interval_warnings(served, level) if served else [])
         return Entry(candidate, Predictions(outputs, intervals=ends), None), warnings
+    if candidate.only_ranks:
+        return Entry(candidate, Predictions(outputs, only_ranks=True), None), sentences(notices)
     own = Decision(decision.cut)
     if decision.cut and decision.point and served:
         own = candidate.decide(request.model_copy(update={"positive": target.classes[decision.cut.positive]}))

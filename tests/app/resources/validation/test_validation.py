@@ -8,7 +8,17 @@ from scipy.special import expit
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from tests.support.keys import holder
-from tests.support.registry import add_source, add_task, answer, predict, refusal, to_csv, train, with_ids
+from tests.support.registry import (
+    add_source,
+    add_task,
+    answer,
+    fresh_name,
+    predict,
+    refusal,
+    to_csv,
+    train,
+    with_ids,
+)
 from tests.support.risks import patients, score
 
 HTML = {"accept": "text/html"}
@@ -205,3 +215,38 @@ def test_a_threshold_decides_the_labels_of_a_source_as_of_a_model(server, source
     labels = np.array(predict(server, model, NEW, positive="ill", threshold=0.2)["labels"])
     found = answer(evaluate(server, "sources", source, positive="ill", threshold=0.2))
     assert found["accuracy"] == pytest.approx(((labels == "ill") == ILL).mean())
+
+
+@pytest.mark.parametrize(("classes", "sign"), [(["well", "ill"], 1), (["ill", "well"], -1)])
+def test_a_score_that_only_ranks_has_only_an_auc(server, model, classes, sign):
+    document = score(intercept=40, slope=10 * sign) | {"classes": classes, "link": "rank"}
+    points = add_source(server, model=document)
+    found = answer(evaluate(server, "sources", points, positive="ill", by="sex"))
+    assert found["auc"] == pytest.approx(roc_auc_score(ILL, [row["x"] for row in NEW]))
+    assert [found["brier"], found["thresholds"], found["groups"][0]["calibration"]["slope"]] == [None] * 3
+    against = answer(evaluate(server, "models", model, against_source=points))["against"]
+    assert (against["auc_difference"]["estimate"], against["brier"]) == (pytest.approx(0), None)
+    words = summary(server, points, by="sex", against=model)
+    assert words.startswith("It separates cases from non-cases well. Does it find the cases?")
+    assert "risks" not in words
+    assert evaluate(server, "models", model, headers=HTML, positive="ill", against_source=points).is_success
+
+
+def test_a_column_of_percentages_is_not_taken_for_probabilities(server):
+    body = {"name": fresh_name(), "score": "risk", "classes": ["well", "ill"]}
+    column = answer(server.http.post("/v1/sources", json=body), 201)["name"]
+    rows = [row | {"risk": 100 * expit(row["x"] * 1.5 - 1)} for row in NEW]
+    assert "units" in refusal(evaluate(server, "sources", column, rows), 422)
+    found = answer(evaluate(server, "sources", column, rows, units={"risk": {"times": 0.01}}))
+    assert found["brier"] == pytest.approx(brier_score_loss(ILL, [row["risk"] / 100 for row in rows]))
+
+
+def test_a_surrogate_is_always_called_one(server):
+    rows = [{"x": row["x"], "risk": expit(row["x"] * 1.5 - 1)} for row in patients(300)]
+    body = {"name": fresh_name(), "rows": rows, "prediction": "risk", "classes": ["well", "ill"]}
+    surrogate = answer(server.http.post("/v1/sources", json=body), 201)["name"]
+    assert "do not validate the original" in summary(server, surrogate)
+    assert any("surrogate" in text for text in answer(evaluate(server, "sources", surrogate))["warnings"])
+    model = train(server, add_task(server, patients(20, seed=3)), [surrogate])
+    for path in (f"/v1/models/{model}/report", f"/?q={surrogate}"):
+        assert "surrogate" in server.http.get(path).text
