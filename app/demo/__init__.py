@@ -1,1 +1,1 @@
-"""The demo: its data, and its tour of a running service."""
+"""The demo and its tour, and the sample data of Swagger UI."""

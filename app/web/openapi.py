@@ -8,9 +8,9 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel, TypeAdapter
 
 from app.access.policy import ROUTES
+from app.demo.examples import Choice, as_csv
 from app.formats.options import TableOptions
 from app.web.bodies import CSV, FORM, JSON
-from app.web.examples import Choice, as_csv
 from app.web.problems import PROBLEM_TYPE, Problem, ProtocolError, declared, speaks_protocol
 
 Document = dict[str, Any]

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Template
 
-from app.web import examples
+from app.demo import examples
 
 router = APIRouter(include_in_schema=False)
 

@@ -5,10 +5,10 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from app.access.caller import Role
+from app.demo import examples
 from app.registry.paging import Page
 from app.resources.access import events, sharing
 from app.resources.access.withdrawal import Withdrawal, withdraw
-from app.web import examples
 from app.web.answers import Json
 from app.web.context import (
     EVERY_VERSION,

@@ -6,6 +6,7 @@ from typing_extensions import TypedDict
 
 from app.access.caller import Caller
 from app.access.policy import EVERYONE
+from app.demo import penguins
 from app.platform.errors import Conflict, Forbidden, NotFound
 from app.registry.names import NAME_PATTERN
 from app.registry.service import Service
@@ -13,7 +14,6 @@ from app.resources.sources.schemas import NewSource
 from app.resources.sources.service import add_sources, get_source
 from app.resources.tasks.schemas import NewTask
 from app.resources.tasks.service import add_task
-from app.web import penguins
 from app.web.answers import Json
 from app.web.context import TheCaller, TheService
 

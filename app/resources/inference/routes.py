@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
 
+from app.demo import examples
 from app.platform.json import dump_json
 from app.registry.model_loader import LoadedModel
 from app.resources.inference.drift import check_drift
@@ -20,7 +21,6 @@ from app.resources.inference.serving import Call, serve
 from app.resources.inference.source_predictions import load_source_plan, predict_source
 from app.resources.models.routes import ModelReference
 from app.resources.sources.service import load_shared_source
-from app.web import examples
 from app.web.answers import Json
 from app.web.bodies import CSV, JSON, Body, read_body
 from app.web.context import (

@@ -3,13 +3,13 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from starlette.concurrency import run_in_threadpool
 
+from app.demo import examples
 from app.registry.paging import Page
 from app.resources.jobs import service as jobs
 from app.resources.jobs.schemas import Job, JobFilter, Wait
 from app.resources.jobs.submitting import submit_job
 from app.resources.models.routes import SECTION as MODELS_SECTION
 from app.resources.models.schemas import NewModel
-from app.web import examples
 from app.web.answers import Json
 from app.web.context import TheBody, TheCaller, TheService, TheWriter, name_in_path
 from app.web.openapi import accepts

@@ -2,6 +2,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from app.demo import examples
 from app.registry.catalog import VersionPaging
 from app.registry.paging import Page
 from app.registry.versions import MODELS
@@ -9,7 +10,6 @@ from app.resources.models import service as models
 from app.resources.models.held_out import HeldOutPage, list_held_out
 from app.resources.models.schemas import ModelFilter, ModelInfo, ModelSummary
 from app.resources.tasks.schemas import RowPaging
-from app.web import examples
 from app.web.aliases import add_alias_routes
 from app.web.answers import Json
 from app.web.context import (

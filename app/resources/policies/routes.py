@@ -2,9 +2,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Response
 
+from app.demo import examples
 from app.resources.policies import service as policies
 from app.resources.policies.schemas import NewPolicy, Policy
-from app.web import examples
 from app.web.answers import Json
 from app.web.context import TheBody, TheCaller, TheService, TheWriter, name_in_path
 from app.web.openapi import accepts

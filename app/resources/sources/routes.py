@@ -2,13 +2,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from app.demo import examples
 from app.formats.tree_document import TreeDocument
 from app.registry.catalog import VersionPaging
 from app.registry.paging import Page
 from app.registry.versions import SOURCES
 from app.resources.sources import service as sources
 from app.resources.sources.schemas import NewSource, SourceFilter, SourceInfo, SourceSummary
-from app.web import examples
 from app.web.aliases import add_alias_routes
 from app.web.answers import Json
 from app.web.context import (

@@ -2,8 +2,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Response
 
+from app.demo import examples
 from app.resources.suggestions.service import Suggestions, SuggestionsWanted, suggest_rows
-from app.web import examples
 from app.web.answers import Json
 from app.web.context import TheBody, TheCaller, TheService, reference_in_path
 from app.web.openapi import accepts

@@ -3,6 +3,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Response
 
+from app.demo import examples
 from app.registry.paging import Page
 from app.resources.tasks import rows, scores
 from app.resources.tasks import service as tasks
@@ -18,7 +19,6 @@ from app.resources.tasks.schemas import (
     TaskRows,
     TaskSummary,
 )
-from app.web import examples
 from app.web.answers import Json
 from app.web.context import DeleteModels, TheBody, TheCaller, TheService, TheWriter, name_in_path
 from app.web.openapi import CLEAN_UP, accepts

@@ -3,6 +3,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Response
 
 from app.access.caller import Caller
+from app.demo import examples, penguins
 from app.registry.service import Service
 from app.resources.inference.schemas import DECISIONS
 from app.resources.models.routes import ModelReference
@@ -11,7 +12,6 @@ from app.resources.validation.candidates import Candidate, load_model_candidate,
 from app.resources.validation.report import report_values
 from app.resources.validation.schemas import EvaluateRequest, Evaluation, QuantityEvaluation, RankEvaluation
 from app.resources.validation.service import validate
-from app.web import examples, penguins
 from app.web.answers import Json
 from app.web.bodies import JSON, Body
 from app.web.context import TheBody, TheCaller, TheService, reference_in_path

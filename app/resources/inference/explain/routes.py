@@ -1,9 +1,9 @@
 from fastapi import APIRouter, Response
 
+from app.demo import examples
 from app.resources.inference.explain.schemas import ExplainRequest, Explanations
 from app.resources.inference.explain.service import explain_rows
 from app.resources.models.routes import ModelReference
-from app.web import examples
 from app.web.answers import Json
 from app.web.context import TheBody, TheCaller, TheService
 from app.web.openapi import accepts, query_parameters

@@ -2,6 +2,7 @@ from importlib.metadata import version as installed_version
 
 from fastapi import APIRouter, Request, Response
 
+from app.demo import examples
 from app.registry.versions import MODELS
 from app.resources.inference.serving import serve
 from app.resources.inference.v2.infer import describe_inputs, describe_outputs, parse
@@ -13,7 +14,6 @@ from app.resources.inference.v2.schemas import (
     ServerMetadata,
     ServerState,
 )
-from app.web import examples
 from app.web.answers import Json
 from app.web.bodies import read_body
 from app.web.context import REFERENCE, TheCaller, TheService, caller_of, service_of

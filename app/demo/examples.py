@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from app.web import penguins
+from app.demo import penguins
 
 
 class Choice(dict[str, Any]):
