@@ -20,7 +20,7 @@ from core.notice import Notice, notice
 from core.numerics.arrays import Floats, Ints
 from core.sources.linear import LinearScore
 from core.sources.model import SourceModel
-from core.sources.ranks import as_sum, is_stated_probability, probability_fault
+from core.sources.ranks import as_sum, is_stated_probability, only_ranks, probability_fault
 from core.sources.source import Source
 
 _ANY = 1e300  # a range that every number lies in
@@ -31,6 +31,8 @@ def predict_source(source: Source, plan: Plan, request: TableUpload, limits: Lim
     batch = source_reader(model, request.options(plan), limits).read(
         request.table(), extrapolate=request.extrapolate
     )
+    if only_ranks(model):  # It has no probabilities, so give its sums.
+        model = as_sum(model)
     outputs, notices = source_outputs(model, batch.x, limits)
     head, warnings = {"model": source.name, "version": source.version}, sentences(batch.warnings + notices)
     if not model.classes:
