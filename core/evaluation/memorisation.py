@@ -9,10 +9,12 @@ boundary, so a model that is simply right is not accused.
 from functools import cached_property
 
 import numpy as np
+from scipy.special import chdtr
 
 from core.data.rows import Rows
+from core.evaluation.estimates import Sample
 from core.evaluation.metrics import squared_errors
-from core.numerics.arrays import Floats, Ints
+from core.numerics.arrays import Flags, Floats, Ints
 from core.predictors.parts import Part
 
 _MOST_ROWS, _FEWEST_ROWS, _NEIGHBOURS = 300, 8, 16
@@ -26,6 +28,7 @@ _LOSS_FLOOR = 0.02  # of the labels' variance: added to both losses, so that a n
 # The limit, in standard errors, admits 19 in 20 such forests, and 1 in 10 honest ones of the same size.
 _SAME_SIZE, _MEAN_RESIDUAL, _LEAST_SLOPE = 0.05, 0.4, 0.99
 _NEAR_PERFECT = 0.15  # of the labels' variance. So small a loss means an easy task, or else spikes
+_ORTHOGONAL_CHANCE = 1e-3  # how often an honest linear model's residuals may be taken for a fit's
 
 
 class MemorisationProbe:
@@ -47,7 +50,8 @@ class MemorisationProbe:
         smoothed = squared_errors(truth, np.median([predictions, *nearby], axis=0))
         floor, gains = _LOSS_FLOOR * variance, np.sqrt(smoothed) - np.sqrt(loss)
         is_large = loss.mean() + floor < _LOSS_RATIO * (smoothed.mean() + floor)
-        return bool(is_large and gains.mean() > _LEAST_T * gains.std() / np.sqrt(len(rows)))
+        size = Sample.of(len(rows), rows.group_numbers).effective_size(gains)
+        return bool(is_large and gains.mean() > _LEAST_T * gains.std() / np.sqrt(size))
 
     def is_training_set_of(self, predictor: Part, training_rows: float | None) -> bool:
         """Whether the model was fitted to just these rows. This also finds one too simple to have spikes."""
@@ -61,6 +65,18 @@ class MemorisationProbe:
             return False
         is_unbiased = np.square(residuals.sum(axis=0)).sum() < _MEAN_RESIDUAL**2 * loss
         return bool(is_unbiased and (truth * centred).sum() > _LEAST_SLOPE * np.square(centred).sum())
+
+    def is_regression_on(self, predictor: Part, columns: Flags) -> bool:
+        """Whether a linear model was fitted to just these rows: its residuals are orthogonal to `columns`."""
+        rows = self._all
+        residuals, x = rows.target.outputs(rows.y)[:, -1] - predictor(rows.x)[:, -1], rows.x[:, columns]
+        x = x[:, np.isfinite(x).all(axis=0)]
+        if len(rows) < _FEWEST_ROWS or not residuals.any():
+            return False
+        design = np.column_stack([np.ones(len(x)), (x - x[0]) / np.maximum(np.ptp(x, axis=0), 1e-300)])
+        slopes, _, rank, _ = np.linalg.lstsq(design, residuals)
+        explained = np.square(design @ slopes).sum() / np.square(residuals).mean()
+        return bool(rank > 1 and chdtr(rank, explained) < _ORTHOGONAL_CHANCE)
 
     @cached_property
     def _neighbours(self) -> Floats:

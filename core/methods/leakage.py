@@ -95,6 +95,8 @@ def _has_seen(source: AlignedSource, probe: MemorisationProbe, labelled: int, ne
     model, rows = source.model, source.rows
     if not needs.source_models or (rows is not None and model.rows == len(rows)):
         return False
+    if model.kind == "linear":
+        return probe.is_regression_on(source.predictor, source.pairing.shared)
     return probe.is_training_set_of(source.predictor, model.rows) or probe.is_memorised_by(source.predictor)
 
 
@@ -112,10 +114,8 @@ def _unchanged(screened: ScreenedSources, progress: Progress) -> Trained:
 def _averaged_with(trained: Trained, sources: Sequence[AlignedSource]) -> Trained:
     """Each of the sources counts as much as each that the model already has."""
     model, first = trained.model, len(trained.sources)
-    target, share = (
-        model.target.unite(source.model.target for source in sources),
-        1 / (first + len(sources) + _OWN_VOTES),
-    )
+    target = model.target.unite(source.model.target for source in sources)
+    share = 1 / (first + len(sources) + _OWN_VOTES)
     widen = move_outputs(np.eye(model.target.width), model.target.match(target), target.width)
     parts: list[Part] = [Chain((model.predictor, Linear(widen, np.zeros(target.width))))]
     parts += [Credit(s.under(model.features, target).predictor, (first + i,)) for i, s in enumerate(sources)]

@@ -51,8 +51,8 @@ def _aim(served: LoadedModel, positive: int, aim: Aim, wanted: float) -> Decisio
     if (held_out := served.held_out) is None:
         raise InputError(
             f"A {aim!r} is reached by way of held-out predictions, and {served.name} has none: it was "
-            "trained on too few labels, with `evaluate: false` or before they were recorded, or it is an "
-            "exported file. Give a 'threshold' instead."
+            "trained on too few labels, with `evaluate: false` or only on sources that had seen the task's "
+            "rows, or it is an old model or an exported file. Give a 'threshold' instead."
         )
     rows = held_out.independent_rows()
     point, warnings = choose_operating_point(

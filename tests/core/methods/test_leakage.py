@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from core.evaluation.memorisation import MemorisationProbe
 from core.evaluation.metrics import log_loss
@@ -44,6 +45,14 @@ def test_a_model_that_is_simply_right_is_not_accused(rule):
     assert not any(
         MemorisationProbe(draw(80, seed, rule)).is_memorised_by(model.predict) for seed in range(1, 11)
     )
+
+
+@pytest.mark.parametrize("rows", [POOLED, amounts(300, 0, noise=1.0)])
+def test_a_regression_on_just_these_rows_is_recognised(rows):
+    fitted = (LogisticRegression() if rows.classes else Ridge()).fit(rows.x[:60], rows.y[:60])
+    predict = fitted.predict_proba if rows.classes else lambda x: fitted.predict(x)[:, None]
+    probes = [MemorisationProbe(rows.take(slice(first, first + 60))) for first in range(0, 300, 60)]
+    assert [probe.is_regression_on(predict, rows.filled) for probe in probes] == [True] + [False] * 4
 
 
 def test_auto_uses_a_leaking_source_but_gives_it_no_credit():
