@@ -53,7 +53,7 @@ def imitate(fitted: Any, sample: Any, names: Sequence[str] | None, classes: Sequ
     training = Examples(*map(np.concatenate, zip(*batches, strict=True)))
     features = zip(name_inputs(table.names, names, len(table.columns)), table.categories, strict=True)
     named = None if outputs == 1 else classes or list(range(outputs))
-    return fit_surrogate(list[Feature](features), named, training, tuning, held_out)
+    return fit_surrogate(list[Feature](features), named, training, tuning, held_out, table.size)
 
 
 def _predict(fitted: Any, table: Any, classes: Sequence[Cell] | None) -> Any:

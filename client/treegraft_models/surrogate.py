@@ -83,8 +83,12 @@ def fit_surrogate(
     training: Examples,
     tuning: Examples,
     held_out: Examples,
+    rows: int,
 ) -> Model:
-    """`tuning` chooses among surrogates, and `held_out` measures the chosen one."""
+    """`tuning` chooses among surrogates, and `held_out` measures the chosen one.
+
+    `rows` is how many real rows there are, which stands in for the size of the original's training set.
+    """
     features, (training, tuning, held_out) = _trimmed(features, training, tuning, held_out)
     categorical = np.array([categories is not None for _, categories in features])
     enough = _CLOSE_ENOUGH * (1 if classes else np.abs(training.y - training.y.mean()).mean())
@@ -115,7 +119,7 @@ def fit_surrogate(
         else steps.encode(raw(name), dict(zip(categories, range(len(categories)), strict=True)), None, None)
         for name, categories in features
     ]
-    score = replace(best.score(columns), rows=None)
+    score = replace(best.score(columns), rows=rows)
     model = Model.of(inputs_of(columns), classes, [score])
     model.header["surrogate"] = {"mean_difference": float(f"{measured:.3g}")}
     return model

@@ -12,6 +12,7 @@ from tests.support.servers import run_server
 # Each page, with something that its last example prints.
 PAGES = {
     "docs/models-in.md": "['F', 'M']",
+    "docs/model-document.md": "largest_difference",
     "docs/client.md": "404",
     "docs/command-line.md": "Lead in accuracy",
     "docs/reports.md": "body_mass_g > ",
@@ -35,7 +36,7 @@ def test_examples(page, registry, tmp_path):
 
 def test_the_tree_document_that_is_shown():
     (document,) = [
-        json.loads(code) for language, _, code in code_blocks("docs/models-in.md") if language == "json"
+        json.loads(code) for language, _, code in code_blocks("docs/model-document.md") if language == "json"
     ]
     assert write_document(read_document(document, Limits())) == document
 

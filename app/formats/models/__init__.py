@@ -8,7 +8,7 @@ from app.formats.models.options import (
     apply_options,
     check_options,
     mark_missing,
-    require_answers,
+    settle_questions,
 )
 from app.formats.models.read import read_model
 from app.formats.models.stand_ins import score_column, surrogate_of_table
@@ -23,7 +23,7 @@ __all__ = [
     "model_format",
     "name_classes",
     "read_model",
-    "require_answers",
     "score_column",
+    "settle_questions",
     "surrogate_of_table",
 ]

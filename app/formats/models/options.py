@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -66,25 +66,37 @@ def apply_options(model: SourceModel, options: TableOptions, label: str | None =
 
 def mark_missing(model: SourceModel, options: TableOptions) -> SourceModel:
     """Make the model take the number in `missing_values` for a missing value, as XGBoost's `missing` does."""
-    given, features = options.missing_values or [], list(model.features)
-    by_feature = _by_feature(features, options, given) if isinstance(given, dict) else {}
-    for column, feature in enumerate(features):
-        values = by_feature.get(column) if isinstance(given, dict) else given
-        numbers = {float(number_key(value)) for value in values or () if is_numeric(value)}
-        if numbers and feature.type == "number":
-            if len(numbers) > 1:
-                raise InputError(
-                    f"A model takes one number for a missing value, and `missing_values` gives "
-                    f"{feature.name!r} several. Name the others in the task's `missing_values`."
-                )
-            features[column] = replace(feature, missing_value=numbers.pop())
+    features = list(model.features)
+    for column, number in _missing_numbers(features, options).items():
+        features[column] = replace(features[column], missing_value=number)
     return model.under(tuple(features))
 
 
-def require_answers(model: SourceModel, notices: Sequence[Notice], options: TableOptions) -> dict[str, Any]:
+def _missing_numbers(features: Sequence[Feature], options: TableOptions) -> dict[int, float]:
+    if not (given := options.missing_values):
+        return {}
+    found = {}
+    every = dict.fromkeys(range(len(features)), given)
+    for column, values in (
+        _by_feature(features, options, given) if isinstance(given, dict) else every
+    ).items():
+        numbers = {float(number_key(value)) for value in values or () if is_numeric(value)}
+        if numbers and features[column].type == "number":
+            if len(numbers) > 1:
+                raise InputError(
+                    "A model takes one number for a missing value, and `missing_values` gives "
+                    f"{features[column].name!r} several. Name the others in the task's `missing_values`."
+                )
+            found[column] = numbers.pop()
+    return found
+
+
+def settle_questions(
+    model: SourceModel, notices: Sequence[Notice], options: TableOptions
+) -> tuple[SourceModel, TableOptions]:
     """Refuse a file that leaves its meaning open, unless the options settle it.
 
-    Returns the entries of `value_map` that name categories which the file has only as positions.
+    Returns the model with every position that `value_map` names, and the options that name just those.
     """
     sparse, positional = (
         [notice.values["feature"] for notice in notices if notice.code == code] for code in OPEN_QUESTIONS
@@ -104,12 +116,20 @@ def require_answers(model: SourceModel, notices: Sequence[Notice], options: Tabl
             f'in order with `value_map`, as in {{"{unnamed[0]}": {{"0": "east", "1": "north"}}}}. If those '
             "numbers are the categories themselves, list the columns in `categorical`."
         )
-    return {model.features[column].name: named[column] for column in columns if column in named}
+    features, value_map = list(model.features), {}
+    for column in filter(named.__contains__, columns):
+        feature = features[column]  # The file lists no position past the last that a split names.
+        value_map[feature.name] = named[column]
+        later = (int(key) for key in _lacking(named[column], feature.categories) if key.isdecimal())
+        features[column] = replace(feature, categories=(*feature.categories, *later))
+    return model.under(tuple(features)), TableOptions(value_map=value_map)
 
 
 def apply_to_rows(rows: Rows, options: TableOptions, label: str | None = None) -> Rows:
     """Change a source's rows as `apply_options` changes its model. Rows that lose their label are dropped."""
     features, x = list(_renamed(rows.features, options.rename or {})), rows.x.copy()
+    for column, number in _missing_numbers(rows.features, options).items():
+        x[x[:, column] == number, column] = np.nan
     value_maps = _by_feature(rows.features, options, options.value_map or {})
     for column in _by_feature(rows.features, options, dict.fromkeys(options.categorical or ())) | value_maps:
         present, feature = ~np.isnan(x[:, column]), features[column]

@@ -86,7 +86,8 @@ def surrogate_of_table(
     ]
     try:
         training, held_out = map(examples.take, hold_out(len(examples.y)))
-        described = describe(fit_surrogate(features, classes or None, training, held_out, held_out), limits)
+        model = fit_surrogate(features, classes or None, training, held_out, held_out, len(table.rows))
+        described = describe(model, limits)
     except ModelError as error:
         raise InputError(str(error)) from None
     return to_source_model(described), table

@@ -18,8 +18,8 @@ from app.formats.models import (
     model_format,
     name_classes,
     read_model,
-    require_answers,
     score_column,
+    settle_questions,
     surrogate_of_table,
 )
 from app.formats.options import TableOptions
@@ -176,7 +176,7 @@ def _read_checked(
     own_classes = model.classes
     if upload.classes is not None:
         model = name_classes(model, upload.classes)
-    positions = TableOptions(value_map=require_answers(model, notices, options))
+    model, positions = settle_questions(model, notices, options)
     # Beside a table, the option is about the table's cells, unless the model is one that can have met them.
     if not upload.has_table or model.kind == "boosted":
         model = mark_missing(model, options)

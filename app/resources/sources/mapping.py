@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from app.formats.models import apply_options, check_options, name_classes
+from app.formats.models import apply_options, check_options, mark_missing, name_classes
 from app.formats.models.naming import name_inputs
 from app.formats.models.options import apply_to_rows, locate
 from app.formats.options import TableOptions, Unit
@@ -88,7 +88,9 @@ def _by_position(source: Source, mapping: SourceMapping) -> TableOptions:
 
 def _apply(source: Source, options: TableOptions, label: str | None) -> Source:
     rows = None if source.rows is None else apply_to_rows(source.rows, options, label)
-    return replace(source, model=apply_options(source.model, options, label), rows=rows or None)
+    return replace(
+        source, model=apply_options(mark_missing(source.model, options), options, label), rows=rows or None
+    )
 
 
 def _check(source: Source, options: TableOptions, label: str | None) -> None:

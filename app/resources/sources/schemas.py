@@ -141,6 +141,9 @@ class SourceMapping(BaseModel):
         None, description="By feature or label, what converts the source's numbers to the task's."
     )
     categorical: list[str] | None = Field(None, description="The source's features whose numbers are codes.")
+    missing_values: list[Scalar] | dict[str, list[Scalar]] | None = Field(
+        None, description="The number that the source takes for missing, in every feature or by feature."
+    )
 
 
 _SourceEntry = Annotated[

@@ -58,6 +58,7 @@ class SourceMapping(TypedDict, total=False):
     value_map: Mapping[str, Mapping[Any, Value | Sequence[float | None] | None]]
     units: Mapping[str, Mapping[str, float]]
     categorical: Sequence[str]
+    missing_values: Sequence[Value] | Mapping[str, Sequence[Value]]
 
 
 class Selection(TypedDict, total=False):

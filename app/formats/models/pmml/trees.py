@@ -207,12 +207,14 @@ class _Router:
         if not isinstance(found, _Switch):
             return found
         if found not in self.made:
-            chain, missing = [found], found.missing
-            while isinstance(missing, _Switch):
-                chain.append(missing)
-                missing = missing.missing
-            tree = self._splits(chain, missing)
-            self.made[found] = tree or self._splits([found], self._settle(found.missing))
+            chain, last = [found], found.missing
+            while isinstance(last, _Switch):
+                chain.append(last)
+                last = last.missing
+            # Surrogates spare a copy of the subtrees, unless a missing value goes where some value does.
+            missing = self._settle(found.missing)
+            tree = None if missing in found.targets else self._splits(chain, last)
+            self.made[found] = tree or self._splits([found], missing)
         return self.made[found]
 
     def _splits(self, chain: Sequence[_Switch], missing: Target) -> Target:

@@ -4,11 +4,15 @@ import numpy as np
 import pytest
 
 from app.formats.limits import Limits
-from app.formats.models import apply_options, check_options
+from app.formats.models import apply_options, check_options, mark_missing
 from app.formats.models.naming import name_classes, name_inputs
+from app.formats.models.options import apply_to_rows
 from app.formats.options import TableOptions
 from app.formats.tree_document import read_document, write_document
 from app.formats.warnings import sentences
+from core.data.rows import Rows
+from core.data.schema import Feature
+from core.data.target import Quantity
 from core.errors import InputError
 from core.sources.codecs import dump_source_model, load_source_model
 from core.sources.units import Conversion
@@ -36,7 +40,8 @@ DOCUMENT = {
 
 
 def applied(**options):
-    return write_document(apply_options(read_document(DOCUMENT, Limits()), TableOptions(**options)))
+    given = TableOptions(**options)
+    return write_document(apply_options(mark_missing(read_document(DOCUMENT, Limits()), given), given))
 
 
 def test_rename_overlooks_case_and_columns_that_the_model_lacks():
@@ -115,6 +120,7 @@ def test_so_do_booleans():
         ({"units": {"ward": {"times": 2}}}, "'ward', which does not hold numbers"),
         ({"units": {"sex": {"times": 1e300}}}, "too large"),
         ({"label_map": {"0": None}}, "no rows"),
+        ({"missing_values": [-1, -9]}, "one number"),
         ({"value_map": {"ward": {"2": "x", "3": "x"}}}, "'ward' into 'x'.*different ways"),
         ({"value_map": {"Sex": {"m": "male"}}}, "'m' under 'Sex'"),
     ],
@@ -130,7 +136,8 @@ EVERY_KIND = pytest.mark.parametrize("kind", DOCUMENTS)
 
 def predictions(kind, rows, label=None, **options):
     """With the options applied, after a trip through storage and through the document."""
-    model = apply_options(read_document(DOCUMENTS[kind], Limits()), TableOptions(**options), label)
+    given = TableOptions(**options)
+    model = apply_options(mark_missing(read_document(DOCUMENTS[kind], Limits()), given), given, label)
     model = read_document(write_document(load_source_model(dump_source_model(model))), Limits())
     return model.predict(matrix(model.features, rows))
 
@@ -179,6 +186,18 @@ def test_value_map_changes_no_prediction(kind):
     np.testing.assert_allclose(
         predictions(kind, rows, value_map=value_map), reference(DOCUMENTS[kind], ROWS), atol=1e-9
     )
+
+
+@pytest.mark.parametrize("kind", ["counted", "boosted", "logistic", "mean"])
+def test_missing_values_make_a_number_missing(kind):
+    blanked = changed(ROWS, dose=lambda dose: None if dose == 2 else dose)
+    found = predictions(kind, ROWS, missing_values={"dose": [2]})
+    np.testing.assert_allclose(found, predictions(kind, blanked), atol=1e-12)
+
+
+def test_missing_values_apply_to_a_sources_rows():
+    rows = Rows((Feature("dose", "number"),), Quantity(), np.array([[2.0], [3.0]]), np.zeros(2))
+    np.testing.assert_array_equal(apply_to_rows(rows, TableOptions(missing_values=[2])).x, [[np.nan], [3]])
 
 
 def test_a_score_cannot_merge_values_that_it_tells_apart():

@@ -117,7 +117,7 @@ def test_xgboost_whose_categories_are_only_positions(client, name):
     content, check = json.dumps(content).encode(), rows.assign(probability_1=model.predict_proba(rows)[:, 1])
     with pytest.raises(ServiceError, match=r"ward only as positions.*`value_map`"):
         client.add_source(name, model=content)
-    value_map = {"ward": dict(enumerate(rows.ward.cat.categories))}
+    value_map = {"ward": dict(enumerate([*rows.ward.cat.categories, "west"]))}
     assert client.add_source(name, model=content, value_map=value_map, check=check)["warnings"] == []
     np.testing.assert_allclose(chances(client, name, rows), model.predict_proba(rows), atol=1e-6)
     assert client.add_source(name, model=content, categorical=["ward"])["warnings"] == []
