@@ -93,9 +93,18 @@ def unpack_statistics(
     most = min(limits.max_rows, limits.max_cells // about.number_columns) + 1  # Not every format has a count.
     columns, about = read(io.BytesIO(data), row_limit=most, **options)
     _check_shape(about.number_rows, about.number_columns, limits, STATISTICS)
-    return {
-        name: list(map(_plain_cell, cells)) for name, cells in columns.items()
-    }, about.variable_value_labels
+    plain = {}
+    for name, cells in columns.items():
+        is_single = about.readstat_variable_types[name] == "float"
+        plain[name] = [_shortest(cell) if is_single else cell for cell in map(_plain_cell, cells)]
+    return plain, about.variable_value_labels
+
+
+def _shortest(cell: Any) -> Any:
+    """Stata stores 5.7 in 32 bits, as 5.6999998."""
+    import numpy as np
+
+    return float(str(np.float32(cell))) if isinstance(cell, float) else cell
 
 
 def _check_shape(rows: int, columns: int, limits: Limits, subject: str) -> None:

@@ -96,7 +96,8 @@ class SizeBounds:
         other_least = np.where(other_least == 0, other_most / _GROWTH, other_least)
 
         def widened(down: Floats, up: Floats) -> Floats:
-            return np.c_[np.fmin(least / np.exp(down), other_least), np.fmax(most * np.exp(up), other_most)]
+            low, high = least / np.exp(down), most * np.exp(up)
+            return np.column_stack([np.fmin(low, other_least), np.fmax(high, other_most)])
 
         with np.errstate(all="ignore"):
             width = np.log(most / least)

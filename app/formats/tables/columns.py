@@ -134,18 +134,14 @@ def read_numbers(
             stored = marks if column.separator == found.separator else {}
             likely = _likely_marks(readings, rule, plan, mark)
         stated = plan.date_order if rule.kind == "date" else _stated_mark(readings, plan)
-        if (choice := readings.choose(stated, stored.get(rule.name), likely)) and not plan.requested.get(
-            readings.option
-        ):
+        choice = readings.choose(stated, stored.get(rule.name), likely)
+        if choice and not plan.requested.get(readings.option):
             stored.setdefault(rule.name, choice)
         numbers[index] = _converted(column, rule, readings.under(choice))
-    inferred = (
-        found.inferred | ({"decimal": mark} if mark == "," else {}) | ({"date_order": order} if order else {})
-    )
-    recorded = None if found.symbols is None else symbols
-    return numbers, plan.with_findings(
-        decimals=marks, date_orders=orders, symbols=recorded, inferred=inferred
-    )
+    shown = {"decimal": mark if mark == "," else None, "date_order": order}
+    inferred = found.inferred | {option: choice for option, choice in shown.items() if choice}
+    plan = plan.with_findings(decimals=marks, date_orders=orders, inferred=inferred)
+    return numbers, plan if found.symbols is None else plan.with_findings(symbols=symbols)
 
 
 def _parse_numbers(column: Column, rule: Rule, plan: Plan, points_only: bool) -> tuple[Readings, str]:
@@ -164,9 +160,8 @@ def _parse_numbers(column: Column, rule: Rule, plan: Plan, points_only: bool) ->
     if None in amounts:
         wrong = np.array([amount is None for amount in amounts])[codes]
         advice = _BAD_LABEL if rule.label else _BAD_CELL
-        advice += " If the row holds units or a second header, remove it." * bool(
-            wrong[0] and not column.typed
-        )
+        if wrong[0] and not column.typed:
+            advice += " If the row holds units or a second header, remove it."
         raise column.refuse(wrong, f"is not a finite number. {advice}")
     point, comma, symbols, _ = (np.array(part) for part in zip(*filter(None, amounts), strict=True))
     written = {str(symbol): (symbols == symbol)[codes] for symbol in np.unique(symbols)[:20] if symbol}

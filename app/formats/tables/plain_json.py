@@ -117,7 +117,7 @@ def _quiet_bounds(sizes: Floats, rules: Sequence[Rule], plan: Plan) -> tuple[Flo
     (least, most), bounds = sizes.T.clip(max=1e300).tolist(), []
     for rule, small, large in zip(rules, least, most, strict=True):
         codes, start = rule.converted(known_codes(rule, plan)), rule.feature.min or 0
-        low, high = (-large, large) if not small else (small, large) if start > 0 else (-large, -small)
+        low, high = (-large, large) if not small else (small, large) if start >= 0 else (-large, -small)
         low = np.nextafter(codes[codes < start], inf).max(initial=low)
         bounds.append((low, np.nextafter(codes[codes > start], -inf).min(initial=high)))
     lows, highs = np.array(bounds).T.copy()

@@ -224,6 +224,12 @@ def test_spss_and_stata_with_their_value_labels(tmp_path, write, options, age):
     assert plain(reader(table).read(one_row)[0]) == plain(table.rows.x[:1])
 
 
+def test_statas_short_floats_read_as_they_were_typed():
+    frame = pd.DataFrame({"x": [5.7, 0.1], "y": [0, 1]}).astype({"x": "float32"})
+    frame.to_stata(stream := io.BytesIO(), write_index=False)
+    assert columns(train(stream.getvalue()).rows) == {"x": [5.7, 0.1]}
+
+
 def test_sas_transport(tmp_path):
     file = written(tmp_path / "table", pyreadstat.write_xport, SURVEY)
     assert columns(train(file, ignore="sex,mood").rows) == {"age": [31, 77, None], "seen": [45322] * 3}
