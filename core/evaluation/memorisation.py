@@ -22,7 +22,7 @@ _MOST_ROWS, _FEWEST_ROWS, _NEIGHBOURS = 300, 8, 16
 # accusing about 1% of honest models, on tuning draws of the accuracy benchmark and on noise-free rules.
 _JITTER = 0.06  # the standard deviation of a number's move, in quantiles of its column
 _FEW_VALUES, _SWAP_CHANCE = 5, 0.25  # a column of so few values is swapped with a row of a similar label
-_LOSS_RATIO, _LEAST_T = 0.9, 1.25  # of the rows' loss to their neighbours', and its paired t statistic
+_LOSS_RATIO, _LEAST_T = 0.9, 1.5  # of the rows' loss to their neighbours', and its paired t statistic
 _LOSS_FLOOR = 0.02  # of the labels' variance: added to both losses, so that a negligible one shows nothing
 # A model that was fitted to just these rows has a mean residual near 0, and is not overconfident on them.
 # The limit, in standard errors, admits 19 in 20 such forests, and 1 in 10 honest ones of the same size.
@@ -92,8 +92,8 @@ class MemorisationProbe:
                 continue
             ranks = sum(np.searchsorted(ordered, column[present], side) for side in ("left", "right"))
             moves = random.normal(0, _JITTER * len(ordered), (_NEIGHBOURS // 2, len(ordered)))
-            places = (ranks - 1) / 2 + np.concatenate([moves, -moves])
-            cells[:, present] = np.interp(places, np.arange(len(ordered)), ordered)
+            ends = np.interp((ranks - 1) / 2 + np.array([moves, -moves]), np.arange(len(ordered)), ordered)
+            cells[:, present] += np.concatenate(ends - ends[::-1]) / 2
         return neighbours.reshape(-1, len(rows.features))
 
     def _similar_rows(self, random: np.random.Generator) -> Ints:
