@@ -116,6 +116,8 @@ class SizeBounds:
 
     def find_outliers(self, lines: Floats) -> list[Outliers]:
         """`lines` has a line for each column."""
+        if np.isinf(self._seen[:, 1]).all():  # As for a first table.
+            return []
         sizes = np.abs(lines)
         sizes[sizes == 0] = np.nan
         filled = (sizes > 0).sum(axis=1)

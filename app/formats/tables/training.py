@@ -195,16 +195,18 @@ def _append(
         elif len(coded.values) > max(20, (earlier.rows + len(line)) / 2):
             selection.warnings.about(rule.name, "many_categories")
     rows = Rows(tuple(features[:width]), target, lines[:width].T.copy(), as_labels(lines[width], target))
-    return Table(rows, selection.warnings.notices(), _with_least(plan, earlier, rows), selection.keys())
+    return Table(
+        rows, selection.warnings.notices(), _with_least(plan, earlier, rows, lines), selection.keys()
+    )
 
 
-def _with_least(plan: Plan, earlier: EarlierRows, rows: Rows) -> Plan:
+def _with_least(plan: Plan, earlier: EarlierRows, rows: Rows, lines: Floats) -> Plan:
     """Record where each range that starts at zero goes on, since a zero says nothing of the unit."""
     least = dict(plan.findings.least)
-    for old, new, added in zip(earlier.features, rows.features, least_positive(rows.x).tolist(), strict=True):
+    for old, new, line in zip(earlier.features, rows.features, lines, strict=False):
         if 0 in (old.min, new.min):
             before = old.min or least.get(old.name, 0) if old.max else np.nan
-            if not np.isnan(found := float(np.fmin(before, added))):
+            if not np.isnan(found := float(np.fmin(before, least_positive(line)))):
                 least[old.name] = found
     return plan.with_findings(least=least)
 
