@@ -6,9 +6,10 @@ import numpy as np
 
 from core.data.rows import Rows
 from core.evaluation import metrics
-from core.numerics.arrays import Flags, Floats
+from core.evaluation.estimates import Sample
+from core.evaluation.risks import roc_points
+from core.numerics.arrays import Floats
 
-_ROC_POINTS = 100
 _ROWS_FOR_TEN_BINS = 200  # of the calibration curve; fewer rows get five
 
 
@@ -57,7 +58,7 @@ def score_predictions(rows: Rows, predictions: Floats, positive: int | None) -> 
         accuracy=float((predictions.argmax(axis=1) == rows.y).mean()),
         auc=metrics.auc_terms(rows.y, predictions)[0],
         log_loss=metrics.log_loss(rows.y, predictions),
-        roc=_roc(is_case, risks) if is_case.any() else [],
+        roc=roc_points(is_case, risks, Sample.of(len(risks))) if is_case.any() else [],
         calibration=[
             (float(risks[bins == b].mean()), float(is_case[bins == b].mean()), int((bins == b).sum()))
             for b in np.unique(bins)
@@ -71,11 +72,3 @@ def score_quantities(y: Floats, values: Floats) -> QuantityScores:
     return QuantityScores(
         error**0.5, float(np.abs(values - y).mean()), 1 - error / variance if variance else None
     )
-
-
-def _roc(is_case: Flags, risks: Floats) -> list[tuple[float, float]]:
-    from sklearn.metrics import roc_curve
-
-    curve = np.column_stack(roc_curve(is_case, risks)[:2])
-    curve = curve[np.unique(np.linspace(0, len(curve) - 1, _ROC_POINTS).round().astype(int))]
-    return [(round(false, 4), round(true, 4)) for false, true in curve.tolist()]

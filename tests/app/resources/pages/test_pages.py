@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from app.resources.pages.rendering import shorten
 from app.resources.pages.verdict import state_verdict
 from core.evaluation.estimates import Estimate
 from core.evaluation.evidence import Evidence
@@ -222,7 +223,7 @@ def test_the_front_page_leads_to_every_report_and_source(site, page):
     names = [site.build(make) for make in (gallery.long_names, gallery.hostile_names, gallery.many_sources)]
     page.goto(site.url)
     assert_sound(page)
-    assert gallery.HOSTILE[1] in page.inner_text("#tasks")
+    assert shorten(gallery.HOSTILE[1], 40) in page.inner_text("#tasks")
     page.get_by_role("link", name=names[1]).click()
     assert names[1] in page.inner_text("h1")
     page.get_by_role("link", name="Treegraft").click()

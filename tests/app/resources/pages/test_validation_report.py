@@ -72,7 +72,7 @@ REPORTS = {
     many_classes: ("There are 30 classes", RISKS),
     quantity: ("1,000 of the 1,500 are shown", "scatter errors"),
     one_row: ("too few rows to conclude anything", "scatter errors"),
-    hostile_names: (gallery.HOSTILE[1], RISKS),
+    hostile_names: (gallery.HOSTILE[3], RISKS),
 }
 
 
