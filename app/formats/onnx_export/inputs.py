@@ -87,7 +87,8 @@ def _in_another_unit(x: Tensor, bounds: SizeBounds) -> Tensor:
 
 
 def _code(given: Tensor, rule: Rule, plan: Plan) -> Tensor:
-    markers = [text for text in sorted(MARKERS) if _read([text], rule, plan) != [UNMATCHED]]
+    usual = sorted(MARKERS)
+    markers = [text for text, code in zip(usual, _read(usual, rule, plan), strict=True) if code != UNMATCHED]
     known = (*rule.feature.categories, *rule.mapping, *rule.missing.keys, *markers, *ALWAYS_MISSING, *ERRORS)
     listed, bounds = find_spellings(known)
     texts = [text for text in listed if text.strip() not in ERRORS]

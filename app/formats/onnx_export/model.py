@@ -1,6 +1,7 @@
 """The whole graph: inputs, the predictor and outputs."""
 
 from collections.abc import Container, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -62,16 +63,13 @@ def write_onnx(
 
 def _predict(model: Model, x: Tensor) -> Tensor:
     """Predict in turns of equal size, so that what each row takes on the way stays in the cache."""
-
-    def predict(rows: Tensor) -> Tensor:
-        outputs = translate(merged(model.predictor), rows)
-        return outputs if model.calibration is None else translate(model.calibration, outputs)
-
     turns = x.rows() / _MOST_ROWS_PER_TURN + 1
     padding = turns - x.rows().op("Mod", turns)
     padded = x.op("Pad", x.graph.op("Concat", [0, 0], padding, [0], axis=0))
     stack = padded.op("Reshape", turns.op("Concat", [-1, len(model.features)], axis=0))
-    outputs = x.graph.scan(stack, predict).op("Reshape", [-1, model.target.width])
+    outputs = x.graph.scan(stack, partial(translate, merged(model.predictor))).op(
+        "Reshape", [-1, model.target.width]
+    )
     return outputs.op("Slice", [0], x.rows())
 
 

@@ -1,4 +1,7 @@
-"""A translation for each part of a predictor. What each must compute is in `core.predictors`."""
+"""A translation for each part of a predictor. What each must compute is in `core.predictors`.
+
+A `Kernel` has none: its points are training rows, so it is never exported.
+"""
 
 from functools import reduce, singledispatch
 
@@ -9,7 +12,7 @@ from app.formats.onnx_export.graph import DOUBLE, INT, Tensor, code_keys, listed
 from app.formats.onnx_export.trees import translate_trees
 from core.data.encoding import Encoder
 from core.predictors import scores
-from core.predictors.parts import Chain, Clip, Credit, Kernel, Linear, Link, Part, Sum, Trees
+from core.predictors.parts import Chain, Clip, Credit, Linear, Link, Part, Sum, Trees
 from core.predictors.scores import Blank, Factors, InverseLink, LinkName, Products
 from core.predictors.splines import Splines
 
@@ -71,14 +74,6 @@ def _splines(part: Splines, x: Tensor) -> Tensor:
         .op("Min", part.high[:, None])
     )
     return x.graph.op("MatMul", part.weights.T, pieces).op("Transpose") + part.bias
-
-
-@translate.register
-def _kernel(part: Kernel, x: Tensor) -> Tensor:
-    points = x.graph.constant(part.points.T).cast(DOUBLE)
-    products = x @ points
-    distances = x.op("ReduceSumSquare", [1]) + points.op("ReduceSumSquare", [0]) - products - products
-    return (distances * -part.gamma).clip(-700, 0).op("Exp") @ part.coefficients + part.bias
 
 
 @translate.register

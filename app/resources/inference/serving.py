@@ -55,9 +55,10 @@ def _serve_alone(served: LoadedModel, call: Call) -> Response:
     """This may read the database, for an operating point."""
     request = validate(PredictRequest, call.fields, within=call.within)
     known, key = _remembered.setdefault(served.model, {}), call.options_key
-    if (prepared := known.get(key)) is None:
+    prepared = known.get(key) or prepare(served, request, renamed=call.renamed)
+    if key not in known and len(key) < _SMALL_BODY:
         if len(known) >= _MOST_REMEMBERED:
             known.clear()
-        known[key] = prepared = prepare(served, request, renamed=call.renamed)
+        known[key] = prepared
     batch = prepared.read(served, request.table())
     return call.respond(prepared.answer(batch, prepared.predict(served, batch.x)))

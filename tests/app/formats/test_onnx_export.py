@@ -108,12 +108,11 @@ def test_log_softplus():
     check([Feature("x", "number")], 1, Link("log_softplus", 0.5), x, atol=1e-7)
 
 
-@pytest.mark.parametrize("method", ["auto", "stdt"])
-def test_the_release_s_models(method):
+def test_a_model_of_the_first_release():
     folder = Path(__file__).parents[2] / "promises" / "releases" / "0.1.0"
-    model = load_model((folder / f"{method}.safetensors").read_bytes())
+    model = load_model((folder / "stdt.safetensors").read_bytes())
     x = awkward(model)
-    np.testing.assert_allclose(translated(model, x)["probabilities"], model.predict(x), atol=1e-5)
+    np.testing.assert_allclose(translated(model, x)["probabilities"], model.predict(x), atol=1e-12)
 
 
 @pytest.mark.parametrize(("method", "tolerance"), [("auto", 1e-5), ("recalibrate", 1e-6), ("stdt", 1e-8)])
