@@ -9,6 +9,7 @@ Arguments and results are plain data, sent with `marshal`: None, booleans, numbe
 tuples and dictionaries of them.
 """
 
+import gc
 import importlib
 import marshal
 import os
@@ -122,6 +123,7 @@ def _serve() -> None:
             with socket.socket(fileno=descriptors[0]) as caller:
                 for module in modules.decode().split():
                     importlib.import_module(module)
+                gc.freeze()  # Otherwise each child's collections walk, and so copy, all that was imported.
                 if os.fork() == 0:
                     _supervise(caller)
 

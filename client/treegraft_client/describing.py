@@ -3,7 +3,7 @@
 The work is in `treegraft_models`, which is imported late because it needs NumPy.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -24,20 +24,28 @@ def tree_document(model: Any, columns: Sequence[str] | None = None, *, sample: A
     exactly and there is a `sample` of rows, the document is of a surrogate, and has the key `surrogate`.
     """
     try:
-        return read_exactly(model, columns, checked=False)[0]
+        return read_exactly(model, columns, None, checked=False)[0]
     except UnsupportedModel:
         if sample is None:
             raise
     return surrogate_document(model, sample, columns)
 
 
-def read_exactly(model: Any, columns: Sequence[str] | None, checked: bool = True) -> tuple[Json, list[Json]]:
+def read_exactly(
+    model: Any, columns: Sequence[str] | None, missing_values: Any, checked: bool
+) -> tuple[Json, list[Json]]:
     """The model's document, and the rows of its `check`."""
+    import numpy
+
     from treegraft_models import builder, check, document, fitted
 
     with _refusing(OTHER_WAY_IN):
-        read = fitted.read_fitted(model, None if columns is None else list(columns))
-        return document.write(builder.build(read)), check.check_rows(model, read) if checked else []
+        read = fitted.read_fitted(
+            model, None if columns is None else list(columns), missing_values is not None
+        )
+        lists = missing_values.values() if isinstance(missing_values, Mapping) else [missing_values]
+        missing = [value for listed in lists for value in numpy.ravel(listed) if value is not None]
+        return document.write(builder.build(read)), check.check_rows(model, read, missing) if checked else []
 
 
 def surrogate_document(

@@ -6,6 +6,7 @@ The rows come from the model's own thresholds and categories, so they reveal not
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -23,12 +24,17 @@ _COMPLETE_GROUPS = 15
 _FAR = 1e30
 
 
-def check_rows(fitted: Any, model: Model) -> list[Json]:
-    """Rows that the object rejects are left out, so there may be none."""
+def check_rows(fitted: Any, model: Model, missing: Sequence[Cell] = ()) -> list[Json]:
+    """Rows that the object rejects are left out, so there may be none.
+
+    The source is told that the values in `missing` are missing, and the object is not, so no row has them.
+    """
     random, inputs = np.random.default_rng(0), model.inputs
     size = min(max(_MOST_CELLS // len(inputs), _FEWEST_ROWS), _ROWS) // _GROUPS * _GROUPS
     groups = np.arange(size).reshape(_GROUPS, -1)
     cells = dict(zip(inputs, _made_up(model, size, random), strict=True))
+    for column, value in product(cells.values(), missing):
+        column[column == value] = None
     used = [source for source in inputs if source.used]
     for place in range(max(len(used), _GROUPS - _COMPLETE_GROUPS)):
         group = groups[_COMPLETE_GROUPS + place % (_GROUPS - _COMPLETE_GROUPS)]

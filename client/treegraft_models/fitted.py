@@ -15,17 +15,24 @@ from treegraft_models.readers.scikit.transformers import flatten
 from treegraft_models.readers.statsmodels import read_statsmodels
 
 
-def read_fitted(fitted: Any, columns: Sequence[str] | None) -> Model:
+def read_fitted(fitted: Any, columns: Sequence[str] | None, missing_stated: bool = False) -> Model:
     """`columns` names the inputs of a model that was fitted without column names."""
     try:
         with np.errstate(all="ignore"):  # The builder refuses what is not finite.
             is_result = type(fitted).__module__.startswith("statsmodels.")
             model = (read_statsmodels if is_result else read_estimator)(fitted, columns)
-    except (AttributeError, LookupError, TypeError) as error:
+    except ModelError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ModelError(
             f"The {type(fitted).__name__} is not fitted, or is of an unknown version."
         ) from error
     for code, values in model.notes:
+        if code == "zeros_were_missing" and not missing_stated:
+            raise ModelError(
+                "The model was fitted on a sparse matrix, where XGBoost takes a zero for a missing value. "
+                "Pass `missing_values=[0]`."
+            )
         if code == "categories_by_position":
             raise ModelError(
                 f"The model does not name the categories of {values['feature']!r}, as XGBoost does since 3.1."

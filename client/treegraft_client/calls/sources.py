@@ -52,7 +52,9 @@ class SourceCalls(Calls):
             others = (label, options.get("id"), *(options.get("ignore") or ()))
             columns = [column for column in columns if column not in others]
         try:
-            document, rows = read_exactly(model, columns, checked=check is None)
+            document, rows = read_exactly(
+                model, columns, options.get("missing_values"), checked=check is None
+            )
             return send(document, check if check is not None else rows or None)
         except (UnsupportedModel, ServiceError) as error:
             # The service refuses a reading that fails its check, or is too large.

@@ -11,7 +11,7 @@ from scipy.special import expit, softmax
 
 from tests.support.boosters import NUMBERS, patients, saved
 from tests.support.registry import fresh_name
-from treegraft_client import Client, ServiceError
+from treegraft_client import Client, ServiceError, TreegraftError
 
 ROWS, LABELS = patients()
 X = ROWS[NUMBERS]
@@ -89,13 +89,15 @@ def test_a_request_that_cannot_be_meant(client, name, fields, message):
         client.add_source(name, **fields)
 
 
-def test_xgboost_that_was_fitted_on_a_sparse_matrix(client, name):
+@pytest.mark.parametrize("as_file", [True, False])
+def test_xgboost_that_was_fitted_on_a_sparse_matrix(client, name, as_file):
     rows = pd.get_dummies(ROWS[["dose", "ward"]]).astype(float)
     matrix = sparse.csr_matrix(rows.to_numpy())
     model = xgboost.XGBClassifier(**XGB).fit(matrix, LABELS["two"])
-    with pytest.raises(ServiceError, match="missing_values=0"):
-        client.add_source(name, model=saved(model), columns=list(rows))
-    source = client.add_source(name, model=saved(model), columns=list(rows), missing_values=[0])
+    sent = saved(model) if as_file else model
+    with pytest.raises(TreegraftError, match=r"sparse.*missing_values"):
+        client.add_source(name, model=sent, columns=list(rows))
+    source = client.add_source(name, model=sent, columns=list(rows), missing_values=[0])
     assert source["warnings"] == []
     np.testing.assert_allclose(chances(client, name, rows), model.predict_proba(matrix), atol=1e-6)
 
