@@ -76,7 +76,7 @@ def test_reset_brings_the_example_back_and_a_table_is_then_taken(form):
 
 def test_a_cleared_file_is_not_sent(form):
     form.field("data").set_input_files([])
-    assert "needs a 'model', or a table" in form.execute(422)["detail"]
+    assert "needs a 'model', a 'score', or a table" in form.execute(422)["detail"]
 
 
 def test_a_form_that_is_opened_again_is_as_it_was_left(form):
