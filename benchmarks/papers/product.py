@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.ensemble import RandomForestClassifier
 
 from benchmarks.papers.trial import Learner, Problem
 from core.data.rows import Rows
@@ -13,7 +14,7 @@ from core.numerics.arrays import Floats
 from core.numerics.progress import quietly
 from core.sources.fitting import fit_source
 from core.sources.source import Source
-from core.trees.grow import grow_forest
+from core.trees.fit import fit_forest
 from core.trees.walk import predict_forest
 
 _SVM_TREE_ROWS = 10
@@ -38,7 +39,9 @@ def treegraft(method: str, *, share_rows: bool = True, **params: Any) -> Learner
 
 def target_only(problem: Problem) -> Floats:
     """A random forest on the target's rows."""
-    return predict_forest(grow_forest(problem.target, problem.seed), problem.x)
+    return predict_forest(
+        fit_forest(problem.target, RandomForestClassifier(random_state=problem.seed)), problem.x
+    )
 
 
 def plain_average(problem: Problem) -> Floats:

@@ -16,7 +16,7 @@ from core.numerics.arrays import Flags, Floats, Ints
 
 UNLABELLED = -1
 
-_LEAST_PROBABILITY, _LEAST_IMPURITY = 1e-3, 0.02
+_LEAST_PROBABILITY, _LEAST_IMPURITY, _STEEPEST = 1e-3, 0.02, 3.0
 
 Labels = NDArray[Any]
 """One for each row: int32 indices into the classes, or UNLABELLED; float64 quantities, or NaN."""
@@ -66,17 +66,15 @@ class Classes:
 
     def variance(self, mean: Floats, count: float, observed: float) -> float:
         """Of a label, summed over the outputs. For classes it follows from their frequencies."""
-        frequencies = self.smoothed(mean, count)
-        return max(1 - float(frequencies @ frequencies), _LEAST_IMPURITY)
+        return _impurity(self.smoothed(mean, count))
 
     def information(self, mean: Floats, count: float) -> float:
         """What a label is worth, from 0 to 1. With a rare class, only its few cases are informative."""
         return min(2 * self.variance(mean, count, 0), 1)
 
-    def slope(self, old: Floats, mean: Floats, count: float) -> float:
-        """How much further a given change in the odds moves the outputs at `mean` than at the level `old`."""
-        new = (count * mean + 3 * old) / (count + 3)
-        return min(self.variance(new, 1e9, 0) / self.variance(old, 1e9, 0), 3)
+    def slope(self, old: Floats, new: Floats) -> float:
+        """How much further a given change in the odds moves the outputs at the level `new` than at `old`."""
+        return min(_impurity(new) / _impurity(old), _STEEPEST)
 
     def match(self, other: "Target") -> Ints:
         """Each output's place among those of `other`, or UNMATCHED."""
@@ -126,7 +124,7 @@ class Quantity:
     def information(self, mean: Floats, count: float) -> float:
         return 1.0
 
-    def slope(self, old: Floats, mean: Floats, count: float) -> float:
+    def slope(self, old: Floats, new: Floats) -> float:
         return 1.0
 
     def match(self, other: "Target") -> Ints:
@@ -140,6 +138,10 @@ class Quantity:
 
 
 Target = Classes | Quantity
+
+
+def _impurity(frequencies: Floats) -> float:
+    return max(1 - float(frequencies @ frequencies), _LEAST_IMPURITY)
 
 
 def move_outputs(outputs: Floats, places: Ints, width: int) -> Floats:

@@ -10,25 +10,26 @@ from core.data.rows import Rows
 from core.methods.auto.bases import Basis
 from core.numerics.arrays import Floats, Ints
 from core.predictors.parts import Part, Sum, Trees
-from core.trees.grow import affordable_trees, grow_forest
+from core.trees.grow import grow_forest
 
 LEAF_ROWS = 3
 """The fewest rows in a leaf, so that no leaf holds one row's label or marks its place."""
 
-_MOST_LEAVES = 1000  # in one tree, roughly, which bounds the size of a model
+_SHARED_LEAVES = 500  # in one tree, roughly, which bounds the size of a model and its time to predict
 _MOST_TRIED = 20
+_FULL_WIDTH = 20  # with more outputs there are fewer trees, since every node holds a value for each
 _POOLED_ROWS = 50_000
 _RIDGE_ROWS = {"classes": 1.5, "quantity": 0.3}  # the penalty, in mean squared row lengths
 _SAME_UNIT = 3.0  # labels whose deviations are within this factor are taken to share a unit
 
 
-def forest(rows: Rows, trees: int, seed: int) -> Trees:
+def forest(rows: Rows, trees: int, seed: int, most_leaves: int = 1000) -> Trees:
     """Extremely randomised trees. Their thresholds are random, and so lie beside no row's value."""
     width, groups = len(rows.features), int(rows.group_numbers.max()) + 1
     tried = max(int(np.sqrt(width)), min(width // 3 if rows.classes else width, _MOST_TRIED))
-    leaf_rows = max(LEAF_ROWS * min(round(len(rows) / groups), 2), len(rows) // _MOST_LEAVES)
-    trees = affordable_trees(trees, rows.target.width)
-    nodes, values = grow_forest(rows, seed, trees, extra=True, leaf_rows=leaf_rows, tried=tried)
+    leaf_rows = max(LEAF_ROWS * min(round(len(rows) / groups), 2), len(rows) // most_leaves)
+    trees = -(-trees * _FULL_WIDTH // max(rows.target.width, _FULL_WIDTH))
+    nodes, values = grow_forest(rows, seed, trees, leaf_rows=leaf_rows, tried=tried)
     return Trees(nodes, values / trees)
 
 
@@ -42,12 +43,12 @@ def fit_shared_rows(sources: Sequence[Rows], bases: list[Basis], trees: int, see
     ]
     ridge = Sum(tuple(parts), (1 / len(parts),) * len(parts), np.zeros(rows.target.width))
     if rows.classes:
-        return forest(rows, trees, seed), ridge
+        return forest(rows, trees, seed, _SHARED_LEAVES), ridge
     # Trees cannot follow a steady trend, so for a quantity they fit what half of the regression leaves.
     fitted = ridge(rows.x)
     errors = outputs - fitted
     rest = replace(rows, y=(fitted / 2 + _within(errors, source) + errors.mean())[:, 0])
-    return Sum((forest(rest, trees, seed), ridge), (1.0, 0.5), np.zeros(1)), ridge
+    return Sum((forest(rest, trees, seed, _SHARED_LEAVES), ridge), (1.0, 0.5), np.zeros(1)), ridge
 
 
 def _pool(sources: Sequence[Rows], seed: int) -> tuple[Rows, Ints]:

@@ -33,7 +33,7 @@ class Priors:
     shift: Pair = (-2.5, -2.0)
     shift_if_unrelated: Pair = (0.5, 2.0)
     shift_by_level: float = 0.7  # for the logarithm of the variance of the task's level
-    shift_by_information: float = 4.5  # for the logarithm of `Target.information`
+    shift_by_information: float = 5.0  # for the logarithm of `Target.information`
     shift_spread: float = 3.2
 
     # Log odds against the sources applying as they are.
@@ -42,21 +42,25 @@ class Priors:
     unrelated_by_agreement: float = -9.0  # for the sources' mean correlation with one another
     tempering: float = 0.73  # the power of the marginal likelihood
 
-    level_variance: float = 0.05  # of a lone source's level around the task's, relative to a label's variance
+    level_spread: float = (
+        0.22  # of a lone source's level around the task's, in standard deviations of a label
+    )
     level_surprise: float = 1.6  # a level's squared z-score beyond this is taken to be a real difference
+    level_by_information: float = 1.0  # the power of `Target.information` in the level's prior variance
     correlation: float = 0.6  # of a useful model's predictions with the labels
 
     # The log odds of the share of the task's own models are normal.
-    own: Pair = (0.8, -2.3)
-    own_by_shift: float = 0.85
+    own: Pair = (0.3, -2.8)
+    own_by_shift: float = 0.7
     own_if_unrelated: float = 1.0
     own_by_labels: float = 0.48  # for the logarithm of their number
-    own_spread: float = 1.3
+    own_forest: float = -0.5  # the log odds of the forest against the ridge regression
+    own_spread: float = 1.4
 
     # From estimates to probabilities. Both fade where the sources need no correction.
     knee: float = 0.6  # the share of a class's frequency below which its estimate is bent away from 0
     sharpening: float = 0.14  # the logarithm of the calibration slope
-    fading: float = 0.4  # their logarithms fall by this for each unit of negative shift
+    fading: float = 0.3  # their logarithms fall by this for each unit of negative shift
 
 
 PRIORS = Priors()

@@ -20,7 +20,7 @@ from core.methods.auto.weighting import Predictors, shares_before_labels, weight
 from core.numerics.arrays import Flags, Floats
 from core.predictors.parts import softmax
 
-SHIFTS = np.arange(-7.0, 10, 2)
+SHIFTS = np.arange(-11.0, 10, 2.5)
 _RIDGE_SHIFT = -1.0
 _LEAST_MISFIT = 1e-6  # of the labels' variance, so that an exact fit has a finite likelihood
 
@@ -89,13 +89,12 @@ class Regression:
 
     def posterior(self, priors: Priors) -> Posterior:
         count, freedom, shares = self._count, self._target.freedom, self._shares(priors)
-        mean, covariance = weight_prior(self._predictors, shares, self._target, priors)
-        scales = self._scales(shares, priors)
+        mean, covariance = weight_prior(self._predictors, shares, self._target, self._information, priors)
+        as_they_are = np.append(-mean, 1)
+        level, level_variance = self._level(shares, as_they_are @ self._products @ as_they_are, priors)
+        scales = self._scales(self._target.slope(shares @ self._means[:-1:2], level), priors)
         # A contrast combines the series into the labels less the views' expected sum.
         contrasts = np.column_stack([-scales * mean, np.ones(len(scales))])
-        level, level_variance = self._level(
-            shares, ((contrasts @ self._products) * contrasts).sum(axis=1).min(), priors
-        )
 
         # The axes from here on are the regime, the basis and the shift. The weights are integrated out.
         pulls = (self._whitened @ contrasts.T).transpose(3, 0, 1, 2)
@@ -135,20 +134,19 @@ class Regression:
         lengths = np.sqrt(((both @ products[:-1, :-1]) * both).sum(axis=1).clip(0)) * np.sqrt(
             products[-1, -1]
         )
-        z = z_scores(
-            both @ products[:-1, -1] / np.where(lengths, lengths, 1), self._count * self._information
-        )
+        z = z_scores(both @ products[:-1, -1] / np.where(lengths, lengths, 1), self._count)
         gaps = ((self._means[:-1:2] - self._means[-1]) ** 2).sum(axis=1) / self._variance
         evidence = priors.share_by_z_score * z + priors.share_by_level * np.log1p(gaps * np.sqrt(self._count))
-        return softmax(np.log(shares_before_labels(self._predictors, priors)) + evidence)
+        return softmax(
+            np.log(shares_before_labels(self._predictors, priors)) + np.sqrt(self._information) * evidence
+        )
 
-    def _scales(self, shares: Floats, priors: Priors) -> Floats:
+    def _scales(self, slope: float, priors: Priors) -> Floats:
         """(regimes, views): the sources apply as they are, after rescaling to the labels, or not at all."""
         variances = self._products.diagonal()[:-1].reshape(-1, 2).max(axis=1).repeat(2) / self._count
         rescaled = (
             priors.correlation * np.sqrt(self._variance) / np.sqrt(np.where(variances, variances, np.inf))
         )
-        slope = self._target.slope(shares @ self._means[:-1:2], self._means[-1], self._count)
         return np.array([np.full(len(variances), slope), rescaled, np.zeros(len(variances))])
 
     def _level(self, shares: Floats, misfit: float, priors: Priors) -> tuple[Floats, float]:
@@ -156,11 +154,13 @@ class Regression:
         seen, levels = self._means[-1], self._means[:-1:2]
         if not len(shares):
             return self._target.smoothed(seen, self._count), 1.0
-        error, gap = (max(misfit, 0) + self._variance) / self._count**2, shares @ levels - seen
+        error = (np.clip(misfit, 0, self._variance * self._count) + self._variance) / self._count**2
+        gap = shares @ levels - seen
         variance = shares @ ((levels - shares @ levels) ** 2).sum(axis=1)
-        variance += shares @ shares * abs(priors.level_variance) * self._variance
+        variance += shares @ shares * priors.level_spread**2 * self._variance
         variance += max(gap @ gap - priors.level_surprise * error, 0)
-        return seen + gap * (error / (error + variance)), min(variance / self._variance, 1)
+        kept = error / (error + variance * self._information**priors.level_by_information)
+        return seen + kept * gap, min(variance / self._variance, 1)
 
     def _log_prior(self, level_variance: float, priors: Priors) -> Floats:
         """(regimes, shifts)."""

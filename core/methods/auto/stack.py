@@ -1,4 +1,4 @@
-"""Blend the adapted sources with the task's own models, and calibrate, on held-out predictions."""
+"""Blend the adapted sources with the task's own models, and calibrate, by held-out likelihood."""
 
 from typing import NamedTuple
 
@@ -9,16 +9,21 @@ from core.data.rows import Rows
 from core.evaluation.folds import deal_folds
 from core.methods.auto.learners import forest
 from core.methods.auto.priors import Priors, for_target
-from core.methods.auto.regression import Coefficients, Design, Regression
+from core.methods.auto.regression import Coefficients, Design, Posterior, Regression
 from core.methods.auto.weighting import Predictors
 from core.numerics.arrays import Floats
 from core.predictors.parts import Chain, Linear, Link, softmax
 
 _HELD_OUT_ROWS = 1000  # enough to blend and calibrate by, so a large task needs only some of its folds
-_NODES = np.linspace(-3, 3, 9)  # for averaging over a normal prior
-_FOREST_SHARES = np.array([0.1, 0.5, 0.9])
-_PRIOR_ROWS, _MOST_GAIN = 15, 8
-_SLOPE_SPREAD = 0.3
+_FEW_LABELS = 15  # what a prior guess of a correlation is worth
+_MOST_GAIN = 8
+_LEAST_FREQUENCY = 0.02
+
+# Posterior means are taken on grids: the log odds of the own models' share and of the forest's share of that,
+# and the logarithm of the calibration slope.
+_OWN, _FOREST = (axis.ravel() for axis in np.meshgrid(np.arange(-7.0, 5, 1.25), np.arange(-3.0, 4, 2)))
+_SHARES = np.column_stack([expit(-_OWN), expit(_OWN) * expit(_FOREST), expit(_OWN) * expit(-_FOREST)])
+_SLOPES = np.linspace(-3, 3, 7)
 
 
 class Blend(NamedTuple):
@@ -27,101 +32,96 @@ class Blend(NamedTuple):
     coefficients: Coefficients
     forest: float
     link: Chain
-    held_out: Floats  # its predictions for `Stack.tested`
+    held_out: Floats  # its predictions for the rows `Stack.tested`
 
 
 class Stack:
-    """The fits to a task's labelled rows, and to its folds, which do not depend on the priors."""
+    """The fits to a task's labelled rows and to its folds, which do not depend on the priors."""
 
     def __init__(self, predictors: Predictors, design: Design, rows: Rows, trees: int, seed: int) -> None:
-        self._rows, outputs = rows, rows.target.outputs(rows.y)
+        target, outputs = rows.target, rows.target.outputs(rows.y)
         # The rows of a group count as one, so that a file that was added twice adds no confidence.
         weights = 1 / np.bincount(rows.group_numbers)[rows.group_numbers]
-        self._whole = Regression(predictors, design, rows.target, outputs, weights)
-        self._ridge, self.forest = self._whole.ridge(), forest(rows, trees, seed)
-        self._mean, self._count = outputs.mean(axis=0), float(weights.sum())
+        self._whole = Regression(predictors, design, target, outputs, weights)
+        self._mean, self.forest = outputs.mean(axis=0), forest(rows, trees, seed)
 
         folds, self._folds = deal_folds(rows, seed), []
-        tested, own = [np.empty(0, np.intp)], [np.empty((3, 0, rows.target.width))]
+        tested, own = [np.empty(0, np.intp)], [np.empty((3, 0, target.width))]
         for fold in range(folds.max() + 1 if folds.any() else 0):
             if sum(map(len, tested)) >= _HELD_OUT_ROWS:
                 break
-            seen, unseen, mean = (
-                folds != fold,
-                design.take(folds == fold),
-                outputs[folds != fold].mean(axis=0),
-            )
-            regression = Regression(predictors, design.take(seen), rows.target, outputs[seen], weights[seen])
-            trees_say = forest(rows.take(seen), trees // 3, seed + 1 + fold)(rows.x[~seen]) - mean
-            own.append(np.array([trees_say, regression.ridge()(unseen), mean + 0 * trees_say]))
+            seen, unseen = folds != fold, design.take(folds == fold)
+            regression = Regression(predictors, design.take(seen), target, outputs[seen], weights[seen])
+            by_trees = forest(rows.take(seen), trees // 3, seed + 1 + fold)(rows.x[~seen])
+            mean = np.broadcast_to(outputs[seen].mean(axis=0), by_trees.shape)
+            own.append(np.array([by_trees - mean, regression.ridge()(unseen), mean]))
             tested.append(np.flatnonzero(~seen))
             self._folds.append((regression, unseen))
         self.tested = np.concatenate(tested)
-        self._own, self._weights = np.concatenate(own, axis=1), weights[self.tested]
+        self._departures, self._means = np.split(np.concatenate(own, axis=1), [2])
+        self._target, self._y, self._weights = target, rows.y[self.tested], weights[self.tested]
 
     def blend(self, priors: Priors) -> Blend:
-        target, y = self._rows.target, self._rows.y[self.tested]
-        posterior = self._whole.posterior(priors)
-        adapted = [fit.posterior(priors).coefficients(unseen) for fit, unseen in self._folds]
-        gains = np.array([self._gain(shifts, priors) for shifts in self._own[:2]])
-        held_out = np.array(
-            [np.vstack([self._own[0, :0], *adapted]), *(self._own[2] + gains[:, None, None] * self._own[:2])]
-        )
+        posterior, gains = self._whole.posterior(priors), self._gains(priors)
+        adapted = [regression.posterior(priors).coefficients(unseen) for regression, unseen in self._folds]
+        own = self._means + gains[:, None, None] * self._departures
+        held_out = np.array([np.vstack([own[0, :0], *adapted]), *own])
 
-        # The more the sources need correcting, the more the task's own models are expected to add.
-        centre = for_target(priors.own, target) - priors.own_by_shift * posterior.closeness
-        centre += priors.own_if_unrelated * posterior.unrelated + priors.own_by_labels * np.log(
-            min(self._count, 300) / 40
-        )
-        own = np.repeat(expit(centre + priors.own_spread * _NODES), len(_FOREST_SHARES))
-        trees = np.tile(_FOREST_SHARES, len(_NODES))
-        candidates = np.column_stack([1 - own, own * trees, own * (1 - trees)])
-        fading = np.exp(-priors.fading * posterior.closeness)
-        knee = priors.knee * fading * posterior.level.clip(0.02, 1 / target.width)
-        slope = priors.sharpening * fading
-
-        def link(change: float) -> Chain:
-            return probability_link(knee, np.exp(slope + change)) if target.classes else Chain(())
-
-        fits = target.log_likelihood(y, link(0)(np.tensordot(candidates, held_out, 1)), self._weights)
-        shares = softmax(fits - np.repeat(_NODES**2 / 2, len(_FOREST_SHARES))) @ candidates
+        candidates = self._link(posterior, priors, 0)(np.tensordot(_SHARES, held_out, 1))
+        shares = self._average(_SHARES, candidates, self._log_prior(posterior, priors))
         blended = np.tensordot(shares, held_out, 1)
-        fits = target.log_likelihood(
-            y, np.array([link(_SLOPE_SPREAD * node)(blended) for node in _NODES]), self._weights
-        )
-        calibrated = link(_SLOPE_SPREAD * float(softmax(fits - _NODES**2 / 2) @ _NODES))
+        candidates = np.array([self._link(posterior, priors, slope)(blended) for slope in _SLOPES])
+        link = self._link(posterior, priors, float(self._average(_SLOPES, candidates, -(_SLOPES**2) / 2)))
 
-        (views, bases, bias), (forest_weight, ridge_weight) = posterior.coefficients, shares[1:] * gains
-        coefficients = Coefficients(
-            shares[0] * views,
-            [shares[0] * a + ridge_weight * b for a, b in zip(bases, self._ridge.bases, strict=True)],
-            shares[0] * bias
-            + (1 - shares[0]) * posterior.level
-            + ridge_weight * self._ridge.bias
-            - forest_weight * self._mean,
+        sources, ridge = posterior.coefficients, self._whole.ridge()
+        by_sources, (by_forest, by_ridge) = shares[0], shares[1:] * gains
+        bases = [by_sources * a + by_ridge * b for a, b in zip(sources.bases, ridge.bases, strict=True)]
+        bias = by_sources * sources.bias + by_ridge * ridge.bias
+        bias += (1 - by_sources) * posterior.level - by_forest * self._mean
+        return Blend(
+            Coefficients(by_sources * sources.views, bases, bias), float(by_forest), link, link(blended)
         )
-        return Blend(coefficients, float(forest_weight), calibrated, calibrated(blended))
 
-    def _gain(self, shifts: Floats, priors: Priors) -> float:
-        """How much to amplify a model, given its held-out shifts from the mean label.
+    def _average(self, grid: Floats, predictions: Floats, log_prior: Floats) -> Floats:
+        """The posterior mean of `grid`, given the held-out predictions at each of its points."""
+        return softmax(log_prior + self._target.log_likelihood(self._y, predictions, self._weights)) @ grid
+
+    def _log_prior(self, posterior: Posterior, priors: Priors) -> Floats:
+        """The more the sources need correcting, the more the task's own models are expected to add."""
+        centre = for_target(priors.own, self._target) - priors.own_by_shift * posterior.closeness
+        centre += priors.own_if_unrelated * posterior.unrelated
+        centre += priors.own_by_labels * np.log((self._weights.sum() + 1) / _FEW_LABELS)
+        return np.asarray(
+            -((_OWN - centre) ** 2 + (_FOREST - priors.own_forest) ** 2) / (2 * priors.own_spread**2)
+        )
+
+    def _gains(self, priors: Priors) -> Floats:
+        """How much to amplify the departures of the forest and of the ridge regression from the mean label.
 
         With many features and few rows, a model that ranks well still barely moves from the mean, and would
         be drowned in a blend. So it is scaled to the size that its correlation with the labels warrants.
         """
-        labels = self._rows.target.outputs(self._rows.y[self.tested]) - self._mean
-        size, wanted = float(np.linalg.norm(shifts)), float(np.linalg.norm(labels))
-        if not size or not wanted:
-            return 1.0
-        count, seen = self._weights.sum(), np.vdot(shifts, labels) / size / wanted
-        correlation = (count * seen + _PRIOR_ROWS * priors.correlation) / (count + _PRIOR_ROWS)
-        return float(np.clip(correlation * wanted / size, 1, _MOST_GAIN))
+        labels = (self._target.outputs(self._y) - self._mean).ravel()
+        departures, count = self._departures.reshape(2, len(labels)), self._weights.sum()
+        sizes, wanted = np.linalg.norm(departures, axis=1), np.linalg.norm(labels)
+        sizes = np.where(sizes > 1e-9 * wanted, sizes, np.inf)
+        seen = departures @ labels / sizes
+        usable = (count * seen + _FEW_LABELS * priors.correlation * wanted) / (count + _FEW_LABELS)
+        return np.asarray(np.clip(usable / sizes, 1, _MOST_GAIN))
 
+    def _link(self, posterior: Posterior, priors: Priors, change: float) -> Chain:
+        """From estimates of probabilities, which may stray outside 0 to 1, to probabilities.
 
-def probability_link(knee: Floats, slope: float) -> Chain:
-    """From estimates of probabilities, which may stray outside 0 to 1, to probabilities.
-
-    Well above its `knee` an estimate is kept, and then raised to the power `slope`.
-    """
-    scale = Linear(np.diag(1 / knee), np.zeros(len(knee)))
-    sharpen = Linear(slope * np.eye(len(knee)), slope * np.log(knee))
-    return Chain((scale, Link("log_softplus"), sharpen, Link("softmax")))
+        Well above its knee an estimate is kept. Its log odds then move away from those of the task's level,
+        by a slope that is `change` prior deviations from the usual one. A quantity needs no link.
+        """
+        if not self._target.classes:
+            return Chain(())
+        fading, width = np.exp(-priors.fading * posterior.closeness), self._target.width
+        level = posterior.level.clip(_LEAST_FREQUENCY / width)
+        knee = priors.knee * fading * level.clip(_LEAST_FREQUENCY, 1 / width)
+        slope = np.exp(priors.sharpening * (fading + 2 * change))
+        calibration = Linear(slope * np.eye(width), slope * np.log(knee / level) + np.log(level))
+        return Chain(
+            (Linear(np.diag(1 / knee), np.zeros(width)), Link("log_softplus"), calibration, Link("softmax"))
+        )

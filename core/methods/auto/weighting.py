@@ -35,13 +35,15 @@ def shares_before_labels(predictors: Predictors, priors: Priors) -> Floats:
 
 
 def weight_prior(
-    predictors: Predictors, shares: Floats, target: Target, priors: Priors
+    predictors: Predictors, shares: Floats, target: Target, information: float, priors: Priors
 ) -> tuple[Floats, Floats]:
     """The mean and the covariance of the views' weights, given each predictor's share."""
     by_kind = {"tree": priors.tree_smoothing, "model": priors.model_smoothing}
     smooth = np.array(
         [for_target(by_kind.get(kind, priors.rows_smoothing), target) for kind in predictors.kinds]
     )
+    # Smoothing blurs the small probabilities of a rare class, so its odds fall with `Target.information`.
+    smooth = smooth * information / (smooth * information + 1 - smooth.clip(max=1))
     split, mass = np.column_stack([1 - smooth, smooth]).ravel(), shares.repeat(2)
     predictor, view = np.divmod(np.arange(len(mass)), 2)
     mean, alone = mass * split, np.sqrt(mass) * split

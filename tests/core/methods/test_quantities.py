@@ -152,12 +152,14 @@ def test_a_count_is_never_negative_unless_a_source_is(method):
 
 
 def test_rows_and_evidence():
-    def wavy(count, seed):  # which 30 rows cannot learn alone
-        return amounts(count, seed, lambda x: x[:, 0] + x[:, 1] + 2 * np.sin(3 * x[:, 2]))
+    def crossed(count, seed):  # which 30 rows cannot learn alone
+        return amounts(count, seed, lambda x: x[:, 0] + x[:, 1] + 3 * np.sign(x[:, 0] * x[:, 2]))
 
-    trained = fit("auto", wavy(30, 10), [source("rows", wavy(600, 1)), line("line", 1.0)], evaluate=True)
+    trained = fit(
+        "auto", crossed(30, 10), [source("rows", crossed(600, 1)), line("line", 1.0)], evaluate=True
+    )
     assert trained.evidence.verdict == "helped"
-    assert error(trained, test := wavy(1000, 99)) < 0.7 * error(fit("auto", wavy(30, 10), []), test)
+    assert error(trained, test := crossed(1000, 99)) < 0.7 * error(fit("auto", crossed(30, 10), []), test)
     assert len(trained.profile.held_out.rows) == 30
 
 
