@@ -38,8 +38,8 @@ class Priors:
 
     # Log odds against the sources applying as they are.
     rescaled: float = -3.0
-    unrelated: Pair = (-0.2, 3.0)
-    unrelated_by_agreement: float = -9.0  # for the sources' mean correlation with one another
+    unrelated: Pair = (2.5, 4.0)
+    unrelated_by_agreement: float = -12.0  # for the sources' mean correlation with one another
     tempering: float = 0.73  # the power of the marginal likelihood
 
     level_spread: float = (

@@ -18,6 +18,7 @@ _HELD_OUT_ROWS = 1000  # enough to blend and calibrate by, so a large task needs
 _FEW_LABELS = 15  # what a prior guess of a correlation is worth
 _MOST_GAIN = 8
 _LEAST_FREQUENCY = 0.02
+_SCALING_ROUNDS = 4  # of iterative proportional fitting
 
 # Posterior means are taken on grids: the log odds of the own models' share and of the forest's share of that,
 # and the logarithm of the calibration slope.
@@ -71,7 +72,10 @@ class Stack:
         shares = self._average(_SHARES, candidates, self._log_prior(posterior, priors))
         blended = np.tensordot(shares, held_out, 1)
         candidates = np.array([self._link(posterior, priors, slope)(blended) for slope in _SLOPES])
-        link = self._link(posterior, priors, float(self._average(_SLOPES, candidates, -(_SLOPES**2) / 2)))
+        slope = float(self._average(_SLOPES, candidates, -(_SLOPES**2) / 2))
+        link = self._link(posterior, priors, slope)
+        if self._target.classes and len(blended):
+            link = _keeping_the_mean(link, blended)
 
         sources, ridge = posterior.coefficients, self._whole.ridge()
         by_sources, (by_forest, by_ridge) = shares[0], shares[1:] * gains
@@ -125,3 +129,14 @@ class Stack:
         return Chain(
             (Linear(np.diag(1 / knee), np.zeros(width)), Link("log_softplus"), calibration, Link("softmax"))
         )
+
+
+def _keeping_the_mean(link: Chain, estimates: Floats) -> Chain:
+    """Move the link's intercepts, so that it does not change the mean of these estimates."""
+    *start, calibration, last = link.parts
+    assert isinstance(calibration, Linear)
+    scores, shift = Chain((*start, calibration))(estimates), np.zeros(estimates.shape[1])
+    wanted = estimates.mean(axis=0).clip(0) + _LEAST_FREQUENCY / len(shift)
+    for _ in range(_SCALING_ROUNDS):
+        shift += np.log(wanted / (softmax(scores + shift).mean(axis=0) + _LEAST_FREQUENCY / len(shift)))
+    return Chain((*start, Linear(calibration.weights, calibration.bias + shift), last))

@@ -58,5 +58,5 @@ def test_no_threshold_is_a_rows_value_or_halfway_between_two():
 
 def test_the_seed_decides_the_forest():
     rows = draw(30, 0, noise=0.5)
-    first, again, other = (predict_forest(grow_forest(rows, seed), rows.x).tolist() for seed in (1, 1, 2))
+    first, again, other = (predict_forest(grow_forest(rows, seed), rows.x / 2).tolist() for seed in (1, 1, 2))
     assert first == again != other

@@ -46,7 +46,7 @@ def test_the_rows_of_many_small_sources_are_all_pooled():
     sources = [source(f"s{j:02}", draw(15, j, checkers)) for j in range(60)]
     task, test = draw(15, 100, checkers), draw(1000, 101, checkers)
     trained = fit("auto", task, sources)
-    assert all("contradict" in skipped.reason for skipped in trained.skipped)
+    assert all("the other way round" in skipped.reason for skipped in trained.skipped)
     assert len(trained.sources) > 55
     assert auc(trained, test) > auc(fit("auto", task, sources[:16]), test) + 0.01
 
