@@ -32,6 +32,8 @@ TEMPLATES: dict[str, str] = {
     "unknown_model_categories": (
         "`value_map` names {categories!r}, but the model has no such category of {feature!r}."
     ),
-    "classes_not_in_model": "The model lacks these classes of the table: {classes}. Their rows are left out.",
-    "features_not_in_table": "The table lacks these features of the model: {features}.",
+    "classes_not_in_model": (
+        "The model lacks these classes of the table: {classes!r}. Their rows are left out."
+    ),
+    "features_not_in_table": "The table lacks these features of the model: {features!r}.",
 }
