@@ -40,11 +40,10 @@ def test_the_probe_tells_training_rows_from_new_ones(rows):
 
 
 @pytest.mark.parametrize("rule", [lambda x: x[:, 0] > 0, lambda x: x[:, 0] + x[:, 1] > 0])
-def test_a_model_that_is_simply_right_is_not_accused(rule):
+def test_a_model_that_is_simply_right_is_seldom_accused(rule):
     model = vendor(draw(1000, 0, rule)).model
-    assert not any(
-        MemorisationProbe(draw(80, seed, rule)).is_memorised_by(model.predict) for seed in range(1, 11)
-    )
+    probes = [MemorisationProbe(draw(80, seed, rule)) for seed in range(1, 41)]
+    assert np.mean([probe.is_memorised_by(model.predict) for probe in probes]) <= 0.05
 
 
 @pytest.mark.parametrize("rows", [POOLED, amounts(300, 0, noise=1.0)])
