@@ -170,7 +170,10 @@ def kinds() -> Iterator[Kind]:
     yield Kind("statsmodels GLM", "heart_rate", _formula(smf.glm, terms, family=gamma), _complete)
     yield Kind("statsmodels OLS", "heart_rate", _formula(smf.ols, terms), _complete)
     yield Kind(
-        "statsmodels with a spline", "disease", _formula(smf.logit, "y ~ cr(age, df=4) + sex - 1"), _complete
+        "statsmodels with a spline",
+        "disease",
+        _formula(smf.logit, "y ~ bs(age, df=4, lower_bound=20, upper_bound=90) + st_depression + sex"),
+        _complete,
     )
     if find_spec("interpret"):
         from interpret.glassbox import ExplainableBoostingClassifier  # type: ignore[import-not-found]

@@ -36,6 +36,7 @@ _TRIAL_ROWS = 5000  # Enough for a linear score, and to choose the link of trees
 
 # These were chosen on SVMs, neural networks and bagged trees, fitted to three data sets.
 _ROUNDS, _MOST_STAGES, _LEARNING_RATE, _LEAVES = 100, 6, 0.2, 63
+_MOST_BOOSTERS = 60  # Each class has one in each stage. Beyond this many classes, trees are smaller.
 _LEAST_PROBABILITY = 1e-3  # Where log-odds are cut off.
 _LEAST_WEIGHT = 0.02  # Of a row whose probability is 0 or 1. One at a half has 0.25 more.
 _LEAST_GAIN = 0.04  # The trees grow while another stage lowers the difference by this share.
@@ -104,9 +105,9 @@ def fit_surrogate(
             trial = training.take(slice(_TRIAL_ROWS))
             link = min(links, key=lambda link: difference(_Boosting(trial, categorical, link).last))
             boosting = _Boosting(training, categorical, link)
-            while (
-                len(boosting.stages) < _MOST_STAGES and (found := difference(last := boosting.last)) > enough
-            ):
+            for _ in range(min(_MOST_STAGES, _MOST_BOOSTERS // training.y.shape[1]) - 1):
+                if (found := difference(last := boosting.last)) <= enough:
+                    break
                 if difference(boosting.grow()) > found * (1 - _LEAST_GAIN):
                     boosting.last = last
                     break
@@ -144,7 +145,7 @@ def _trimmed(features: Sequence[Feature], *parts: Examples) -> tuple[list[Featur
 
 def _linear(examples: Examples, categorical: Any) -> list[_Candidate]:
     """Hardly penalised, since predictions have no noise."""
-    x, y = examples
+    x, y = examples.take(slice(max(10 * _TRIAL_ROWS // examples.y.shape[1], _FEWEST_ROWS)))
     encoder = make_column_transformer(
         (make_pipeline(SimpleImputer(add_indicator=True), StandardScaler()), ~categorical),
         (OneHotEncoder(handle_unknown="ignore"), categorical),
@@ -190,7 +191,7 @@ class _Boosting:
         settings = {
             "max_iter": _ROUNDS,
             "learning_rate": _LEARNING_RATE,
-            "max_leaf_nodes": _LEAVES,
+            "max_leaf_nodes": min(_LEAVES, _LEAVES * _MOST_BOOSTERS // self.classes + 2),
             "min_samples_leaf": min(max(len(self.x) // 500, 5), 20),
             "categorical_features": self.categorical,
             "early_stopping": False,

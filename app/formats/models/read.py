@@ -20,8 +20,8 @@ OTHER_WAY_IN = (
     "`prediction`, or give the Python client the fitted object and a `sample`."
 )
 
-# A few lines of a file can ask for any amount of work, so what it may cost grows with its size. The densest
-# ordinary files (CatBoost's deep trees, and PMML's ensembles) take under a third of this.
+# A few lines of a file can ask for any amount of work, so what it may cost grows with its size. A booster's
+# file takes under a tenth of this time, and an ONNX linear score of 20,000 columns under a half.
 _BASE_SECONDS, _BYTES_PER_SECOND = 2, 100_000
 _BASE_MEMORY, _MEMORY_PER_BYTE = 64 * 2**20, 200
 _DEFLATION = 3  # A skops file may be compressed.
