@@ -22,3 +22,11 @@ def record(
     connection.execute(
         audit.insert(), who | {"action": action, "kind": kind, "name": name, "details": details}
     )
+
+
+def sources_given(connection: sa.Connection, model: str, version: int) -> set[str]:
+    """The names of the sources that the job of this version was given, which only the log keeps."""
+    query = sa.select(audit.c.details).filter_by(kind="model", action="train", name=model)
+    details = connection.scalar(query.where(audit.c.details["version"].as_integer() == version)) or {}
+    references = [*details.get("with_rows", ()), *details.get("without_rows", ())]
+    return {reference.partition("@")[0] for reference in references}

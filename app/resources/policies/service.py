@@ -7,11 +7,11 @@ import sqlalchemy as sa
 from app.access import audit
 from app.access.caller import Caller
 from app.access.keys import caller_for, has_valid_key
-from app.access.policy import may_use, visible
+from app.access.policy import visible
 from app.formats.warnings import sentences
-from app.platform.database import Record
+from app.platform.database import Record, batches
 from app.platform.errors import Conflict, NotFound
-from app.platform.tables import jobs, lineage, model_contents, models, names, policies, sources, tasks
+from app.platform.tables import jobs, lineage, model_contents, models, names, policies, tasks
 from app.registry.idempotency import idempotent, remember
 from app.registry.model_loader import find_model
 from app.registry.receipts import purge_receipts
@@ -20,7 +20,6 @@ from app.registry.task_store import TaskStore
 from app.registry.versions import MODELS, check_alias
 from app.resources.policies.retention import prune_versions
 from app.resources.policies.schemas import NewPolicy, Policy
-from app.resources.sources.selection import has_tag
 from core.notice import notice
 
 # Each policy, with its model's owner and the last revision of its task that a version was trained on.
@@ -51,7 +50,7 @@ def set_policy(service: Service, caller: Caller, name: str, policy: NewPolicy) -
             "task": latest.task,
             "task_id": latest.task_id,
             "request": {"method": latest.method} | request,
-            "owners": _source_owners(connection, owner, latest, request, details["skipped"]),
+            "owners": _source_owners(connection, owner, latest, details["skipped"]),
         }
         connection.execute(policies.delete().where(policies.c.name == name))
         connection.execute(policies.insert(), {"name": name, **policy.model_dump(), **repeated})
@@ -75,24 +74,18 @@ def drop_policy(service: Service, caller: Caller, name: str) -> None:
         remember(connection, caller, None)
 
 
-def _source_owners(
-    connection: sa.Connection, owner: Caller, model: Record, request: dict[str, Any], skipped: list[Any]
-) -> list[str]:
+def _source_owners(connection: sa.Connection, owner: Caller, model: Record, skipped: list[Any]) -> list[str]:
     """The model's owner, and the owners of the sources that its job used, or passed over."""
     used = sa.select(lineage.c.source_owner).where(lineage.c.model_id == model.id)
     found = {owner.name, *connection.scalars(used)}
-    job = connection.execute(jobs.select().where(jobs.c.uuid == model.job)).one()
-    if job.by_policy:
+    if connection.scalar(sa.select(jobs.c.by_policy).where(jobs.c.uuid == model.job)):
         found.update(connection.scalar(sa.select(policies.c.owners).filter_by(name=model.name)) or ())
-    elif request.get("tags") is not None or request.get("sources") is None:
-        offered = sa.select(sources.c.name, sources.c.owner).where(
-            may_use(owner),
-            sources.c.created_at <= job.created_at,
-            sa.true() if request.get("tags") is None else has_tag(request["tags"]),
-        )
-        left_out = {source["name"] for source in skipped}
-        left_out |= {reference.partition("@")[0] for reference in request.get("exclude") or ()}
-        found |= {source.owner for source in connection.execute(offered) if source.name not in left_out}
+    given = audit.sources_given(connection, model.name, model.version) - {
+        source["name"] for source in skipped
+    }
+    for batch in batches(list(given)):
+        owners = sa.select(names.c.owner).where(names.c.kind == "source", names.c.name.in_(batch))
+        found.update(connection.scalars(owners))
     return sorted(found)
 
 

@@ -142,10 +142,11 @@ def sources_of(site, model):
 def test_a_policy_admits_no_new_owner_and_promotes_nothing_without_a_comparison(eager, site):
     partner, stranger = holder(eager, "upload"), holder(eager, "upload")
     task, first = add_task(site), add_source(partner, use=[site.owner])
-    unwanted = add_source(partner, use=[site.owner])
+    unwanted, shared_later = add_source(partner, use=[site.owner]), add_source(stranger)
     model = train(site, task, None, exclude=[unwanted], params={"theta": 1, "evaluate": False})
     answer(site.http.put(f"/v1/models/{model}/aliases/live", json={"version": 1}))
     add_source(stranger, use=[site.owner])
+    share(stranger, shared_later, use=[site.owner])
     assert put_policy(site, model, retrain_after=3)["owners"] == sorted([site.owner, partner.owner])
 
     add_source(stranger, model=stump(classes="ba"), use=[site.owner])
