@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from app.platform.migrate import open_database
 from app.platform.settings import Settings
-from app.platform.tables import model_contents, policies, receipt_subjects, receipts
+from app.platform.tables import model_contents, policies, receipt_subjects, receipts, sources, tasks
 from app.registry.model_files import read_file
 from app.registry.sharing import shared_with
 from core.storage import load_model
@@ -52,3 +52,23 @@ def test_the_upgrade(new_database, tmp_path):
             "a delete": None,
         }
     db.engine.dispose()
+
+
+def test_the_upgrade_finds_the_task_that_a_source_was_made_from(new_database, tmp_path):
+    """A task that is newer than the source has only taken the name of a deleted one."""
+    restored("0.2.0", url := new_database(), tmp_path)
+    for source, task in {"logistic": "clinic", "boosted": "life", "unshared": "gone"}.items():
+        details = json.dumps({"version": 1, "task": task})
+        execute(
+            url,
+            "INSERT INTO audit (id, at, actor, action, kind, name, details) "
+            f"SELECT max(id) + 1, max(at), 'site', 'upload', 'source', '{source}', '{details}' FROM audit",
+        )
+    execute(url, "UPDATE tasks SET created_at = '2000-01-01 00:00:00.000000' WHERE name = 'clinic'")
+    execute(url, "UPDATE tasks SET created_at = '2999-01-01 00:00:00.000000' WHERE name = 'life'")
+    db = open_database(Settings(database_url=url))
+    with db.read() as connection:
+        query = sa.select(sources.c.name, tasks.c.name).outerjoin(tasks, tasks.c.id == sources.c.task_id)
+        made_from = dict(connection.execute(query.where(sources.c.version == 1)).all())
+    db.engine.dispose()
+    assert [made_from[name] for name in ("logistic", "boosted", "unshared")] == ["clinic", None, None]

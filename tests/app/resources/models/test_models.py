@@ -150,10 +150,11 @@ def test_an_export_predicts_what_the_service_does(server):
 
 
 def test_a_source_that_the_model_holds_is_in_its_lineage_even_with_no_weight(server):
-    source = add_source(server)
+    source, other = add_source(server), add_source(server, model=stump(feature="z"))
     task = add_task(server, [{"x": 0.1, "z": 0, "y": "a"}, {"x": 0.1, "z": 1, "y": "b"}])
-    model = train(server, task, [source], "auto")
-    assert answer(server.http.get(f"/v1/models/{model}"))["sources"][0]["weight"] == 0
+    model = train(server, task, [source, other], "auto")
+    uses = answer(server.http.get(f"/v1/models/{model}"))["sources"]
+    assert {use["name"]: use["weight"] > 1e-9 for use in uses} == {source: False, other: True}
     built = answer(server.http.get("/v1/models", params={"source": source}))["items"]
     assert [item["name"] for item in built] == [model]
 
