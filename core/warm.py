@@ -14,8 +14,10 @@ from core.methods.stdt.shortlist import warm_shortlist
 from core.methods.table import METHODS, train
 from core.numerics import rbf
 from core.predictors.splines import Splines
+from core.sources.ensemble import TreeEnsemble
 from core.sources.fitting import fit_source
 from core.sources.linear import Factor, factor_values
+from core.sources.model import SourceModel
 from core.sources.recoding import Lookup, Recoding
 from core.sources.source import Source
 from core.trees.grow import grow_forest
@@ -30,7 +32,10 @@ from core.trees.walk import sum_leaf_values
 def warm_serving() -> None:
     """What scoring and predicting use."""
     task, sources = _example()
-    score(task, sources)
+    large = TreeEnsemble(
+        *grow_forest(task, 0, 1000), is_forest=True
+    )  # is not scored by the loops for small ones
+    score(task, [*sources, Source("large", 1, SourceModel(task.features, task.target, (large,)))])
     warm_shortlist(task, sources[1])
     flag = Lookup(Feature("u", "category", (False, True)), [0, 1], [0, 1])
     Recoding({0: flag}, 2)(sources[0].model)

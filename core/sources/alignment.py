@@ -3,6 +3,7 @@
 Nothing here reads which row has which label. The tests that do are in `screening`.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -31,6 +32,9 @@ from core.trees.nodes import Forest
 
 # The shares of a source's importance, in features that it cannot use, at which it is skipped.
 _MOST_MISMATCHED, _MOST_MISSING = 1 / 3, 1 / 2
+
+# No usable score puts so many rows in one class, and leaves the others so small a chance (log-odds of 10).
+_FEWEST_ROWS, _CERTAIN = 10, 5e-5
 
 _SAMPLE_ROWS, _IMPORTANCE_ROWS = 2000, 200
 _PREDICTS = {"classes": "classes", "quantity": "a quantity"}
@@ -132,9 +136,8 @@ def align(
     task: Rows, sources: Iterable[Source], request: SourceRequest = DEFAULT_REQUEST, need_rows: bool = False
 ) -> tuple[list[AlignedSource], list[Skipped]]:
     """The sources that can be read in the task's terms and the rest, each in order of name."""
-    aligner, aligned, skipped = Aligner(task, request), [], []
-    for source in sorted(sources, key=attrgetter("name", "version")):
-        result = aligner.align(source)
+    aligned, skipped, ordered = [], [], sorted(sources, key=attrgetter("name", "version"))
+    for source, result in zip(ordered, Aligner(task, request).align_all(ordered), strict=True):
         if need_rows and source.rows is None and isinstance(result, AlignedSource):
             result = "its rows are withheld; use a method or a basis that needs only its model"
         if isinstance(result, AlignedSource):
@@ -142,6 +145,18 @@ def align(
         else:
             skipped.append(Skipped(source.name, source.version, result))
     return aligned, [*skipped, *request.unreadable]
+
+
+def main_feature_in_other_unit(source: Source, x: Floats) -> tuple[str, float] | None:
+    """If rows under the source's own features would get it skipped for a unit, the feature and its ratio."""
+    model = source.model
+    rows = Rows(model.features, model.target, x, model.target.unlabelled(len(x)))
+    ratios = unit_ratios(source.magnitudes, task_magnitudes(rows), np.arange(x.shape[1], dtype=np.int32))
+    if len(x) < _FEWEST_ROWS or not ratios.any():
+        return None
+    shares = feature_importance(model, rows.x / np.where(ratios > 0, ratios, 1)) * (ratios > 0)
+    main = int(shares.argmax())
+    return (model.features[main].name, ratios[main]) if shares.sum() >= _MOST_MISMATCHED else None
 
 
 def model_schema(task: Rows, sources: Iterable[AlignedSource]) -> tuple[tuple[Feature, ...], Target]:
@@ -167,20 +182,34 @@ class Aligner:
         self._has_labels = bool(task.target.known(task.y).any())
         self._typical = typical_row(task.features, self._sample.x)
         self._pairings: dict[tuple[bytes, bytes], Pairing] = {}
+        self._few_rows = self._sample.sample(_IMPORTANCE_ROWS, seed=0)
         self._magnitudes = task_magnitudes(self._sample)
         self._translator = Translator(task)
 
-    def align(self, source: Source) -> AlignedSource | str:
-        """The aligned source, or the reason to skip it."""
+    def align_all(self, sources: Sequence[Source]) -> list[AlignedSource | str]:
+        """Each aligned source, or the reason to skip it. Most trees are settled a layout at a time."""
+        sources, usual = list(map(self._translator.translate, sources)), dict[Source, Pairing]()
+        groups: dict[tuple[bytes, int | None], list[Source]] = defaultdict(list)
+        for source in sources:
+            if source.importance is not None:
+                groups[source.layout, source.task_id].append(source)
+        for group in groups.values():
+            magnitudes = np.array([source.magnitudes for source in group])
+            importance = np.array([source.importance for source in group])
+            is_usual = self.takes_trees(group[0], magnitudes, importance).tolist()
+            usual |= dict.fromkeys(compress(group, is_usual), self.pairing(group[0]))
+        return [AlignedSource(s, usual[s]) if s in usual else self._align(s) for s in sources]
+
+    def _align(self, source: Source) -> AlignedSource | str:
         if reason := self._other_task(source):
             return reason
-        source = self._translator.translate(source)
         whole = pairing = self.pairing(source)
         ratios = unit_ratios(source.magnitudes, self._magnitudes, whole.mapping.columns)
         if np.count_nonzero(ratios):
             pairing = self.pairing(source, ratios > 0)
         reason = self._lost_features(source, pairing, whole, ratios)
-        return reason or self._other_classes(source, pairing) or AlignedSource(source, pairing)
+        reason = reason or self._other_classes(source, pairing) or self._saturated(source, pairing)
+        return reason or AlignedSource(source, pairing)
 
     def pairing(self, source: Source, other_unit: Flags | None = None) -> Pairing:
         key = source.layout, b"" if other_unit is None else other_unit.tobytes()
@@ -189,15 +218,14 @@ class Aligner:
             self._pairings[key] = pair(self._task, self._typical, source, flags)
         return self._pairings[key]
 
-    def takes_layout(self, like: Source) -> bool:
-        """Whether sources like this one need no translation, and predict what the task does."""
-        if self._other_task(like) or self._translator.may_change(like):
-            return False
-        return not self._other_classes(like, self.pairing(like))
+    def may_translate(self, like: Source) -> bool:
+        return self._translator.may_change(like)
 
     def takes_trees(self, like: Source, magnitudes: Floats, importance: Floats) -> Flags:
-        """Which of many forests like this one `align` is sure to keep, with the pairing of their layout."""
+        """Which of many tree models like this one are sure to be kept, with the pairing of their layout."""
         pairing = self.pairing(like)
+        if self._other_task(like) or self._other_classes(like, pairing):
+            return np.zeros(len(magnitudes), bool)
         columns, most_lost = pairing.mapping.columns, 1 if self._request.named is None else _MOST_MISSING
         ratios = unit_ratios(
             magnitudes.reshape(-1, MAGNITUDES).copy(), self._magnitudes, np.tile(columns, len(magnitudes))
@@ -233,8 +261,6 @@ class Aligner:
         model, lost, shares = source.model, pairing.mapping.columns < 0, source.importance
         if shares is None:
             shares = feature_importance(model, self._own_sample(model, whole, ratios))
-        elif shares.dot(~lost) > 1 - _MOST_MISMATCHED:
-            return None  # the usual case, settled early since a registry may hold many thousands
         used, unknown = model.used_features, _without_stand_in(model, lost)
         if shares @ pairing.mismatched >= _MOST_MISMATCHED:
             problem, culprits = (
@@ -259,9 +285,31 @@ class Aligner:
         order = [index for index in np.argsort(-shares, kind="stable").tolist() if culprits[index]]
         return f"{problem}: {'; '.join(self._remedies(model, pairing, ratios, order))}"
 
+    def _saturated(self, source: Source, pairing: Pairing) -> str | None:
+        """A linear score need not give a feature's size. Another unit then shows only in its predictions."""
+        model, columns = source.model, pairing.mapping.columns
+        is_score = source.importance is None and model.members[0].link not in ("identity", "rank")
+        if not (is_score and model.classes) or len(self._sample) < _FEWEST_ROWS:
+            return None
+        used = model.used_features[columns[model.used_features] >= 0]
+        unsized = used[np.isnan(source.magnitudes[used, 0]) & ~np.isnan(self._magnitudes[columns[used], 1])]
+        unsized = unsized[[model.features[index].name not in source.same_unit for index in unsized]]
+        if not len(unsized):
+            return None
+        predictions = model.predictor(pairing.mapping, pairing.typical)(self._few_rows.x)
+        if np.ptp(predictions.argmax(axis=1)) or np.median(predictions.max(axis=1)) < 1 - _CERTAIN:
+            return None
+        shares = feature_importance(model, self._own_sample(model, pairing, np.zeros(len(columns))))
+        suspects = unsized[np.argsort(-shares[unsized], kind="stable")]
+        return (
+            "it is all but certain of one class for every row, so it seems to have one of "
+            f"{listed([model.features[index].name for index in suspects])} in another unit "
+            "(convert it with `units`, or give times=1 there if it is the same)"
+        )
+
     def _own_sample(self, model: SourceModel, whole: Pairing, ratios: Floats) -> Floats:
         """Some of the task's rows under the model's features, and in its units."""
-        x = self._sample.sample(_IMPORTANCE_ROWS, seed=0).under(model.features).x
+        x = self._few_rows.under(model.features).x
         return np.where(whole.mapping.columns < 0, np.nan, x / np.where(ratios > 0, ratios, 1))
 
     def _remedies(self, model: SourceModel, pairing: Pairing, ratios: Floats, lost: list[int]) -> list[str]:

@@ -38,17 +38,19 @@ def model_magnitudes(model: SourceModel) -> Floats:
 def task_magnitudes(task: Rows) -> Floats:
     """For each feature, the median absolute value and the spread of its logarithm.
 
-    They are NaN for a category, and for a number that is often zero or takes too few values to tell.
+    Zeros are left out, since they are the same in every unit and often stand for a missing value. The result
+    is NaN for a category, and for a number that is mostly zero or takes too few values to tell.
     """
     magnitudes = np.full((len(task.features), 2), np.nan)
-    ordered, counts = np.sort(np.abs(task.x), axis=0), (~np.isnan(task.x)).sum(axis=0)
+    sizes = np.where(task.x == 0, np.nan, np.abs(task.x))
+    ordered, counts = np.sort(sizes, axis=0), (sizes > 0).sum(axis=0)
     distinct = 1 + (np.diff(ordered, axis=0) > 0).sum(axis=0)
     is_number = np.array([feature.type == "number" for feature in task.features], bool)
-    columns = np.flatnonzero(is_number & (distinct >= _FEWEST_VALUES))
+    columns = np.flatnonzero(is_number & (distinct >= _FEWEST_VALUES) & (counts > (task.x == 0).sum(axis=0)))
     low, median, high = ordered[np.outer([0.1, 0.5, 0.9], counts[columns] - 1).round().astype(int), columns]
     # Thresholds may lie anywhere near zero in a feature of both signs, so it needs a wider margin.
     both_signs = (task.x[:, columns] < 0).any(axis=0) & (task.x[:, columns] > 0).any(axis=0)
-    spread = np.log(high.clip(1e-300)) - np.log(np.where(low > 0, low, np.nan))
+    spread = np.log(high) - np.log(low)
     magnitudes[columns] = np.column_stack([median, (1 + both_signs) * spread / _DECILES])
     return magnitudes
 
@@ -74,7 +76,9 @@ def _describe(features: Ints, numbers: Floats, ranges: Floats) -> Floats:
             median = np.sqrt(own[last // 2] * own[len(own) // 2])
             spread = max(spread, np.log(own[round(0.9 * last)] / own[round(0.1 * last)]) / _DECILES)
         doubt = np.sqrt(1 + 1 / len(own)) if len(own) and np.isnan(high) else 1.0
-        magnitudes[feature] = median, spread, doubt, low if low > 0 else median, np.fmax(-low, high)
+        # Values that go down to zero are widely spread, however few of them the model shows.
+        least = low if low > 0 else median / _LARGE_RATIO if low <= 0 else median
+        magnitudes[feature] = median, spread, doubt, least, np.fmax(-low, high)
     return magnitudes
 
 
@@ -90,7 +94,12 @@ def unit_ratios(theirs: Floats, ours: Floats, columns: Ints) -> Floats:
         if column < 0 or np.isnan(ours[column, 1]) or least <= ours[column, 0] <= greatest:
             continue
         shift = abs(np.log(ours[column, 0]) - np.log(median))
-        deviations = _LARGE_DEVIATIONS if shift >= np.log(_LARGE_RATIO) else _DEVIATIONS
+        is_large = shift >= np.log(_LARGE_RATIO)
+        # A small ratio may be the site's own, if the task's deciles reach into the range that the source saw.
+        reach = np.exp(ours[column, 1] * _DECILES / 2)
+        if not is_large and least / reach <= ours[column, 0] <= greatest * reach:
+            continue
+        deviations = _LARGE_DEVIATIONS if is_large else _DEVIATIONS
         if shift >= max(np.log(_LEAST_RATIO), deviations * doubt * max(spread, ours[column, 1])):
             ratios[feature] = ours[column, 0] / median
     return ratios

@@ -101,11 +101,6 @@ class SourceModel:
         return Forest(trees.exact_nodes, trees.as_mean(len(self.classes)).values)
 
     @cached_property
-    def plain_tree(self) -> Forest | None:
-        """The `forest`, if it is one tree with no surrogate splits."""
-        return self.forest if self.kind == "tree" and self.trees and not self.trees.surrogates else None
-
-    @cached_property
     def node_rows(self) -> Floats | None:
         """About how many training rows reached each node of `trees`, if that is known."""
         return self.trees.node_rows(self.rows) if self.trees else None

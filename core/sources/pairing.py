@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
@@ -15,6 +16,7 @@ from core.sources.overlap import RowIndex
 from core.sources.source import Source
 from core.sources.spelling import words_of
 from core.trees.graft import Mapping, map_schema
+from core.trees.nodes import Forest
 
 # The share of a task's rows with categories that a source does not know: above the first the feature is
 # taken to be coded in another way, and above the second that is worth a warning.
@@ -49,6 +51,11 @@ class Pairing:
     doubts: dict[str, Flags]  # by the code of a warning, the model's features that it concerns
     unknown_classes: list[Value]  # the task's, which the source cannot predict
     row_index: RowIndex | None  # finds the task's rows among a source's, if it has rows
+
+    @cached_property
+    def joined(self) -> dict[tuple[Source, ...], tuple[Forest, Ints]]:
+        """Where `Stack` keeps the trees that it has joined."""
+        return {}
 
     def under(self, source: Source, features: tuple[Feature, ...], target: Target) -> "Pairing":
         columns = match_features(features, self.features)

@@ -1,6 +1,7 @@
 """How well a source predicts a task's labels, as it is.
 
-A registry may hold thousands of sources, so each measure is one compiled loop.
+A registry may hold thousands of sources, so each measure takes the predictions of many, as an array of
+(sources, outputs, rows), and gives a figure for each.
 """
 
 from dataclasses import dataclass
@@ -8,7 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.numerics.arrays import Flags, Floats, Ints, compiled
+from core.numerics.arrays import Floats, Ints, compiled
+
+_FEW_PAIRS = 20_000  # of a case and a control. Comparing them all is faster than sorting
 
 
 @dataclass(frozen=True)
@@ -34,86 +37,78 @@ def main_figure(performance: Performance | None) -> float | None:
     return performance.auc if isinstance(performance, ClassPerformance) else performance.rmse
 
 
-@compiled
-def measure_classes(predictions: Floats, outputs: Ints, y: Ints, width: int) -> tuple[float, float, float]:
+def measure_classes(predictions: Floats, outputs: Ints, y: Ints, width: int) -> tuple[Floats, Floats, Floats]:
     """The AUC (NaN for one class), its z-score, and the Brier score.
 
-    `outputs` gives the place among the task's `width` classes of each column of `predictions`. With more than
-    two classes, the AUC is the mean of each against the rest, weighted by its rows.
+    `outputs` gives the place among the task's `width` classes of each output. With more than two classes, the
+    AUC is the mean of each against the rest, weighted by its rows.
     """
-    rows, counts = len(y), np.bincount(y, minlength=width)
-    auc, z, loss, classes = 0.5, 0.0, float(rows), width
-    for column, k in enumerate(outputs):
-        classes += k < 0
-        for row in range(rows):
-            loss += predictions[row, column] * (predictions[row, column] - 2 * (y[row] == k))
-        if k >= 0 and 0 < counts[k] < rows:
-            excess = _auc(predictions[:, column], y == k) - 0.5
-            auc += excess * counts[k] / rows
-            z += excess * np.sqrt(12 * counts[k] * (rows - counts[k]) / (rows + 1)) * counts[k] / rows
-    return auc if counts.max() < rows else np.nan, z, max(loss, 0.0) / rows / (2 if classes <= 2 else 1)
+    rows, truth = len(y), outputs[:, None] == y
+    auc, z = np.full(len(predictions), 0.5 if np.ptp(y) else np.nan), np.zeros(len(predictions))
+    for scores, is_case in zip(predictions.swapaxes(0, 1), truth, strict=True):
+        if 0 < (cases := np.count_nonzero(is_case)) < rows:
+            excess = (_aucs(scores.compress(is_case, 1), scores.compress(~is_case, 1)) - 0.5) * cases / rows
+            auc += excess
+            z += excess * np.sqrt(12 * cases * (rows - cases) / (rows + 1))
+    errors = np.square(predictions - truth).reshape(len(predictions), -1).sum(axis=1)
+    unpredicted, classes = np.count_nonzero(~truth.any(axis=0)), width + np.count_nonzero(outputs < 0)
+    return auc, z, (errors + unpredicted) / rows / (2 if classes <= 2 else 1)
 
 
 @compiled
-def _auc(scores: Floats, cases: Flags) -> float:
-    controls, wins = np.sort(scores[~cases]), 0
-    for score in scores[cases]:
-        wins += np.searchsorted(controls, score, side="left") + np.searchsorted(controls, score, side="right")
-    return wins / (2 * len(controls) * (len(scores) - len(controls)))
+def _aucs(cases: Floats, controls: Floats) -> Floats:
+    """From each source's scores for the cases and for the controls. A tie counts as half a win."""
+    aucs, pairs = np.empty(len(cases)), cases.shape[1] * controls.shape[1]
+    for source in range(len(cases)):
+        others, halves = controls[source] if pairs <= _FEW_PAIRS else np.sort(controls[source]), 0
+        for score in cases[source]:
+            if pairs <= _FEW_PAIRS:
+                for other in range(len(others)):
+                    halves += int(others[other] < score) + int(others[other] <= score)
+            else:
+                halves += np.searchsorted(others, score) + np.searchsorted(others, score, side="right")
+        aucs[source] = halves / (2 * pairs)
+    return aucs
 
 
-class Reversal(NamedTuple):
-    """The two classes, a and b, that a source most clearly has the wrong way round.
+class Reversals(NamedTuple):
+    """For each source and each pair of classes a and b, whether it has them the wrong way round.
 
     The statistic is p(a) − p(b), which should be higher in the rows of a than in those of b.
     """
 
-    a: int
-    b: int
-    effect: float  # that difference, in standard deviations
-    z: float  # under a permutation of the labels
-    lead: float  # the mean lead of the right class over the other, in the class where it is larger
-    pairs: int  # how many were compared
+    pairs: Ints  # (pairs, 2) the classes that the labels and the sources both have
+    effect: Floats  # (sources, pairs) that difference, in standard deviations
+    z: Floats  # under a permutation of the labels
+    lead: Floats  # the mean lead of the right class over the other, in the class where it is larger
+    mean_lead: Floats  # the same, over the rows of both
 
 
-@compiled
-def find_reversal(
-    predictions: Floats, outputs: Ints, y: Ints, width: int
-) -> tuple[int, int, float, float, float, int]:
-    """The fields of a `Reversal`, from the arguments of `measure_classes`."""
-    counts, columns = np.bincount(y, minlength=width), np.full(width, -1)
-    for column, k in enumerate(outputs):
-        if k >= 0 and counts[k]:
-            columns[k] = column
-    shown = np.flatnonzero(columns >= 0)
-    # Over the rows of class a, the sums of p(a) − p(b) and of its square.
-    sums, squares = np.zeros((width, width)), np.zeros((width, width))
-    for row, a in enumerate(y):
-        if columns[a] >= 0:
-            for b in shown:
-                lead = predictions[row, columns[a]] - predictions[row, columns[b]]
-                sums[a, b] += lead
-                squares[a, b] += lead**2
-    worst = (0, 0, 0.0, 0.0, 0.0, len(shown) * (len(shown) - 1) // 2)
-    for place, a in enumerate(shown):
-        for b in shown[place + 1 :]:
-            rows = counts[a] + counts[b]
-            variance = (squares[a, b] + squares[b, a]) / rows - ((sums[a, b] - sums[b, a]) / rows) ** 2
-            if variance > 1e-12:
-                leads = sums[a, b] / counts[a], sums[b, a] / counts[b]
-                effect = (leads[0] + leads[1]) / np.sqrt(variance)
-                z = effect * np.sqrt(counts[a] * counts[b] * (rows - 1)) / rows
-                if z < worst[3]:
-                    worst = (int(a), int(b), effect, z, max(leads), worst[5])
-    return worst
+def find_reversals(predictions: Floats, outputs: Ints, y: Ints) -> Reversals:
+    """The arguments are as for `measure_classes`."""
+    columns = np.flatnonzero((outputs[:, None] == y).any(axis=1))
+    classes = outputs[columns]
+    own, rows = np.nonzero(classes[:, None] == y)  # the rows of those classes, class by class
+    counts, known = np.bincount(own), predictions.take(columns, 1).take(rows, 2)
+    leads = known[:, own, np.arange(len(rows))][:, None] - known
+    # At [b, a], over the rows of class a, the sums of p(a) − p(b) and of its square.
+    sums, squares = (np.add.reduceat(terms, np.cumsum(counts) - counts, 2) for terms in (leads, leads**2))
+    a, b = np.nonzero(classes[:, None] < classes)
+    both, lead_a, lead_b = counts[a] + counts[b], sums[:, b, a] / counts[a], sums[:, a, b] / counts[b]
+    variance = (squares[:, b, a] + squares[:, a, b]) / both - ((sums[:, b, a] - sums[:, a, b]) / both) ** 2
+    effect = (lead_a + lead_b) / np.sqrt(np.where(variance > 1e-12, variance, np.inf))
+    z = effect * np.sqrt(counts[a] * counts[b] * (both - 1)) / both
+    pairs, mean_lead = np.column_stack([classes[a], classes[b]]), (sums[:, b, a] + sums[:, a, b]) / both
+    return Reversals(pairs, effect, z, np.maximum(lead_a, lead_b), mean_lead)
 
 
-@compiled
-def measure_quantity(predictions: Floats, y: Floats) -> tuple[float, float, float]:
+def measure_quantity(predictions: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
     """The RMSE, the correlation (0 if either side is constant), and the mean |prediction|."""
-    scale = max(np.abs(y).max(), np.abs(predictions).max(), 1e-300)  # so that no square overflows
-    theirs, ours = predictions / scale, y / scale
-    spread = theirs.std() * ours.std()
-    covariance = ((theirs - theirs.mean()) * (ours - ours.mean())).mean()
-    correlation = covariance / spread if np.ptp(theirs) > 0 and spread > 0 else 0.0
-    return scale * np.sqrt(((theirs - ours) ** 2).mean()), correlation, scale * np.abs(theirs).mean()
+    # Scaled, so that no square overflows.
+    scale = np.abs(predictions).max(axis=2, initial=max(np.abs(y).max(), 1e-300))
+    theirs, ours = predictions[:, 0] / scale, y / scale
+    spread = theirs.std(axis=1) * ours.std(axis=1) * (np.ptp(theirs, axis=1) > 0) * (np.ptp(y) > 0)
+    products = (theirs - theirs.mean(axis=1, keepdims=True)) * (ours - ours.mean(axis=1, keepdims=True))
+    correlation = products.mean(axis=1) / np.where(spread > 0, spread, np.inf)
+    rmse = np.sqrt(np.square(theirs - ours).mean(axis=1))
+    return scale[:, 0] * rmse, correlation, scale[:, 0] * np.abs(theirs).mean(axis=1)

@@ -6,8 +6,8 @@ which the model is then judged.
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -15,26 +15,26 @@ from scipy.special import ndtri
 from core.data.rows import Rows
 from core.data.schema import Value, listed, loose_key, name_key
 from core.notice import Notice, notice
-from core.numerics.arrays import Floats, compiled
+from core.numerics.arrays import Floats
 from core.sources.alignment import AlignedSource
 from core.sources.magnitudes import roughly
 from core.sources.performance import (
     ClassPerformance,
     Performance,
     QuantityPerformance,
-    Reversal,
-    find_reversal,
+    find_reversals,
     measure_classes,
     measure_quantity,
 )
 from core.sources.ranks import as_predictions
 from core.sources.source import DEFAULT_REQUEST, Skipped, Source, SourceRequest
-from core.trees.graft import Mapping, graft
-from core.trees.nodes import ABSENT, Nodes
-from core.trees.walk import ROWS_PER_REACH, reach_leaves, reach_whole
+from core.sources.stacks import MOST_SOURCES, Stack, stack_sources
+from core.trees.walk import predict_forests
 
 MOST_LABELS = 10_000
 """Beyond this many, sources are measured on a sample of the labelled rows."""
+
+_MOST_PREDICTIONS = 1_000_000  # that are held at once
 
 # Labels show something if a useless source would show as much this seldom. To contradict a source they must
 # also show an effect of some size, in standard deviations or as a correlation: an AUC of about 0.4.
@@ -42,13 +42,25 @@ _SIGNIFICANCE = 0.02
 _LEAST_REVERSAL, _LEAST_ANTICORRELATION = 0.35, 0.2
 # Among many classes, a useful source may confuse two. It is kept, unless it takes each of them for the other.
 _USEFUL_AUC, _SWAPPED_LEAD = 0.55, 0.1
+# The few cases of a rare class say little of the order. So of two classes, it is enough that a source leans
+# the wrong way, if it also gives the right class at most a quarter on average. That skipped no real source.
+_WRONG_Z, _WRONG_LEAD, _MANY_LABELS = 0.5, 0.5, 10
 
 # A quantity is in another unit if its size differs from the labels' by a factor of exp(3 · their
 # coefficient of variation), which sites alone seldom cause. The factor is kept within these limits.
 _UNIT_DEVIATIONS, _UNIT_FACTORS = 3.0, (2.0, 10.0)
-_FEWEST_QUANTITIES = 5
+
+_FEWEST_LABELS = 5  # to show another unit, or another name for a class
 
 _CODE_WORDS = frozenset({"true", "false", "yes", "no", "positive", "negative", "pos", "neg"})
+
+
+class _Finding(NamedTuple):
+    """What the labels show of a source."""
+
+    performance: Performance | None = None
+    contradiction: str | None = None
+    is_predictive: bool = False
 
 
 def screen(
@@ -63,14 +75,19 @@ def screen(
     is among the first, with its `contradiction`, since the θ rule still counts it. A method that `rescales`
     can use a quantity in another unit.
     """
-    task, rows, kept, skipped = rows, rows.labelled().sample(MOST_LABELS, seed=0), [], []
+    predicting, kept, skipped = [], [], []
     for given in sources:
-        if isinstance(source := as_predictions(given, task), str):
-            skipped.append(Skipped(given.name, given.version, source))
-            continue
-        performance, contradiction, z = _test(source, rows, rescales) if len(rows) else (None, None, 0.0)
-        unproven = z < _critical_z(1) and not request.names(source.source)
-        if unproven and may_predict_something_else(source.source, request):
+        result = given if given.source.small_forest else as_predictions(given, rows)
+        if isinstance(result, str):
+            skipped.append(Skipped(given.name, given.version, result))
+        else:
+            predicting.append(result)
+    rows = rows.labelled().sample(MOST_LABELS, seed=0)
+    findings = _test(predicting, rows, rescales)
+    for source, (performance, contradiction, is_predictive) in zip(predicting, findings, strict=True):
+        if not (is_predictive or request.names(source.source)) and may_predict_something_else(
+            source.source, request
+        ):
             reason = (
                 f"its label is {source.source.label!r} and not {request.label!r}, its classes are codes, "
                 "and the task's labels do not show that it predicts them; name it in `sources` to use it"
@@ -116,46 +133,91 @@ def _is_code(value: Value) -> bool:
     return len(key) == 1 or key in _CODE_WORDS or not any(map(str.isalpha, key))
 
 
-def _test(source: AlignedSource, rows: Rows, rescales: bool) -> tuple[Performance, str | None, float]:
-    """Its performance, how the labels contradict it if they do, and the z-score of its agreement."""
-    predictions = _predict(source, rows.x)
-    if not rows.classes:
-        rmse, correlation, size = measure_quantity(np.ascontiguousarray(predictions[:, 0]), rows.y)
-        z = correlation * math.sqrt(len(rows) - 1)
-        reason = None if rescales else _other_unit(size, rows.y)
-        if correlation <= -_LEAST_ANTICORRELATION and z <= -_critical_z(1):
-            reason = (
-                "its predictions fall where the task's labels rise; check what it predicts, or `exclude` it"
-            )
-        return QuantityPerformance(rmse), reason, z
-    measured = predictions, source.outputs, rows.y, rows.target.width
-    auc, z, brier = measure_classes(*measured)
-    pair, reason = Reversal(*find_reversal(*measured)), None
-    is_clear = pair.effect <= -_LEAST_REVERSAL and pair.z <= -_critical_z(pair.pairs)
-    if is_clear and (auc < _USEFUL_AUC or pair.lead <= -_SWAPPED_LEAD):
-        classes = " and ".join(listed([rows.classes[k]]) for k in (pair.a, pair.b))
-        reason = f"the task's labels show that it has {classes} the other way round; `label_map` swaps them"
-    return ClassPerformance(None if math.isnan(auc) else auc, brier), reason, z
+def _test(sources: Sequence[AlignedSource], rows: Rows, rescales: bool) -> list[_Finding]:
+    findings = [_Finding()] * len(sources)
+    if not len(rows):
+        return findings
+    most = int(np.clip(_MOST_PREDICTIONS // (len(rows) * rows.target.width), 1, MOST_SOURCES))
+    for stack in stack_sources(sources, most):
+        predictions = _predict(stack, rows.x)
+        found = (
+            _test_classes(predictions, stack.sources[0], rows)
+            if rows.classes
+            else _test_quantity(predictions, rows.y, rescales)
+        )
+        for place, finding in zip(stack.places, found, strict=True):
+            findings[place] = finding
+    return findings
 
 
-@cache
-def _critical_z(tests: int) -> float:
-    """One-sided, with Bonferroni's correction."""
-    return -float(ndtri(_SIGNIFICANCE / tests))
+def _predict(stack: Stack, x: Floats) -> Floats:
+    """(sources, outputs, rows), of the sources' own classes."""
+    if joined := stack.joined():
+        return predict_forests(*joined, x)
+    return np.array([one.model.predictor(one.mapping, one.typical)(x).T for one in stack.sources], order="C")
 
 
-def _other_unit(size: float, y: Floats) -> str | None:
-    """`size` is the mean absolute prediction."""
-    ours = float(np.abs(y).mean())
-    if len(y) < _FEWEST_QUANTITIES or not np.ptp(y) or not size:
-        return None
-    least = np.clip(_UNIT_DEVIATIONS * float((y / ours).std()), *np.log(_UNIT_FACTORS))
-    if abs(math.log(ours) - math.log(size)) < least:
+def _test_classes(predictions: Floats, like: AlignedSource, rows: Rows) -> Iterator[_Finding]:
+    """The predictions are of sources with the classes of `like`."""
+    aucs, z, briers = measure_classes(predictions, like.outputs, rows.y, rows.target.width)
+    reversals, reasons = find_reversals(predictions, like.outputs, rows.y), [_other_name(like, rows)] * len(z)
+    is_clear = (reversals.effect <= -_LEAST_REVERSAL) & (reversals.z <= -_critical_z(len(reversals.pairs)))
+    is_reversed = is_clear & ((aucs[:, None] < _USEFUL_AUC) | (reversals.lead <= -_SWAPPED_LEAD))
+    if len(like.outputs) == rows.target.width == 2 and len(rows) >= _MANY_LABELS:
+        is_reversed |= (reversals.mean_lead <= -_WRONG_LEAD) & (reversals.z <= -_WRONG_Z)
+    for place in np.flatnonzero(is_reversed.any(axis=1)).tolist():
+        pair = reversals.pairs[(reversals.z[place] * is_reversed[place]).argmin()]
+        classes = " and ".join(listed([rows.classes[k]]) for k in pair)
+        reasons[place] = (
+            f"the task's labels show that it has {classes} the other way round; `label_map` swaps them"
+        )
+    performances = map(
+        ClassPerformance, aucs.tolist() if np.ptp(rows.y) else [None] * len(z), briers.tolist()
+    )
+    return map(_Finding, performances, reasons, (z >= _critical_z(1)).tolist())
+
+
+def _other_name(source: AlignedSource, rows: Rows) -> str | None:
+    """Where each side has two classes and they share only one, the other has two names."""
+    theirs, unknown = source.model.classes, source.pairing.unknown_classes
+    if len(rows) < _FEWEST_LABELS or len(theirs) != 2 or len(rows.classes) != 2 or not unknown:
         return None
     return (
+        f"its classes are {listed(theirs)}, and the task's labels are {listed(rows.classes)}; "
+        "`label_map` pairs them"
+    )
+
+
+def _test_quantity(predictions: Floats, y: Floats, rescales: bool) -> Iterator[_Finding]:
+    rmses, correlations, sizes = measure_quantity(predictions, y)
+    z, critical = correlations * math.sqrt(len(y) - 1), _critical_z(1)
+    reasons = [None] * len(z) if rescales else _other_units(sizes, y)
+    is_reversed = (correlations <= -_LEAST_ANTICORRELATION) & (z <= -critical)
+    falls = "its predictions fall where the task's labels rise; check what it predicts, or `exclude` it"
+    for rmse, reason, reverses, agrees in zip(
+        rmses.tolist(), reasons, is_reversed, z >= critical, strict=True
+    ):
+        yield _Finding(QuantityPerformance(rmse), falls if reverses else reason, agrees)
+
+
+def _critical_z(tests: int) -> float:
+    """One-sided, with Bonferroni's correction."""
+    return -float(ndtri(_SIGNIFICANCE / max(tests, 1)))
+
+
+def _other_units(sizes: Floats, y: Floats) -> Sequence[str | None]:
+    """`sizes` has each source's mean absolute prediction."""
+    if len(y) < _FEWEST_LABELS or not np.ptp(y):
+        return [None] * len(sizes)
+    ours = float(np.abs(y).mean())
+    least = float(np.clip(_UNIT_DEVIATIONS * (y / ours).std(), *np.log(_UNIT_FACTORS)))
+    return [
         f"it seems to predict in another unit, as the task's labels are about {roughly(ours / size)} "
         "times its predictions; convert its label with `units`, or use auto, which rescales"
-    )
+        if size and abs(math.log(ours) - math.log(size)) >= least
+        else None
+        for size in sizes.tolist()
+    ]
 
 
 def _with_common_classes(sources: list[AlignedSource]) -> tuple[list[AlignedSource], list[Skipped]]:
@@ -178,27 +240,3 @@ def _with_common_classes(sources: list[AlignedSource]) -> tuple[list[AlignedSour
         )
         skipped.append(Skipped(source.name, source.version, reason))
     return kept, skipped
-
-
-def _predict(source: AlignedSource, x: Floats) -> Floats:
-    """Of the source's own classes. For one tree, building a predictor would take longer than the walk."""
-    model = source.source.model
-    if tree := model.plain_tree:
-        return _predict_tree(*tree, source.pairing.mapping, x)
-    return np.ascontiguousarray(model.predictor(source.mapping, source.typical)(x))
-
-
-@compiled
-def _predict_tree(nodes: Nodes, values: Floats, mapping: Mapping, x: Floats) -> Floats:
-    nodes, predictions = graft(nodes, mapping), np.zeros((len(x), values.shape[1]))
-    root, divides = nodes.roots[0], (nodes.feature == ABSENT).any()
-    for first in range(0, len(x), ROWS_PER_REACH):
-        part = x[first : first + ROWS_PER_REACH]
-        start, leaves, shares = (
-            reach_leaves(nodes, root, part, np.empty(0)) if divides else reach_whole(nodes, root, part)
-        )
-        for row in range(len(start) - 1):
-            for position in range(start[row], start[row + 1]):
-                for k in range(values.shape[1]):
-                    predictions[first + row, k] += shares[position] * values[leaves[position], k]
-    return predictions

@@ -14,6 +14,9 @@ from core.sources.importance import feature_importance
 from core.sources.linear import LinearScore
 from core.sources.magnitudes import model_magnitudes
 from core.sources.model import SourceModel
+from core.trees.nodes import Forest
+
+_SMALL_CELLS = 3000  # nodes times outputs. Larger forests take longer to walk than to decode
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +37,7 @@ class Source:
 
     def prepare(self) -> None:
         """Work out now what scoring would on first use."""
-        _ = self.layout, self.magnitudes, self.importance, self.model.forest, self.model.used_features
+        _ = self.layout, self.magnitudes, self.importance, self.small_forest, self.model.used_features
 
     @cached_property
     def layout(self) -> bytes:
@@ -59,6 +62,16 @@ class Source:
         """Each feature's share of the model's importance. None with a linear score, which needs rows."""
         has_score = any(isinstance(member, LinearScore) for member in self.model.members)
         return None if has_score else feature_importance(self.model)
+
+    @cached_property
+    def small_forest(self) -> Forest | None:
+        """The model's `forest`, if it is small enough to be walked with others, and has no surrogates."""
+        forest, trees = self.model.forest, self.model.trees
+        return (
+            forest
+            if forest and trees and forest.values.size <= _SMALL_CELLS and not trees.surrogates
+            else None
+        )
 
     @cached_property
     def translations(self) -> dict[str, tuple[bytes, "Source | None"]]:

@@ -126,15 +126,25 @@ def join_forests(forests: list[Forest]) -> Forest:
 
 def join_nodes(groups: list[Nodes]) -> Nodes:
     """The trees of several groups, which share one schema, as one."""
-    starts = np.cumsum([0] + [len(group.feature) for group in groups]).tolist()
-    code_starts = np.cumsum([0] + [len(group.set_codes) for group in groups]).tolist()
-    moved = [
-        group._replace(
-            roots=group.roots + start,
-            left=np.where(group.left < 0, group.left, group.left + start),
-            right=np.where(group.right < 0, group.right, group.right + start),
-            set_start=group.set_start[1 if start else 0 :] + code_start,
-        )
-        for group, start, code_start in zip(groups, starts, code_starts, strict=False)
-    ]
-    return Nodes(*(np.concatenate(arrays) for arrays in zip(*moved, strict=True)))
+    roots, feature, threshold, left, right, missing_left, set_start, set_codes, cover = zip(
+        *groups, strict=True
+    )
+    trees, sizes, codes = (np.fromiter(map(len, part), np.int32) for part in (roots, feature, set_codes))
+    starts, code_starts = (np.cumsum(counts, dtype=np.int32) - counts for counts in (sizes, codes))
+    shifts = np.repeat(starts, sizes)
+    children = [np.concatenate(side) for side in (left, right)]
+    for side in children:
+        side += shifts * (side >= 0)
+    # Each group's `set_start` ends where the next one's begins.
+    set_starts = np.concatenate(set_start) + np.repeat(code_starts, sizes + 1)
+    return Nodes(
+        np.concatenate(roots) + np.repeat(starts, trees),
+        np.concatenate(feature),
+        np.concatenate(threshold),
+        children[0],
+        children[1],
+        np.concatenate(missing_left),
+        np.delete(set_starts, np.cumsum(sizes[:-1] + 1) - 1),
+        np.concatenate(set_codes),
+        np.concatenate(cover),
+    )

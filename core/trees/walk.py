@@ -163,6 +163,22 @@ def sum_leaf_values(nodes: Nodes, values: Floats, x: Floats, widths: Floats | No
     return out
 
 
+@compiled
+def predict_forests(forests: Forest, trees: Ints, x: Floats) -> Floats:
+    """(forests, outputs, rows), for joined forests that have these numbers of `trees`."""
+    nodes, values = forests
+    out, first = np.zeros((len(trees), len(x), values.shape[1])), 0
+    ends = np.append(nodes.roots[1:], len(values))
+    for forest, count in enumerate(trees):
+        own = Nodes(nodes.roots[first : first + count], *nodes[1:])
+        if (nodes.feature[own.roots[0] : ends[first + count - 1]] == ABSENT).any():
+            _add_divided(own, values, np.empty(0), x, out[forest])
+        else:
+            _add_whole(own, values, x, out[forest])
+        first += count
+    return np.ascontiguousarray(out.transpose(0, 2, 1)) / trees.reshape(-1, 1, 1)
+
+
 def predict_forest(forest: Forest, x: Floats) -> Floats:
     """(rows, outputs), for `x` under the forest's own columns."""
     widths = np.empty(0) if (forest.nodes.feature == ABSENT).any() else None

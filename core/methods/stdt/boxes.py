@@ -13,6 +13,9 @@ from core.numerics.arrays import Floats, Ints, compiled, inlined
 from core.trees.nodes import ABSENT, LEAF, Forest, Nodes
 from core.trees.walk import lists_category
 
+MOST_LABELS = 5000
+"""Beyond this many, the task's tree has too many boxes."""
+
 
 class Boxes(NamedTuple):
     """The leaves of the task's tree. Each array but the first has a column for each."""
@@ -52,9 +55,14 @@ def boxes_of(target: Forest, space: Space) -> Boxes:
     return Boxes(space.code_start, *arrays)
 
 
+def box_similarities(forests: Forest, trees: Ints, outputs: Ints, boxes: Boxes, bandwidth: float) -> Floats:
+    """The path similarity of joined forests, which are in the task's columns and have so many `trees`."""
+    by_tree = _by_tree(*forests, outputs, boxes, bandwidth)
+    return np.asarray(np.minimum(np.add.reduceat(by_tree, np.cumsum(trees) - trees) / trees, 1.0))
+
+
 @compiled
-def box_similarities(nodes: Nodes, values: Floats, outputs: Ints, boxes: Boxes, bandwidth: float) -> Floats:
-    """Each tree's path similarity, up to rounding. `nodes` is in the task's columns."""
+def _by_tree(nodes: Nodes, values: Floats, outputs: Ints, boxes: Boxes, bandwidth: float) -> Floats:
     roots, feature, threshold, left, right, _, set_start, set_codes, cover = nodes
     code_start, box_volume, box_low, box_high, box_shown, box_values = boxes
     ours, theirs = (box_values, values) if bandwidth else (np.sqrt(box_values), np.sqrt(values))

@@ -13,6 +13,7 @@ from core.explain.profile import Similarity
 from core.methods.params import DEFAULT_THETA, DEFAULT_TOP, Basis
 from core.methods.results import Rule
 from core.methods.stdt.affinity import bandwidth_of, mean_affinity, spread_points
+from core.methods.stdt.boxes import MOST_LABELS, Boxes, box_similarities, boxes_of
 from core.methods.stdt.constituent import Side, constituent_similarity
 from core.methods.stdt.path import Space, path_similarity, space_of
 from core.methods.stdt.rule import apply_rule
@@ -24,6 +25,7 @@ from core.sources.pairing import Pairing
 from core.sources.performance import main_figure
 from core.sources.screening import screen
 from core.sources.source import DEFAULT_REQUEST, Skipped, Source, SourceRequest, require_some
+from core.sources.stacks import Stack, stack_sources
 from core.trees.graft import Mapping, graft, map_schema
 from core.trees.nodes import Forest, Nodes
 from core.trees.walk import predict_forest
@@ -99,7 +101,7 @@ def rank(
         # The two bases have different scales, so one decision uses one of them.
         basis = "constituent" if all(one.source.rows is not None for one in sources) else "path"
     rows = rows.labelled().under(task.features, task.target)
-    scored = _Comparer(rows, space_of(task), seed).compare_all(sources, basis)
+    scored = Comparer(rows, space_of(task), seed).compare_all(sources, basis)
     scored.sort(key=lambda item: -round(item.similarity, 12))  # stable, so ties go to the first name
     barred = {place for place, item in enumerate(scored) if item.source.contradiction}
     rule, weights = apply_rule([item.similarity for item in scored], theta, top, barred)
@@ -113,27 +115,41 @@ def require_labels(task: Rows) -> None:
         raise InputError("Scoring needs a labelled row, and the task has none. Add one, or train with auto.")
 
 
-class _Comparer:
-    """Compares sources with the task's tree, which is grafted once for each pairing."""
+class Comparer:
+    """Compares sources with the task's tree, which is grafted once for each set of shared features."""
 
     def __init__(self, labelled: Rows, space: Space, seed: int) -> None:
         self._task, self._space = labelled, space
         self._tree = fit_target(labelled, seed)
         self._bandwidth = bandwidth_of(labelled)
-        self._targets: dict[Pairing, Forest] = {}
+        self._targets: dict[bytes, Forest] = {}
+        self._boxes: dict[bytes, Boxes] = {}
         self._sides: dict[tuple[Pairing, bytes], tuple[Side, tuple[Ints, Mapping, Nodes]]] = {}
 
     def compare_all(self, sources: Sequence[AlignedSource], basis: Basis) -> list[Scored]:
+        paths, stacks = np.empty(len(sources)), list(stack_sources(sources))
+        for stack, found in zip(stacks, spread(self._path_similarities, stacks), strict=True):
+            paths[stack.places] = found
+        pairs = list(zip(sources, paths.tolist(), strict=True))
         # Only walking rows stays long enough in compiled code for more threads to pay.
         size = _SOURCES_PER_THREAD if any(one.source.rows is not None for one in sources) else len(sources)
         parts = spread(
-            lambda part: [self._compare(source, basis) for source in sources[part]],
-            chunks(len(sources), size),
+            lambda part: [self._compare(*pair, basis) for pair in pairs[part]], chunks(len(pairs), size)
         )
         return [item for part in parts for item in part]
 
-    def _compare(self, source: AlignedSource, basis: Basis) -> Scored:
-        path = self._path_similarity(source)
+    def compare_small(self, forests: Forest, trees: Ints, pairing: Pairing) -> Floats:
+        """The path similarity of joined small forests, which are in the task's columns."""
+        if (key := pairing.shared.tobytes()) not in self._boxes:
+            self._boxes[key] = boxes_of(self._target(pairing), self._space)
+        return box_similarities(forests, trees, pairing.outputs, self._boxes[key], self._bandwidth)
+
+    def _path_similarities(self, stack: Stack) -> Floats:
+        if len(self._task) <= MOST_LABELS and (joined := stack.joined()):
+            return self.compare_small(*joined, stack.pairing)
+        return np.array(list(map(self._path_similarity, stack.sources)))
+
+    def _compare(self, source: AlignedSource, path: float, basis: Basis) -> Scored:
         if source.source.rows is None:
             return Scored(source, "path", path, path)
         constituent, region = self._constituent_similarity(source.source.with_tree, source.pairing)
@@ -156,10 +172,10 @@ class _Comparer:
         return spread_points(self._task, self._space)
 
     def _target(self, pairing: Pairing) -> Forest:
-        if pairing not in self._targets:
+        if (key := pairing.shared.tobytes()) not in self._targets:
             mapping = map_schema(self._task.features, self._task.features, pairing.shared)
-            self._targets[pairing] = Forest(graft(self._tree.nodes, mapping), self._tree.values)
-        return self._targets[pairing]
+            self._targets[key] = Forest(graft(self._tree.nodes, mapping), self._tree.values)
+        return self._targets[key]
 
     def _constituent_similarity(self, source: Source, pairing: Pairing) -> tuple[float, float]:
         """The source's tree may be one that was fitted to its rows, with other features than its model's."""

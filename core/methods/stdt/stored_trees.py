@@ -17,8 +17,6 @@ from core.sources.magnitudes import MAGNITUDES
 from core.sources.source import Source
 from core.trees.nodes import Forest, Nodes
 
-_MOST_CELLS = 3000  # nodes times outputs. Larger forests take longer to walk than to decode
-
 
 class StoredTrees(NamedTuple):
     """Sources of one `form` differ only in the other fields, each of which is the bytes of an array."""
@@ -38,7 +36,7 @@ class JoinedTrees(NamedTuple):
     """Sources of one form, one after another. The trees do not say where missing values go."""
 
     forest: Forest
-    first_trees: Ints  # for each source
+    trees: Ints  # how many each source has
     magnitudes: Floats  # (sources, features, MAGNITUDES)
     importance: Floats  # (sources, features)
 
@@ -54,7 +52,7 @@ def _node_type(outputs: int) -> np.dtype[Any]:
 
 def store_trees(source: Source) -> StoredTrees | None:
     """None unless its model is a small forest, or one tree. Its rows play no part."""
-    if (forest := source.model.forest) is None or forest.values.size > _MOST_CELLS:
+    if (forest := source.small_forest) is None:
         return None
     source = source if source.rows is None else replace(source, rows=None)
     nodes, places = forest.nodes, np.arange(len(forest.values))
@@ -87,8 +85,6 @@ def join_trees(sources: Sequence[StoredTrees], outputs: int) -> JoinedTrees:
         records["cover"].copy(),
     )
     sizes = np.fromiter(map(len, node_bytes), np.intp) // records.itemsize
-    first_trees = np.searchsorted(roots, np.cumsum(sizes) - sizes)
+    trees = np.diff(np.searchsorted(roots, np.cumsum(sizes)), prepend=0)
     features = np.frombuffer(b"".join(feature_bytes), "<f8").reshape(len(sources), -1, MAGNITUDES + 1)
-    return JoinedTrees(
-        Forest(nodes, records["values"].copy()), first_trees, features[..., :-1], features[..., -1]
-    )
+    return JoinedTrees(Forest(nodes, records["values"].copy()), trees, features[..., :-1], features[..., -1])

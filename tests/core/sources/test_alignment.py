@@ -8,7 +8,7 @@ import pytest
 from sklearn.tree import DecisionTreeRegressor
 
 from core.data.schema import Feature, listed
-from core.data.target import Quantity
+from core.data.target import Classes, Quantity
 from core.sources.alignment import align, model_schema
 from core.sources.fitting import fit_estimator
 from core.sources.importance import feature_importance
@@ -172,6 +172,42 @@ def test_a_linear_score_needs_a_stand_in_for_a_feature_that_the_task_lacks(age, 
     else:
         assert aligned(task, one).predictor(task.x).item() == expected
         assert notices(task, one) == {"source_similar_names": ["age"]}
+
+
+@pytest.mark.parametrize(
+    ("per_unit", "factor", "intercept", "times", "is_skipped"),
+    [
+        (2.1, Factor(0), -13, 1, False),
+        (2.1, Factor(0), -13, 38.67, True),
+        (0.055, Factor(0), -13, 1, True),
+        (12, Factor(0, log=True), -22, 38.67, True),
+        (100, Factor(0), -620, 1, False),  # certain, but of both classes
+        (0.3, Factor(0), -9, 1, False),  # of a rare disease
+    ],
+)
+def test_a_score_with_no_sizes_shows_another_unit_by_its_certainty(
+    per_unit, factor, intercept, times, is_skipped
+):
+    score = LinearScore(
+        ((factor,),), np.array([[float(per_unit)]]), np.array([float(intercept)]), link="logistic"
+    )
+    one = Source("s", 1, SourceModel.of((Feature("chol", "number"),), Classes(("a", "b")), score))
+    task = table([None] * 20, chol=np.linspace(4, 8.5, 20) * times)
+    reasons = [skipped.reason for skipped in align(task, [one])[1]]
+    assert ["chol in another unit" in reason for reason in reasons] == [True] * is_skipped
+    assert not align(task, [replace(one, same_unit=("chol",))])[1]
+
+
+@pytest.mark.parametrize(("least", "value", "is_other"), [(0, 25, False), (0, 3, True), (60, 25, True)])
+def test_a_range_that_starts_at_zero_excuses_only_a_small_ratio(least, value, is_other):
+    one = linear(Feature("x", "number", min=least, max=250, typical=130), coefficients=[1])
+    task = quantities(x=value * np.linspace(0.9, 1.1, 20))
+    assert bool(align(task, [one])[1]) == is_other
+
+
+def test_zeros_that_stand_for_missing_values_hide_no_unit():
+    one = linear(Feature("chol", "number", typical=6.2), coefficients=[1])
+    assert "chol in another unit" in reason(quantities(chol=[0] * 6 + list(range(180, 320, 10))), one)
 
 
 def test_the_tasks_typical_value_stands_in_for_a_missing_value():

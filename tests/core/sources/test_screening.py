@@ -11,9 +11,10 @@ from core.errors import InputError
 from core.methods.stdt.scoring import score
 from core.methods.table import METHODS, check
 from core.sources.alignment import align
+from core.sources.performance import main_figure
 from core.sources.screening import screen
 from core.sources.source import SourceRequest
-from tests.core.builders import amounts, draw, fit, inverted, numbers, source, table, three_bands
+from tests.core.builders import amounts, diagonal, draw, fit, inverted, numbers, source, table, three_bands
 
 TASK = draw(40, 0)
 GOOD, BAD = source("good", draw(200, 1)), source("bad", draw(200, 2, inverted))
@@ -80,6 +81,42 @@ def test_an_inverted_source_counts_in_the_mean_and_gets_no_weight():
 def test_any_exchange_among_three_classes_is_found(classes):
     rows = with_classes(draw(300, 1, three_bands), *classes)
     assert "`label_map`" in only(draw(45, 0, three_bands), source("s", rows)).contradiction
+
+
+@pytest.mark.parametrize(
+    ("rule", "theirs", "ours", "is_misnamed"),
+    [
+        (diagonal, (1, 2), (0, 1), True),
+        (diagonal, ("healthy", "ill"), ("well", "ill"), True),
+        (three_bands, "abd", "abc", False),
+    ],
+)
+def test_two_classes_of_which_one_has_another_name(rule, theirs, ours, is_misnamed):
+    one = source("s", with_classes(draw(200, 1, rule), *theirs))
+    reason = only(with_classes(draw(40, 0, rule), *ours), one).contradiction
+    assert "`label_map` pairs them" in reason if is_misnamed else reason is None
+
+
+@pytest.mark.parametrize("make", [draw, amounts])
+@pytest.mark.parametrize("labels", [30, 400])
+def test_sources_are_measured_together_as_they_are_alone(make, labels):
+    task = make(labels, 0, noise=0.3)
+    sources = [source(f"s{seed}", make(60, seed, noise=0.3, width=3 + seed % 2)) for seed in range(1, 7)]
+    sources.append(source("t", make(20, 9), learner="forest"))
+    for one in screened(task, sources)[0]:
+        assert one.performance == only(task, one.source).performance
+        predictions = one.predictor(task.x)[:, -1]
+        expected = (roc_auc_score if task.classes else root_mean_squared_error)(task.y, predictions)
+        assert main_figure(one.performance) == pytest.approx(expected, abs=1e-3)
+
+
+def test_an_inverted_source_is_found_when_one_class_is_rare():
+    def rare(x):
+        return np.where(x[:, 0] + x[:, 1] > 1.4, "b", "a")
+
+    one = source("s", with_classes(draw(300, 1, rare, noise=0.3), "b", "a"))
+    found = [only(draw(40, seed, rare, noise=0.3), one).contradiction for seed in range(2, 42)]
+    assert found.count(None) <= 3
 
 
 def test_three_labels_contradict_nothing_and_useless_sources_seldom_seem_inverted():
