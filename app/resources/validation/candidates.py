@@ -1,7 +1,7 @@
 """The models and sources that a request evaluates, behind one interface."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -37,10 +37,14 @@ from core.evaluation.quality import Cut
 from core.methods.results import SourceUse
 from core.notice import Notice, notice
 from core.numerics.arrays import Floats
+from core.sources.alignment import main_feature_in_other_unit
+from core.sources.magnitudes import roughly
 from core.sources.model import SourceModel
 from core.sources.ranks import as_sum, only_ranks
 from core.sources.source import Source
+from core.sources.translation import Translator
 
+_UNIT_ROWS = 200  # spread over the table
 _USES = TypeAdapter(list[SourceUse])
 
 
@@ -89,9 +93,24 @@ class ModelCandidate(Candidate):
 class SourceCandidate(Candidate):
     kind = "source"
     info: SourceInfo
-    model: SourceModel
+    source: Source
     limits: Limits
     optional: list[str]  # the features that the table may lack
+
+    @property
+    def model(self) -> SourceModel:
+        return self.source.model
+
+    def check_units(self, x: Floats) -> None:
+        """The reader checks only the ranges that a source declares, and most declare none."""
+        whole = np.full((min(len(x), _UNIT_ROWS), len(self.model.features)), np.nan)
+        whole[:, read_features(self.model)] = x[np.linspace(0, len(x) - 1, len(whole)).astype(int)]
+        if found := main_feature_in_other_unit(self.source, whole):
+            column, ratio = found
+            raise InputError(
+                f"The column {column!r} seems to be in another unit: it is about {roughly(ratio)} times what "
+                f"{self.name} expects. Convert it with `units`, or send extrapolate=true if it is meant."
+            )
 
     def reader(self, request: EvaluateRequest) -> RowReader:
         return source_reader(self.model, request.options(self.options), self.limits, self.optional)
@@ -149,15 +168,10 @@ def load_source_candidate(
 ) -> Candidate:
     """A source that is compared with a model is read by that model's options, and mapped as it was."""
     _require_role(caller, "sources")
-    source, optional = load_shared_source(service, caller, reference, part="use"), []
+    source, optional = load_shared_source(service, caller, reference, part="use"), list[str]()
     info = get_source(service, caller, f"{source.name}@{source.version}")
-    if isinstance(beside, ModelCandidate) and (use := _use_of(service, caller, beside, source)):
-        optional = use.alignment.missing if use.alignment else []
-        if use.mapping:
-            own = beside.served.model
-            task = Rows(own.features, own.target, np.empty((0, len(own.features))), own.target.unlabelled(0))
-            chosen = SelectedSource(source.name, source.version, 0, False, use.mapping)
-            (source,) = map_sources([source], [chosen], task, beside.label)
+    if isinstance(beside, ModelCandidate):
+        source, optional = _as_used_by(beside, source, _use_of(service, caller, beside, source))
     model = source.model
     if only_ranks(model) and not model.classes:
         raise InputError(
@@ -175,10 +189,24 @@ def load_source_candidate(
         is_surrogate=model.surrogate is not None,
         only_ranks=only_ranks(model),
         info=info,
-        model=model,
+        source=source,
         limits=service.settings,
         optional=optional,
     )
+
+
+def _as_used_by(model: ModelCandidate, source: Source, use: SourceUse | None) -> tuple[Source, list[str]]:
+    """The source in the terms of the model's task, and the features that it had to do without."""
+    own = model.served.model
+    task = Rows(own.features, own.target, np.empty((0, len(own.features))), own.target.unlabelled(0))
+    chosen = SelectedSource(source.name, source.version, 0, False, use.mapping if use else None)
+    source = Translator(task).translate(map_sources([source], [chosen], task, model.label)[0])
+    if not use or not use.alignment:
+        return source, []
+    # The table's column of that name is in another unit or coding, so the source must not read it.
+    unread = {name: f"{name} (mismatched)" for name in use.alignment.mismatched}
+    features = tuple(replace(f, name=unread.get(f.name, f.name)) for f in source.model.features)
+    return replace(source, model=source.model.under(features)), [*use.alignment.missing, *unread.values()]
 
 
 def _use_of(service: Service, caller: Caller, model: Candidate, source: Source) -> SourceUse | None:

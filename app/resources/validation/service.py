@@ -15,6 +15,7 @@ from app.resources.inference.predicting import interval_warnings
 from app.resources.validation.candidates import (
     Candidate,
     ModelCandidate,
+    SourceCandidate,
     load_model_candidate,
     load_source_candidate,
 )
@@ -188,6 +189,8 @@ def _predict(
     request: EvaluateRequest,
 ) -> tuple[Entry, list[str]]:
     """`decision` is the first candidate's. Another model finds a threshold of its own for the same aim."""
+    if isinstance(candidate, SourceCandidate) and not request.extrapolate:
+        candidate.check_units(x)
     outputs, notices = candidate.predict(x)
     if not (np.abs(outputs) <= _LARGEST_VALUE).all():
         raise InputError(

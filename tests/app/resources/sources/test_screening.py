@@ -1,8 +1,19 @@
 """What screening learns from the registry: how a source was reached, its label, and its task."""
 
 import numpy as np
+import pytest
 
-from tests.support.registry import add_source, add_task, answer, fresh_name, make_rows, refusal, stump, submit
+from tests.support.registry import (
+    add_source,
+    add_task,
+    answer,
+    fresh_name,
+    make_rows,
+    refusal,
+    stump,
+    submit,
+    train,
+)
 
 
 def scores(server, task, **selection):
@@ -38,3 +49,38 @@ def test_scores_list_an_inverted_source_and_training_refuses_it(server):
     swapped = {"name": inverted, "label_map": {"a": "b", "b": "a"}}
     (scored,) = answer(scores(server, task, sources=[swapped]))["sources"]
     assert (scored["weight"], scored["performance"], scored["warnings"]) == (1, {"auc": 1, "brier": 0}, [])
+
+
+def logistic(*terms):
+    features = [{"name": term["feature"], "type": "number"} for term in terms]
+    document = {"format": "treegraft/2", "classes": ["a", "b"], "link": "logistic", "features": features}
+    return document | {"linear": {"intercept": 0, "terms": list(terms)}}
+
+
+def with_level(rows, times=1):
+    return [row | {"level": round((240 + 30 * row["z"]) * times, 3)} for row in rows]
+
+
+@pytest.mark.parametrize(
+    "term",
+    [{"feature": "colour_red", "coefficient": 0.5}, {"feature": "level", "center": 6.2, "coefficient": 0.3}],
+)
+def test_a_model_is_compared_with_its_source_as_it_read_it(server, term):
+    """One has a dummy column, and the other a minor feature in another unit."""
+    name = add_source(server, model=logistic({"feature": "x", "center": 0.5, "coefficient": 8}, term))
+    model = train(server, add_task(server, with_level(make_rows(20, seed=1))), [name])
+    body = {"rows": with_level(make_rows(30, seed=2)), "against_source": name}
+    found = answer(server.http.post(f"/v1/models/{model}/evaluate", json=body))
+    assert found["against"]["brier"] == pytest.approx(found["brier"])
+
+
+def test_a_source_with_no_ranges_is_not_evaluated_in_another_unit(server):
+    name = add_source(server, model=logistic({"feature": "level", "center": 240, "coefficient": 0.05}))
+
+    def evaluate(times, **fields):
+        body = {"label": "y", "rows": with_level(make_rows(30), times)} | fields
+        return server.http.post(f"/v1/sources/{name}/evaluate", json=body)
+
+    assert "'level' seems to be in another unit" in refusal(evaluate(1 / 38.67), 422)
+    answer(evaluate(1 / 38.67, extrapolate=True))
+    answer(evaluate(1))
