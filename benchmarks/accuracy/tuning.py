@@ -26,7 +26,7 @@ from core.numerics.arrays import Floats
 from core.numerics.threads import limit_threads
 
 _TRACKS = ("trees", "forests", "boosted", "linear", "rows", SHUFFLED)
-_TEST_ROWS, _BATCH, _RATE, _LARGEST_CHANGE = 500, 40, 0.12, 0.03
+_TEST_ROWS, _BATCH, _RATE, _LARGEST_CHANGE = 500, 40, 0.1, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,7 @@ def trials(task: Task, tracks: Sequence[str], rare: bool) -> Iterator[Trial]:
 
 def search(among: Sequence[Trial], start: Floats, steps: int, rng: np.random.Generator) -> Floats:
     """Simultaneous perturbation (Spall): two evaluations of a trial estimate its whole gradient."""
-    scale, point, path = 0.12 + 0.2 * np.abs(start), start, []
+    scale, point, path = 0.06 + 0.25 * np.abs(start), start, []
     for step in range(steps):
         gradient = np.zeros(len(start))
         for place in rng.integers(len(among), size=_BATCH).tolist():
@@ -120,7 +120,7 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", help="data sets (default: all)")
     parser.add_argument("--tracks", nargs="+", choices=_TRACKS, default=_TRACKS)
     parser.add_argument("--folds", type=int, default=3)
-    parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("--steps", type=int, default=200)
     given = parser.parse_args()
 
     limit_threads(1)

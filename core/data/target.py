@@ -16,7 +16,7 @@ from core.numerics.arrays import Flags, Floats, Ints
 
 UNLABELLED = -1
 
-_LEAST_PROBABILITY, _LEAST_IMPURITY, _STEEPEST = 1e-3, 0.02, 3.0
+_LEAST_PROBABILITY, _LEAST_IMPURITY = 1e-3, 0.02
 
 Labels = NDArray[Any]
 """One for each row: int32 indices into the classes, or UNLABELLED; float64 quantities, or NaN."""
@@ -30,7 +30,8 @@ class Classes:
 
     classes: tuple[Value, ...]
     kind: ClassVar[TargetKind] = "classes"
-    least_noise: ClassVar[float] = 1.0
+    least_noise: ClassVar[float] = 1.0  # labels' worth of variance that no fit is believed to explain
+    steepest: ClassVar[float] = 3.0  # the most that another site's predictions may be amplified
 
     @property
     def width(self) -> int:
@@ -74,7 +75,7 @@ class Classes:
 
     def slope(self, old: Floats, new: Floats) -> float:
         """How much further a given change in the odds moves the outputs at the level `new` than at `old`."""
-        return min(_impurity(new) / _impurity(old), _STEEPEST)
+        return min(_impurity(new) / _impurity(old), self.steepest)
 
     def match(self, other: "Target") -> Ints:
         """Each output's place among those of `other`, or UNMATCHED."""
@@ -97,6 +98,7 @@ class Quantity:
     width: ClassVar[int] = 1
     freedom: ClassVar[int] = 1
     least_noise: ClassVar[float] = 0.02
+    steepest: ClassVar[float] = np.inf  # they may be in any unit
 
     def unlabelled(self, rows: int) -> Labels:
         return np.full(rows, np.nan)

@@ -147,7 +147,13 @@ class Regression:
         rescaled = (
             priors.correlation * np.sqrt(self._variance) / np.sqrt(np.where(variances, variances, np.inf))
         )
-        return np.array([np.full(len(variances), slope), rescaled, np.zeros(len(variances))])
+        return np.array(
+            [
+                np.full(len(variances), slope),
+                rescaled.clip(max=self._target.steepest),
+                np.zeros(len(variances)),
+            ]
+        )
 
     def _level(self, shares: Floats, misfit: float, priors: Priors) -> tuple[Floats, float]:
         """The mean label, shrunk toward the sources' level, and the relative prior variance that it used."""

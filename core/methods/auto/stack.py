@@ -18,6 +18,7 @@ _HELD_OUT_ROWS = 1000  # enough to blend and calibrate by, so a large task needs
 _FEW_LABELS = 15  # what a prior guess of a correlation is worth
 _MOST_GAIN = 8
 _LEAST_FREQUENCY = 0.02
+_LEAST_KNEE = 0.1  # of a frequency, so that an estimate just below 0 is not taken to be impossible
 _SCALING_ROUNDS = 4  # of iterative proportional fitting
 
 # Posterior means are taken on grids: the log odds of the own models' share and of the forest's share of that,
@@ -123,7 +124,7 @@ class Stack:
             return Chain(())
         fading, width = np.exp(-priors.fading * posterior.closeness), self._target.width
         level = posterior.level.clip(_LEAST_FREQUENCY / width)
-        knee = priors.knee * fading * level.clip(_LEAST_FREQUENCY, 1 / width)
+        knee = (_LEAST_KNEE + abs(priors.knee) * fading) * level.clip(_LEAST_FREQUENCY, 1 / width)
         slope = np.exp(priors.sharpening * (fading + 2 * change))
         calibration = Linear(slope * np.eye(width), slope * np.log(knee / level) + np.log(level))
         return Chain(
@@ -136,7 +137,7 @@ def _keeping_the_mean(link: Chain, estimates: Floats) -> Chain:
     *start, calibration, last = link.parts
     assert isinstance(calibration, Linear)
     scores, shift = Chain((*start, calibration))(estimates), np.zeros(estimates.shape[1])
-    wanted = estimates.mean(axis=0).clip(0) + _LEAST_FREQUENCY / len(shift)
+    wanted = estimates.mean(axis=0).clip(0, 1) + _LEAST_FREQUENCY / len(shift)
     for _ in range(_SCALING_ROUNDS):
         shift += np.log(wanted / (softmax(scores + shift).mean(axis=0) + _LEAST_FREQUENCY / len(shift)))
     return Chain((*start, Linear(calibration.weights, calibration.bias + shift), last))
