@@ -115,7 +115,8 @@ def _to_number(source: Source, column: int, values: Mapping[str, Any], task: Row
         for key, value in values.items()
         if isinstance(value, tuple)
     }
-    if not ranges and len(numbers):
+    # An empty column counts as a number whatever it will hold. A model's schema, which has no rows, has none.
+    if not ranges and is_number and (len(numbers) or not len(task)):
         ranges = _nearest(list(values.values()))
     if not ranges:
         return source

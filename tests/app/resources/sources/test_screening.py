@@ -74,6 +74,15 @@ def test_a_model_is_compared_with_its_source_as_it_read_it(server, term):
     assert found["against"]["brier"] == pytest.approx(found["brier"])
 
 
+def test_a_comparison_reads_numbers_as_the_nearest_mapped_category(server):
+    name = add_source(
+        server, rows=[{"x": ["low", "high"][r["y"] == "b"], "y": r["y"]} for r in make_rows(40)]
+    )
+    model = train(server, add_task(server), [{"name": name, "value_map": {"x": {"low": 0.25, "high": 0.75}}}])
+    body = {"rows": make_rows(30, seed=2), "against_source": name}
+    assert answer(server.http.post(f"/v1/models/{model}/evaluate", json=body))["against"]["brier"] == 0
+
+
 def test_a_source_with_no_ranges_is_not_evaluated_in_another_unit(server):
     name = add_source(server, model=logistic({"feature": "level", "center": 240, "coefficient": 0.05}))
 
