@@ -34,10 +34,6 @@ class ScreenedSources:
         self.usable, contradicted = without_contradicted(self._screened)
         self.skipped = unaligned + unrelated + contradicted
 
-    def usable_for(self, rows: Rows) -> list[AlignedSource]:
-        """The sources that would be usable if these were the task's only labelled rows."""
-        return without_contradicted(self._screen(rows))[0]
-
     def replacing(self, changes: Mapping[AlignedSource, Source | None]) -> "ScreenedSources":
         """Screen again, with some sources replaced, or removed where the replacement is None."""
         if not changes:
@@ -59,15 +55,13 @@ class ScreenedSources:
         trained = self._train(self._task, self._screened, progress)
 
         def refit(rows: Rows) -> Model:
-            screened = self._screen(rows)
+            own = rows.under(self._task.features, self._task.target)
+            screened = screen(own, self._aligned, self._request, self.needs.rescales)[0]
             if _decisions(screened) == _decisions(self._screened):
                 return trained.refit(rows)
-            rows = rows.under(self._task.features, self._task.target)
             if self.needs.a_source and all(source.contradiction for source in screened):
-                return Model(
-                    rows.features, rows.target, Sum((), (), rows.target.outputs(rows.y).mean(axis=0))
-                )
-            return self._train(rows, screened, quietly).model
+                return Model(own.features, own.target, Sum((), (), own.target.outputs(own.y).mean(axis=0)))
+            return self._train(own, screened, quietly).model
 
         used = self.used_by(trained)
         return replace(
@@ -90,10 +84,6 @@ class ScreenedSources:
         """The sources of a model, in the order of its lineage."""
         by_id = {(source.name, source.version): source for source in self.usable}
         return [by_id[use.name, use.version] for use in trained.sources]
-
-    def _screen(self, rows: Rows) -> list[AlignedSource]:
-        rows = rows.under(self._task.features, self._task.target)
-        return screen(rows, self._aligned, self._request, self.needs.rescales)[0]
 
     def _train(self, rows: Rows, screened: list[AlignedSource], progress: Progress) -> Trained:
         offered = screened if self.needs.theta_rule else without_contradicted(screened)[0]

@@ -16,8 +16,10 @@ from core.trees.nodes import Forest, join_forests
 MOST_SOURCES = 256
 """In one pass. So many small trees stay in the processor's cache."""
 
+_MOST_PREDICTIONS = 1_000_000
 
-class Stack(NamedTuple):
+
+class Bundle(NamedTuple):
     """Sources of one pairing. Either each of them is a small forest, or none is."""
 
     places: list[int]
@@ -32,7 +34,7 @@ class Stack(NamedTuple):
         forests = [forest for one in self.sources if (forest := one.source.small_forest)]
         if not forests:
             return None
-        # Ranking, and each fold, meet the stacks that screening did.
+        # Ranking, and each fold, meet the bundles that screening did.
         key, known = tuple(one.source for one in self.sources), self.pairing.joined
         if key not in known:
             nodes, values = join_forests(forests)
@@ -41,10 +43,12 @@ class Stack(NamedTuple):
         return known[key]
 
 
-def stack_sources(sources: Sequence[AlignedSource], most: int = MOST_SOURCES) -> Iterator[Stack]:
+def bundle_sources(sources: Sequence[AlignedSource], rows: int) -> Iterator[Bundle]:
+    """Each bundle is small enough for its predictions of so many `rows` to be held at once."""
     groups: dict[tuple[Pairing, bool], list[int]] = defaultdict(list)
     for place, one in enumerate(sources):
         groups[one.pairing, one.source.small_forest is None].append(place)
-    for places in groups.values():
+    for (pairing, _), places in groups.items():
+        most = min(max(_MOST_PREDICTIONS // (rows * len(pairing.outputs)), 1), MOST_SOURCES)
         for part in chunks(len(places), most):
-            yield Stack(places[part], [sources[place] for place in places[part]])
+            yield Bundle(places[part], [sources[place] for place in places[part]])

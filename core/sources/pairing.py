@@ -54,7 +54,7 @@ class Pairing:
 
     @cached_property
     def joined(self) -> dict[tuple[Source, ...], tuple[Forest, Ints]]:
-        """Where `Stack` keeps the trees that it has joined."""
+        """Where `Bundle` keeps the trees that it has joined."""
         return {}
 
     def under(self, source: Source, features: tuple[Feature, ...], target: Target) -> "Pairing":

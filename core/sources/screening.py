@@ -17,6 +17,7 @@ from core.data.schema import Value, listed, loose_key, name_key
 from core.notice import Notice, notice
 from core.numerics.arrays import Floats
 from core.sources.alignment import AlignedSource
+from core.sources.bundles import Bundle, bundle_sources
 from core.sources.magnitudes import roughly
 from core.sources.performance import (
     ClassPerformance,
@@ -28,13 +29,10 @@ from core.sources.performance import (
 )
 from core.sources.ranks import as_predictions
 from core.sources.source import DEFAULT_REQUEST, Skipped, Source, SourceRequest
-from core.sources.stacks import MOST_SOURCES, Stack, stack_sources
 from core.trees.walk import predict_forests
 
 MOST_LABELS = 10_000
 """Beyond this many, sources are measured on a sample of the labelled rows."""
-
-_MOST_PREDICTIONS = 1_000_000  # that are held at once
 
 # Labels show something if a useless source would show as much this seldom. To contradict a source they must
 # also show an effect of some size, in standard deviations or as a correlation: an AUC of about 0.4.
@@ -77,6 +75,7 @@ def screen(
     """
     predicting, kept, skipped = [], [], []
     for given in sources:
+        # Trees predict as they are, and a registry may hold many thousands.
         result = given if given.source.small_forest else as_predictions(given, rows)
         if isinstance(result, str):
             skipped.append(Skipped(given.name, given.version, result))
@@ -85,9 +84,8 @@ def screen(
     rows = rows.labelled().sample(MOST_LABELS, seed=0)
     findings = _test(predicting, rows, rescales)
     for source, (performance, contradiction, is_predictive) in zip(predicting, findings, strict=True):
-        if not (is_predictive or request.names(source.source)) and may_predict_something_else(
-            source.source, request
-        ):
+        is_accepted = is_predictive or request.names(source.source)
+        if not is_accepted and may_predict_something_else(source.source, request):
             reason = (
                 f"its label is {source.source.label!r} and not {request.label!r}, its classes are codes, "
                 "and the task's labels do not show that it predicts them; name it in `sources` to use it"
@@ -137,24 +135,23 @@ def _test(sources: Sequence[AlignedSource], rows: Rows, rescales: bool) -> list[
     findings = [_Finding()] * len(sources)
     if not len(rows):
         return findings
-    most = int(np.clip(_MOST_PREDICTIONS // (len(rows) * rows.target.width), 1, MOST_SOURCES))
-    for stack in stack_sources(sources, most):
-        predictions = _predict(stack, rows.x)
+    for bundle in bundle_sources(sources, len(rows)):
+        predictions = _predict(bundle, rows.x)
         found = (
-            _test_classes(predictions, stack.sources[0], rows)
+            _test_classes(predictions, bundle.sources[0], rows)
             if rows.classes
             else _test_quantity(predictions, rows.y, rescales)
         )
-        for place, finding in zip(stack.places, found, strict=True):
+        for place, finding in zip(bundle.places, found, strict=True):
             findings[place] = finding
     return findings
 
 
-def _predict(stack: Stack, x: Floats) -> Floats:
+def _predict(bundle: Bundle, x: Floats) -> Floats:
     """(sources, outputs, rows), of the sources' own classes."""
-    if joined := stack.joined():
+    if joined := bundle.joined():
         return predict_forests(*joined, x)
-    return np.array([one.model.predictor(one.mapping, one.typical)(x).T for one in stack.sources], order="C")
+    return np.array([one.model.predictor(one.mapping, one.typical)(x).T for one in bundle.sources], order="C")
 
 
 def _test_classes(predictions: Floats, like: AlignedSource, rows: Rows) -> Iterator[_Finding]:

@@ -13,9 +13,6 @@ from core.numerics.arrays import Floats, Ints, compiled, inlined
 from core.trees.nodes import ABSENT, LEAF, Forest, Nodes
 from core.trees.walk import lists_category
 
-MOST_LABELS = 5000
-"""Beyond this many, the task's tree has too many boxes."""
-
 
 class Boxes(NamedTuple):
     """The leaves of the task's tree. Each array but the first has a column for each."""

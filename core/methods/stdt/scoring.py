@@ -13,24 +13,25 @@ from core.explain.profile import Similarity
 from core.methods.params import DEFAULT_THETA, DEFAULT_TOP, Basis
 from core.methods.results import Rule
 from core.methods.stdt.affinity import bandwidth_of, mean_affinity, spread_points
-from core.methods.stdt.boxes import MOST_LABELS, Boxes, box_similarities, boxes_of
+from core.methods.stdt.boxes import Boxes, box_similarities, boxes_of
 from core.methods.stdt.constituent import Side, constituent_similarity
 from core.methods.stdt.path import Space, path_similarity, space_of
 from core.methods.stdt.rule import apply_rule
 from core.numerics.arrays import Floats, Ints
 from core.numerics.threads import chunks, spread
 from core.sources.alignment import AlignedSource, align
+from core.sources.bundles import Bundle, bundle_sources
 from core.sources.fitting import fit_target
 from core.sources.pairing import Pairing
 from core.sources.performance import main_figure
 from core.sources.screening import screen
 from core.sources.source import DEFAULT_REQUEST, Skipped, Source, SourceRequest, require_some
-from core.sources.stacks import Stack, stack_sources
 from core.trees.graft import Mapping, graft, map_schema
 from core.trees.nodes import Forest, Nodes
 from core.trees.walk import predict_forest
 
 _SOURCES_PER_THREAD = 64
+_MOST_BOXED_NODES = 127  # of the task's tree. A larger one takes longer to box than a few sources to walk
 
 
 @dataclass
@@ -123,13 +124,13 @@ class Comparer:
         self._tree = fit_target(labelled, seed)
         self._bandwidth = bandwidth_of(labelled)
         self._targets: dict[bytes, Forest] = {}
-        self._boxes: dict[bytes, Boxes] = {}
+        self._boxes: dict[bytes, Boxes] = {}  # only the last, since a wide task's are large
         self._sides: dict[tuple[Pairing, bytes], tuple[Side, tuple[Ints, Mapping, Nodes]]] = {}
 
     def compare_all(self, sources: Sequence[AlignedSource], basis: Basis) -> list[Scored]:
-        paths, stacks = np.empty(len(sources)), list(stack_sources(sources))
-        for stack, found in zip(stacks, spread(self._path_similarities, stacks), strict=True):
-            paths[stack.places] = found
+        paths, bundles = np.empty(len(sources)), list(bundle_sources(sources, len(self._task)))
+        for bundle, found in zip(bundles, spread(self._path_similarities, bundles), strict=True):
+            paths[bundle.places] = found
         pairs = list(zip(sources, paths.tolist(), strict=True))
         # Only walking rows stays long enough in compiled code for more threads to pay.
         size = _SOURCES_PER_THREAD if any(one.source.rows is not None for one in sources) else len(sources)
@@ -140,14 +141,15 @@ class Comparer:
 
     def compare_small(self, forests: Forest, trees: Ints, pairing: Pairing) -> Floats:
         """The path similarity of joined small forests, which are in the task's columns."""
-        if (key := pairing.shared.tobytes()) not in self._boxes:
-            self._boxes[key] = boxes_of(self._target(pairing), self._space)
-        return box_similarities(forests, trees, pairing.outputs, self._boxes[key], self._bandwidth)
+        key = pairing.shared.tobytes()
+        boxes = self._boxes.get(key) or boxes_of(self._target(pairing), self._space)
+        self._boxes = {key: boxes}
+        return box_similarities(forests, trees, pairing.outputs, boxes, self._bandwidth)
 
-    def _path_similarities(self, stack: Stack) -> Floats:
-        if len(self._task) <= MOST_LABELS and (joined := stack.joined()):
-            return self.compare_small(*joined, stack.pairing)
-        return np.array(list(map(self._path_similarity, stack.sources)))
+    def _path_similarities(self, bundle: Bundle) -> Floats:
+        if len(self._tree.values) <= _MOST_BOXED_NODES and (joined := bundle.joined()):
+            return self.compare_small(*joined, bundle.pairing)
+        return np.array(list(map(self._path_similarity, bundle.sources)))
 
     def _compare(self, source: AlignedSource, path: float, basis: Basis) -> Scored:
         if source.source.rows is None:

@@ -11,23 +11,23 @@ from functools import partial
 import numpy as np
 
 from core.data.rows import Rows
-from core.methods.stdt.boxes import MOST_LABELS
 from core.methods.stdt.path import space_of
 from core.methods.stdt.scoring import Comparer
 from core.methods.stdt.stored_trees import StoredTrees, join_trees, store_trees
 from core.numerics.arrays import Floats, Ints
 from core.numerics.threads import chunks, spread
 from core.sources.alignment import Aligner
+from core.sources.bundles import MOST_SOURCES
 from core.sources.screening import may_predict_something_else
 from core.sources.source import DEFAULT_REQUEST, Source, SourceRequest
-from core.sources.stacks import MOST_SOURCES
 from core.trees.graft import graft
 from core.trees.nodes import Forest
 
 FEWEST_SOURCES = 32
 """Of one form. Fewer are as soon scored in full."""
 
-_ROUNDING = 1e-9  # far more than similarities that are ranked as a tie differ by
+_MOST_LABELS = 5000  # beyond which the task's tree has too many boxes
+_ROUNDING = 1e-9  # far more than the two ways to sum a similarity differ by
 
 Decode = Callable[[int], Source | None]
 """Gives the source at a place, if it can be read. It is asked for one of each form."""
@@ -46,13 +46,13 @@ def quick_similarities(
     decode: Decode,
     request: SourceRequest = DEFAULT_REQUEST,
 ) -> Floats:
-    """Each source's path similarity. NaN for one that alignment may change or skip."""
+    """Each source's path similarity, up to rounding. NaN for one that alignment may change or skip."""
     forms: dict[bytes, dict[int, StoredTrees]] = defaultdict(dict)
     for place, source in enumerate(sources):
         if source:
             forms[source.form][place] = source
     found, labelled = np.full(len(sources), np.nan), task.labelled()
-    if not 0 < len(labelled) <= MOST_LABELS:
+    if not 0 < len(labelled) <= _MOST_LABELS:
         return found
     aligner, comparer = Aligner(task, request), None
     for group in forms.values():
