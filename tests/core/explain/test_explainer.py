@@ -100,7 +100,8 @@ def test_the_sources_that_the_rule_passed_over_keep_their_similarities(method):
     trained = fit(method, task, sources, theta=0.01)
     assert [use.name for use in trained.sources] == ["good"]
     scored = score(task, sources).sources
-    assert trained.profile.similarities == [(s.name, 1, s.similarity, "constituent") for s in scored]
+    expected = [(s.name, 1, s.similarity, "constituent", s.source.performance.auc) for s in scored]
+    assert trained.profile.similarities == expected
 
 
 @pytest.mark.parametrize("method", ["auto", "cdv", "cdv-cvm"])
