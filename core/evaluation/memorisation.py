@@ -23,7 +23,7 @@ _MOST_ROWS, _FEWEST_ROWS, _NEIGHBOURS = 300, 8, 16
 _JITTER = 0.06  # the standard deviation of a number's move, in quantiles of its column
 _FEW_VALUES, _SWAP_CHANCE = 5, 0.25  # a column of so few values is swapped with a row of a similar label
 _LOSS_RATIO, _LEAST_T = 0.9, 1.5  # of the rows' loss to their neighbours', and its paired t statistic
-_LOSS_FLOOR = 0.1  # of the labels' variance: added to both losses, so that a negligible one shows nothing
+_LOSS_FLOOR = 0.02  # of the labels' variance: added to both losses, so that a negligible one shows nothing
 # A model that was fitted to just these rows has a mean residual near 0, and is not overconfident on them.
 # The limit, in standard errors, admits 19 in 20 such forests, and 1 in 10 honest ones of the same size.
 _SAME_SIZE, _MEAN_RESIDUAL, _LEAST_SLOPE = 0.05, 0.4, 0.99
