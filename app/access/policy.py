@@ -78,6 +78,7 @@ ROUTES = {
     "GET /v1/models/{name}": PREDICT,
     "GET /v1/models/{name}/versions": PREDICT,
     "GET /v1/models/{name}/held-out": TRAIN,
+    "GET /v1/models/{name}/sites": TRAIN,
     "POST /v1/models/{name}/suggestions": TRAIN,
     "GET /v1/models/{name}/export": TRAIN,
     "PUT /v1/models/{name}/aliases/{alias}": TRAIN,

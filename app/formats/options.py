@@ -88,6 +88,10 @@ class TableOptions(BaseModel):
         default=None,
         description="A column, such as the patient, whose rows are held out together. It is not a feature.",
     )
+    site: Annotated[str | None, BeforeValidator(_blank_as_unset)] = Field(
+        default=None,
+        description="For a task of many sites, the column that names them. Rows to predict need it too.",
+    )
     columns: Names = Field(default=None, description="The column names, for a file with no header.")
     rename: Annotated[dict[str, str] | None, BeforeValidator(_from_json)] = Field(
         default=None, description='New names for columns: `{"Alter": "age"}`.'

@@ -16,6 +16,7 @@ from app.access import policy
 from app.access.caller import Caller
 from app.formats.options import TableOptions
 from app.formats.tables import Plan, RowReader
+from app.formats.tables.rules import site_column
 from app.formats.warnings import load_notices
 from app.platform.cache import SizedCache, schema_bytes
 from app.platform.database import UNAVAILABLE, Database, Record, generation_of
@@ -70,6 +71,11 @@ class LoadedModel:
     @cached_property
     def positive(self) -> Value | None:
         return stored_positive(self.model.classes, self.options.positive)
+
+    @cached_property
+    def site_column(self) -> int | None:
+        """The feature that names each row's site, if the model is a fleet's."""
+        return site_column(self.model.features, self.options)
 
     @cached_property
     def unusual_cells(self) -> UnusualCells:

@@ -11,6 +11,7 @@ from app.registry.model_loader import LoadedModel
 from core.data.rows import Rows
 from core.evaluation.drift import ColumnCounts, count_columns
 from core.evaluation.fingerprints import fingerprints
+from core.evaluation.site_drift import SiteCounts, count_sites
 from core.numerics.arrays import Ints
 from core.predictors.model import Model
 
@@ -20,15 +21,18 @@ class RowSummary(NamedTuple):
 
     columns: ColumnCounts
     labelled: Ints
+    sites: SiteCounts | None = None
 
 
 def summarise(task: Rows, model: Model) -> RowSummary:
     rows = task.under(model.features, model.target)
-    return RowSummary(count_columns(rows), fingerprints(rows.labelled()))
+    columns = count_columns(rows)
+    return RowSummary(columns, fingerprints(rows.labelled()), count_sites(rows, columns))
 
 
 def dump_summary(summary: RowSummary) -> bytes:
-    return safetensors.numpy.save(vars(summary.columns) | {"labelled": summary.labelled})
+    sites = {"sites": summary.sites.sites, "site_yes": summary.sites.yes} if summary.sites else {}
+    return safetensors.numpy.save(vars(summary.columns) | {"labelled": summary.labelled} | sites)
 
 
 def load_summary(db: Database, served: LoadedModel) -> RowSummary | None:
@@ -38,4 +42,5 @@ def load_summary(db: Database, served: LoadedModel) -> RowSummary | None:
         if not (stored := connection.scalar(query)):
             return None
     arrays = safetensors.numpy.load(stored)
-    return RowSummary(labelled=arrays.pop("labelled"), columns=ColumnCounts(**arrays))
+    sites = SiteCounts(arrays.pop("sites"), arrays.pop("site_yes")) if "sites" in arrays else None
+    return RowSummary(labelled=arrays.pop("labelled"), sites=sites, columns=ColumnCounts(**arrays))

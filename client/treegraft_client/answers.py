@@ -112,6 +112,17 @@ class HeldOutRow(TypedDict):
     value: NotRequired[float]
 
 
+class Site(TypedDict):
+    site: Value | None
+    labelled: int
+    observed: float | None
+    predicted: float | None
+    brier: NotRequired[float | None]
+    rmse: NotRequired[float | None]
+    interval: dict[str, float] | None
+    worse: bool
+
+
 class Alignment(TypedDict):
     matched: list[str]
     missing: list[str]
@@ -349,6 +360,13 @@ class ColumnDrift(TypedDict):
     unseen: int
 
 
+class SiteDrift(TypedDict):
+    site: Value
+    rows: int
+    task_rows: int
+    drifted: list[str]
+
+
 class Drift(TypedDict):
     model: str
     version: int
@@ -356,4 +374,5 @@ class Drift(TypedDict):
     task_rows: int
     drifted: list[str]
     features: list[ColumnDrift]
+    sites: NotRequired[list[SiteDrift]]
     warnings: list[str]

@@ -41,6 +41,7 @@ class TableOptions(TypedDict, total=False):
     ignore: Sequence[str] | None
     id: str | None
     group: str | None
+    site: str | None
     columns: Sequence[str] | None
     rename: Mapping[str, str] | None
     label_map: Mapping[Any, Value | None] | None

@@ -19,8 +19,9 @@ class Rows:
        `categories`, or UNMATCHED for one that is not listed.
     groups: a number for each row. Rows that share one, such as a patient's visits, are held out together.
     positive: the class that the task names as a case.
+    site: the name of the feature that tells a fleet's sites apart.
 
-    The last two are set for training, and are not stored with the rows.
+    The last three are set for training, and are not stored with the rows.
     """
 
     features: tuple[Feature, ...]
@@ -29,6 +30,7 @@ class Rows:
     y: Labels
     groups: Ints | None = None
     positive: Value | None = None
+    site: str | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -49,6 +51,16 @@ class Rows:
             return np.arange(len(self))
         _, first, inverse = np.unique(self.groups, return_index=True, return_inverse=True)
         return np.unique(first[inverse], return_inverse=True)[1]
+
+    @property
+    def site_column(self) -> int | None:
+        return next((place for place, f in enumerate(self.features) if f.name == self.site), None)
+
+    @property
+    def sites(self) -> Ints:
+        """Each row's site as a category's code, or UNMATCHED if it has none."""
+        column = self.site_column
+        return np.full(len(self), UNMATCHED) if column is None else site_codes(self.x, column)
 
     @property
     def nbytes(self) -> int:
@@ -104,6 +116,10 @@ class Rows:
         if target is None:
             return replace(self, features=features, x=x)
         return replace(self, features=features, target=target, x=x, y=self.target.relabel(self.y, target))
+
+
+def site_codes(x: Floats, column: int) -> Ints:
+    return np.fmax(x[:, column], UNMATCHED).astype(np.intp)
 
 
 def typical_row(features: Sequence[Feature], x: Floats) -> Floats:

@@ -28,9 +28,12 @@ def fit_slope(y: Ints, scores: Floats, usual: float, spread: float) -> float:
     return float(usual * np.exp(minimize_scalar(cost, bounds=(-4, 3), options={"xatol": 1e-3}).x))
 
 
-def fit_intervals(y: Floats, held_out: Floats) -> Intervals:
-    """From labels and held-out predictions. Errors may grow with the prediction, as a skewed label's do."""
-    errors = np.abs(y - held_out)
+def fit_intervals(y: Floats, held_out: Floats, scales: Floats | float = 1.0) -> Intervals:
+    """From labels and held-out predictions. Errors may grow with the prediction, as a skewed label's do.
+
+    `scales` are the sizes that the rows' errors are expected to have for other reasons.
+    """
+    errors = np.abs(y - held_out) / scales
     if len(y) < 3 or not held_out.std() or not errors.any():
         return Intervals(np.sort(errors), Curve(np.zeros(1), np.ones(1)))
     usual = errors.clip(max=_WILD * np.quantile(errors, 0.8) or np.inf)

@@ -75,21 +75,26 @@ def count_columns(task: Rows) -> ColumnCounts:
         else:
             found = _quantiles(np.sort(values))
         marks[column, : len(found)] = found
-    yes = _ask(task.features, marks, task.x)
+    yes = count_answers(task.features, marks, task.x)
     yes[:, _UNSEEN] = single  # these rows would be unseen, had they come last (Good and Turing)
     return ColumnCounts(marks, yes, rare)
 
 
 def find_drift(
-    features: Sequence[Feature], task: ColumnCounts, x: Floats, dates: Sequence[bool] = ()
+    features: Sequence[Feature],
+    task: ColumnCounts,
+    x: Floats,
+    dates: Sequence[bool] = (),
+    site: int | None = None,
 ) -> list[FeatureDrift]:
     """`x` has a row or more, under the features that the task was counted by.
 
     `dates` marks the features that hold dates. These move on at any site, so later ones are not drift.
+    Nor is another mix of a fleet's sites, whose column is `site`.
     """
     from scipy.stats import hypergeom
 
-    old, new = task.yes, _ask(features, task.marks, x)
+    old, new = task.yes, count_answers(features, task.marks, x)
     old_rows, new_rows = _asked(old), _asked(new)
     is_category = np.array([feature.type == "category" for feature in features])
     # A question counts unless it does not apply, or the task always said yes, which no batch can beat.
@@ -98,6 +103,8 @@ def find_drift(
     )
     counts &= old < old_rows
     counts[np.flatnonzero(dates), _UNSEEN + 2 :: 2] = False  # The questions "is it above this mark?"
+    if site is not None:
+        counts[site, _UNSEEN:] = False
     excess = np.where(counts, new / new_rows.clip(1) - old / old_rows.clip(1), 0)
     p, more = np.ones(old.shape), excess > 0
     p[more] = hypergeom.sf(new[more] - 1, (old_rows + new_rows)[more], (old + new)[more], new_rows[more])
@@ -124,7 +131,7 @@ def _quantiles(ordered: Floats) -> Floats:
     return np.unique(np.r_[ordered[:1], ordered[ranks - 1] / 2 + ordered[ranks] / 2, ordered[-1:]])
 
 
-def _ask(features: Sequence[Feature], marks: Floats, x: Floats) -> Ints:
+def count_answers(features: Sequence[Feature], marks: Floats, x: Floats) -> Ints:
     """(features, questions). Each mark has two: below it and above it, or that category and another."""
     yes = np.zeros((len(features), _UNSEEN + 1 + 2 * _MARKS), np.int64)
     for feature, own, column, counts in zip(features, marks, x.T, yes, strict=True):

@@ -89,7 +89,8 @@ def gather_evidence(
     sources = rivals.sources_alone(task, rows.x) if rivals.sources_alone else None
     evidence = _compare(rows, ours[measured], theirs[measured], sources)
     evidence = replace(_without_rates(evidence) if sample is None else evidence, folds=int(folds.max()) + 1)
-    return evidence, HeldOut(np.arange(len(task)), task.y, ours, task.group_numbers, measured)
+    sites = None if task.site is None else task.sites
+    return evidence, HeldOut(np.arange(len(task)), task.y, ours, task.group_numbers, measured, sites)
 
 
 def with_leak(evidence: Evidence | None, seen_by: list[str], rows: int) -> Evidence:

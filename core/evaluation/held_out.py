@@ -18,19 +18,20 @@ Learner = Callable[[Rows, Floats], Floats]
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """A model's held-out predictions, under its own target. Older models lack the last two fields."""
+    """A model's held-out predictions, under its own target. Older models lack `groups` and `measured`."""
 
     rows: Ints  # the position of each labelled row in the task
     y: Labels
     predictions: Floats  # (rows, outputs)
     groups: Ints | None = None
     measured: Flags | None = None  # the rows that the evidence rests on
+    sites: Ints | None = None  # for a fleet, as `Rows.sites`
 
     def at(self, positions: Ints) -> "HeldOut":
         """The same predictions, sorted by their rows' `positions` in the task."""
         order = np.argsort(positions)
         columns: dict[str, Any] = vars(self) | {"rows": positions}
-        return HeldOut(**{name: column[order] for name, column in columns.items()})
+        return HeldOut(**{name: column[order] for name, column in columns.items() if column is not None})
 
     def independent_rows(self) -> Ints:
         """One measured row for each label in each group, since the others would add little but confidence."""

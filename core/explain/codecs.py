@@ -39,5 +39,5 @@ def _read_profile(f: Fields) -> Profile:
 
 CODECS: list[Codec[Any]] = [
     Codec("Profile", Profile, _write_profile, _read_profile),
-    plain_codec("HeldOut", HeldOut, "rows", "predictions", "groups", "measured", labels="y"),
+    plain_codec("HeldOut", HeldOut, "rows", "predictions", "groups", "measured", "sites", labels="y"),
 ]

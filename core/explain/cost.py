@@ -11,6 +11,7 @@ from core.data.encoding import Encoder
 from core.explain.walks import NARROW
 from core.predictors.parts import Chain, Clip, Credit, Kernel, Linear, Part, Sum, Trees
 from core.predictors.scores import Blank, Factors, Products
+from core.predictors.sites import BySite
 from core.trees.nodes import ABSENT, Nodes
 
 _CALL = 20_000
@@ -54,6 +55,9 @@ def cost_of(part: Part, outputs: int) -> Cost:
                 nodes_visited(part.nodes) * (30 if len(part.widths) else 8) + len(part.nodes.roots) * outputs
             )
             return handling + Cost(row=row, walk=6 * row)
+        case BySite():
+            row = cost_of(part.basis, outputs).row + 2 * part.slopes[0].size
+            return handling + Cost(_CALL, row=row, step=row)
         case Kernel():
             count, width = part.points.shape
             row = count * (1 + (width + outputs) / 16)

@@ -65,5 +65,5 @@ def _doubt(model: Model, x: Floats) -> Floats:
     """The variance that the model expects of each row's label, up to a factor."""
     said = model.predict(x)
     if model.intervals:
-        return np.interp(said[:, 0], *model.intervals.growth) ** 2
+        return model.intervals.spread(said[:, 0], x) ** 2
     return np.asarray(1 - (said**2).sum(axis=1) + 1e-6)

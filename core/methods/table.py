@@ -15,6 +15,7 @@ from core.evaluation.positive import check_positive
 from core.evaluation.suggested import sampling_warnings
 from core.methods.auto.method import AUTO, Fitter
 from core.methods.cdv.method import CDV, CDV_CVM
+from core.methods.fleet.method import FLEET, FleetFitter
 from core.methods.leakage import train_separately
 from core.methods.mixture import average
 from core.methods.nonnegative import keep_nonnegative
@@ -63,12 +64,19 @@ def check(
         raise InputError(
             f"{method} only classifies, and the task's target is a quantity. Use one of {', '.join(able)}."
         )
+    if task.site is not None and method != "auto":
+        raise InputError(
+            f"{method} adapts sources to one site, and the task has many (site={task.site!r}). "
+            "Use auto, or add a task of one site's rows."
+        )
     if not task.classes and (np.abs(task.y) > _LARGEST_QUANTITY).any():
         raise InputError(f"A label is beyond ±{_LARGEST_QUANTITY:g}. Use a larger unit, or `missing_values`.")
     check_positive(task.target, task.positive)
     if needs.labels:
         require_labels(task)
-    screened = ScreenedSources(METHODS[method], params, task, sources, request)
+    screened = ScreenedSources(
+        METHODS[method] if task.site is None else FLEET, params, task, sources, request
+    )
     if needs.a_source or request.requires_source or not len(task.labelled()):
         require_some(screened.usable, screened.skipped)
     if needs.check_size:
@@ -122,7 +130,7 @@ def _rivals(method: str, task: Rows, trained: Trained, screened: ScreenedSources
     model = as_learner(trained.refit)
     if method == "auto" and not screened.usable:
         return Rivals(model, model, None)
-    target_only = as_learner(Fitter(task, [], seed).refit)
+    target_only = as_learner((Fitter if task.site is None else FleetFitter)(task, [], seed).refit)
     if not screened.usable:
         return Rivals(model, target_only, None)
     sources = average(task, screened.usable)

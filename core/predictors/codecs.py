@@ -11,6 +11,7 @@ from core.predictors.intervals import Intervals
 from core.predictors.model import Model
 from core.predictors.parts import Chain, Clip, Credit, Kernel, Linear, Link, Sum, Trees
 from core.predictors.scores import Blank, Curve, Factors, InverseLink, Products
+from core.predictors.sites import BySite
 from core.trees.nodes import Nodes
 
 
@@ -90,8 +91,9 @@ CODECS: list[Codec[Any]] = [
     Codec(
         "Intervals",
         Intervals,
-        lambda i: {"errors": i.errors, "growth": i.growth, "lowest": i.lowest},
-        lambda f: Intervals(f["errors"], f["growth"], f.get("lowest")),
+        lambda i: {"errors": i.errors, "growth": i.growth, "lowest": i.lowest, "scale": i.scale},
+        lambda f: Intervals(f["errors"], f["growth"], f.get("lowest"), f.get("scale")),
     ),
     plain_codec("Clip", Clip, "columns", "low", "high"),
+    plain_codec("BySite", BySite, "column", "basis", "slopes", "levels"),
 ]

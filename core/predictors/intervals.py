@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from core.numerics.arrays import Floats
+from core.predictors.parts import Part
 from core.predictors.scores import Curve
 
 
@@ -14,17 +15,30 @@ class Intervals:
     """An interval is the prediction ± a quantile of `errors`, times `growth` at the prediction.
 
     `errors` are the sorted absolute held-out errors, each divided by its growth. No end is below `lowest`.
+    A fleet's errors are also divided by `scale`, a function of the row that says how uncertain its site is.
     """
 
     errors: Floats
     growth: Curve
     lowest: float | None = None
+    scale: Part | None = None
 
-    def __call__(self, values: Floats, level: float) -> Floats:
-        """Return (rows, 2), the lower and upper ends for `values` (rows,), or NaN with too few errors."""
-        reach = self.quantile(level) * np.interp(values, *self.growth)
+    def __call__(self, values: Floats, level: float, x: Floats | None = None) -> Floats:
+        """Return (rows, 2), the lower and upper ends for `values` (rows,), or NaN with too few errors.
+
+        Only a fleet's intervals need `x`, the rows that were predicted.
+        """
+        reach = self.quantile(level) * self.spread(values, x)
         ends = np.column_stack([values - reach, values + reach])
         return ends if self.lowest is None else ends.clip(self.lowest)
+
+    def spread(self, values: Floats, x: Floats | None) -> Floats:
+        """The size of each row's error, up to a factor."""
+        growth = np.interp(values, *self.growth)
+        if self.scale is None:
+            return growth
+        assert x is not None
+        return growth * self.scale(x)[:, 0]
 
     def can_estimate(self, level: float) -> bool:
         return len(self.errors) >= labels_needed(level)

@@ -18,6 +18,7 @@ PAGES = {
     "docs/reports.md": "body_mass_g > ",
     "docs/validation.md": "Against adelie-rule",
     "docs/quantities.md": "nine times in ten",
+    "docs/fleets.md": "Version 2 is in production",
     "docs/export.md": "agree",
 }
 

@@ -61,6 +61,12 @@ def _train_models(site):
     add_task(site, _labelled(30, 3, "least squares"), name="amounts", target="quantity")
     train(site, "amounts", _OF_A_QUANTITY, "auto", name="amounts", params={})
     train(site, "amounts", _OF_A_QUANTITY, "stdt", name="amounts-stdt", params={})
+    add_task(site, _fleet_rows(60, 5), name="fleet", target="quantity", site="ward")
+    train(site, "fleet", ["least-squares"], "auto", name="fleet", params={})
+
+
+def _fleet_rows(count, seed):
+    return [row | {"ward": n % 4} for n, row in enumerate(_labelled(count, seed, "least squares"))]
 
 
 def _follow_a_site(site):
@@ -101,6 +107,9 @@ def fill_network(api, url):
     requests += [(site, f"/v1/models/{name}/predict", new_rows) for name in [*models[2:], "life@1"]]
     requests += [(site, f"/v1/models/{name}/explain", new_rows) for name in ("amounts", "life")]
     requests += [(site, "/v1/models/life/drift", new_rows), (site, "/v1/models/life/policy", None)]
+    fleet_rows = to_csv(_fleet_rows(12, 6)).decode()
+    requests += [(site, f"/v1/models/fleet/{part}", fleet_rows) for part in ("predict", "drift")]
+    requests += [(site, "/v1/models/fleet/sites", None)]
     requests += [(site, f"/v1/webhooks/{webhook}", None), (site, "/v1/jobs?model=life", None)]
     recorded = [{"key": caller.key, "path": path, "table": table} for caller, path, table in requests]
     return [request | {"answer": ask(api, request)} for request in recorded]

@@ -51,6 +51,19 @@ def held_out(service: Answering, model: Reference) -> None:
 
 
 @command(cli)
+def sites(service: Answering, model: Reference) -> None:
+    """List a fleet's sites with the model's held-out figures at each, the worst first."""
+
+    def draw(found: Sequence[Mapping[str, Any]]) -> None:
+        if found:
+            output.listing(found, *found[0])
+        else:
+            output.warn(["There are none: the model's task has no `site`, or the model was not evaluated."])
+
+    service.show(service.client.sites(model), draw)
+
+
+@command(cli)
 def export(
     service: Service,
     model: Reference,

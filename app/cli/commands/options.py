@@ -153,6 +153,7 @@ class Reading:
     ignore: Annotated[list[str] | None, names_option("Columns to leave out, such as ids.", _TABLE)] = None
     id: Annotated[str | None, _table_option("The column that identifies rows.", "COLUMN")] = None
     group: Annotated[str | None, _table_option("Rows that share it are held out together.", "COLUMN")] = None
+    site: Annotated[str | None, _table_option("Names each row's site, in a task of many.", "COLUMN")] = None
     columns: Annotated[
         list[str] | None, names_option("Names for columns that have none, or for a model's inputs.", _TABLE)
     ] = None

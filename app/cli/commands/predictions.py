@@ -82,5 +82,8 @@ def drift(service: Answering, reading: Reading, model: Reference, data: Data) ->
         output.listing(sorted(found["features"], key=lambda feature: feature["p_value"]), *columns)
         typer.echo()
         output.say(f"Drifted: {', '.join(found['drifted'])}" if found["drifted"] else "No drift was found.")
+        for site in found.get("sites", ()):
+            if site["drifted"]:
+                output.say(f"Drifted at {output.text(site['site'])}: {', '.join(site['drifted'])}")
 
     service.show(service.client.drift(model, read(data), **reading.given()), describe)

@@ -41,6 +41,8 @@ def write_onnx(
         }
     else:
         reach = interpolate(predicted, model.intervals.growth) * model.intervals.quantile(level)
+        if model.intervals.scale is not None:
+            reach = reach * translate(model.intervals.scale, x)
         ends = (answers - reach).op("Concat", answers + reach, axis=1)
         if (lowest := model.intervals.lowest) is not None:
             ends = (ends < lowest).where(lowest, ends)  # unlike Max, this keeps NaN in every runtime

@@ -14,6 +14,7 @@ from core.data.encoding import Encoder
 from core.predictors import scores
 from core.predictors.parts import Chain, Clip, Credit, Linear, Link, Part, Sum, Trees
 from core.predictors.scores import Blank, Factors, InverseLink, LinkName, Products
+from core.predictors.sites import BySite
 from core.predictors.splines import Splines
 
 _LARGEST_ENCODED, _LARGEST_FACTOR, _LARGEST_EXPONENT = 1e15, 1e50, 300.0
@@ -74,6 +75,16 @@ def _splines(part: Splines, x: Tensor) -> Tensor:
         .op("Min", part.high[:, None])
     )
     return x.graph.op("MatMul", part.weights.T, pieces).op("Transpose") + part.bias
+
+
+@translate.register
+def _by_site(part: BySite, x: Tensor) -> Tensor:
+    codes = x.columns(part.column)
+    sites = (codes >= 0.0).where(codes, len(part.levels) - 1.0).cast(INT)
+    if not part.slopes.size:
+        return sites.pick(part.levels)
+    terms = translate(part.basis, x).op("Unsqueeze", [2]) * sites.pick(part.slopes)
+    return terms.op("ReduceSum", [1], keepdims=0) + sites.pick(part.levels)
 
 
 @translate.register

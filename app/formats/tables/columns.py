@@ -50,7 +50,7 @@ def with_value_labels(column: Column, rule: Rule) -> Column:
 
 def infer_kind(column: Column, rule: Rule, warnings: Warnings) -> Kind:
     """Choose "number" even for numbers with stray text among them, so that reading them names the cell."""
-    if rule.categorical or not all(to is None or is_numeric(to) for to in rule.mapping.values()):
+    if rule.categorical or rule.site or not all(to is None or is_numeric(to) for to in rule.mapping.values()):
         return "category"
     if rule.date or (column.plain_numbers is None and iso_days(column) is not None):
         return "date"

@@ -70,8 +70,12 @@ def select_first(
     if isinstance(data, bytes) and not plan.columns:
         _check_has_header(names, warnings, labelled="label" in roles)
     features, ids = [], []
-    kept = locate([*(plan.categorical or ()), *(plan.dates or ()), *known_names], names, plan)
-    for index in _unused(names, special.values(), plan):
+    unused = _unused(names, special.values(), plan)
+    site = _find_roles({"site": plan.site} if plan.site else {}, (), sheet.names, plan).get("site")
+    if site is not None and site not in unused:
+        raise InputError(f"The site column {quote(names[site])} cannot be ignored, or have another role.")
+    kept = [site, *locate([*(plan.categorical or ()), *(plan.dates or ()), *known_names], names, plan)]
+    for index in unused:
         column = _column(sheet, index, names[index])
         if _UNNAMED.fullmatch(column.name):
             if any(value is not None for value in column.distinct.values):

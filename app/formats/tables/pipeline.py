@@ -76,5 +76,6 @@ def match_categories(
         if not extrapolate:
             check_vocabulary(coded, column, rule)
         rows = int((line == UNMATCHED).sum())
-        warnings.add("unseen_categories", column=rule.name, rows=rows, values=unseen)
+        code = "unseen_sites" if rule.site else "unseen_categories"
+        warnings.add(code, column=rule.name, rows=rows, values=unseen)
     return line

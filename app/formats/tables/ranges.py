@@ -105,9 +105,9 @@ def check_epoch(days: Floats, column: Column, rule: Rule) -> None:
 def check_vocabulary(coded: CodedValues, column: Column, rule: Rule) -> None:
     """Refuse many rows that repeat a few categories, none of them known, such as M and F for male and female.
 
-    Values that seldom repeat, such as names, are expected to be new, and so are later months and years.
+    Values that seldom repeat, such as names, are expected to be new, and so are sites and later months.
     """
-    if len(coded.codes) < _FEWEST_UNKNOWN:
+    if rule.site or len(coded.codes) < _FEWEST_UNKNOWN:
         return
     known, counts = rule.feature.categories, coded.counts()
     meant = [code for code, value in enumerate(coded.values) if not is_marker(value)]

@@ -50,6 +50,7 @@ class Rule:
     categorical: bool = False
     date: bool = False
     label: bool = False
+    site: bool = False
     mapping: Mapping[str, Value | None] = field(default_factory=dict)
     unit: Unit | None = None
     literal: bool = False  # An empty list in `missing_values` says that even -999 is a number.
@@ -122,6 +123,12 @@ def locate(wanted: Sequence[str], names: Sequence[str], options: TableOptions) -
     return positions
 
 
+def site_column(features: Sequence[Feature], options: TableOptions) -> int | None:
+    """Return the position of the feature that names each row's site, if there is one and it names any."""
+    places = locate([options.site] if options.site else [], [feature.name for feature in features], options)
+    return next((place for place in places if place != UNMATCHED and features[place].categories), None)
+
+
 def rules_for(features: Sequence[Feature], plan: Plan, label: Feature | None = None) -> list[Rule]:
     """Return a rule for each feature, and then for the label. A feature with no values has no kind."""
     everywhere: list[Value] = []
@@ -136,6 +143,7 @@ def rules_for(features: Sequence[Feature], plan: Plan, label: Feature | None = N
     settings: dict[str, Mapping[str, Any]] = {
         "categorical": dict.fromkeys(plan.categorical or (), True),
         "date": dict.fromkeys(plan.dates or (), True),
+        "site": {plan.site: True} if plan.site else {},
         "missing": {name: MissingValues([*everywhere, *(own or ())]) for name, own in by_column.items()},
         "literal": {name: not own for name, own in by_column.items()},
         "mapping": plan.value_map or {},

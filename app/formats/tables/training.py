@@ -17,7 +17,7 @@ from app.formats.tables.matching import Selection, select_first, select_later
 from app.formats.tables.messages import Warnings, quote
 from app.formats.tables.pipeline import read_columns
 from app.formats.tables.plan import Findings, Plan
-from app.formats.tables.rules import Rule, renamed, rules_for
+from app.formats.tables.rules import Rule, renamed, rules_for, site_column
 from core.data.ranges import least_positive
 from core.data.rows import Rows
 from core.data.schema import UNMATCHED, Feature, Value, match_names, value_key
@@ -126,6 +126,12 @@ def append_labels(
     return _append(bare, selection, _rules(bare, selection, plan), plan, limits, extrapolate=True)
 
 
+def for_training(rows: Rows, plan: Plan) -> Rows:
+    """Return a task's stored rows, with what its options say of them."""
+    site = site_column(rows.features, plan)
+    return replace(rows, positive=plan.positive, site=None if site is None else rows.features[site].name)
+
+
 def _roles(plan: Plan, **more: str | None) -> dict[str, str]:
     return {role: name for role, name in more.items() if name is not None} | plan.roles
 
@@ -192,7 +198,7 @@ def _append(
             if len(known := target.classes) > 1 and (added := categories[index][len(known) :]):
                 selection.warnings.add("new_classes", labels=list(added))
             target = Classes(coded.values)
-        elif len(coded.values) > max(20, (earlier.rows + len(line)) / 2):
+        elif not rule.site and len(coded.values) > max(20, (earlier.rows + len(line)) / 2):
             selection.warnings.about(rule.name, "many_categories")
     rows = Rows(tuple(features[:width]), target, lines[:width].T.copy(), as_labels(lines[width], target))
     return Table(

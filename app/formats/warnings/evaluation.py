@@ -28,6 +28,7 @@ TEMPLATES: dict[str, str] = {
     "surrogate_evaluated": "This source is a surrogate, so these figures do not validate the original model.",
     "few_rows_for_drift": "With so few rows in the {side} ({rows}), only a large change can show.",
     "no_margins": "This model has no margins: only cdv and cdv-cvm give them.",
+    "no_sites": "The model's task has no `site`, so there are no sites to list.",
     "no_held_out_predictions": (
         "The model has no held-out predictions. It was trained on too few labels, with `evaluate: false`, "
         "or before they were recorded."

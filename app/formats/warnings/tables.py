@@ -57,6 +57,10 @@ TEMPLATES: dict[str, str] = {
     "unseen_categories": (
         "Column {column!r} has a category that the model has never seen, in {rows:row/rows}: {values!r}."
     ),
+    "unseen_sites": (
+        "Column {column!r} names a site that the model has never seen, in {rows:row/rows}: {values!r}. "
+        "It gets the prediction for a typical site."
+    ),
     # Labels and tasks.
     "unknown_labels": "The model does not know the label {labels!r}.",
     "unlabelled_left_out": "Left out {rows:row/rows} with no label.",

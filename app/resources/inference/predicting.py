@@ -47,7 +47,7 @@ class Prepared:
         else:
             columns["values"] = np.ascontiguousarray(outputs[:, 0])
             if model.intervals.can_estimate(level):
-                columns["intervals"] = model.intervals(columns["values"], level)
+                columns["intervals"] = model.intervals(columns["values"], level, x)
         if self.with_margins:
             columns["margins"] = np.ascontiguousarray(margins)
         if served.counter:

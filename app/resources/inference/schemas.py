@@ -103,6 +103,13 @@ class ColumnDrift(TypedDict):
     unseen: Annotated[int, Field(description="How many have a category that the model does not know.")]
 
 
+class SiteDrift(TypedDict):
+    site: Value
+    rows: int
+    task_rows: int
+    drifted: Annotated[list[str], Field(description="It allows for the number of sites, and of columns.")]
+
+
 class Drift(TypedDict):
     model: str
     version: int
@@ -113,4 +120,10 @@ class Drift(TypedDict):
     ]
     drifted: list[str]
     features: list[ColumnDrift]
+    sites: NotRequired[
+        Annotated[
+            list[SiteDrift],
+            Field(description="For a fleet: the table's sites that had 10 rows or more, drifted ones first."),
+        ]
+    ]
     warnings: Warnings

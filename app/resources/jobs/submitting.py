@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,6 +9,8 @@ import sqlalchemy as sa
 from app.access import audit
 from app.access.caller import Caller
 from app.access.policy import acting_for
+from app.formats.tables import Plan
+from app.formats.tables.training import for_training
 from app.platform.database import Record, now
 from app.platform.errors import Conflict, TooMany
 from app.platform.tables import job_inputs, job_sources, jobs, tasks
@@ -55,7 +56,7 @@ def enqueue_job(
         loaded = service.sources.load(connection, chosen)
     request = describe_request(order, task.id, task.summary["label"], service.sources.unreadable(chosen))
     _refuse_named_without_rows(order.method, request, loaded)
-    rows = replace(rows, positive=task.details["options"].get("positive"))
+    rows = for_training(rows, Plan(**task.details["options"]))
     check(order.method, rows, map_sources(loaded, chosen, rows, request.label), params, request)
     inputs = {
         "params": params.model_dump(exclude_unset=True),

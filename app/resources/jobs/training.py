@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from app.access.caller import Caller
 from app.formats.tables import Plan
+from app.formats.tables.training import for_training
 from app.platform.database import UNAVAILABLE, Database, Record
 from app.platform.limits import Limits
 from app.platform.logs import facts
@@ -67,7 +68,7 @@ def _train(db: Database, loader: SourceLoader, limits: Limits, job: str) -> None
     given, stored, chosen, loaded = inputs
     params = METHODS[given.method].params.model_validate(given.params)
     index = stored.index
-    task = replace(stored.rows, groups=index.groups(), positive=given.options.get("positive"))
+    task = for_training(replace(stored.rows, groups=index.groups()), Plan(**given.options))
     suggested = index.state["suggested"] > 0
     # A job that was queued before selections were stored has none, and keeps the sources that it was given.
     selection = Selection(**given.selection or {"sources": [source.name for source in chosen]})

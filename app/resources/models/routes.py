@@ -9,6 +9,7 @@ from app.registry.versions import MODELS
 from app.resources.models import service as models
 from app.resources.models.held_out import HeldOutPage, list_held_out
 from app.resources.models.schemas import ModelFilter, ModelInfo, ModelSummary
+from app.resources.models.sites import SitePage, list_sites
 from app.resources.tasks.schemas import RowPaging
 from app.web.aliases import add_alias_routes
 from app.web.answers import Json
@@ -71,6 +72,16 @@ def get_held_out(
 ) -> Response:
     """Each labelled row, as predicted without it. For the owner of the model's task alone."""
     return Json(list_held_out(service, caller, name, paging))
+
+
+@router.get(
+    "/{name}/sites", summary="List a fleet's sites, the worst first", tags=[SECTION], response_model=SitePage
+)
+def get_sites(
+    name: ModelReference, paging: Annotated[RowPaging, Query()], service: TheService, caller: TheCaller
+) -> Response:
+    """How the model does at each site, on held-out rows. For the owner of the model's task alone."""
+    return Json(list_sites(service, caller, name, paging))
 
 
 add_alias_routes(router, MODELS, SECTION, examples.MODEL)

@@ -12,6 +12,7 @@ from app.registry.service import Service
 from app.resources.inference.explain.subject import ExplainedModel, load_subject, pinned
 from app.resources.models.held_out import HeldOutRow, list_held_out
 from app.resources.models.service import get_model
+from app.resources.models.sites import list_sites
 from app.resources.pages.charts import Axis, scatter_chart
 from app.resources.pages.held_out_charts import draw_curves
 from app.resources.pages.score_table import tabulate_score
@@ -28,6 +29,7 @@ from core.sources.performance import main_figure
 
 _SHOWN_FEATURES = 10
 _SHOWN_ROWS = 1000
+_SHOWN_SITES = 100
 _NEGLIGIBLE = 1e-6  # of the largest importance, or of a probability: no more than rounding
 _ERRORS = 2  # standard errors, on either side of an importance
 
@@ -83,6 +85,7 @@ def report_values(service: Service, caller: Caller, reference: str) -> dict[str,
         "other_sources": bars[SHOWN_SOURCES:],
         "skipped": skipped,
         "features": _feature_bars(subject),
+        **_sites(service, caller, subject),
         "sampled_rows": subject.profile.importance.rows,
         "dates": subject.dates,
         "weights_are_measured": subject.profile.importance.rows is not None,
@@ -99,6 +102,19 @@ def _held_out(service: Service, caller: Caller, reference: str) -> list[HeldOutR
         return list_held_out(service, caller, reference, RowPaging(limit=_SHOWN_ROWS, cursor=None))["items"]
     except Forbidden:
         return None
+
+
+def _sites(service: Service, caller: Caller, subject: ExplainedModel) -> dict[str, Any]:
+    """For a fleet, what the route for sites gives this caller, which is None if it refuses."""
+    if "site" not in subject.info["options"]:
+        return {"is_fleet": False}
+    try:
+        page = list_sites(service, caller, pinned(subject.info), RowPaging(limit=_SHOWN_SITES, cursor=None))
+    except Forbidden:
+        return {"is_fleet": True, "sites": None}
+    # A small site's interval may run far off the scale.
+    largest = max((site.get("brier") or site.get("rmse") or 0 for site in page["items"]), default=0)
+    return {"is_fleet": True, "sites": page, "site_axis": Axis.over("", (0, 1.5 * largest))}
 
 
 def _source_bars(subject: ExplainedModel) -> list[SourceBar]:

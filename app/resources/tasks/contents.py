@@ -82,7 +82,7 @@ def appending(
     task: TaskSchema, data: Data, label: str | None, options: Plan, limits: Limits, *, extrapolate: bool
 ) -> Edit:
     """A row with a known id takes the old one's place. `label` and `options` hold for these rows only."""
-    for role in ROLES:
+    for role in (*ROLES, "site"):
         if getattr(options, role) != (column := getattr(task.options, role)):
             has = f"has no `{role}`" if column is None else f"has {role}={quote(column)}"
             raise InputError(f"The task {has}. To change that, replace the rows.")

@@ -27,7 +27,9 @@ _BESIDE = TypeAdapter(Annotated[list[Reference], Field(max_length=MOST_BESIDE)] 
 
 class EvaluateRequest(Decisions):
     label: str | None = Field(None, description="The column of true labels, if it is not the stored one.")
-    by: str | None = Field(None, description="A column whose values are subgroups, to measure one by one.")
+    by: str | None = Field(
+        None, description="A column whose values are subgroups, to measure one by one. For a fleet, the site."
+    )
     against: Reference | None = Field(None, description="A model to compare with, on the same rows.")
     against_source: Reference | None = Field(None, description="Or a source, as it is.")
     beside: Annotated[Names, AfterValidator(_BESIDE.validate_python)] = Field(

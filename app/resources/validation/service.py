@@ -43,7 +43,8 @@ def validate(service: Service, caller: Caller, subject: Candidate, request: Eval
     if (label := next(filter(None, [request.label, *(one.label for one in candidates)]), None)) is None:
         raise InputError(f"Give 'label', the column of true labels, since {subject.name} has stored none.")
     decision, table = subject.decide(request), request.table()
-    extra = {} if request.by is None else {"by": request.by}
+    by = _default_by(subject) if request.by is None else request.by
+    extra = {} if by is None else {"by": by}
     first = subject.reader(request).read_labelled(
         table, label, subject.target, extra=extra, extrapolate=request.extrapolate
     )
@@ -64,7 +65,7 @@ def validate(service: Service, caller: Caller, subject: Candidate, request: Eval
     clusters = RowIndex(NO_ROWS.state, first.roles).groups()
     named = subject.positive if request.positive is None else request.positive
     outcomes = _outcomes(first.rows.y[kept], Sample.of(len(first.x), clusters).take(kept), target, named)
-    groups = _split(first.roles["by"], kept) if request.by is not None else []
+    groups = _split(first.roles["by"], kept) if by is not None else []
     service.settings.check_answer(len(groups), _CELLS_PER_GROUP * len(candidates) + target.width**2)
 
     entries, warnings = [], sentences(notices)
@@ -79,13 +80,21 @@ def validate(service: Service, caller: Caller, subject: Candidate, request: Eval
         entries,
         has_against=request.against is not None or request.against_source is not None,
         has_threshold=request.threshold is not None or decision.point is not None,
-        by=request.by,
+        by=by,
         groups=groups,
         clustered_by=None if clusters is None else request.options(subject.options).group,
         level=decision.level,
         left_out=left_out,
         warnings=warnings,
     )
+
+
+def _default_by(subject: Candidate) -> str | None:
+    """A fleet's model is measured site by site, unless it has more sites than there may be subgroups."""
+    if not isinstance(subject, ModelCandidate) or (column := subject.served.site_column) is None:
+        return None
+    site = subject.served.model.features[column]
+    return site.name if len(site.categories) <= MOST_GROUPS else None
 
 
 def _load_rivals(
@@ -200,7 +209,7 @@ def _predict(
     served = candidate.served if isinstance(candidate, ModelCandidate) else None
     if not isinstance(outcomes, ClassOutcomes):
         intervals, level = served and served.model.intervals, decision.level
-        ends = intervals(outputs[:, 0], level) if intervals and intervals.can_estimate(level) else None
+        ends = intervals(outputs[:, 0], level, x) if intervals and intervals.can_estimate(level) else None
         warnings = sentences(notices) + (interval_warnings(served, level) if served else [])
         return Entry(candidate, Predictions(outputs, intervals=ends), None), warnings
     if candidate.only_ranks:

@@ -11,6 +11,7 @@ from treegraft_client.answers import (
     Model,
     ModelSummary,
     Policy,
+    Site,
     Value,
     Webhook,
 )
@@ -101,6 +102,10 @@ class ModelCalls(Calls):
     def held_out(self, model: str) -> list[HeldOutRow]:
         """Each labelled row of the model's task, as predicted without it."""
         return self._list("models", model, "held-out", limit=LONG_PAGE)
+
+    def sites(self, model: str) -> list[Site]:
+        """A fleet's sites with the model's held-out figures at each, the worst first."""
+        return self._list("models", model, "sites", limit=LONG_PAGE)
 
     def set_model_alias(self, name: str, alias: str, version: int) -> None:
         self._call("PUT", "models", name, "aliases", alias, json={"version": version})

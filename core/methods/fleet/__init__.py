@@ -1,0 +1,1 @@
+"""`auto` for a task whose rows come from many sites."""

@@ -1,0 +1,162 @@
+"""Train one model for many sites.
+
+    score = a · auto's model + b · the mixed model's shared effects + c · the site's own effects
+
+A score is a quantity, or the logarithm of a class's probability. `auto`'s model brings the sources and the
+interactions, and the mixed model pools the sites. The three weights are fitted to held-out scores.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy.optimize import minimize
+
+from core.data.rows import Rows, sample_indices
+from core.data.schema import Feature
+from core.data.target import Target
+from core.evaluation.calibration import fit_intervals
+from core.evaluation.folds import deal_folds
+from core.evaluation.sites import split_by_site
+from core.methods.auto.method import AUTO, MOST_LABELS, TREES, Fitter, train_auto
+from core.methods.auto.outliers import fenced
+from core.methods.fleet.effects import Fit, MixedModel
+from core.methods.fleet.uncertainty import SiteVariances
+from core.numerics.arrays import Floats, Ints
+from core.predictors.model import Model
+from core.predictors.parts import TARGET, Chain, Clip, Credit, Link, Part, Sum, softmax
+from core.predictors.sites import BySite
+from core.sources.alignment import AlignedSource
+
+# Up to this many sites, `auto` also reads the site as a category, so that its trees can treat one apart.
+# Beyond, that would cost rows × sites, and `auto` fits a sample of the rows without their sites.
+_FEW_SITES, _SAMPLE_ROWS = 64, 5000
+# The weights' normal prior. It was chosen on draw 1 of `python -m benchmarks.fleets`.
+_MIXED_SHARE, _OWN_BESIDE_AUTO, _SPREADS = 0.4, 0.45, np.array([0.15, 0.15, 0.2])
+# The labels at which the mixed model has half of that share. It has no source, so it needs more beside one.
+_HALF_WAY, _HALF_WAY_WITH_SOURCES = 15, 300
+_LOGARITHM = Link("log_softplus", 0.004)  # which levels off, so that a probability of 0 has a score
+_LEAST_NOISE_SHARE = 0.2  # of the held-out errors' variance
+
+
+class FleetFitter(Fitter):
+    """A `Fitter` for a task that has a site."""
+
+    def __init__(self, task: Rows, sources: Sequence[AlignedSource], seed: int) -> None:
+        super().__init__(task, sources, seed)
+        assert task.site_column is not None
+        self._site = task.features[task.site_column]
+        self._has_few_sites = len(self._site.categories) <= _FEW_SITES
+
+    def fit(self, rows: Rows, trees: int = TREES) -> tuple[tuple[AlignedSource, ...], Model]:
+        rows = rows.under(self._task.features, self._task.target).labelled().sample(MOST_LABELS, self._seed)
+        rows = rows.take(np.argsort(rows.sites, kind="stable"))
+        if len(np.unique(rows.y)) < 2 or not rows.group_numbers.any():
+            used, model = super().fit(rows, trees)
+            return used, replace(model, features=self._with_site(model.features, self._site))
+        chosen = sample_indices(len(rows), MOST_LABELS if self._has_few_sites else _SAMPLE_ROWS, self._seed)
+        used, views, sample = self.prepare(rows.take(chosen))
+        rows = rows.under(self._with_site(views.features, self._site), views.target)
+        column, labels = rows.features.index(self._site), rows.y
+
+        centre, unit = 0.0, 1.0
+        if not rows.classes:
+            y = _fenced_by_site(labels, rows.sites, len(self._site.categories))
+            centre, unit = float(y.mean()), float(y.std()) or 1.0
+            rows = replace(rows, y=(y - centre) / unit)
+        mixed = MixedModel(rows, column)
+        fit = mixed.fit()
+        shared, own = mixed.parts(fit)
+        if not rows.classes and not self._has_few_sites:
+            sample = replace(sample, y=centre + unit * (rows.y[chosen] - own(rows.x[chosen])[:, 0]))
+        auto, tested, predictions = self.stacked(views, sample, trees)
+        if rows.classes:
+            auto, predictions = Chain((auto, _LOGARITHM)), _LOGARITHM(predictions)
+
+        folds, tested = deal_folds(sample, self._seed)[tested], chosen[tested]
+        scores, variances = _hold_out(mixed, fit, rows, tested, folds)
+        scores = np.array([(predictions - centre) / unit, *scores])
+        prior = self._prior(mixed.design.weights.sum(), bool(used))
+        weights = _weigh(rows.target, rows.y[tested], scores, mixed.design.weights[tested], prior)
+        total = Sum(
+            (auto, Credit(shared, (TARGET,)), Credit(own, (TARGET,))),
+            tuple((weights * [1, unit, unit]).tolist()),
+            np.full(rows.target.width, centre * (1 - weights[0])),
+        )
+        if rows.classes:
+            return used, Model(rows.features, rows.target, Chain((total, Link("softmax"))))
+        held_out = (weights @ scores[..., 0]).ravel()
+        share = _noise_share(rows.y[tested] - held_out, variances)
+        intervals = fit_intervals(labels[tested], centre + unit * held_out, _deviations(variances, share))
+        scale = _lookup(column, _deviations(mixed.site_variances(mixed.design, fit), share))
+        return used, Model(rows.features, rows.target, total, intervals=replace(intervals, scale=scale))
+
+    def _schema(self, sources: Sequence[AlignedSource]) -> tuple[tuple[Feature, ...], Target]:
+        """No source adds a site. To hide the site from `auto`, make it a number that is always missing."""
+        features, target = super()._schema(sources)
+        site = self._site if self._has_few_sites else Feature(self._site.name, "number")
+        return self._with_site(features, site), target
+
+    def _with_site(self, features: tuple[Feature, ...], site: Feature) -> tuple[Feature, ...]:
+        return tuple(site if feature.name == site.name else feature for feature in features)
+
+    def _prior(self, labels: float, has_sources: bool) -> Floats:
+        share = _MIXED_SHARE * labels / (labels + (_HALF_WAY_WITH_SOURCES if has_sources else _HALF_WAY))
+        return np.array([1 - share, share, _OWN_BESIDE_AUTO if self._has_few_sites else 1.0])
+
+
+def _fenced_by_site(y: Floats, sites: Ints, count: int) -> Floats:
+    """Clip the labels that are wild for their own site, since a whole site may lie far from the rest."""
+    usual = np.median(y)
+    levels = np.array(
+        [np.median(y[rows]) if len(rows) > 2 else usual for rows in split_by_site(sites, count)]
+    )
+    return levels[sites] + fenced(y - levels[sites])
+
+
+def _hold_out(
+    mixed: MixedModel, fit: Fit, rows: Rows, tested: Ints, folds: Ints
+) -> tuple[Floats, SiteVariances]:
+    """The scores of the `tested` rows from fits without their folds, and a quantity's variances."""
+    scores, variances = np.zeros((2, len(tested), rows.target.width)), np.zeros((2, len(tested)))
+    for fold in np.unique(folds):
+        which = tested[folds == fold]
+        seen = mixed.design.take(~np.isin(rows.group_numbers, rows.group_numbers[which]))
+        refit, unseen = mixed.refit(seen, fit), mixed.design.take(which)
+        scores[:, folds == fold] = mixed.scores(unseen, refit)
+        if not rows.classes:
+            variances[:, folds == fold] = np.array(mixed.site_variances(seen, refit))[:, unseen.sites]
+    return scores, SiteVariances(*variances)
+
+
+def _weigh(target: Target, y: Floats, scores: Floats, weights: Floats, prior: Floats) -> Floats:
+    """The most probable weights of the `scores` (3, rows, outputs), none of them negative."""
+
+    def cost(candidate: Floats) -> float:
+        total = np.tensordot(candidate, scores, 1)[None]
+        likelihood = target.log_likelihood(y, softmax(total) if target.classes else total, weights)[0]
+        return float(np.square((candidate - prior) / _SPREADS).sum() / 2 - likelihood)
+
+    return np.asarray(minimize(cost, prior, bounds=[(0, None)] * len(prior)).x)
+
+
+def _noise_share(errors: Floats, variances: SiteVariances) -> float:
+    """How much of the mixed model's noise is left in the whole model's errors."""
+    total = float(np.mean(errors**2))
+    return max(total - float(variances.effects.mean()), _LEAST_NOISE_SHARE * total) / float(
+        variances.noise.mean()
+    )
+
+
+def _deviations(variances: SiteVariances, share: float) -> Floats:
+    return np.sqrt(share * variances.noise + variances.effects)
+
+
+def _lookup(column: int, values: Floats) -> Part:
+    """A value for each site."""
+    nothing = Clip(np.empty(0, np.int32), np.empty(0), np.empty(0))
+    return BySite(column, nothing, np.empty((len(values), 0, 1)), values[:, None])
+
+
+FLEET = replace(AUTO, train=partial(train_auto, fitter_class=FleetFitter))
