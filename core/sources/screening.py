@@ -221,6 +221,9 @@ def _with_common_classes(sources: list[AlignedSource]) -> tuple[list[AlignedSour
     """With no label to decide, keep the group of sources that share classes, if most of them are in one."""
     groups: list[set[str]] = []
     keys = {source.pairing: set(map(loose_key, source.model.classes)) for source in sources}
+    if all(len(own) == 2 and all(map(str.isdigit, own)) for own in keys.values()):
+        # The 1 of a source that counts 0 and 1 is not the 1 of one that counts 1 and 2.
+        keys = {pairing: {"/".join(sorted(own))} for pairing, own in keys.items()}
     for own in keys.values():
         groups = [own.union(*(g for g in groups if g & own)), *(g for g in groups if not g & own)]
     places = {pairing: next(i for i, g in enumerate(groups) if g & own) for pairing, own in keys.items()}

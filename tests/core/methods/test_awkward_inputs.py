@@ -137,7 +137,12 @@ EXTREMES = [
     ids=str,
 )
 def test_extreme_parameters(method, params):
-    assert_sound(fit(method, TASK, [source("s", ROWS)], **params))
+    """With a huge C on overlapping classes, a solver may refuse rather than stop far from the optimum."""
+    try:
+        assert_sound(fit(method, TASK, [source("s", ROWS)], **params))
+    except InputError as error:
+        if params.get("C") != 1e6 or "far from the optimum" not in str(error):
+            raise
 
 
 @pytest.fixture(scope="module")

@@ -168,6 +168,7 @@ def test_codes_under_another_label_must_prove_themselves(classes, label, noise, 
         (["ab", "01", "ab"], [0, 2]),
         (["ab", "cd", "bc"], [0, 1, 2]),
         (["ab", "ab", "01", "01"], []),
+        (["01", "12", "10"], [0, 2]),
     ],
 )
 def test_without_a_label_the_sources_must_agree_on_the_classes(classes, kept):
