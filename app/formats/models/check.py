@@ -26,10 +26,9 @@ def check_model(
 ) -> dict[str, Any]:
     """Return `rows` and `largest_difference`, or refuse. The table may name classes as `own_classes` does."""
     used = model.used_features.tolist() or [0]
-    inputs = [_unbounded(model.features[index]) for index in used]
     outputs = _output_columns(model, own_classes)
-    # A feature that has no range is one that a table may lack.
-    reader = RowReader([*inputs, *(Feature(name, "number") for name in outputs)], options, limits)
+    columns = [*(model.features[index] for index in used), *(Feature(name, "number") for name in outputs)]
+    reader = RowReader(list(map(_unbounded, columns)), options, limits, optional=outputs)
     try:
         cells = reader.read(table, extrapolate=True).x
     except InputError as error:
