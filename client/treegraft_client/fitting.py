@@ -67,7 +67,8 @@ class Fit:
             inputs = [feature["name"] for feature in client.add_source(name, model=model)["features"]]
         except UnsupportedModel as error:
             if "`columns`" not in str(error):
-                raise
+                advice = "`sample` is an argument of `Client.add_source`: then list that source by its name."
+                raise UnsupportedModel(f"{error} {advice}") from None
             inputs = []
         if inputs == [f"x{place}" for place in range(len(inputs))] and not set(inputs) & set(self.columns):
             client.add_source(name, model=model, columns=self.columns)

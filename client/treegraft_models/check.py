@@ -89,12 +89,14 @@ def _made_up(model: Model, size: int, random: np.random.Generator) -> Iterator[A
     """A column of cells for each input."""
     edges: defaultdict[str, set[float]] = defaultdict(set)
     slopes: defaultdict[str, float] = defaultdict(float)
+    lows: defaultdict[str, float] = defaultdict(float)  # Above these, logarithms and roots are defined.
     for score in model.scores:
         for node in (node for tree in score.trees for node in tree.nodes if isinstance(node, Split)):
             edges[node.test.feature].add(node.test.threshold)
         for term, weights in score.terms:
             edges[term["feature"]].update(end for end in term.get("between", ()) if end is not None)
             slopes[term["feature"]] += max(map(abs, weights)) * ("is_missing" not in term)
+            lows[term["feature"]] = max(lows[term["feature"]], term.get("center", 0) - term.get("offset", 0))
     for source in model.inputs:
         if source.categories:
             pool: Sequence[Cell] = list(source.categories)
@@ -103,7 +105,7 @@ def _made_up(model: Model, size: int, random: np.random.Generator) -> Iterator[A
         else:  # Move a linear score by about 1 in all, so that its link does not hide a difference.
             spread = 1 / ((slopes[source.name] or 1) * math.sqrt(len(model.inputs)))
             steps = random.normal(size=size) if "typical" in source.facts else random.exponential(size=size)
-            pool = (source.facts.get("typical", 0) + source.used * spread * steps).tolist()
+            pool = (source.facts.get("typical", lows[source.name]) + source.used * spread * steps).tolist()
         yield np.array([pool[place] for place in random.integers(len(pool), size=size)], object)
 
 

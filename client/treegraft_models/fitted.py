@@ -12,15 +12,14 @@ from treegraft_models.model import Model
 from treegraft_models.readers.live_boosters import library_of, predict_booster
 from treegraft_models.readers.scikit import read_estimator
 from treegraft_models.readers.scikit.transformers import flatten
-from treegraft_models.readers.statsmodels import read_statsmodels
+from treegraft_models.readers.statsmodels import is_result, read_statsmodels
 
 
 def read_fitted(fitted: Any, columns: Sequence[str] | None, missing_stated: bool = False) -> Model:
     """`columns` names the inputs of a model that was fitted without column names."""
     try:
         with np.errstate(all="ignore"):  # The builder refuses what is not finite.
-            is_result = type(fitted).__module__.startswith("statsmodels.")
-            model = (read_statsmodels if is_result else read_estimator)(fitted, columns)
+            model = (read_statsmodels if is_result(fitted) else read_estimator)(fitted, columns)
     except ModelError:
         raise
     except (AttributeError, LookupError, TypeError, ValueError) as error:

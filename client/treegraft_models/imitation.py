@@ -6,6 +6,7 @@ Made-up rows stay close to real ones, so neither kind leaves the caller's machin
 import math
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import date
 from typing import Any
 
@@ -17,20 +18,28 @@ from treegraft_models.fitted import as_table
 from treegraft_models.fitted import predict as predict_numbers
 from treegraft_models.model import Model
 from treegraft_models.readers.scikit.objects import as_cell, classes_of
+from treegraft_models.readers.statsmodels import is_result, result_classes
 from treegraft_models.surrogate import Examples, Feature, common_categories, fit_surrogate, hold_out
 from treegraft_models.trees import Cell
 
 _BATCH, _MOST_ROWS, _MOST_CELLS = 5000, 60_000, 2_000_000
 _MOST_SECONDS = 20  # Of asking a slow model.
+_PROBED_ROWS = 1000
 _FEW_VALUES = 10  # A column with no more takes only the values that it has.
 _DAY_ZERO = np.datetime64("1899-12-30")  # The service counts dates from it.
 
 
 def imitate(fitted: Any, sample: Any, names: Sequence[str] | None, classes: Sequence[Cell] | None) -> Model:
     """`classes` names the outputs of an object that does not, such as a function."""
-    table, random = _Sample(sample, getattr(fitted, "feature_names_in_", None)), np.random.default_rng(0)
+    classes = (result_classes if is_result(fitted) else classes_of)(fitted) or classes
+    if isinstance(sample, Sequence) and sample and isinstance(sample[0], Mapping):
+        sample = as_table({name: [row.get(name) for row in sample] for name in sample[0]}, framed=True)
+    if hasattr(sample, "columns"):  # It may have more columns than the model takes.
+        own = list(getattr(fitted, "feature_names_in_", ()))
+        sample = sample[own] if own and set(own) <= set(sample.columns) else sample
+        sample = sample if names else _without_unused(fitted, sample, classes)
+    table, random = _Sample(sample), np.random.default_rng(0)
     learning, held = hold_out(table.size)
-    classes = classes_of(fitted) or classes
 
     def ask(columns: list[Any]) -> Examples:
         try:
@@ -56,6 +65,19 @@ def imitate(fitted: Any, sample: Any, names: Sequence[str] | None, classes: Sequ
     return fit_surrogate(list[Feature](features), named, training, tuning, held_out, table.size)
 
 
+def _without_unused(fitted: Any, frame: Any, classes: Sequence[Cell] | None) -> Any:
+    """Drop each column without which the model predicts the same, such as a label or people's names."""
+    kept, rows = list(frame.columns), frame.head(_PROBED_ROWS)
+    with suppress(Exception):  # `imitate` says why a model cannot predict.
+        expected = _predict(fitted, rows, classes)
+        for column in list(kept):
+            others = [other for other in kept if other != column]
+            with suppress(Exception):
+                if np.allclose(_predict(fitted, rows[others], classes), expected, 1e-12, 0, equal_nan=True):
+                    kept = others
+    return frame[kept]
+
+
 def _predict(fitted: Any, table: Any, classes: Sequence[Cell] | None) -> Any:
     """A classifier that gives no probabilities is taken to be sure of its labels."""
     if classes and hasattr(fitted, "classes_") and not hasattr(fitted, "predict_proba"):
@@ -67,20 +89,17 @@ def _predict(fitted: Any, table: Any, classes: Sequence[Cell] | None) -> Any:
 
 
 class _Sample:
-    """A pandas or polars data frame, a list of dictionaries, or an array, held as its columns."""
+    """A pandas or polars data frame, or an array, held as its columns."""
 
-    def __init__(self, sample: Any, wanted: Sequence[str] | None) -> None:
-        if isinstance(sample, Sequence) and sample and isinstance(sample[0], Mapping):
-            sample = as_table({name: [row.get(name) for row in sample] for name in sample[0]}, framed=True)
+    def __init__(self, sample: Any) -> None:
         self.frame = sample if hasattr(sample, "columns") else None
         if self.frame is None:
             self.names, self.columns = (
                 None,
                 list(np.asarray(sample.toarray() if hasattr(sample, "toarray") else sample).T),
             )
-        else:  # It may have more columns than the model takes, such as the label.
-            own = list(sample.columns)
-            self.keys = list(wanted) if wanted is not None and set(wanted) <= set(own) else own
+        else:
+            self.keys = list(sample.columns)
             self.names, self.columns = (
                 list(map(str, self.keys)),
                 [sample[key].to_numpy() for key in self.keys],

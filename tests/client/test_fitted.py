@@ -160,6 +160,16 @@ def test_statsmodels_without_a_formula(client, name, framed):
     assert [feature["name"] for feature in source["features"]] == NUMBERS
 
 
+def test_statsmodels_with_an_intercept_of_another_name(client, name):
+    model = sm.OLS(FULL.score, FULL[["age", "dose"]].assign(intercept=1)).fit()
+    assert_exact(client, name, model, FULL[["age", "dose"]], model.fittedvalues)
+
+
+def test_the_check_has_rows_where_a_logarithm_is_defined(client, name):
+    rows = FULL.assign(years=FULL.age + 60)
+    assert_exact(client, name, smf.ols("score ~ np.log(years - 40) + dose", rows).fit(), rows)
+
+
 def test_the_check_has_missing_values_and_thresholds_and_no_real_row(relay, name):
     model = DecisionTreeClassifier(max_depth=4).fit(ROWS[NUMBERS], LABELS["two"])
     Client(relay.url).add_source(name, model=model)
@@ -243,3 +253,17 @@ def test_a_surrogate_of_a_classifier_that_gives_only_labels(client, name):
 def test_a_sample_that_will_not_do(sample, message):
     with pytest.raises(UnsupportedModel, match=message):
         tree_document(GaussianNB().fit(FULL[NUMBERS], FULL.big), sample=sample)
+
+
+def test_a_surrogate_leaves_out_the_columns_that_the_model_does_not_take():
+    rows = FULL.assign(y=FULL.big * 1, surname=np.where(FULL.age > 0, "Okafor", "Lindqvist"))
+    document = tree_document(smf.logit("y ~ np.tanh(age) + dose", rows).fit(disp=0), sample=rows)
+    assert [feature["name"] for feature in document["features"]] == ["age", "dose"]
+    assert document["classes"] == [0, 1]
+    assert "Okafor" not in json.dumps(document)
+
+
+def test_a_surrogate_of_a_pipeline_that_drops_a_column():
+    model = make_pipeline(make_column_transformer((PCA(1), ["age", "dose"])), LogisticRegression())
+    document = tree_document(model.fit(FULL, FULL.big), sample=FULL)
+    assert [feature["name"] for feature in document["features"]] == ["age", "dose"]

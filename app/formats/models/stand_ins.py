@@ -1,11 +1,13 @@
 """Sources for a model that cannot be read: a surrogate of its predictions, or its column of scores."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from app.formats.limits import Limits
 from app.formats.lists import split_list
+from app.formats.models.options import apply_options
 from app.formats.options import TableOptions
 from app.formats.tables import Data, Table, read_training
 from app.formats.tree_document import read_document
@@ -65,6 +67,7 @@ def surrogate_of_table(
 
     _require_kind("prediction", classes, target)
     names = split_list(prediction) if len(classes or ()) > 2 else [prediction]
+    names = [(options.rename or {}).get(name, name) for name in names]
     if classes and len(classes) != max(len(names), 2):
         raise InputError("With other than two `classes`, `prediction` must list a column for each of them.")
     table = read_training(data, label, options, limits, target="classes" if classes else "quantity")
@@ -78,7 +81,11 @@ def surrogate_of_table(
             )
 
     y = _as_probabilities(rows.x[:, places], names) if classes else rows.x[:, places]
-    examples = Examples(np.delete(rows.x, places, axis=1), y).take(~np.isnan(y).any(axis=1))
+    known = ~np.isnan(y).any(axis=1)
+    if len(classes or ()) == 2:  # Most programs write the first class's probability too, and it is no input.
+        twins = (np.abs(rows.x[known] - y[known, :1]) <= _ROUNDING / 10).all(axis=0)
+        places += [place for place in np.flatnonzero(twins) if rows.features[place].type == "number"]
+    examples = Examples(np.delete(rows.x, places, axis=1), y).take(known)
     features = [
         (feature.name, feature.categories if feature.type == "category" else None)
         for place, feature in enumerate(rows.features)
@@ -90,7 +97,10 @@ def surrogate_of_table(
         described = describe(model, limits)
     except ModelError as error:
         raise InputError(str(error)) from None
-    return to_source_model(described), table
+    # These rows need no labels.
+    warnings = [one for one in table.warnings if one.code != "unlabelled_left_out"]
+    mapped = apply_options(to_source_model(described), TableOptions(label_map=options.label_map))
+    return mapped, replace(table, warnings=warnings)
 
 
 def _as_probabilities(columns: Floats, names: Sequence[str]) -> Floats:

@@ -70,12 +70,24 @@ def source_outputs(model: SourceModel, read: Floats, limits: Limits) -> tuple[Fl
     scores = [member for member in model.members if isinstance(member, LinearScore)]
     imputed = sorted({index for score in scores for index in score.imputed_features(x).tolist()})
     notices = [notice("typical_values", columns=[model.features[i].name for i in imputed])] if imputed else []
+    if imputed:
+        model = _with_typical_score(model, x)
     if is_stated_probability(model) and (fault := probability_fault(as_sum(model).predict(x)[:, 0])):
         raise InputError(f"The source cannot predict these rows: {fault}.")
     outputs = model.predict(x)
     if model.classes:
         outputs = np.ascontiguousarray(outputs[:, match_values(sort_values(model.classes), model.classes)])
     return outputs, notices
+
+
+def _with_typical_score(model: SourceModel, x: Floats) -> SourceModel:
+    """A column of scores has no typical value of its own, so the table's median stands in."""
+    score, (feature, *others) = model.linear, model.features
+    if others or not score or not np.isnan(score.stand_ins(model.features, np.array([np.nan]))).all():
+        return model
+    if np.isnan(x).all():
+        raise InputError(f"The source's prediction comes from {feature.name!r} alone, and no row has it.")
+    return model.under((replace(feature, typical=float(np.nanmedian(x))),))
 
 
 def read_features(model: SourceModel) -> Ints:

@@ -31,28 +31,39 @@ _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: 
 _FUNCTIONS = {"log": "ln", "log10": "log10", "sqrt": "sqrt", "power": "pow"}
 
 
+def is_result(fitted: Any) -> bool:
+    return type(fitted).__module__.startswith("statsmodels.")
+
+
 def read_statsmodels(result: Any, columns: Sequence[str] | None) -> Model:
     """What the result's `predict` gives for new rows, which is without any offset or exposure."""
     model, kind = result.model, type(result.model).__name__
     if kind in ("GLM", "GEE"):
         name = type(model.family.link).__name__
-        link, classifies = _GLM_LINKS.get(name.lower()), type(model.family).__name__ == "Binomial"
+        link = _GLM_LINKS.get(name.lower())
     else:
-        name, link, classifies = kind, _MODELS.get(kind), kind in ("Logit", "Probit")
-    if link is None or (link not in ("identity", "exp") and not classifies):
+        name, link = kind, _MODELS.get(kind)
+    classes = result_classes(result)
+    if link is None or (link not in ("identity", "exp") and not classes):
         raise unreadable("the kind or link", name)
 
     design = getattr(model.data, "design_info", None) or getattr(model.data, "model_spec", None)
     inputs, terms = _plain_terms(model, columns) if design is None else _Design(design).terms()
     weights = result.params.tolist()[: len(terms)]  # A dispersion may follow them.
     score = score_of([formulas.weighted_sum(zip(weights, terms, strict=True))], link)
-    described = Model.of(inputs_of(inputs), _classes(model) if classifies else None, [score])
+    described = Model.of(inputs_of(inputs), classes, [score])
     described.header["rows"] = int(model.df_resid + model.df_model + 1)
     return described
 
 
-def _classes(model: Any) -> list[Cell]:
-    """A formula turns a categorical label into two columns, and the model predicts the first."""
+def result_classes(result: Any) -> list[Cell] | None:
+    """The classes of a model of a binary label, or else None.
+
+    A formula turns a categorical label into two columns, and the model predicts the first.
+    """
+    model: Any = getattr(result, "model", None)
+    if type(getattr(model, "family", model)).__name__ not in ("Binomial", "Logit", "Probit"):
+        return None
     names = model.endog_names if isinstance(model.endog_names, list) else []
     found = [match[1] for name in names if (match := re.fullmatch(r".+?\[(.*)\]", name))]
     return (
@@ -63,16 +74,18 @@ def _classes(model: Any) -> list[Cell]:
 
 
 def _plain_terms(model: Any, given: Sequence[str] | None) -> tuple[list[Column], list[Formula]]:
-    """Each column is a term. The constant one, from `add_constant`, is not a feature."""
+    """Each column is a term. The intercept's column of ones, whatever its name, is not a feature."""
     names = list(map(str, model.data.xnames))[: model.data.orig_exog.shape[-1]]
-    own = [name for name in names if name != "const"]
+    place = model.data.const_idx
+    intercept = names[place] if place is not None and (model.exog[:, place] == 1).all() else None
+    own = [name for name in names if name != intercept]
     renamed = iter(name_inputs(own if hasattr(model.data.orig_exog, "columns") else None, given, len(own)))
-    columns = [raw(name if name == "const" else next(renamed)) for name in names]
+    columns = [raw(name if name == intercept else next(renamed)) for name in names]
     for name, column, mean in zip(names, columns, model.exog.mean(axis=0).tolist(), strict=True):
         assert column.input
-        column.input.facts["typical"], column.input.used = float(f"{mean:.3g}"), name != "const"
+        column.input.facts["typical"], column.input.used = float(f"{mean:.3g}"), name != intercept
     return columns, [
-        one.formula if name != "const" else formulas.constant(1)
+        one.formula if name != intercept else formulas.constant(1)
         for name, one in zip(names, columns, strict=True)
     ]
 

@@ -63,6 +63,14 @@ def test_a_score_is_the_tasks_own_column(client, name):
     assert "risk" in skipped(client, task(client, "points"), name)
 
 
+def test_a_missing_score_is_typical_and_not_zero(client, name):
+    client.add_source(name, score="risk", classes=CLASSES)
+    rows = [{"risk": risk} for risk in (None, 0.3, 0.4, 0.9)]
+    assert client.predict_source(name, rows)["probabilities"][0] == pytest.approx([0.4, 0.6])
+    with pytest.raises(ServiceError, match="no row has it"):
+        client.predict_source(name, rows[:1])
+
+
 @pytest.mark.parametrize("method", ["auto", "recalibrate", "stdt"])
 @pytest.mark.parametrize(("column", "link"), [("risk", None), ("points", "rank")])
 def test_a_score_is_trained_on_served_and_exported(client, name, method, column, link):

@@ -50,6 +50,12 @@ def test_a_model_is_checked_before_it_is_put_in_other_terms(client, name, column
     assert client.add_source(name, model=saved(MODEL))["checked"] is None
 
 
+@pytest.mark.parametrize(("separator", "decimal"), [(";", ","), ("\t", ","), (";", ".")])
+def test_a_check_is_read_whole_with_either_decimal_mark(client, name, separator, decimal):
+    check = CHECK.to_csv(sep=separator, decimal=decimal).encode()
+    assert client.add_source(name, model=saved(MODEL), check=check)["checked"]["rows"] == len(X)
+
+
 def test_a_difference_is_refused_with_its_worst_row(client, name):
     check = CHECK.astype(float)
     check.loc[[4, 11], "probability_1"] += [2e-4, 3e-4]
@@ -138,6 +144,22 @@ def test_a_surrogate_of_a_column_of_probabilities(client, name):
     assert source["surrogate"]["mean_difference"] < 1e-4
     assert {"risk", "outcome"}.isdisjoint(feature["name"] for feature in source["features"])
     np.testing.assert_allclose(chances(client, name, rows)[:, 1], table.risk, atol=1e-3)
+
+
+def test_the_other_classs_probability_is_no_input_of_a_surrogate(client, name):
+    rows = X.dropna()
+    risk = expit(rows.age * rows.dose)
+    table = rows.assign(no=(1 - risk).round(3), yes=risk.round(3))
+    source = client.add_source(name, table, prediction="yes", classes=["no", "yes"])
+    assert [feature["name"] for feature in source["features"]] == NUMBERS
+
+
+def test_a_table_of_predictions_takes_options_and_needs_no_labels(client, name):
+    options = {"rename": {"p": "risk"}, "label_map": {0: "well", 1: "ill"}}
+    table = X.dropna().assign(p=lambda rows: expit(rows.age))
+    source = client.add_source(name, table, prediction="p", classes=[0, 1], **options)
+    assert (source["classes"], source["warnings"]) == (["ill", "well"], [])
+    np.testing.assert_allclose(chances(client, name, X.dropna())[:, 0], table.p, atol=1e-3)
 
 
 def test_a_surrogate_of_several_classes(client, name):
