@@ -18,7 +18,6 @@ from tests.support.registry import (
     make_rows,
     predict,
     refusal,
-    stump,
     to_csv,
     train,
 )
@@ -49,7 +48,8 @@ def models(owner):
     """The second has no held-out predictions, and the third a class of its own. Their task is gone."""
     task, source = add_task(owner, OWN), add_source(owner)
     first, second = train(owner, task, [source], "auto", params={}), train(owner, task, [source])
-    third = train(owner, task, [source, add_source(owner, model=stump(0.4, ("a", "0")))], params={"theta": 1})
+    wider = add_source(owner, rows=make_rows(40, seed=3) + make_rows(10, seed=4, classes=("0", "0")))
+    third = train(owner, task, [source, wider], params={"theta": 1, "basis": "path"})
     answer(owner.http.delete(f"/v1/tasks/{task}"), 204)
     return first, second, third
 
