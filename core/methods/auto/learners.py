@@ -12,7 +12,7 @@ from core.numerics.arrays import Floats, Ints
 from core.predictors.parts import Part, Sum, Trees
 from core.trees.grow import grow_forest
 
-LEAF_ROWS = 3
+LEAF_ROWS = 2
 """The fewest rows in a leaf, so that no leaf holds one row's label or marks its place."""
 
 _SHARED_LEAVES = 500  # in one tree, roughly, which bounds the size of a model and its time to predict

@@ -1,4 +1,4 @@
-"""Every tuned number of `auto`. `python -m benchmarks.accuracy.tuning` fits them."""
+"""Every tuned number of `auto`. `python -m benchmarks.accuracy.tuning` fits them: see docs/auto.md."""
 
 from dataclasses import dataclass
 
@@ -26,19 +26,19 @@ class Priors:
     # Standard deviations of the weights, as they move all together, by source and by kind of view.
     spread_together: float = 0.17
     spread_by_source: float = 0.36
-    spread_by_view: float = 0.14
-    spread_by_shift: float = 0.35  # their logarithms fall by this for each unit of negative shift
+    spread_by_view: float = 0.25
+    spread_by_shift: float = 0.25  # their logarithms fall by this for each unit of negative shift
 
     # The shift is the log variance of what the sources miss, relative to the noise. It is normal.
-    shift: Pair = (-3.31, -2.09)
+    shift: Pair = (-2.9, -2.09)
     shift_if_unrelated: Pair = (0.32, 2.18)
     shift_by_level: float = 0.67  # for the logarithm of the variance of the task's level
-    shift_by_information: float = 4.26  # for the logarithm of `Target.information`
+    shift_by_information: float = 5.0  # for the logarithm of `Target.information`
     shift_spread: float = 2.96
 
     # Log odds against the sources applying as they are.
     rescaled: float = -3.41
-    unrelated: Pair = (1.92, 4.04)
+    unrelated: Pair = (1.2, 4.0)
     unrelated_by_agreement: float = -10.5  # for the sources' mean correlation with one another
     tempering: float = 0.58  # the power of the marginal likelihood
 
@@ -48,8 +48,8 @@ class Priors:
     correlation: float = 0.65  # of a useful model's predictions with the labels
 
     # The log odds of the share of the task's own models are normal.
-    own: Pair = (0.38, -3.12)
-    own_by_shift: float = 0.83
+    own: Pair = (0.4, -3.4)
+    own_by_shift: float = 0.55
     own_if_unrelated: float = 0.92
     own_by_labels: float = 0.77  # for the logarithm of their number
     own_forest: float = -0.54  # the log odds of the forest against the ridge regression

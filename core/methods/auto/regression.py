@@ -78,7 +78,7 @@ class Regression:
 
         variances = self._products.diagonal() / self._count
         self._variance = target.variance(self._means[-1], self._count, variances[-1] or variances.max())
-        self._information = target.information(self._means[-1], self._count)
+        self.information = target.information(self._means[-1], self._count)
 
     def ridge(self) -> Coefficients:
         """How the labels depart from their mean, by ridge regression on the bases that no source guided."""
@@ -89,7 +89,7 @@ class Regression:
 
     def posterior(self, priors: Priors) -> Posterior:
         count, freedom, shares = self._count, self._target.freedom, self._shares(priors)
-        mean, covariance = weight_prior(self._predictors, shares, self._target, self._information, priors)
+        mean, covariance = weight_prior(self._predictors, shares, self._target, self.information, priors)
         as_they_are = np.append(-mean, 1)
         level, level_variance = self._level(shares, as_they_are @ self._products @ as_they_are, priors)
         scales = self._scales(self._target.slope(shares @ self._means[:-1:2], level), priors)
@@ -116,7 +116,7 @@ class Regression:
         )
         log_odds = (
             self._log_prior(level_variance, priors)[:, None]
-            - priors.tempering * np.sqrt(self._information) * deviance / 2
+            - priors.tempering * np.sqrt(self.information) * deviance / 2
         )
         belief = softmax(log_odds.ravel()).reshape(log_odds.shape)
 
@@ -138,7 +138,7 @@ class Regression:
         gaps = ((self._means[:-1:2] - self._means[-1]) ** 2).sum(axis=1) / self._variance
         evidence = priors.share_by_z_score * z + priors.share_by_level * np.log1p(gaps * np.sqrt(self._count))
         return softmax(
-            np.log(shares_before_labels(self._predictors, priors)) + np.sqrt(self._information) * evidence
+            np.log(shares_before_labels(self._predictors, priors)) + np.sqrt(self.information) * evidence
         )
 
     def _scales(self, slope: float, priors: Priors) -> Floats:
@@ -165,7 +165,7 @@ class Regression:
         variance = shares @ ((levels - shares @ levels) ** 2).sum(axis=1)
         variance += shares @ shares * priors.level_spread**2 * self._variance
         variance += max(gap @ gap - priors.level_surprise * error, 0)
-        kept = error / (error + variance * self._information**priors.level_by_information)
+        kept = error / (error + variance * self.information**priors.level_by_information)
         return seen + kept * gap, min(variance / self._variance, 1)
 
     def _log_prior(self, level_variance: float, priors: Priors) -> Floats:
@@ -174,7 +174,7 @@ class Regression:
             np.log(level_variance) + 3
         )
         centres = np.array([related, related, for_target(priors.shift_if_unrelated, self._target)])
-        centres += priors.shift_by_information * np.log(self._information)
+        centres += priors.shift_by_information * np.log(self.information)
         density = -(((SHIFTS - centres[:, None]) / priors.shift_spread) ** 2) / 2
         density -= np.logaddexp.reduce(density, axis=1, keepdims=True)
         unrelated = (

@@ -111,7 +111,9 @@ class Stack:
         sizes, wanted = np.linalg.norm(departures, axis=1), np.linalg.norm(labels)
         sizes = np.where(sizes > 1e-9 * wanted, sizes, np.inf)
         seen = departures @ labels / sizes
-        usable = (count * seen + _FEW_LABELS * priors.correlation * wanted) / (count + _FEW_LABELS)
+        usable = (count * seen + _FEW_LABELS * priors.correlation * self._whole.information * wanted) / (
+            count + _FEW_LABELS
+        )
         return np.asarray(np.clip(usable / sizes, 1, _MOST_GAIN))
 
     def _link(self, posterior: Posterior, priors: Priors, change: float) -> Chain:

@@ -20,7 +20,7 @@ from core.sources.importance import feature_importance
 from core.trees.graft import graft
 from core.trees.nodes import Forest
 
-_SAMPLE_ROWS, _REFERENCE_ROWS = 500, 3000
+_SAMPLE_ROWS, _MIXED_ROWS, _REFERENCE_ROWS = 500, 200, 3000
 _USUAL_ROWS = 500  # training rows, for a model that does not say
 _SEPARATE_TREES, _POOLED_TREES = 120, 120  # for all the sources that need some, and for their pooled rows
 _GUIDANCE = 0.85  # the part of a basis's variance that follows the sources' feature importance
@@ -58,9 +58,8 @@ def read_sources(task: Rows, lineage: Sequence[AlignedSource], weighed: Sequence
             )
         if by_rows[place] > 0:
             found.append(("rows", sizes[place], by_rows[place], reader.from_rows([place], reader.trees_each)))
-    agreement = _agreement(
-        [reader.centred(a) + reader.centred(b) for *_, (a, b) in found], [item[2] for item in found]
-    )
+    mixed = _mixed_rows(reader.sample.x, seed)
+    agreement = _agreement([a(mixed) + b(mixed) for *_, (a, b) in found], [item[2] for item in found])
     if reader.rows:
         pair = reader.from_rows(list(reader.rows), _POOLED_TREES)
         found.append(("pool", float(np.average(sizes, weights=by_rows)), by_rows.sum(), pair))
@@ -142,6 +141,13 @@ class _Reader:
         return Chain((*basis, Linear(weights * (wanted / own if own else 0), np.zeros(width))))
 
 
+def _mixed_rows(x: Floats, seed: int) -> Floats:
+    """Made-up rows, each with the columns of two real ones. A few real rows would show agreement poorly."""
+    rng = np.random.default_rng(seed)
+    first, second = x[rng.integers(len(x), size=(2, _MIXED_ROWS))]
+    return np.where(rng.random(first.shape) < 0.5, first, second)
+
+
 def _agreement(predictions: Sequence[Floats], portions: Sequence[float]) -> float:
     """Sources that have learned nothing disagree with one another, which takes no label to see.
 
@@ -149,8 +155,9 @@ def _agreement(predictions: Sequence[Floats], portions: Sequence[float]) -> floa
     """
     if not predictions:
         return 0.0
-    directions = np.array([values.ravel() / (np.linalg.norm(values) or 1) for values in predictions])
-    correlations = directions @ directions.T
+    centred = [(values - values.mean(axis=0)).ravel() for values in predictions]
+    units = np.array([values / (np.linalg.norm(values) or 1) for values in centred])
+    correlations = units @ units.T
     np.fill_diagonal(correlations, 0.5)
     return float(np.average(correlations, weights=np.outer(portions, portions)))
 

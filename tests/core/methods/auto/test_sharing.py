@@ -22,7 +22,7 @@ def auc(trained, rows):
 
 @pytest.mark.parametrize("labels", [1, 15, 41])
 @pytest.mark.parametrize("make", [draw, amounts])
-def test_no_value_of_any_row_is_in_the_model_and_every_leaf_has_three_rows(make, labels):
+def test_no_value_of_any_row_is_in_the_model_and_every_leaf_has_several_rows(make, labels):
     task, shared = make(labels, 1), make(101, 2)
     model = fit("auto", task, [source("rows", shared)]).model
     stored = np.concatenate([array.ravel() for array in safetensors.numpy.load(dump_model(model)).values()])
@@ -31,7 +31,7 @@ def test_no_value_of_any_row_is_in_the_model_and_every_leaf_has_three_rows(make,
     assert not model.contains_rows
     for part in within(model.predictor):
         if isinstance(part, Trees):
-            assert np.delete(part.nodes.cover, part.nodes.roots).min(initial=3) >= 3
+            assert np.delete(part.nodes.cover, part.nodes.roots).min(initial=2) >= 2
 
 
 def test_a_few_attached_rows_do_not_replace_a_strong_model():
