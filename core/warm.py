@@ -22,7 +22,6 @@ from core.sources.recoding import Lookup, Recoding
 from core.sources.source import Source
 from core.trees.grow import grow_forest
 from core.trees.nodes import widen_thresholds
-from core.trees.soft import sum_soft_leaves
 from core.trees.sweep import prepare_sweep
 from core.trees.unfold import unfold_absent
 from core.trees.walk import sum_leaf_values
@@ -44,7 +43,6 @@ def warm_serving() -> None:
     widen_thresholds(nodes.threshold)
     for widths in (None, np.empty(0)):
         sum_leaf_values(nodes, values, task.x, widths)
-    sum_soft_leaves(nodes, values, task.x, np.ones(len(values)))
     unfold_absent(nodes, values)
     if sweep := prepare_sweep(nodes, values):
         sweep(task.x)

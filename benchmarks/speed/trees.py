@@ -7,7 +7,6 @@ import numpy as np
 
 from benchmarks.speed.run import Result, Run, faster, timed
 from core.trees.grow import grow_forest
-from core.trees.soft import sum_soft_leaves
 from core.trees.sweep import prepare_sweep
 from core.trees.walk import sum_leaf_values
 
@@ -30,11 +29,3 @@ def against_the_general_loop(run: Run) -> Iterator[Result]:
             yield faster(f"Sweeping {len(x):,} rows down {trees}", ours, "walking", theirs)
         ours, theirs = (timed(partial(loop, x[:16]), 99)[0] for loop in (walk, divide))
         yield faster(f"Walking 16 rows down {trees}", ours, "the general loop", theirs)
-    nodes, values = grow_forest(run.weather.rows.sample(run.size(600), 0), 0, 5, leaf_rows=3)
-    ours, theirs = (
-        timed(partial(loop, nodes, values, x, np.ones(len(values))), _REPEATS)[0]
-        for loop in (sum_soft_leaves, sum_leaf_values)
-    )
-    yield faster(
-        f"{len(x):,} rows down 5 trees with soft splits, in blocks", ours, "the general loop", theirs
-    )

@@ -14,7 +14,6 @@ from core.numerics import rbf
 from core.numerics.arrays import Floats, Ints, Singles
 from core.numerics.threads import chunks, spread
 from core.trees.nodes import ABSENT, LEAF, Nodes
-from core.trees.soft import sum_soft_leaves
 from core.trees.sweep import BLOCK, Sweep, prepare_sweep
 from core.trees.unfold import unfold_absent
 from core.trees.walk import sum_leaf_values
@@ -31,7 +30,10 @@ class Part(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Trees:
-    """The sum over the trees of `values` (nodes, outputs) at a row's leaves; see `reach_leaves`."""
+    """The sum over the trees of `values` (nodes, outputs) at a row's leaves; see `reach_leaves`.
+
+    Only `auto` models from before 0.3.0 have `widths`.
+    """
 
     nodes: Nodes
     values: Floats
@@ -66,8 +68,6 @@ class Trees:
             return self._sweep(x)
         if self.undivided:
             return sum_leaf_values(*self.undivided, x, None)
-        if len(self.widths) and not self.shares_nodes:
-            return sum_soft_leaves(self.nodes, self.values, x, self.widths)
         return sum_leaf_values(self.nodes, self.values, x, self.widths)
 
 
