@@ -11,6 +11,7 @@ from typing import Literal
 
 import numpy as np
 
+from core.data.disclosure import FEWEST_ROWS
 from core.data.rows import Rows
 from core.data.schema import UNMATCHED, Feature
 from core.numerics.arrays import Flags, Floats, Ints
@@ -73,7 +74,7 @@ def count_columns(task: Rows) -> ColumnCounts:
             found = codes[order[counts[order] >= _FEWEST_ROWS]]
             rare[column], single[column] = len(codes) - len(found), (counts == 1).sum()
         else:
-            found = _quantiles(np.sort(values))
+            found = _quantiles(np.sort(values)) if len(values) >= FEWEST_ROWS else np.empty(0)
         marks[column, : len(found)] = found
     yes = count_answers(task.features, marks, task.x)
     yes[:, _UNSEEN] = single  # these rows would be unseen, had they come last (Good and Turing)

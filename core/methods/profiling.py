@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from core.data.disclosure import is_sparse
 from core.data.rows import Rows, typical_row
 from core.data.schema import Feature
 from core.evaluation.held_out import HeldOut
@@ -36,7 +37,7 @@ def make_profile(
     leading = weighted[:SHOWN_SOURCES]
 
     x = task.take(pick_rows(task.x, _TASK_ROWS)).under(model.features).x
-    baseline = baseline_row(model.features, x)
+    baseline = np.where(is_sparse(x), np.nan, baseline_row(model.features, x))
     return Profile(
         baseline,
         measure_importance(model, baseline, x),

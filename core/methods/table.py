@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 
+from core.data.disclosure import with_vague_ranges
 from core.data.rows import Rows
 from core.errors import InputError
 from core.evaluation.evidence import Evidence, Rivals, gather_evidence, with_leak
@@ -119,6 +120,7 @@ def train(
     evidence, held_out = assess() if params.evaluate else (None, None)
     return replace(
         trained,
+        model=replace(trained.model, features=with_vague_ranges(trained.model.features, task)),
         warnings=trained.warnings + sampling_warnings(rows.y, suggested),
         evidence=evidence,
         profile=make_profile(trained, task, separated.used, held_out),

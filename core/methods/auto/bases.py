@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from core.data.disclosure import FEWEST_ROWS, is_sparse
 from core.data.encoding import Encoder, fit_encoder
 from core.data.rows import Rows
 from core.numerics.arrays import Floats, Ints
 from core.predictors.parts import Chain, Clip, Linear, Link, Part
 
 _ONE_HOT_SCALE = 1.4  # gives a category about the variance of a standardised number
-_FEWEST_ROWS = 3  # below this, the features' centres would be a row
 _FARTHEST, _FARTHEST_AMOUNT = 4, 8  # in standard deviations; effects are flat beyond
 _PIECES, _MOST_COLUMNS = 5, 600  # of a spline at least, and of all the splines together
 
@@ -73,7 +73,7 @@ def directions(encoder: Encoder) -> Basis:
 def _amounts(rows: Rows) -> Basis:
     """Standardised numbers with their tails as they are: a quantity is often proportional to a feature."""
     encoder = fit_encoder(rows.features, _anonymous(rows), standardize=False)
-    deviation = encoder(rows.x).std(axis=0) * (len(rows) >= _FEWEST_ROWS)
+    deviation = encoder(rows.x).std(axis=0) * (len(rows) >= FEWEST_ROWS)
     scale = np.divide(1, deviation, out=np.zeros_like(deviation), where=deviation > 0)
     encoder = replace(encoder, scale=np.where(encoder.codes < 0, scale, _ONE_HOT_SCALE))
     limit = np.full(len(scale), float(_FARTHEST_AMOUNT))
@@ -83,8 +83,7 @@ def _amounts(rows: Rows) -> Basis:
 
 def _anonymous(rows: Rows) -> Floats:
     """The rows without the numbers that too few of them have, and with one row for every category."""
-    known = (~np.isnan(rows.x)).sum(axis=0) >= _FEWEST_ROWS
-    x = np.where(known, rows.x, np.nan)
+    x = np.where(is_sparse(rows.x), np.nan, rows.x)
     sizes = np.array([len(feature.categories) for feature in rows.features])
     codes = np.arange(min(sizes.max(initial=0), _MOST_COLUMNS))[:, None]
     return np.vstack([x, np.where(codes < sizes, codes, np.nan)])
