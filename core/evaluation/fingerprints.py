@@ -4,14 +4,15 @@ import hashlib
 
 import numpy as np
 
+from core.data.copies import originals
 from core.data.rows import Rows
 from core.numerics.arrays import Flags, Ints
 from core.sources.overlap import matches_beyond_chance
 
 
 def fingerprints(rows: Rows) -> Ints:
-    """A hash of each row's values and label, sorted."""
-    return np.sort(_hashes(rows))
+    """A hash of each row's values and label, sorted. Copies are left out."""
+    return np.sort(_hashes(rows)[originals(rows)])
 
 
 def known_rows(known: Ints, rows: Rows) -> Flags:

@@ -63,7 +63,7 @@ def train_separately(task: Rows, screened: ScreenedSources, progress: Progress) 
         notices += _notices("only_leaking_sources", used)
         return Separated(replace(trained, warnings=trained.warnings + notices), used, None, _names(used))
 
-    added = [s for s in seen if needs.blends and (s.model.rows or np.inf) > _LITTLE_ELSE * labelled]
+    added = [s for s in seen if needs.blends and _training_rows(s) > _LITTLE_ELSE * labelled]
     reason = "it seems to have been trained on the task's labelled rows, so they cannot test it"
     if added:
         trained = _averaged_with(trained, added)
@@ -98,6 +98,11 @@ def _has_seen(source: AlignedSource, probe: MemorisationProbe, labelled: int, ne
     if model.kind == "linear":
         return probe.is_regression_on(source.predictor, source.pairing.shared)
     return probe.is_training_set_of(source.predictor, model.rows) or probe.is_memorised_by(source.predictor)
+
+
+def _training_rows(source: AlignedSource) -> float:
+    """How many rows its model was trained on, with the task's counted as often as the task has them."""
+    return float((source.model.rows or np.inf) - source.overlap.is_shared.sum() + source.overlap.task_rows)
 
 
 def _unchanged(screened: ScreenedSources, progress: Progress) -> Trained:

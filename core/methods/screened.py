@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 
+from core.data.copies import originals
 from core.data.rows import Rows
 from core.methods.params import Params
 from core.methods.results import Method, Trained
@@ -12,7 +13,7 @@ from core.predictors.model import Model
 from core.predictors.parts import Sum
 from core.sources.alignment import AlignedSource, align
 from core.sources.screening import merge_notices, screen, without_contradicted
-from core.sources.source import Source, SourceRequest
+from core.sources.source import Skipped, Source, SourceRequest
 
 
 class ScreenedSources:
@@ -30,7 +31,7 @@ class ScreenedSources:
             sources = [source if source.rows is None else replace(source, rows=None) for source in sources]
         self._sources = sources
         self._aligned, unaligned = align(task, sources, request, needs.source_rows)
-        self._screened, unrelated = screen(task, self._aligned, request, needs.rescales)
+        self._screened, unrelated = self._screen(task)
         self.usable, contradicted = without_contradicted(self._screened)
         self.skipped = unaligned + unrelated + contradicted
 
@@ -56,7 +57,7 @@ class ScreenedSources:
 
         def refit(rows: Rows) -> Model:
             own = rows.under(self._task.features, self._task.target)
-            screened = screen(own, self._aligned, self._request, self.needs.rescales)[0]
+            screened = self._screen(own)[0]
             if _decisions(screened) == _decisions(self._screened):
                 return trained.refit(rows)
             if self.needs.a_source and all(source.contradiction for source in screened):
@@ -84,6 +85,10 @@ class ScreenedSources:
         """The sources of a model, in the order of its lineage."""
         by_id = {(source.name, source.version): source for source in self.usable}
         return [by_id[use.name, use.version] for use in trained.sources]
+
+    def _screen(self, rows: Rows) -> tuple[list[AlignedSource], list[Skipped]]:
+        """Copies of a row are left out, since they would make chance look significant."""
+        return screen(rows.take(originals(rows)), self._aligned, self._request, self.needs.rescales)
 
     def _train(self, rows: Rows, screened: list[AlignedSource], progress: Progress) -> Trained:
         offered = screened if self.needs.theta_rule else without_contradicted(screened)[0]

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from core.data.copies import originals
 from core.data.rows import Rows
-from core.numerics.arrays import Flags, Floats, Ints, compiled
+from core.numerics.arrays import Flags, Floats, Ints, compiled, inlined
 from core.trees.graft import Mapping, map_schema
 
 
@@ -30,14 +31,15 @@ class RowIndex:
         theirs = _hash_rows(rows.x, *rows.target.sparse_outputs(rows.y), self._mapping, self._outputs)
         if not _meet(self._hashes, theirs):
             return Overlap(0, np.zeros(len(rows), bool))
-        found = self._hashes[matches_beyond_chance(self._hashes, theirs)]
+        found = self._hashes[matches_beyond_chance(self._hashes, theirs[originals(rows)])]
         return Overlap(len(found), np.isin(theirs, found))
 
 
 def matches_beyond_chance(hashes: Ints, known: Ints) -> Flags:
     """Which of the rows' `hashes` are among the `known` ones. None is, if chance would give as many.
 
-    By chance, a new row equals a known one about as often as a known one equals another.
+    By chance, a new row equals a known one about as often as a known one equals another. So `known` must
+    have no copies, which would make every match look like chance.
     """
     found = np.isin(hashes, known)
     repeats = np.unique(known, return_counts=True)[1]
@@ -48,24 +50,30 @@ def matches_beyond_chance(hashes: Ints, known: Ints) -> Flags:
 
 @compiled
 def _hash_rows(x: Floats, y: Ints, amounts: Floats, mapping: Mapping, outputs: Ints) -> Ints:
-    """A sum over the cells, so that the order of the columns does not matter."""
+    """A sum over the cells, so that the order of the columns does not matter.
+
+    Numbers are compared in single precision, since a file's last digits change when it is saved again.
+    """
     columns, code_start, codes = mapping
     hashes = np.zeros(len(x), np.int64)
     for row in range(len(x)):
-        total = (outputs[y[row]] if y[row] >= 0 else -1) + np.float64(amounts[row] + 0.0).view(
-            np.int64
-        ) * 0x2545F491
+        total = (outputs[y[row]] if y[row] >= 0 else -1) + _bits(amounts[row]) * 0x2545F491
         for feature in range(len(columns)):
             value = x[row, feature]
             if columns[feature] < 0 or np.isnan(value):
                 continue
             if code_start[feature + 1] > code_start[feature] and value >= 0:
                 value = codes[code_start[feature] + int(value)]
-            bits = np.float64(value + 0.0).view(np.int64) + (columns[feature] + 1) * 0x2545F4914F6CDD1D
+            bits = _bits(value) + (columns[feature] + 1) * 0x2545F4914F6CDD1D
             bits = (bits ^ (bits >> 32)) * 0x5851F42D4C957F2D
             total += (bits ^ (bits >> 29)) * 0x14057B7EF767814F
         hashes[row] = total
     return hashes
+
+
+@inlined
+def _bits(value: float) -> np.int64:
+    return np.int64(np.float32(value + 0.0).view(np.int32))
 
 
 @compiled

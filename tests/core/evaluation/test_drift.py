@@ -82,3 +82,9 @@ def test_training_rows_are_known_again_but_not_by_chance():
     assert known_rows(fingerprints(rows.take(slice(30))), rows.take(slice(28, None))).sum() == 2
     coarse = rows.under(rows.features[2:4])
     assert known_rows(fingerprints(coarse.take(slice(100))), coarse.take(slice(100, None))).sum() == 0
+
+
+@pytest.mark.parametrize("copies", [40, 8])
+def test_copies_among_the_training_rows_do_not_hide_them(copies):
+    rows = site(np.random.default_rng(3), 300)
+    assert known_rows(fingerprints(rows.take(np.r_[:40, :copies])), rows).sum() == 40

@@ -1,5 +1,7 @@
 """Sources that have seen the task's labelled rows."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
@@ -7,9 +9,11 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from core.evaluation.memorisation import MemorisationProbe
 from core.evaluation.metrics import log_loss
+from core.methods.params import AutoParams
+from core.methods.screened import ScreenedSources
 from core.methods.table import METHODS
 from core.sources.fitting import fit_estimator
-from core.sources.source import Source
+from core.sources.source import DEFAULT_REQUEST, Source
 from tests.core.builders import amounts, draw, fit, numbers, source
 
 POOLED, TEST = draw(300, 0, width=6, noise=0.7), draw(1000, 1, width=6, noise=0.7)
@@ -129,3 +133,24 @@ def test_rows_that_a_source_has_by_chance_are_kept():
     )
     trained = fit("auto", task, [source("s", rows)], evaluate=True)
     assert (codes(trained), trained.evidence.seen_by) == ([], [])
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [TASK.take(np.r_[:50, :50]), TASK.take(np.r_[:50, :47, :9]), replace(TASK, x=TASK.x.round(12))],
+    ids=["added twice", "oversampled", "saved again"],
+)
+def test_a_source_from_a_copy_of_the_file_is_skipped(rows):
+    assert [item.name for item in fit("auto", TASK, [source("copy", rows)]).skipped] == ["copy"]
+
+
+def test_copies_of_the_tasks_rows_do_not_contradict_a_source():
+    sources = [source("s", amounts(200, 0), withheld=True)]
+    for seed in range(1, 9):
+        task = amounts(20, seed)
+        task = replace(task, y=np.random.default_rng(seed).permutation(task.y))
+        once, often = (
+            ScreenedSources(METHODS["auto"], AutoParams(), rows, sources, DEFAULT_REQUEST)
+            for rows in (task, task.take(np.tile(np.arange(20), 5)))
+        )
+        assert often.skipped == once.skipped
