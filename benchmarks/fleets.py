@@ -105,11 +105,14 @@ def catboost(rows: Rows, test: Rows) -> Floats:
 
 def gpboost(rows: Rows, test: Rows) -> Floats:
     """Boosting with a random intercept. It has no model of several classes, so each faces the rest."""
+    if not rows.classes:  # Its steps depend on the label's unit.
+        mean, unit = rows.y.mean(), rows.y.std()
+        return np.asarray(mean + unit * _tuned_gpboost(rows, (rows.y - mean) / unit, test)[:, None])
     outputs = rows.target.outputs(rows.y).T
     if len(rows.classes) == 2:
         return np.column_stack([1 - (second := _tuned_gpboost(rows, outputs[1], test)), second])
     found = np.column_stack([_tuned_gpboost(rows, y, test) for y in outputs])
-    return np.asarray(found / found.sum(axis=1, keepdims=True)) if rows.classes else found
+    return np.asarray(found / found.sum(axis=1, keepdims=True))
 
 
 def _tuned_gpboost(rows: Rows, y: Floats, test: Rows) -> Floats:
@@ -128,7 +131,7 @@ def _tuned_gpboost(rows: Rows, y: Floats, test: Rows) -> Floats:
         params: dict[str, Any] = {
             "num_leaves": leaves,
             "min_data_in_leaf": leaf_rows,
-            "learning_rate": 0.1,
+            "learning_rate": 0.1 if rows.classes else 0.02,
             "verbose": -1,
         }
         params |= {"metric": "binary_logloss" if rows.classes else "l2"}

@@ -13,6 +13,7 @@ from core.predictors.intervals import Intervals
 from core.predictors.merging import merged
 from core.predictors.parts import Clip, Kernel, Part, Trees, within
 from core.predictors.scores import Factors
+from core.predictors.sites import BySite
 
 _CELLS_PER_CHUNK = 2_000_000
 _ROWS_PER_CHUNK = 2048  # What the parts make of so many stays in a core's cache.
@@ -78,6 +79,7 @@ class Model:
     @cached_property
     def _encoded_width(self) -> int:
         factors = [len(part.columns) for part in within(self.predictor) if isinstance(part, Factors | Clip)]
+        factors += [part.slopes[0].size for part in within(self.predictor) if isinstance(part, BySite)]
         return max(
             sum(len(feature.categories) or 1 for feature in self.features), self.target.width, 1, *factors
         )

@@ -44,15 +44,14 @@ class Fitter:
         used, views, rows = self.prepare(rows)
         if not len(rows):
             return used, _average(views, rows)
-        predictor, tested, held_out = self.stacked(views, rows, trees)
+        clipped = rows if rows.classes else replace(rows, y=fenced(rows.y))
+        predictor, tested, held_out = self.stacked(views, clipped, trees)
         intervals = None if rows.classes else fit_intervals(rows.y[tested], held_out[:, 0])
         return used, Model(rows.features, rows.target, predictor, intervals=intervals)
 
     def stacked(self, views: Views, rows: Rows, trees: int) -> tuple[Part, Ints, Floats]:
         """Return the predictor, the rows that were held out in turn, and the predictions for those."""
         design = views.design(rows.x)
-        if not rows.classes:
-            rows = replace(rows, y=fenced(rows.y))
         for _ in range(_OUTLIER_ROUNDS):
             stack = Stack(views.predictors, design, rows, trees, self._seed)
             blend = stack.blend(PRIORS)

@@ -11,10 +11,14 @@ _REACH = 1.3  # times the upper quartile of the errors' sizes and the fourth roo
 
 def fenced(y: Floats) -> Floats:
     """Clip wild labels, such as 9999, which would distort every other row's error."""
+    return y.clip(*fences(y))
+
+
+def fences(y: Floats) -> tuple[float, float]:
     low, high = np.quantile(y, [0.25, 0.75])
     if len(y) < _FEWEST_ROWS or low == high:
-        return y
-    return y.clip(low - _FENCE * (high - low), high + _FENCE * (high - low))
+        return -np.inf, np.inf
+    return low - _FENCE * (high - low), high + _FENCE * (high - low)
 
 
 def excess(errors: Floats) -> Floats:

@@ -26,7 +26,7 @@ _SAMPLE_ROWS, _SAMPLE_ROWS_EACH = 4000, 60  # enough to estimate the variances f
 _LEAST_CURVATURE, _LEAST_NOISE = 1e-3, 1e-6
 # What the level, the linear basis and the splines add to a score's variance, before any label is seen.
 # A quantity's labels have a variance of 1.
-_SHARED_START, _OWN_START = np.array([100, 1, 0.3]), np.array([0.3, 0.1])
+_SHARED_START, _OWN_START = np.array([100, 1, 0.1]), np.array([0.2, 0.04])
 
 
 @dataclass(frozen=True, eq=False)

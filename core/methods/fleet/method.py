@@ -20,7 +20,7 @@ from core.evaluation.calibration import fit_intervals
 from core.evaluation.folds import deal_folds
 from core.evaluation.sites import split_by_site
 from core.methods.auto.method import AUTO, MOST_LABELS, TREES, Fitter, train_auto
-from core.methods.auto.outliers import fenced
+from core.methods.auto.outliers import fences
 from core.methods.fleet.effects import Fit, MixedModel
 from core.methods.fleet.uncertainty import SiteVariances
 from core.numerics.arrays import Floats, Ints
@@ -32,8 +32,8 @@ from core.sources.alignment import AlignedSource
 # Up to this many sites, `auto` also reads the site as a category, so that its trees can treat one apart.
 # Beyond, that would cost rows × sites, and `auto` fits a sample of the rows without their sites.
 _FEW_SITES, _SAMPLE_ROWS = 64, 5000
-# The weights' normal prior. It was chosen on draw 1 of `python -m benchmarks.fleets`.
-_MIXED_SHARE, _OWN_BESIDE_AUTO, _SPREADS = 0.4, 0.45, np.array([0.15, 0.15, 0.2])
+# The weights' normal prior. It was chosen on other draws than `benchmarks.fleets` reports.
+_MIXED_SHARE, _OWN_BESIDE_AUTO, _SPREADS = 0.4, 0.45, np.array([0.1, 0.1, 0.15])
 # The labels at which the mixed model has half of that share. It has no source, so it needs more beside one.
 _HALF_WAY, _HALF_WAY_WITH_SOURCES = 15, 300
 _LOGARITHM = Link("log_softplus", 0.004)  # which levels off, so that a probability of 0 has a score
@@ -52,24 +52,26 @@ class FleetFitter(Fitter):
     def fit(self, rows: Rows, trees: int = TREES) -> tuple[tuple[AlignedSource, ...], Model]:
         rows = rows.under(self._task.features, self._task.target).labelled().sample(MOST_LABELS, self._seed)
         rows = rows.take(np.argsort(rows.sites, kind="stable"))
-        if len(np.unique(rows.y)) < 2 or not rows.group_numbers.any():
+        chosen = sample_indices(len(rows), MOST_LABELS if self._has_few_sites else _SAMPLE_ROWS, self._seed)
+        if min(len(np.unique(values[chosen])) for values in (rows.y, rows.group_numbers)) < 2:
+            # No held-out row could weigh the scores.
             used, model = super().fit(rows, trees)
             return used, replace(model, features=self._with_site(model.features, self._site))
-        chosen = sample_indices(len(rows), MOST_LABELS if self._has_few_sites else _SAMPLE_ROWS, self._seed)
         used, views, sample = self.prepare(rows.take(chosen))
         rows = rows.under(self._with_site(views.features, self._site), views.target)
         column, labels = rows.features.index(self._site), rows.y
 
         centre, unit = 0.0, 1.0
         if not rows.classes:
-            y = _fenced_by_site(labels, rows.sites, len(self._site.categories))
-            centre, unit = float(y.mean()), float(y.std()) or 1.0
+            y = _without_wild_labels(rows, column)
+            centre, unit = _centre_and_unit(y)
             rows = replace(rows, y=(y - centre) / unit)
         mixed = MixedModel(rows, column)
         fit = mixed.fit()
         shared, own = mixed.parts(fit)
-        if not rows.classes and not self._has_few_sites:
-            sample = replace(sample, y=centre + unit * (rows.y[chosen] - own(rows.x[chosen])[:, 0]))
+        if not rows.classes:
+            known = 0 if self._has_few_sites else own(rows.x[chosen])[:, 0]
+            sample = replace(sample, y=centre + unit * (rows.y[chosen] - known))
         auto, tested, predictions = self.stacked(views, sample, trees)
         if rows.classes:
             auto, predictions = Chain((auto, _LOGARITHM)), _LOGARITHM(predictions)
@@ -106,13 +108,22 @@ class FleetFitter(Fitter):
         return np.array([1 - share, share, _OWN_BESIDE_AUTO if self._has_few_sites else 1.0])
 
 
-def _fenced_by_site(y: Floats, sites: Ints, count: int) -> Floats:
-    """Clip the labels that are wild for their own site, since a whole site may lie far from the rest."""
-    usual = np.median(y)
-    levels = np.array(
-        [np.median(y[rows]) if len(rows) > 2 else usual for rows in split_by_site(sites, count)]
-    )
-    return levels[sites] + fenced(y - levels[sites])
+def _centre_and_unit(y: Floats) -> tuple[float, float]:
+    return float(y.mean()), float(y.std()) or 1.0
+
+
+def _without_wild_labels(rows: Rows, column: int) -> Floats:
+    """Clip labels such as 9999. A label is not wild if its site or its features explain it."""
+    members, usual = split_by_site(rows.sites, len(rows.features[column].categories)), np.median(rows.y)
+    expected = np.array([np.median(rows.y[own]) if len(own) > 2 else usual for own in members])[rows.sites]
+    low, high = fences(rows.y - expected)
+    y = rows.y.clip(expected + low, expected + high)
+    if (y == rows.y).all():
+        return y
+    centre, unit = _centre_and_unit(y)
+    mixed = MixedModel(replace(rows, y=(y - centre) / unit), column)
+    fitted = centre + unit * mixed.scores(mixed.design, mixed.fit()).sum(axis=0)[:, 0]
+    return np.asarray(rows.y.clip(np.minimum(expected, fitted) + low, np.maximum(expected, fitted) + high))
 
 
 def _hold_out(
@@ -132,6 +143,8 @@ def _hold_out(
 
 def _weigh(target: Target, y: Floats, scores: Floats, weights: Floats, prior: Floats) -> Floats:
     """The most probable weights of the `scores` (3, rows, outputs), none of them negative."""
+    if not target.classes:
+        weights = weights * _worth(y - (prior @ scores[..., 0]))
 
     def cost(candidate: Floats) -> float:
         total = np.tensordot(candidate, scores, 1)[None]
@@ -139,6 +152,12 @@ def _weigh(target: Target, y: Floats, scores: Floats, weights: Floats, prior: Fl
         return float(np.square((candidate - prior) / _SPREADS).sum() / 2 - likelihood)
 
     return np.asarray(minimize(cost, prior, bounds=[(0, None)] * len(prior)).x)
+
+
+def _worth(errors: Floats) -> float:
+    """What a row is worth in comparing squared errors: 1 if they are normal, and less if a few dominate."""
+    squares = errors**2
+    return min(2 * float(squares.mean()) ** 2 / float(squares.var() or 1), 1.0)
 
 
 def _noise_share(errors: Floats, variances: SiteVariances) -> float:

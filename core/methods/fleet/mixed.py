@@ -16,7 +16,7 @@ import numpy as np
 from core.numerics.arrays import Floats, Ints
 
 # Degrees of freedom with which a term's variance is pulled toward its family's, and that toward its start.
-_TERM_PULL, _FAMILY_PULL = 2.0, 0.5
+_TERM_PULL, _FAMILY_PULL = 6.0, 1.0
 _LEAST_VARIANCE = 1e-8
 
 

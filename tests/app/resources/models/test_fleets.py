@@ -116,6 +116,15 @@ def test_drift_is_judged_against_each_sites_own_rows(server, amounts):
     ]
 
 
+def test_a_fleet_of_small_sites_has_drift_only_as_a_whole(server):
+    sizes = dict.fromkeys(range(101, 109), 6)
+    task = add_task(server, shop_rows(sizes), site="shop", target="quantity")
+    model = train(server, task, [], "auto")
+    found = post(server, model, "drift", [row | {"z": row["z"] + 3} for row in shop_rows(sizes, seed=1)])
+    assert (found["drifted"], found["sites"]) == (["z"], [])
+    assert "no held-out predictions" in answer(get(server, model, "sites"))["warnings"][0]
+
+
 def test_exports_explanations_and_v2_agree_with_the_service(server, amounts, classes, tmp_path):
     rows = [{"shop": shop, "x": 2.5, "z": 0.3} for shop in (101, 102, 105, 106, 900, None)]
     for model, names in (

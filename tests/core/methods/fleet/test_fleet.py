@@ -119,6 +119,14 @@ def test_a_site_far_from_the_rest_is_no_outlier():
     assert loss(test, predictions(fit(rows).model, test)) < 4
 
 
+def test_a_wild_label_is_clipped():
+    rows, test = fleet(12, 20)
+    spoiled = replace(rows, y=np.append(99_999, rows.y[1:]))
+    assert loss(test, predictions(fit(spoiled).model, test)) < 1.3 * loss(
+        test, predictions(fit(rows).model, test)
+    )
+
+
 def test_a_small_site_has_no_slope_to_show_its_rows():
     rows = fleet(6, 20)[0]
     model = fit(rows.take((rows.sites > 0) | (np.arange(len(rows)) < 6 * (SLOPE_ROWS - 1)))).model
