@@ -141,7 +141,8 @@ def test_a_threshold_moves_the_labels_and_not_the_probabilities(server, model, p
 
 
 def test_evaluate_against_another_model(server, post):
-    other = train(server, add_task(server), [add_source(server, model=stump(0.5, ("a", "c")))])
+    task = add_task(server, [row | {"y": row["y"].replace("b", "c")} for row in make_rows(20)])
+    other = train(server, task, [add_source(server, model=stump(0.5, ("a", "c")))])
     rows = [*make_rows(100), ROW | {"y": None}]
     fields = {"against": other, "positive": "b", "threshold": "0.2"}
     result = answer(post("evaluate", files={"data": to_csv(rows)}, data=fields))
