@@ -1,12 +1,13 @@
 """Train one model for many sites.
 
     score = a · auto's model + b · the mixed model's shared effects + c · the site's own effects
+            + d · a forest on the mixed model's residuals, for a quantity
 
 A score is a quantity, or the logarithm of a class's probability. `auto`'s model brings the sources and the
-interactions, and the mixed model pools the sites. The three weights are fitted to held-out scores.
+interactions, and the mixed model pools the sites. The weights are fitted to held-out scores.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -19,11 +20,13 @@ from core.data.target import Target
 from core.evaluation.calibration import fit_intervals
 from core.evaluation.folds import deal_folds
 from core.evaluation.sites import split_by_site
+from core.methods.auto.learners import forest
 from core.methods.auto.method import AUTO, MOST_LABELS, TREES, Fitter, train_auto
 from core.methods.auto.outliers import fences
+from core.methods.auto.priors import for_target
 from core.methods.fleet.effects import Fit, MixedModel
 from core.methods.fleet.uncertainty import SiteVariances
-from core.numerics.arrays import Floats, Ints
+from core.numerics.arrays import Flags, Floats, Ints
 from core.predictors.model import Model
 from core.predictors.parts import TARGET, Chain, Clip, Credit, Link, Part, Sum, softmax
 from core.predictors.sites import BySite
@@ -33,7 +36,8 @@ from core.sources.alignment import AlignedSource
 # Beyond, that would cost rows × sites, and `auto` fits a sample of the rows without their sites.
 _FEW_SITES, _SAMPLE_ROWS = 64, 5000
 # The weights' normal prior. It was chosen on other draws than `benchmarks.fleets` reports.
-_MIXED_SHARE, _OWN_BESIDE_AUTO, _SPREADS = 0.4, 0.45, np.array([0.1, 0.1, 0.15])
+_MIXED_SHARE, _OWN_BESIDE_AUTO, _FOREST_SHARE = (0.4, 0.47), 0.48, 0.7
+_SPREADS = np.array([0.1, 0.1, 0.15, 0.1])
 # The labels at which the mixed model has half of that share. It has no source, so it needs more beside one.
 _HALF_WAY, _HALF_WAY_WITH_SOURCES = 15, 300
 _LOGARITHM = Link("log_softplus", 0.004)  # which levels off, so that a probability of 0 has a score
@@ -77,13 +81,22 @@ class FleetFitter(Fitter):
             auto, predictions = Chain((auto, _LOGARITHM)), _LOGARITHM(predictions)
 
         folds, tested = deal_folds(sample, self._seed)[tested], chosen[tested]
-        scores, variances = _hold_out(mixed, fit, rows, tested, folds)
+
+        def forests(fit: Fit, seen: Flags, count: int) -> list[Part]:
+            """For a quantity, one on what the mixed model leaves of the sample's rows that are `seen`."""
+            if rows.classes:
+                return []
+            left = rows.y[chosen] - mixed.scores(mixed.design.take(chosen), fit).sum(axis=0)[:, 0]
+            return [forest(replace(sample, y=left).take(seen[chosen]), count, self._seed + 1)]
+
+        parts = [shared, own, *forests(fit, np.ones(len(rows), bool), 2 * trees // 5)]
+        scores, variances = _hold_out(mixed, fit, rows, tested, folds, partial(forests, count=trees // 6))
         scores = np.array([(predictions - centre) / unit, *scores])
-        prior = self._prior(mixed.design.weights.sum(), bool(used))
+        prior = self._prior(mixed.design.weights.sum(), bool(used), rows.target)[: len(scores)]
         weights = _weigh(rows.target, rows.y[tested], scores, mixed.design.weights[tested], prior)
         total = Sum(
-            (auto, Credit(shared, (TARGET,)), Credit(own, (TARGET,))),
-            tuple((weights * [1, unit, unit]).tolist()),
+            (auto, *(Credit(part, (TARGET,)) for part in parts)),
+            (float(weights[0]), *(unit * weights[1:]).tolist()),
             np.full(rows.target.width, centre * (1 - weights[0])),
         )
         if rows.classes:
@@ -103,9 +116,11 @@ class FleetFitter(Fitter):
     def _with_site(self, features: tuple[Feature, ...], site: Feature) -> tuple[Feature, ...]:
         return tuple(site if feature.name == site.name else feature for feature in features)
 
-    def _prior(self, labels: float, has_sources: bool) -> Floats:
-        share = _MIXED_SHARE * labels / (labels + (_HALF_WAY_WITH_SOURCES if has_sources else _HALF_WAY))
-        return np.array([1 - share, share, _OWN_BESIDE_AUTO if self._has_few_sites else 1.0])
+    def _prior(self, labels: float, has_sources: bool, target: Target) -> Floats:
+        half_way = _HALF_WAY_WITH_SOURCES if has_sources else _HALF_WAY
+        share = for_target(_MIXED_SHARE, target) * labels / (labels + half_way)
+        own = _OWN_BESIDE_AUTO if self._has_few_sites else 1.0
+        return np.array([1 - share, share, own, _FOREST_SHARE * share])
 
 
 def _centre_and_unit(y: Floats) -> tuple[float, float]:
@@ -127,29 +142,37 @@ def _without_wild_labels(rows: Rows, column: int) -> Floats:
 
 
 def _hold_out(
-    mixed: MixedModel, fit: Fit, rows: Rows, tested: Ints, folds: Ints
+    mixed: MixedModel,
+    fit: Fit,
+    rows: Rows,
+    tested: Ints,
+    folds: Ints,
+    forests: Callable[[Fit, Flags], list[Part]],
 ) -> tuple[Floats, SiteVariances]:
     """The scores of the `tested` rows from fits without their folds, and a quantity's variances."""
-    scores, variances = np.zeros((2, len(tested), rows.target.width)), np.zeros((2, len(tested)))
+    scores = np.zeros((2 if rows.classes else 3, len(tested), rows.target.width))
+    variances = np.zeros((2, len(tested)))
     for fold in np.unique(folds):
         which = tested[folds == fold]
-        seen = mixed.design.take(~np.isin(rows.group_numbers, rows.group_numbers[which]))
-        refit, unseen = mixed.refit(seen, fit), mixed.design.take(which)
-        scores[:, folds == fold] = mixed.scores(unseen, refit)
+        is_seen = ~np.isin(rows.group_numbers, rows.group_numbers[which])
+        seen, unseen = mixed.design.take(is_seen), mixed.design.take(which)
+        refit = mixed.refit(seen, fit)
+        by_trees = [part(rows.x[which]) for part in forests(refit, is_seen)]
+        scores[:, folds == fold] = [*mixed.scores(unseen, refit), *by_trees]
         if not rows.classes:
             variances[:, folds == fold] = np.array(mixed.site_variances(seen, refit))[:, unseen.sites]
     return scores, SiteVariances(*variances)
 
 
 def _weigh(target: Target, y: Floats, scores: Floats, weights: Floats, prior: Floats) -> Floats:
-    """The most probable weights of the `scores` (3, rows, outputs), none of them negative."""
+    """The most probable weights of the `scores` (scores, rows, outputs), none of them negative."""
     if not target.classes:
         weights = weights * _worth(y - (prior @ scores[..., 0]))
 
     def cost(candidate: Floats) -> float:
         total = np.tensordot(candidate, scores, 1)[None]
         likelihood = target.log_likelihood(y, softmax(total) if target.classes else total, weights)[0]
-        return float(np.square((candidate - prior) / _SPREADS).sum() / 2 - likelihood)
+        return float(np.square((candidate - prior) / _SPREADS[: len(prior)]).sum() / 2 - likelihood)
 
     return np.asarray(minimize(cost, prior, bounds=[(0, None)] * len(prior)).x)
 
