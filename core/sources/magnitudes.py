@@ -52,6 +52,7 @@ def task_magnitudes(task: Rows) -> Floats:
     both_signs = (task.x[:, columns] < 0).any(axis=0) & (task.x[:, columns] > 0).any(axis=0)
     spread = np.log(high) - np.log(low)
     magnitudes[columns] = np.column_stack([median, (1 + both_signs) * spread / _DECILES])
+    magnitudes[columns[low == high]] = np.nan  # nearly all one value, which is often a code such as -1
     return magnitudes
 
 

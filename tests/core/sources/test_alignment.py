@@ -210,6 +210,11 @@ def test_zeros_that_stand_for_missing_values_hide_no_unit():
     assert "chol in another unit" in reason(quantities(chol=[0] * 6 + list(range(180, 320, 10))), one)
 
 
+def test_a_column_that_is_nearly_all_one_code_shows_no_unit():
+    one = linear(Feature("days", "number", typical=47), coefficients=[1])
+    assert not align(quantities(days=[-1] * 28 + [90, 200]), [one])[1]
+
+
 def test_the_tasks_typical_value_stands_in_for_a_missing_value():
     task = quantities(x=[1, 2, 3, 4], z=[5, 6, 7, None])
     one = linear(Feature("x", "number"), Feature("z", "number"), coefficients=[1, 100])
