@@ -7,7 +7,6 @@ import pytest
 
 from core.methods.table import METHODS
 from core.storage import load_model
-from tests.promises.intended_answers import as_of_today
 from tests.promises.network import ask, fill_network
 from tests.support.jobs import job_now
 from tests.support.registry import add_source, add_task, answer, make_rows, predict, submit, train
@@ -64,7 +63,7 @@ def fill_registry(folder, url):
         yield api, expected
 
 
-def check_registry(api, expected):
+def check_registry(api, expected, as_of_today=lambda path, answer: answer):
     assert api.http.get("/v1/models").status_code == 401
     api.http.headers["Authorization"] = f"Bearer {expected['key']}"
     gets = [

@@ -4,6 +4,7 @@ import gzip
 
 import pytest
 
+from tests.promises.intended_answers import as_of_today
 from tests.promises.registry import check_registry
 from tests.promises.snapshots import RELEASES, read, releases
 from tests.promises.unfinished import check_queue
@@ -23,7 +24,7 @@ def restored(release, url, folder, prefix=""):
 def test_a_stored_database_migrates_and_predicts_the_same(release, new_database, tmp_path):
     expected = restored(release, url := new_database(), tmp_path)
     with run_server(tmp_path, database_url=url) as api:
-        check_registry(api, expected)
+        check_registry(api, expected, as_of_today)
 
 
 @pytest.mark.parametrize("release", releases())

@@ -145,7 +145,7 @@ def _mixed_rows(x: Floats, seed: int) -> Floats:
     """Made-up rows, each with the columns of two real ones. A few real rows would show agreement poorly."""
     rng = np.random.default_rng(seed)
     first, second = x[rng.integers(len(x), size=(2, _MIXED_ROWS))]
-    return np.where(rng.random(first.shape) < 0.5, first, second)
+    return np.asarray(np.where(rng.random(first.shape) < 0.5, first, second))
 
 
 def _agreement(predictions: Sequence[Floats], portions: Sequence[float]) -> float:

@@ -13,6 +13,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import KNNImputer, SimpleImputer
+from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
@@ -211,7 +212,10 @@ TREE = DecisionTreeClassifier()
         (make_pipeline(SimpleImputer(missing_values=0), TREE), "imputer that takes 0 for missing"),
         (make_pipeline(StandardScaler(), OneHotEncoder(), TREE), "scales 'p' before its encoder"),
         (
-            make_pipeline(make_column_transformer((OneHotEncoder(), ["p"]), ("passthrough", ["p"])), TREE),
+            make_pipeline(
+                make_column_transformer((OneHotEncoder(), ["p"]), ("passthrough", ["p"])),
+                LogisticRegression(),
+            ),
             "'p' both as a number and as a category",
         ),
         (make_pipeline(StandardScaler(), GaussianNB()), "is a GaussianNB"),
