@@ -48,9 +48,9 @@ class Priors:
     correlation: float = 0.65  # of a useful model's predictions with the labels
 
     # The log odds of the share of the task's own models are normal.
-    own: Pair = (0.4, -3.4)
+    own: Pair = (0.36, -3.4)
     own_by_shift: float = 0.55
-    own_if_unrelated: float = 0.92
+    own_if_unrelated: float = 0.96
     own_by_labels: float = 0.77  # for the logarithm of their number
     own_forest: float = -0.54  # the log odds of the forest against the ridge regression
     own_spread: float = 1.52
