@@ -26,7 +26,7 @@ def first_task(folder, suite):
 def test_sources_of_every_kind_beat_none_and_shuffled_ones(tmp_path, suite, loss):
     task = first_task(tmp_path, suite)
     assert (len(task.target), len(task.test), len(task.sources)) == (15, 185, 5)
-    outcome = contest(task, ["mixed", SHUFFLED], ["auto"], [])
+    outcome = contest(task, ["mixed", SHUFFLED], ["auto"])
     assert outcome["mixed", "auto"][loss] < min(outcome[ALONE][loss], outcome[SHUFFLED, "auto"][loss])
     assert "| mixed | auto | 0." in tables.means([outcome])
     assert "| shuffled | 0 | 0 |" in tables.claims([outcome])
