@@ -37,6 +37,8 @@ MOST_LABELS = 10_000
 # Labels show something if a useless source would show as much this seldom. To contradict a source they must
 # also show an effect of some size, in standard deviations or as a correlation: an AUC of about 0.4.
 _SIGNIFICANCE = 0.02
+# A request that is left with no source is refused, which must not happen to one useless source in fifty.
+_SIGNIFICANCE_TO_REFUSE = 0.0005
 _LEAST_REVERSAL, _LEAST_ANTICORRELATION = 0.35, 0.2
 # Among many classes, a useful source may confuse two. It is kept, unless it takes each of them for the other.
 _USEFUL_AUC, _SWAPPED_LEAD = 0.55, 0.1
@@ -71,7 +73,8 @@ def screen(
 
     Returns the sources with their `performance`, and those that are skipped. One that the labels contradict
     is among the first, with its `contradiction`, since the θ rule still counts it. A method that `rescales`
-    can use a quantity in another unit.
+    can use a quantity in another unit, and learns to ignore a source that misleads. So it takes stronger
+    evidence to leave it with no source at all.
     """
     predicting, kept, skipped = [], [], []
     for given in sources:
@@ -82,7 +85,9 @@ def screen(
         else:
             predicting.append(result)
     rows = rows.labelled().sample(MOST_LABELS, seed=0)
-    findings = _test(predicting, rows, rescales)
+    findings = _test(predicting, rows, rescales, _SIGNIFICANCE)
+    if rescales and all(finding.contradiction for finding in findings):
+        findings = _test(predicting, rows, rescales, _SIGNIFICANCE_TO_REFUSE)
     for source, (performance, contradiction, is_predictive) in zip(predicting, findings, strict=True):
         is_accepted = is_predictive or request.names(source.source)
         if not is_accepted and may_predict_something_else(source.source, request):
@@ -131,16 +136,18 @@ def _is_code(value: Value) -> bool:
     return len(key) == 1 or key in _CODE_WORDS or not any(map(str.isalpha, key))
 
 
-def _test(sources: Sequence[AlignedSource], rows: Rows, rescales: bool) -> list[_Finding]:
+def _test(
+    sources: Sequence[AlignedSource], rows: Rows, rescales: bool, significance: float
+) -> list[_Finding]:
     findings = [_Finding()] * len(sources)
     if not len(rows):
         return findings
     for bundle in bundle_sources(sources, len(rows)):
         predictions = _predict(bundle, rows.x)
         found = (
-            _test_classes(predictions, bundle.sources[0], rows)
+            _test_classes(predictions, bundle.sources[0], rows, significance)
             if rows.classes
-            else _test_quantity(predictions, rows.y, rescales)
+            else _test_quantity(predictions, rows.y, rescales, significance)
         )
         for place, finding in zip(bundle.places, found, strict=True):
             findings[place] = finding
@@ -154,11 +161,14 @@ def _predict(bundle: Bundle, x: Floats) -> Floats:
     return np.array([one.model.predictor(one.mapping, one.typical)(x).T for one in bundle.sources], order="C")
 
 
-def _test_classes(predictions: Floats, like: AlignedSource, rows: Rows) -> Iterator[_Finding]:
+def _test_classes(
+    predictions: Floats, like: AlignedSource, rows: Rows, significance: float
+) -> Iterator[_Finding]:
     """The predictions are of sources with the classes of `like`."""
     aucs, z, briers = measure_classes(predictions, like.outputs, rows.y, rows.target.width)
     reversals, reasons = find_reversals(predictions, like.outputs, rows.y), [_other_name(like, rows)] * len(z)
-    is_clear = (reversals.effect <= -_LEAST_REVERSAL) & (reversals.z <= -_critical_z(len(reversals.pairs)))
+    critical = _critical_z(significance, len(reversals.pairs))
+    is_clear = (reversals.effect <= -_LEAST_REVERSAL) & (reversals.z <= -critical)
     is_reversed = is_clear & ((aucs[:, None] < _USEFUL_AUC) | (reversals.lead <= -_SWAPPED_LEAD))
     if len(like.outputs) == rows.target.width == 2 and len(rows) >= _MANY_LABELS:
         is_reversed |= (reversals.mean_lead <= -_WRONG_LEAD) & (reversals.z <= -_WRONG_Z)
@@ -171,7 +181,7 @@ def _test_classes(predictions: Floats, like: AlignedSource, rows: Rows) -> Itera
     performances = map(
         ClassPerformance, aucs.tolist() if np.ptp(rows.y) else [None] * len(z), briers.tolist()
     )
-    return map(_Finding, performances, reasons, (z >= _critical_z(1)).tolist())
+    return map(_Finding, performances, reasons, (z >= _critical_z(significance)).tolist())
 
 
 def _other_name(source: AlignedSource, rows: Rows) -> str | None:
@@ -185,9 +195,9 @@ def _other_name(source: AlignedSource, rows: Rows) -> str | None:
     )
 
 
-def _test_quantity(predictions: Floats, y: Floats, rescales: bool) -> Iterator[_Finding]:
+def _test_quantity(predictions: Floats, y: Floats, rescales: bool, significance: float) -> Iterator[_Finding]:
     rmses, correlations, sizes = measure_quantity(predictions, y)
-    z, critical = correlations * math.sqrt(len(y) - 1), _critical_z(1)
+    z, critical = correlations * math.sqrt(len(y) - 1), _critical_z(significance)
     reasons = [None] * len(z) if rescales else _other_units(sizes, y)
     is_reversed = (correlations <= -_LEAST_ANTICORRELATION) & (z <= -critical)
     falls = "its predictions fall where the task's labels rise; check what it predicts, or `exclude` it"
@@ -197,9 +207,9 @@ def _test_quantity(predictions: Floats, y: Floats, rescales: bool) -> Iterator[_
         yield _Finding(QuantityPerformance(rmse), falls if reverses else reason, agrees)
 
 
-def _critical_z(tests: int) -> float:
+def _critical_z(significance: float, tests: int = 1) -> float:
     """One-sided, with Bonferroni's correction."""
-    return -float(ndtri(_SIGNIFICANCE / max(tests, 1)))
+    return -float(ndtri(significance / max(tests, 1)))
 
 
 def _other_units(sizes: Floats, y: Floats) -> Sequence[str | None]:

@@ -200,3 +200,14 @@ def test_a_model_has_one_warning_of_each_kind():
     (warning,) = fit("stdt", task, sources).warnings
     assert (warning.code, warning.values["names"]) == ("source_unknown_classes", ["c"])
     assert sorted(warning.values["sources"]) == [one.name for one in sources]
+
+
+def test_auto_is_not_left_without_its_only_source_by_chance():
+    """A source of noise seems reversed on one task in fifty, and the request would then be refused."""
+    rows, rng = draw(200, 1), np.random.default_rng(0)
+    noise = source("noise", replace(rows, y=rng.permutation(rows.y)), learner="forest")
+    tasks = [replace(TASK, y=rng.permutation(TASK.y)) for _ in range(300)]
+    unlucky = [task for task in tasks if only(task, noise).contradiction]
+    assert unlucky
+    assert not any(only(task, noise, rescales=True).contradiction for task in unlucky)
+    assert only(TASK, BAD, rescales=True).contradiction
