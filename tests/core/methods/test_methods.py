@@ -160,8 +160,13 @@ def test_a_folds_predictions_do_not_depend_on_its_labels(method, params, monkeyp
     monkeypatch.setattr(evidence, "cross_predict", recording)
     given = replace(arrange(TASK)[0], groups=None)  # in the order in which the folds are dealt
     flipped = replace(given, y=np.where(folds == 4, 1 - given.y, given.y))
-    # A choice of sources that saw every label would favour the copy of its own task.
-    copies = [source(name, rows.take(np.arange(100) % 20)) for name, rows in [("p", given), ("q", flipped)]]
+    # A choice of sources that saw every label would favour the near copy of its own task. An exact copy would
+    # be recognised, and left out.
+    near = given.x[np.arange(100) % 20] + np.random.default_rng(0).normal(0, 0.01, (100, given.x.shape[1]))
+    copies = [
+        source(name, replace(rows.take(np.arange(100) % 20), x=near))
+        for name, rows in [("p", given), ("q", flipped)]
+    ]
     for task in (given, flipped):
         fit(method, task, [GOOD[0], *copies], evaluate=True, **params)
 
