@@ -9,7 +9,7 @@ from treegraft_client import answers, sklearn
 _BY_POSITION = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 _ANY_NUMBER = ("VAR_POSITIONAL", "VAR_KEYWORD")
 # Only some versions of scikit-learn give their estimators this base.
-_NOT_PROMISED = {"sklearn.TreegraftClassifier is a ReprHTMLMixin"}
+_NOT_PROMISED = " is a ReprHTMLMixin"
 
 
 def describe_client():
@@ -67,7 +67,7 @@ def _parameters(thing):
 def breaking_changes(old, new):
     found = []
     for name, parameters in old.items():
-        if name in _NOT_PROMISED:
+        if name.endswith(_NOT_PROMISED):
             continue
         if name not in new or (parameters is None) != (new[name] is None):
             found.append(f"{name}: gone")
