@@ -88,7 +88,9 @@ def _calibrated(source: AlignedSource, task: Rows) -> AlignedSource | None:
     y = (rows.y == source.outputs[1]).astype(float) if rows.classes else (rows.y - middle) / spread
 
     fits = [(*_fit(np.interp(sums, *scale), y, rows.target.kind), scale) for scale in _scales(usual)]
-    _, (a, b), (knots, z) = min(fits, key=lambda fit: fit[0])
+    # If neither scale rises with the labels, take the normal score, on which screening best sees a reversal.
+    rising = [fit for fit in fits if fit[1][1] > _LEAST_SLOPE]
+    _, (a, b), (knots, z) = min(rising or fits[-1:], key=lambda fit: fit[0])
     curve = Curve(knots, expit(a + b * z) if rows.classes else middle + spread * (a + b * z))
     model = source.model.map_members(lambda member: replace(member, link="identity", calibration=(curve,)))
     return replace(source, source=replace(source.source, model=model))
