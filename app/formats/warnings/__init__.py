@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from string import Formatter
 from typing import Any
 
+from app.formats.tables.messages import quote
 from app.formats.warnings import evaluation, model_files, registry, tables, training
 from core.data.schema import listed
 from core.notice import Notice
@@ -11,8 +12,6 @@ from core.notice import Notice
 TEMPLATES = (
     evaluation.TEMPLATES | model_files.TEMPLATES | registry.TEMPLATES | tables.TEMPLATES | training.TEMPLATES
 )
-
-_LONGEST_QUOTE = 60
 
 
 class _Templates(Formatter):
@@ -27,9 +26,7 @@ class _Templates(Formatter):
             return value
         if isinstance(value, list | tuple):
             return [self.convert_field(item, conversion) for item in value]
-        if not isinstance(value, str):
-            return listed([value])
-        return repr(value if len(value) <= _LONGEST_QUOTE else value[:_LONGEST_QUOTE] + "…")
+        return quote(value)
 
     def format_field(self, value: Any, format_spec: str) -> str:
         if isinstance(value, list | tuple):
