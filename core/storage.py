@@ -1,4 +1,4 @@
-"""Rows, trained models and their profiles, to bytes and back. `core.data.container` describes the file."""
+"""Save and load rows, trained models and their profiles. `core.data.container` describes the file."""
 
 from core.data import codecs as data_codecs
 from core.data.container import Container
@@ -13,24 +13,15 @@ CODECS = [*data_codecs.CODECS, *predictor_codecs.CODECS, *source_codecs.CODECS, 
 _CONTAINER = Container(CODECS)
 
 
-def dump_rows(rows: Rows) -> bytes:
-    return _CONTAINER.dump(rows)
+dump_rows = dump_model = dump_profile = _CONTAINER.dump
 
 
 def load_rows(content: bytes) -> Rows:
     return _CONTAINER.load(content, Rows, "table")
 
 
-def dump_model(model: Model) -> bytes:
-    return _CONTAINER.dump(model)
-
-
 def load_model(content: bytes) -> Model:
     return _CONTAINER.load(content, Model, "model")
-
-
-def dump_profile(profile: Profile) -> bytes:
-    return _CONTAINER.dump(profile)
 
 
 def load_profile(content: bytes) -> Profile:

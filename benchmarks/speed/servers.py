@@ -23,7 +23,7 @@ from benchmarks.speed.problems import Problem, as_parquet
 from treegraft_client import Client
 
 _HOST = "127.0.0.1"
-_START_SECONDS = 240  # the first start after an install compiles
+_START_SECONDS = 900  # The first start after an install compiles, perhaps on a busy machine.
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def run_treegraft(*flags: str, beside: Treegraft | None = None) -> Iterator[Tree
         url = f"http://{_HOST}:{(port := free_port())}"
         command = module_command("app", "serve", "--host", _HOST, "--port", str(port), *flags)
         with (
-            _serving(command, environment, Path(folder), f"{url}/health/ready") as process,
+            serving(command, environment, Path(folder), f"{url}/health/ready") as process,
             Client(url) as client,
         ):
             yield Treegraft(url, client, process, environment)
@@ -107,7 +107,7 @@ def run_mlserver(python: Path, model: Any, batches: Mapping[str, int]) -> Iterat
             (folder / served / "model.pkl").write_bytes(pickle.dumps(model))
             (folder / served / "model-settings.json").write_text(json.dumps(own))
         url, command = f"http://{_HOST}:{port}", [str(python.absolute().with_name("mlserver")), "start", "."]
-        with _serving(command, os.environ, folder, *(f"{url}/v2/models/{each}/ready" for each in batches)):
+        with serving(command, os.environ, folder, *(f"{url}/v2/models/{each}/ready" for each in batches)):
             yield url
 
 
@@ -121,12 +121,12 @@ def run_bentoml(python: Path, model: Any) -> Iterator[str]:
         environment = os.environ | {"BENTOML_HOME": f"{name}/home", "BENTOML_DO_NOT_TRACK": "True"}
         command = [str(python.absolute().with_name("bentoml")), "serve", "service:Forest"]
         url = f"http://{_HOST}:{port}"
-        with _serving([*command, "--host", _HOST, "--port", str(port)], environment, folder, f"{url}/readyz"):
+        with serving([*command, "--host", _HOST, "--port", str(port)], environment, folder, f"{url}/readyz"):
             yield url
 
 
 @contextmanager
-def _serving(
+def serving(
     command: list[str], environment: Mapping[str, str], folder: Path, *probes: str
 ) -> Iterator[psutil.Process]:
     log, deadline = folder / "log", time.monotonic() + _START_SECONDS

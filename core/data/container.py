@@ -8,7 +8,7 @@ import json
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import safetensors.numpy
@@ -38,17 +38,26 @@ class Codec(Generic[Stored]):
     read: Callable[[Fields], Stored]
 
 
-def plain_codec(tag: str, kind: type[Stored], *keys: str, **renamed: str) -> Codec[Stored]:
-    """Store these attributes under their own names, and those in `renamed` as `key="attribute"`.
+class Converted(NamedTuple):
+    """An attribute that is stored in another form."""
+
+    attribute: str
+    write: Callable[[Any], Any] = lambda value: value
+    read: Callable[[Any], Any] = lambda value: value
+
+
+def plain_codec(tag: str, kind: type[Stored], *keys: str, **others: str | Converted) -> Codec[Stored]:
+    """Store the attributes in `keys` under their own names, and the others as `key="attribute"`.
 
     An attribute that a file lacks takes its default, so a key can be added later.
     """
-    attributes = {key: key for key in keys} | renamed
+    given = {key: key for key in keys} | others
+    stored = {key: Converted(one) if isinstance(one, str) else one for key, one in given.items()}
     return Codec(
         tag,
         kind,
-        lambda item: {key: getattr(item, name) for key, name in attributes.items()},
-        lambda fields: kind(**{attributes[key]: value for key, value in fields.items()}),
+        lambda item: {key: one.write(getattr(item, one.attribute)) for key, one in stored.items()},
+        lambda fields: kind(**{stored[k].attribute: stored[k].read(value) for k, value in fields.items()}),
     )
 
 

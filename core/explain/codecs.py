@@ -2,39 +2,33 @@
 
 from typing import Any
 
-from core.data.container import Codec, Fields, plain_codec
+from core.data.container import Codec, Converted, Fields, plain_codec
 from core.evaluation.held_out import HeldOut
 from core.explain.profile import Importance, Profile, Similarity, SourceTree
 
-
-def _write_profile(p: Profile) -> Fields:
-    return {
-        "baseline": p.baseline,
-        "importance": p.importance.mean,
-        "leaning": p.importance.leaning,
-        "leaning_category": p.importance.category,
-        "importance_error": p.importance.error,
-        "importance_rows": p.importance.rows,
-        "similarities": tuple(map(tuple, p.similarities)),
-        "trees": tuple((place, t.model, t.usable, t.out_of) for place, t in p.trees.items()),
-        "scores": tuple(p.scores.items()),
-        "held_out": p.held_out,
-        "kinds": p.kinds,
-    }
+_IMPORTANCE_KEYS = "importance", "leaning", "leaning_category", "importance_error", "importance_rows"
+_SIMILARITIES = Converted(
+    "similarities", lambda ranked: tuple(map(tuple, ranked)), lambda stored: [Similarity(*s) for s in stored]
+)
+_TREES = Converted(
+    "trees",
+    lambda trees: tuple((origin, t.model, t.usable, t.out_of) for origin, t in trees.items()),
+    lambda stored: {origin: SourceTree(*tree) for origin, *tree in stored},
+)
+_SCORES = Converted("scores", lambda scores: tuple(scores.items()), dict)
+_KEYS = "baseline", "importance", "held_out", "kinds"
+_NESTED = plain_codec("Profile", Profile, *_KEYS, similarities=_SIMILARITIES, trees=_TREES, scores=_SCORES)
 
 
-def _read_profile(f: Fields) -> Profile:
-    return Profile(
-        f["baseline"],
-        Importance(
-            f["importance"], f["leaning"], f["leaning_category"], f["importance_error"], f["importance_rows"]
-        ),
-        [Similarity(*fields) for fields in f["similarities"]],
-        {place: SourceTree(model, usable, out_of) for place, model, usable, out_of in f["trees"]},
-        dict(f["scores"]),
-        f["held_out"],
-        f["kinds"],
-    )
+def _write_profile(profile: Profile) -> Fields:
+    """The fields of its `importance` are stored beside its own."""
+    assert _NESTED.write
+    return _NESTED.write(profile) | dict(zip(_IMPORTANCE_KEYS, profile.importance, strict=True))
+
+
+def _read_profile(fields: Fields) -> Profile:
+    importance = Importance(*map(fields.pop, _IMPORTANCE_KEYS))
+    return _NESTED.read(fields | {"importance": importance})
 
 
 CODECS: list[Codec[Any]] = [

@@ -1,76 +1,74 @@
-"""What evaluating a part costs, in units of about a nanosecond on one core.
+"""Estimate the time that explaining takes, to choose between exact and sampled Shapley values."""
 
-It is worked out from sizes and never from a clock, so a request gets the same answer on any machine.
-"""
-
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from core.data.encoding import Encoder
 from core.explain.walks import NARROW
-from core.predictors.parts import Chain, Clip, Credit, Kernel, Linear, Part, Sum, Trees
+from core.predictors.parts import Clip, Credit, Kernel, Linear, Part, Trees, within
 from core.predictors.scores import Blank, Factors, Products
 from core.predictors.sites import BySite
 from core.trees.nodes import ABSENT, Nodes
 
-_CALL = 20_000
+_BUDGET = 20e6  # nanoseconds for one row
+_MOST_EXACT = 12  # inputs that differ from the baseline
+_FEWEST_PAIRS, _MOST_PAIRS = 2, 64
 
 
-@dataclass(frozen=True)
-class Cost:
-    """Of a call, of each row, and of each walk: `walk`, and `step` for each of its steps."""
+class Cost(NamedTuple):
+    """The time that a part takes, in rough nanoseconds.
+
+    It is estimated from sizes and not measured, so that a request gets the same answer on any machine.
+    """
 
     call: float = 0
     row: float = 0
     walk: float = 0
-    step: float = 0
+    step: float = 0  # for each step of a walk
 
-    def __add__(self, other: "Cost") -> "Cost":
-        return Cost(
-            self.call + other.call, self.row + other.row, self.walk + other.walk, self.step + other.step
-        )
+    def plan(self, inputs: int, width: int) -> tuple[int | None, float]:
+        """Return how many pairs of orders to sample, or None to try every subset, and the time that it takes.
 
-    def of_walk(self, steps: int) -> float:
-        return self.walk + steps * self.step
+        The row has `width` columns, of which `inputs` differ from the baseline.
+        """
+        pair = 2 * (self.walk + (inputs + 1) * self.step + 10 * width)
+        pairs = int(np.clip(_BUDGET // pair, _FEWEST_PAIRS, _MOST_PAIRS))
+        exact = 2**inputs * (self.row + 2 * width + 10 * inputs) if inputs <= _MOST_EXACT else np.inf
+        if inputs <= 1 or exact <= max(_BUDGET, pairs * pair):
+            return None, self.call + exact
+        return pairs, self.call + pairs * pair
 
 
 def cost_of(part: Part, outputs: int) -> Cost:
-    handling = Cost(_CALL, row=10 * outputs, step=10 * outputs)
+    parts = [member for member in within(part) if not isinstance(member, Credit)]
+    overhead = Cost(call=20_000, row=20 * outputs, step=20 * outputs)
+    return Cost(*np.sum([np.add(overhead, _own_cost(member, outputs)) for member in parts], axis=0))
+
+
+def _own_cost(part: Part, outputs: int) -> Cost:
     match part:
-        case Credit():
-            return cost_of(part.part, outputs)
-        case Chain() | Sum():
-            return sum((cost_of(member, outputs) for member in part.parts), handling)
         case Encoder() | Factors() | Blank() | Clip():
-            return handling + Cost(row=20 * len(part.columns), walk=20 * len(part.columns))
+            return Cost(row=20 * len(part.columns), walk=20 * len(part.columns))
         case Products():
-            return handling + Cost(row=5 * len(part.starts), step=20 * len(part.starts))
+            return Cost(row=5 * len(part.starts), step=20 * len(part.starts))
         case Linear():
-            return handling + Cost(
-                row=part.weights.size / 2, walk=20 * part.weights.size, step=outputs**2 / 2
-            )
+            return Cost(row=part.weights.size / 2, walk=20 * part.weights.size, step=outputs**2 / 2)
         case Trees():
             row = (
                 nodes_visited(part.nodes) * (30 if len(part.widths) else 8) + len(part.nodes.roots) * outputs
             )
-            return handling + Cost(row=row, walk=6 * row)
+            return Cost(row=row, walk=6 * row)
         case BySite():
-            row = cost_of(part.basis, outputs).row + 2 * part.slopes[0].size
-            return handling + Cost(_CALL, row=row, step=row)
+            return Cost(row=40 * part.slopes[0].size, step=40 * part.slopes[0].size)
         case Kernel():
             count, width = part.points.shape
             row = count * (1 + (width + outputs) / 16)
-            if width <= NARROW:
-                return handling + Cost(row=row, step=row + 3 * width)
-            return handling + Cost(row=row, walk=count * width * (15 + outputs / 4))
-    return handling + Cost(row=40 * outputs, step=40 * outputs)
+            return Cost(row=row, step=row) if width <= NARROW else Cost(row=row, walk=20 * count * width)
+    return Cost()
 
 
 def nodes_visited(nodes: Nodes) -> float:
-    """By a training row in all the trees, on average. At an absent feature it takes both branches."""
-    totals = nodes.cover
-    return float(
-        (np.add.reduceat(totals, nodes.roots) / totals[nodes.roots]).sum()
-        + 2 * (nodes.feature == ABSENT).sum()
-    )
+    """Estimate how many nodes a row visits in all the trees. At an ABSENT split it takes both branches."""
+    depths = np.add.reduceat(nodes.cover, nodes.roots) / nodes.cover[nodes.roots]
+    return float(depths.sum() + 2 * (nodes.feature == ABSENT).sum())

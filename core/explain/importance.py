@@ -1,4 +1,4 @@
-"""Which features a model relies on, and which way each of them points."""
+"""Measure which features a model relies on, and the direction of each one's effect."""
 
 import numpy as np
 
@@ -10,12 +10,13 @@ from core.predictors.model import Model
 
 _FEWEST_ROWS, _MOST_ROWS = 12, 48
 _MOST_VALUES = 32_000  # rows × features × outputs
-_CONSISTENT = 0.8  # of a feature's effect on a class must point one way for it to lean to that class
-_DOMINANT = 0.4  # of all the probability that it moves must go to or from that class
+# A feature leans to a class if this share of its effect on the class is in one direction, and this share of
+# all the probability that it moves goes to or from that class.
+_CONSISTENT, _DOMINANT = 0.8, 0.4
 
 
 def pick_rows(x: Floats, count: int) -> Ints:
-    """At most `count` rows, chosen by a hash of their values, and so the same in any order."""
+    """Choose at most `count` rows by a hash of their values, so that the table's order does not matter."""
     bits = np.ascontiguousarray(x).view(np.uint64)
     factors = np.random.default_rng(0).integers(2**63, size=x.shape[1], dtype=np.uint64) | np.uint64(1)
     order = np.argsort((bits ^ (bits >> np.uint64(32))) @ factors).astype(np.int32)
@@ -24,7 +25,7 @@ def pick_rows(x: Floats, count: int) -> Ints:
 
 
 def measure_importance(model: Model, baseline: Floats, x: Floats) -> Importance:
-    """From rough Shapley values of some rows of `x`."""
+    """Average the rough Shapley values of some rows of `x`."""
     count = int(np.clip(_MOST_VALUES // (len(baseline) * model.target.width), _FEWEST_ROWS, _MOST_ROWS))
     x = x[pick_rows(x, count)]
     values = sample_values(whole(model), baseline, x, pairs=1, rough=True)[:, 0]
@@ -43,6 +44,5 @@ def measure_importance(model: Model, baseline: Floats, x: Floats) -> Importance:
     best = np.arange(len(baseline)), rises.argmax(axis=1)
     leans = rises[best] > np.maximum(_CONSISTENT * sizes[best], _DOMINANT * sizes.sum(axis=1) / 2)
     leaning = np.where(leans, best[1], NO_CLASS).astype(np.int32)
-    return Importance(
-        moved.mean(axis=0), leaning, category, moved.std(axis=0) / max(len(x) - 1, 1) ** 0.5, len(x)
-    )
+    error = moved.std(axis=0) / max(len(x) - 1, 1) ** 0.5
+    return Importance(moved.mean(axis=0), leaning, category, error, len(x))

@@ -14,7 +14,7 @@ from core.sources.model import ModelKind, SourceModel
 
 NO_CLASS = -1
 FALLS, RISES = 0, 1
-"""What a feature leans to, where the target is a quantity."""
+"""The two values of `Importance.leaning` for regression."""
 
 
 class Similarity(NamedTuple):
@@ -42,26 +42,21 @@ class SourceTree:
 
     @cached_property
     def is_counted(self) -> bool:
-        """Whether its covers are numbers of rows as the source gave them: not shares, weights or scaled."""
+        """Whether its covers are counts of training rows, and not shares or weights."""
         model, cover = self.model, self.ensemble.nodes.cover
         rows = None if model.rows is None else model.node_rows
         return rows is not None and np.allclose([rows, cover.round()], cover, rtol=1e-9, atol=1e-6)
 
     def says(self, node: int) -> tuple[Value, float | None, float | None]:
-        """A node's likeliest class and its probability, or its quantity and None; and its count, if given."""
-        model, values = self.model, self.ensemble.values[node]
-        rows = (
-            float(self.ensemble.nodes.cover[node])
-            if self.ensemble.counts is not None or self.is_counted
-            else None
-        )
-        if not model.classes:
+        """Return a node's predicted class or value, that class's probability, and its row count if known."""
+        classes, values, trees = self.model.classes, self.ensemble.values[node], self.ensemble
+        rows = float(trees.nodes.cover[node]) if trees.counts is not None or self.is_counted else None
+        if not classes:
             return float(values[0]), None, rows
-        return model.classes[values.argmax()], float(values.max()), rows
+        return classes[values.argmax()], float(values.max()), rows
 
 
-@dataclass(frozen=True, eq=False)
-class Importance:
+class Importance(NamedTuple):
     """How far each feature moves a prediction, on average over some of the task's rows.
 
     The arrays are (features,). The last three fields are None if they were not recorded.
@@ -81,7 +76,7 @@ class Profile:
     baseline: Floats  # (features,) a typical row of the task
     importance: Importance
     similarities: list[Similarity]  # best first
-    trees: dict[int, SourceTree]  # by the source's place in the lineage
-    scores: dict[int, SourceModel] = field(default_factory=dict)  # the linear ones, likewise
+    trees: dict[int, SourceTree]  # by the source's index in the lineage
+    scores: dict[int, SourceModel] = field(default_factory=dict)  # the linear models, by the same index
     held_out: HeldOut | None = None
     kinds: tuple[ModelKind, ...] = ()  # of the sources' models

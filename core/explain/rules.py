@@ -17,7 +17,7 @@ from core.trees.walk import ROWS_PER_REACH, reach_leaves
 
 @dataclass
 class Condition:
-    """All that a rule asks of one feature. With nothing else set, it asks only that there is a value."""
+    """A rule's condition on one feature. With no other field set, it only requires a value to be present."""
 
     feature: str
     missing: bool = False
@@ -25,14 +25,14 @@ class Condition:
     at_most: float | None = None
     one_of: list[Value] | None = None
     none_of: list[Value] | None = None
-    assumed: bool = False  # the task lacks the feature, so the rule takes the likeliest way
+    assumed: bool = False  # The task lacks the feature, so the rule follows the likelier branch.
 
 
 @dataclass(frozen=True)
 class LeafRule:
     """A leaf's conditions and its prediction: a class with probability `agreeing`, or a quantity.
 
-    `rows` is how many the source had there, if it said.
+    `rows` is the number of the source's training rows in the leaf, if known.
     """
 
     text: str
@@ -57,7 +57,7 @@ class RuleFinder:
         self._parents[nodes.left[splits]] = self._parents[nodes.right[splits]] = splits
 
     def follow(self, x: Floats) -> list[LeafRule]:
-        """For each row of `x`, under the model's features."""
+        """Return the rule of each row of `x`, which has the model's features."""
         rules = []
         for rows in chunks(len(x), ROWS_PER_REACH):
             start, leaves, shares = reach_leaves(self.grafted, np.int32(0), x[rows], np.empty(0))
@@ -73,11 +73,10 @@ class RuleFinder:
         by_name: dict[str, Condition] = {}
         for node, child in zip(path[:0:-1], path[-2::-1], strict=False):
             feature, column = model.features[nodes.feature[node]], self.grafted.feature[node]
-            condition = by_name.setdefault(
-                feature.name, Condition(feature.name, assumed=bool(column == ABSENT))
-            )
+            assumed = bool(column == ABSENT)
+            condition = by_name.setdefault(feature.name, Condition(feature.name, assumed=assumed))
             went_left, threshold = bool(child == nodes.left[node]), float(nodes.threshold[node])
-            if column != ABSENT and np.isnan(row[column]):
+            if not assumed and np.isnan(row[column]):
                 condition.missing = True
             elif feature.type == "category" and not np.isinf(threshold):
                 codes = nodes.set_codes[nodes.set_start[node] : nodes.set_start[node + 1]]
@@ -85,14 +84,9 @@ class RuleFinder:
             else:
                 _narrow_range(condition, threshold, went_left)
         conditions, precision = list(by_name.values()), self._tree.ensemble.precision
+        clauses = [_in_words(one, precision, name_key(one.feature) in self._dates) for one in conditions]
         return LeafRule(
-            " and ".join(
-                _in_words(one, precision, name_key(one.feature) in self._dates) for one in conditions
-            )
-            or "always",
-            conditions,
-            *self._tree.says(leaf),
-            self._tree.out_of,
+            " and ".join(clauses) or "always", conditions, *self._tree.says(leaf), self._tree.out_of
         )
 
 

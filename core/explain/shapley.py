@@ -1,53 +1,29 @@
 """Shapley values against a baseline (Sundararajan and Najmi's "baseline Shapley").
 
-Turn the baseline into the row one input at a time, and note how each turn changes the output. An input's
+Turn the baseline into the row one input at a time, and note how each step changes the output. An input's
 value is its change, averaged over all orders. The changes of one order add up to the whole difference,
 so an average over only some orders does too.
 """
 
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 from scipy.special import comb
 
-from core.explain.cost import Cost
 from core.explain.walks import NARROW, Walks, outputs_along
 from core.numerics.arrays import Flags, Floats
 from core.numerics.threads import chunks
 from core.predictors.parts import Part
 
-_BUDGET = 20e6  # for one row, in the units of `Cost`
-_MOST_EXACT = 12  # inputs that differ from the baseline
-_FEWEST_PAIRS, _MOST_PAIRS = 2, 64
 _CELLS_PER_CHUNK = 2_000_000
-
-
-@dataclass(frozen=True)
-class Plan:
-    """How many pairs of orders to sample, or None to work through every subset, and what that costs."""
-
-    pairs: int | None
-    work: float
 
 
 def differing(baseline: Floats, x: Floats) -> Flags:
     return np.asarray((x != baseline) & ~(np.isnan(x) & np.isnan(baseline)))
 
 
-def plan(cost: Cost, inputs: int, width: int) -> Plan:
-    """For a row of `width` columns, of which `inputs` differ from the baseline."""
-    pair = 2 * (cost.of_walk(inputs + 1) + 10 * width)
-    pairs = int(np.clip(_BUDGET // pair, _FEWEST_PAIRS, _MOST_PAIRS))
-    if inputs <= _MOST_EXACT:
-        exact = 2**inputs * (cost.row + 2 * width + 10 * inputs)
-        if inputs <= 1 or exact <= max(_BUDGET, pairs * pair):
-            return Plan(None, cost.call + exact)
-    return Plan(pairs, cost.call + pairs * pair)
-
-
 def shapley(part: Part, baseline: Floats, row: Floats, pairs: int | None) -> tuple[Floats, float]:
-    """(columns, outputs) values, and the largest standard error among them."""
+    """Return the values, (columns, outputs), and the largest standard error among them."""
     if pairs is None:
         return _exact(part, baseline, row), 0.0
     samples = sample_values(part, baseline, row[None], pairs)[0]
@@ -55,9 +31,9 @@ def shapley(part: Part, baseline: Floats, row: Floats, pairs: int | None) -> tup
 
 
 def sample_values(part: Part, baseline: Floats, x: Floats, pairs: int, *, rough: bool = False) -> Floats:
-    """(rows, pairs, columns, outputs): each the mean of a seeded random order and its reverse.
+    """Return (rows, pairs, columns, outputs): the mean changes along a seeded random order and its reverse.
 
-    The reverse cancels the error that comes from any two inputs acting together.
+    The reverse order cancels the sampling error from interactions of two inputs.
     """
     differs = differing(baseline, x)
     moving = np.flatnonzero(differs.any(axis=0))
@@ -71,7 +47,7 @@ def sample_values(part: Part, baseline: Floats, x: Floats, pairs: int, *, rough:
     for group in chunks(len(turns), max(_CELLS_PER_CHUNK // (steps * max(NARROW, known.shape[1])), 1)):
         walks = Walks(baseline, x[owners[group]], turns[group], steps, rough)
         outputs = outputs_along(part, walks).reshape(len(walks.ends), steps, -1)
-        if not rough:  # a walk rounds differently from a prediction, which the values must add up to
+        if not rough:  # A walk rounds differently, and the values must add up to the prediction exactly.
             outputs[:, 0], outputs[:, -1] = known[0], known[1 + owners[group]]
         changes = np.diff(outputs, axis=1)
         values[group, moving] = np.take_along_axis(changes, turns[group, moving, None] - 1, axis=1)
@@ -90,13 +66,13 @@ def _exact(part: Part, baseline: Floats, row: Floats) -> Floats:
     values = np.zeros((len(row), output.shape[1]))
     # Differences are taken first, so that an input that changes nothing gets exactly 0.
     for place, column in enumerate(moving.tolist()):
-        without, within = np.flatnonzero(~subsets[:, place]), np.flatnonzero(subsets[:, place])
-        values[column] = weights[without] @ (output[within] - output[without])
+        without, including = np.flatnonzero(~subsets[:, place]), np.flatnonzero(subsets[:, place])
+        values[column] = weights[without] @ (output[including] - output[without])
     return values
 
 
 @cache
 def _subsets(count: int) -> tuple[Flags, Floats]:
-    """Every subset, and the share of orders in which just its members come before a given other input."""
+    """Return every subset, and the share of orders in which exactly its members precede a given input."""
     subsets = (np.arange(2**count)[:, None] >> np.arange(count) & 1).astype(bool)
     return subsets, 1 / np.maximum(count * comb(count - 1, subsets.sum(axis=1)), 1)

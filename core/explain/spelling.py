@@ -1,4 +1,4 @@
-"""Write values and thresholds for people, so that what they read is what the model does."""
+"""Format values and thresholds, so that the text sends every value the same way as the model does."""
 
 import math
 from datetime import timedelta
@@ -7,7 +7,7 @@ import numpy as np
 
 from core.data.schema import DAY_ZERO, Value
 
-# A threshold that was not typed is rounded to the digits of a float32, if it is not large.
+# A threshold with more digits than a person would type is rounded as a float32 is, unless it is large.
 _TYPED_DIGITS, _FLOAT32_DIGITS, _LARGE = 10, 7, 1e5
 
 
@@ -46,8 +46,5 @@ def spell_split(threshold: float, precision: str, *, is_date: bool) -> tuple[str
     if not is_typed and abs(left) < _LARGE:
         rounded = float(f"{left:.{_FLOAT32_DIGITS}g}")
         return spell(rounded + 0.0), rounded <= left
-    return min(
-        (repr(left + 0.0).removesuffix(".0"), True),
-        (repr(right).removesuffix(".0"), False),
-        key=lambda one: len(one[0]),
-    )
+    left_text, right_text = (repr(bound).removesuffix(".0") for bound in (left + 0.0, right))
+    return (left_text, True) if len(left_text) <= len(right_text) else (right_text, False)

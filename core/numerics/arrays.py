@@ -1,4 +1,4 @@
-"""Names for array types, and the decorator that compiles a loop."""
+"""Array types, and the ways to run a loop over arrays quickly: compiled, and in parallel."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.numerics.code_cache import CodeCache
+from core.numerics.threads import chunks, spread
 
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
@@ -16,23 +17,33 @@ Flags = NDArray[np.bool_]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def compiled(function: Function) -> Function:
-    """Compile on first use, keep the machine code on disk, and release the GIL while it runs."""
-    return _cached(function)
+ROWS_PER_CHUNK = 2048  # What a model computes from this many rows stays in a core's cache.
 
 
-def inlined(function: Function) -> Function:
-    """For a small step of a compiled loop, where a call would cost more than the work."""
-    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+def compiled(function: Function, *, fastmath: bool = False) -> Function:
+    """Compile on first use, keep the machine code on disk, and release the GIL while it runs.
+
+    Keep the function to scalar code. Each array expression or slice assignment takes a second to compile.
+    """
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, fastmath=fastmath)(
+        function
+    )
+    dispatcher._cache = CodeCache(function)  # `cache=True` sets this to numba's own class.
+    return cast(Function, dispatcher)
 
 
 def vectorised(function: Function) -> Function:
-    """Like `compiled`, but free to reorder sums. Its arguments must hold no NaN or infinity."""
-    return _cached(function, fastmath=True)
+    """Like `compiled`, but free to reorder sums. The arguments must contain no NaN or infinity."""
+    return compiled(function, fastmath=True)
 
 
-def _cached(function: Function, **options: bool) -> Function:
-    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    dispatcher._cache = CodeCache(function)  # as `cache=True` does with numba's own class
-    return cast(Function, dispatcher)
+def inlined(function: Function) -> Function:
+    """Compile a small step into each loop that calls it, where a call would cost more than the work."""
+    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
+def map_rows(function: Callable[[Floats], Floats], x: Floats, size: int = ROWS_PER_CHUNK) -> Floats:
+    """Return `function(x)`, computed in parallel on chunks of rows."""
+    if len(x) <= size:
+        return function(x)
+    return np.concatenate(spread(function, (x[rows] for rows in chunks(len(x), size))))

@@ -6,27 +6,20 @@ from typing import Any
 from numba.core import caching
 
 
-# numba takes only a folder that it can write to. Failing that, these read what an image was built with.
-class _ReadOnlyGivenFolder(caching.UserProvidedCacheLocator):  # type: ignore[misc]
-    def ensure_cache_path(self) -> None:
-        pass
-
-
-class _ReadOnlySourceFolder(caching.InTreeCacheLocator):  # type: ignore[misc]
-    def ensure_cache_path(self) -> None:
-        pass
-
-
 class _Folders(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    """numba only uses writable folders. Failing those, read the cache that an image was built with."""
+
     _locator_classes = (
         *caching.CompileResultCacheImpl._locator_classes,
-        _ReadOnlyGivenFolder,
-        _ReadOnlySourceFolder,
+        *(
+            type("ReadOnlyLocator", (locator,), {"ensure_cache_path": lambda self: None})
+            for locator in (caching.UserProvidedCacheLocator, caching.InTreeCacheLocator)
+        ),
     )
 
 
 class CodeCache(caching.FunctionCache):  # type: ignore[misc]
-    """One function's cache, in which whatever cannot be read is a miss."""
+    """One function's cache. An entry that cannot be read counts as a miss."""
 
     _impl_class = _Folders
 

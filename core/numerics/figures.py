@@ -1,8 +1,8 @@
-"""Numbers as people read them."""
+"""Format numbers for people to read."""
 
 
 def figure(number: float, digits: int = 3) -> str:
-    """To so many significant digits, but with every digit before the point, unless there are very many."""
+    """Round to this many significant digits, but keep all those before the point, up to a billion."""
     is_whole = 10 ** (digits - 1) <= abs(float(f"{number:.{digits}g}")) < 1e9
     return f"{number:,.0f}" if is_whole else f"{number:#,.{digits}g}"
 

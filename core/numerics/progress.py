@@ -1,15 +1,15 @@
-"""Reporting how far a long computation has got."""
+"""Report the progress of a long computation."""
 
 from collections.abc import Callable
 
 Progress = Callable[[float, str], None]
-"""Told the share of the work that is done, and the stage that it is in."""
+"""A callback that takes the share of the work that is done, and the name of the current stage."""
 
 
 def quietly(done: float, stage: str) -> None:
-    """For work whose progress nobody follows."""
+    """Ignore the progress."""
 
 
 def within(progress: Progress, start: float, end: float) -> Progress:
-    """For a step that takes the work from `start` to `end`."""
+    """Return the callback for a step that covers the work from `start` to `end`."""
     return lambda done, stage: progress(start + done * (end - start), stage)

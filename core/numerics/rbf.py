@@ -1,7 +1,7 @@
 """The Gaussian kernel exp(−gamma · ‖x − p‖²) in float32 vector code.
 
-Six rows meet a vector of points in registers, and their distances to a group of points become exponentials
-and a weighted sum while they are still in the cache. A row's result does not depend on the rows around it.
+The distances from six rows to a vector of points are summed in registers. A group of them is exponentiated
+and weighted while it is still in the cache. A row's result does not depend on the other rows in the batch.
 """
 
 import math
@@ -42,14 +42,14 @@ def pack(points: Singles, gamma: float) -> Points:
 
 
 def kernel_matrix(x: Singles, points: Points) -> Singles:
-    """(rows, tiles · LANES). The columns past the last point are padding."""
+    """Return (rows, tiles · LANES). The columns past the last point are padding."""
     x, out = np.ascontiguousarray(x), np.empty((len(x), points.norms.size), np.float32)
     spread(lambda rows: _fill(x[rows], points, out[rows]), _shares(len(x), points.tiles))
     return out
 
 
 def kernel_sums(x: Singles, points: Points, coefficients: Floats) -> Floats:
-    """(rows, outputs): Σ_p k(x, p) · coefficients[p], without the kernel matrix."""
+    """Return (rows, outputs): Σ_p k(x, p) · coefficients[p], without the kernel matrix."""
     x, out = np.ascontiguousarray(x), np.zeros((len(x), coefficients.shape[1]))
     weights = _tiled(coefficients.astype(np.float32), 1.0)
     spread(lambda rows: _sum(x[rows], points, weights, out[rows]), _shares(len(x), points.tiles))
@@ -57,7 +57,7 @@ def kernel_sums(x: Singles, points: Points, coefficients: Floats) -> Floats:
 
 
 def rows_per_share(rows: int, work_per_row: int) -> int:
-    """How many rows to give a thread at a time."""
+    """Return how many rows to give a thread at a time."""
     pieces = min(thread_budget(), rows * work_per_row // _WORK_PER_THREAD + 1)
     return min(max(-(-rows // pieces), 1), 4096)
 
@@ -67,17 +67,10 @@ def _shares(rows: int, tiles: Singles) -> list[slice]:
 
 
 def _tiled(points: Singles, factor: float) -> Singles:
-    return _transpose_tiles(np.ascontiguousarray(points), factor)
-
-
-@compiled
-def _transpose_tiles(points: Singles, factor: float) -> Singles:
-    count, width = points.shape
-    tiles = np.zeros((-(-count // LANES), width, LANES), np.float32)
-    for i in range(count):
-        for f in range(width):
-            tiles[i // LANES, f, i % LANES] = factor * points[i, f]
-    return tiles
+    """Return `factor · points` as (tiles, features, LANES), padded with zeros."""
+    padded = np.zeros((-(-len(points) // LANES), LANES, points.shape[1]), np.float32)
+    padded.reshape(len(padded) * LANES, points.shape[1])[: len(points)] = np.float64(factor) * points
+    return padded.transpose(0, 2, 1).copy()
 
 
 @compiled
@@ -109,7 +102,7 @@ def _power_of_two(exponent: Any) -> Any:
 def _exponents(
     x: Singles, x_norms: Singles, first: int, points: Points, start: int, stop: int, out: Singles
 ) -> None:
-    """rate · distance, from six rows to the tiles in range(start, stop). x's last row pads it to six.
+    """Store rate · distance from six rows to the tiles in range(start, stop). The last row pads x.
 
     The loop calls no function that takes an array: numba would count references to it, at half the speed.
     """

@@ -1,6 +1,6 @@
 """Vectors for compiled loops: of float32, with +, − and *, and of uint16, with +, − and &.
 
-Left to itself, the compiler keeps running sums in memory and is half as fast. LLVM maps these vectors
+Without them, the compiler keeps running sums in memory and is half as fast. LLVM maps these vectors
 onto whatever registers the processor has. Nothing here checks bounds, and arrays must be contiguous.
 """
 
@@ -49,7 +49,7 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> A
 
 @_intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    """A vector's worth of array.flat, from `index` on."""
+    """Load one vector from array.flat, starting at `index`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, array, *arguments), align=2)
@@ -67,7 +67,7 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 @_intrinsic
 def splat(_: Any, value: Any) -> Any:
-    """The value in every lane: as it is for a uint16, and otherwise as a float32."""
+    """Copy a value to every lane. Anything but a uint16 is converted to float32."""
     scalar = value if value in _VECTOR_OF else types.float32
     lanes = _VECTOR_OF[scalar].lanes
 
@@ -103,7 +103,7 @@ def _define(symbol: Any, vector: _VectorType, instruction: str, **options: Any) 
 
 
 def _comparison(symbol: str) -> Any:
-    """Of uint16. Each lane has every bit set where it holds, and none elsewhere."""
+    """Compare vectors of uint16. A lane of the result has every bit set if true, and none if false."""
     return _binary(lambda builder, a, b: builder.sext(builder.icmp_unsigned(symbol, a, b), a.type))
 
 

@@ -23,7 +23,7 @@ _pool_in_use = threading.Lock()
 
 
 def limit_threads(count: int) -> None:
-    """Work on `count` threads. BLAS gets one in each: its own would spin while they wait for a core."""
+    """Use at most `count` threads. BLAS is limited to one, since its own spin while they wait for a core."""
     import scipy.linalg  # noqa: F401  (loads the second BLAS, so that the limit reaches it)
 
     global _budget
@@ -32,7 +32,7 @@ def limit_threads(count: int) -> None:
 
 
 def thread_budget() -> int:
-    """How many threads the caller may use. Work that is already spread out stays on its own thread."""
+    """Return how many threads the caller may use: one, if it is itself running in the pool."""
     return 1 if hasattr(_this_thread, "pooled") else _budget
 
 
@@ -42,11 +42,9 @@ def _pool(size: int) -> ThreadPoolExecutor:
 
 
 def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """
-    `function` of each item, in order. It gains only where the function releases the GIL.
+    """Map a function over the items in parallel. This is only faster if the function releases the GIL.
 
-    While another caller has the pool, this one works on its own thread, so that a small prediction
-    never queues behind a large piece of work.
+    If another caller is using the pool, work on this thread, so that a small prediction never has to queue.
     """
     items = list(items)
     if len(items) < 2 or thread_budget() == 1 or not _pool_in_use.acquire(blocking=False):
@@ -58,5 +56,5 @@ def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
 
 
 def chunks(count: int, size: int) -> list[slice]:
-    """Consecutive slices of at most `size` that cover range(count)."""
+    """Return consecutive slices of at most `size` that cover range(count)."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]

@@ -33,7 +33,7 @@ class Intervals:
         return ends if self.lowest is None else ends.clip(self.lowest)
 
     def spread(self, values: Floats, x: Floats | None) -> Floats:
-        """The size of each row's error, up to a factor."""
+        """Return the relative size of each row's error."""
         growth = np.interp(values, *self.growth)
         if self.scale is None:
             return growth
@@ -44,7 +44,7 @@ class Intervals:
         return len(self.errors) >= labels_needed(level)
 
     def shortfall(self, level: float) -> str | None:
-        """A warning, if there were too few labels to measure this level."""
+        """Return a warning if there were too few labels to measure this level."""
         if self.can_estimate(level):
             return None
         return (
@@ -53,7 +53,7 @@ class Intervals:
         )
 
     def quantile(self, level: float) -> float:
-        """A new error is equally likely to fall in any of the n + 1 gaps among the n that were seen."""
+        """A new error is equally likely to have any of the n + 1 ranks among the n that were seen."""
         if not self.can_estimate(level):
             return math.nan
         rank, ends = level * (len(self.errors) + 1), np.append(0, self.errors)

@@ -1,4 +1,4 @@
-"""A predictor with fewer parts, which computes the same but for rounding. It is never stored."""
+"""Simplify a predictor into fewer parts that compute the same, up to rounding. The result is never stored."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from core.trees.nodes import join_nodes
 
 Term = tuple[float, Part]
 
-_FEW_NODES = 100_000  # beyond which a part's own cost hides that of calling it, and a copy only takes memory
+_FEW_NODES = 100_000  # Joining larger forests would save no time, and the copy would take memory.
 
 
 def merged(part: Part) -> Part:
@@ -45,7 +45,7 @@ def merged(part: Part) -> Part:
 
 
 def _terms(part: Part, weight: float, bias: Floats) -> Iterator[Term]:
-    """Those of nested sums, whose biases are added to `bias`."""
+    """Yield the terms of nested sums, and add their biases to `bias`."""
     if isinstance(part, Credit):
         yield from _terms(part.part, weight, bias)
     elif isinstance(part, Sum):
@@ -57,16 +57,13 @@ def _terms(part: Part, weight: float, bias: Floats) -> Iterator[Term]:
 
 
 def _likeness(part: Part) -> tuple[object, ...] | None:
-    """Equal for the terms that can be joined."""
+    """Return a key that is equal for terms that can be joined, or None."""
     if isinstance(part, Trees) and len(part.values) <= _FEW_NODES and not part.shares_nodes:
         return len(part.widths) > 0, part.divides_rows
     if isinstance(part, Linear | Splines):
         return (type(part),)
-    if (
-        isinstance(part, Chain)
-        and part.parts
-        and isinstance(first := part.parts[0], Encoder | Link | Factors)
-    ):
+    first = part.parts[0] if isinstance(part, Chain) and part.parts else None
+    if isinstance(first, Encoder | Link | Factors):
         return type(first), *(np.asarray(getattr(first, field.name)).tobytes() for field in fields(first))
     return None
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from core.data.schema import Feature, Value
 from core.data.target import Target
-from core.numerics.arrays import Floats
-from core.numerics.threads import chunks, spread
+from core.numerics.arrays import ROWS_PER_CHUNK, Floats, map_rows
 from core.predictors.intervals import Intervals
 from core.predictors.merging import merged
 from core.predictors.parts import Clip, Kernel, Part, Trees, within
@@ -16,23 +15,18 @@ from core.predictors.scores import Factors
 from core.predictors.sites import BySite
 
 _CELLS_PER_CHUNK = 2_000_000
-_ROWS_PER_CHUNK = 2048  # What the parts make of so many stays in a core's cache.
-_SWEEP_SHARE = 0.4  # of a forest's bytes, which the plan of its sweep takes
+_SWEEP_SHARE = 0.4  # The size of a forest's `Sweep`, as a share of the forest's own.
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A trained model.
-
-    `predictor` gives the target's outputs, or, for an SVM, margins that `calibration` turns into them. A
-    model of a quantity has `intervals`.
-    """
+    """`predictor` gives the target's outputs or, for an SVM, margins that `calibration` turns into them."""
 
     features: tuple[Feature, ...]
     target: Target
     predictor: Part
     calibration: Part | None = None
-    intervals: Intervals | None = None
+    intervals: Intervals | None = None  # for regression
 
     @cached_property
     def classes(self) -> tuple[Value, ...]:
@@ -49,7 +43,7 @@ class Model:
 
     @cached_property
     def nbytes(self) -> int:
-        """With the copies that predicting makes."""
+        """The memory that it takes, including the copies that are made for predicting."""
         stored = set(within(self.predictor))
         forests = [part for part in within(self._merged) if isinstance(part, Trees)]
         joined = [part for part in forests if part not in stored]
@@ -59,17 +53,12 @@ class Model:
         return _size([self.predictor, joined, packed, unfolded]) + int(sweeps)
 
     def predict(self, x: Floats) -> Floats:
-        """(rows, outputs), for `x` under the model's features: the probabilities, or one column of values."""
+        """Return the probabilities, or one column of values, for rows in the model's features."""
         return self.probabilities_and_margins(x)[0]
 
     def probabilities_and_margins(self, x: Floats) -> tuple[Floats, Floats]:
         """The margins are (rows, 1) for two classes, else (rows, classes); see `has_margins`."""
-        x = np.ascontiguousarray(x, dtype=np.float64)
-        rows = min(_ROWS_PER_CHUNK, max(_CELLS_PER_CHUNK // self._encoded_width, 1))
-        if len(x) <= rows:
-            output = self._merged(x)
-        else:
-            output = np.concatenate(spread(self._merged, (x[chunk] for chunk in chunks(len(x), rows))))
+        output = map_rows(self._merged, np.ascontiguousarray(x, dtype=np.float64), self._rows_per_chunk)
         return output if self.calibration is None else self.calibration(output), output
 
     @cached_property
@@ -77,12 +66,12 @@ class Model:
         return merged(self.predictor)
 
     @cached_property
-    def _encoded_width(self) -> int:
-        factors = [len(part.columns) for part in within(self.predictor) if isinstance(part, Factors | Clip)]
-        factors += [part.slopes[0].size for part in within(self.predictor) if isinstance(part, BySite)]
-        return max(
-            sum(len(feature.categories) or 1 for feature in self.features), self.target.width, 1, *factors
-        )
+    def _rows_per_chunk(self) -> int:
+        """Fewer rows are taken at a time if some step makes them very wide."""
+        widths = [self.target.width, sum(len(feature.categories) or 1 for feature in self.features)]
+        widths += [len(part.columns) for part in within(self.predictor) if isinstance(part, Factors | Clip)]
+        widths += [part.slopes[0].size for part in within(self.predictor) if isinstance(part, BySite)]
+        return min(ROWS_PER_CHUNK, _CELLS_PER_CHUNK // max(*widths, 1) + 1)
 
 
 def _size(item: object) -> int:

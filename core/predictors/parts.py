@@ -11,15 +11,14 @@ from typing import Literal, Protocol
 import numpy as np
 
 from core.numerics import rbf
-from core.numerics.arrays import Floats, Ints, Singles
-from core.numerics.threads import chunks, spread
+from core.numerics.arrays import Floats, Ints, Singles, map_rows
 from core.trees.nodes import ABSENT, LEAF, Nodes
 from core.trees.sweep import BLOCK, Sweep, prepare_sweep
 from core.trees.unfold import unfold_absent
 from core.trees.walk import sum_leaf_values
 
 TARGET = -1
-"""The origin of what was learned from the task's own rows. A source's is its place in the lineage."""
+"""The origin of parts learned from the task's rows. A source's origin is its index in the lineage."""
 
 _KERNEL_CELLS = 1 << 16
 
@@ -45,14 +44,12 @@ class Trees:
 
     @cached_property
     def shares_nodes(self) -> bool:
-        """As surrogate splits do."""
-        return 2 * int(np.count_nonzero(self.nodes.feature != LEAF)) + len(self.nodes.roots) != len(
-            self.values
-        )
+        """Whether some node has several parents, as it does below a split with surrogates."""
+        return 2 * int((self.nodes.feature != LEAF).sum()) + len(self.nodes.roots) != len(self.values)
 
     @cached_property
     def undivided(self) -> tuple[Nodes, Floats] | None:
-        """Trees with the same sum, in each of which a row reaches one leaf, or None."""
+        """Equivalent trees in which every row reaches exactly one leaf, or None if there are none."""
         if not self.divides_rows:
             return self.nodes, self.values
         return None if len(self.widths) or self.shares_nodes else unfold_absent(self.nodes, self.values)
@@ -62,7 +59,7 @@ class Trees:
         return prepare_sweep(*self.undivided) if self.undivided and not self.shares_nodes else None
 
     def __call__(self, x: Floats) -> Floats:
-        """A row gives the same bits in a batch of any size."""
+        """A row gets exactly the same result in a batch of any size."""
         x = np.ascontiguousarray(x)
         if len(x) >= BLOCK and self._sweep:
             return self._sweep(x)
@@ -90,19 +87,12 @@ class Kernel:
     def __call__(self, x: Floats) -> Floats:
         if self.points.dtype == np.float32:
             return rbf.kernel_sums(x.astype(np.float32), self._packed, self.coefficients) + self.bias
-        blocks = chunks(len(x) or 1, _KERNEL_CELLS // len(self.points) + 1)
-        return np.concatenate(spread(lambda rows: self._in_double(x[rows]), blocks)) + self.bias
-
-    @cached_property
-    def _norms(self) -> Floats:
-        return np.asarray(np.square(self.points).sum(axis=1))
+        return map_rows(self._in_double, x, _KERNEL_CELLS // len(self.points) + 1) + self.bias
 
     def _in_double(self, x: Floats) -> Floats:
-        exponents = (2 * x) @ self.points.T
-        exponents -= self._norms
-        exponents -= np.einsum("ij,ij->i", x, x)[:, None]
-        exponents *= self.gamma
-        return np.asarray(np.exp(exponents, out=exponents) @ self.coefficients)
+        """Only `auto` models from before 0.3.0 have points in double precision."""
+        norms = np.einsum("ij,ij->i", x, x)[:, None] + np.einsum("ij,ij->i", self.points, self.points)
+        return np.asarray(np.exp(self.gamma * (2 * x @ self.points.T - norms)) @ self.coefficients)
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,8 +123,8 @@ class Clip:
 class Link:
     """`softmax` turns scores into probabilities, and `unit_length` scales each row to length 1.
 
-    `log_softplus` turns estimates of probabilities, which may stray below 0, into scores: it is log(x)
-    well above `knee`, and goes on falling in a straight line below 0.
+    `log_softplus` turns estimates of probabilities, which may be negative, into scores. It is log(x)
+    well above `knee`, and linear below 0.
     """
 
     function: Literal["softmax", "log_softplus", "unit_length"]
@@ -179,7 +169,7 @@ class Sum:
 
 @dataclass(frozen=True, eq=False)
 class Credit:
-    """`part` unchanged, with a note of where it was learned: from each of `origins`, by these `shares`."""
+    """Computes `part`, and records which `origins` it was learned from, and in what `shares`."""
 
     part: Part
     origins: tuple[int, ...]
@@ -190,7 +180,7 @@ class Credit:
 
 
 def within(part: Part) -> Iterator[Part]:
-    """The part, and every part inside it."""
+    """Yield the part, and every part inside it."""
     yield part
     if isinstance(part, Credit):
         yield from within(part.part)

@@ -85,7 +85,7 @@ class Products:
 
 @dataclass(frozen=True, eq=False)
 class Blank:
-    """The rows, with a gap wherever a column holds its number in `missing_values` (NaN for none)."""
+    """Treats each column's number in `missing_values` as missing. NaN there means that it has none."""
 
     missing_values: Floats
 
@@ -106,10 +106,10 @@ class Curve(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class InverseLink:
-    """From scores to a prediction: the link's inverse, then a calibration curve for each score, if any.
+    """Turns scores into a prediction: the link's inverse, then a calibration curve for each score, if any.
 
     For a number of `classes` (0 for a quantity) the results are scaled to sum to 1. Two classes may have one
-    score, which concerns the second.
+    score, which is for the second.
     """
 
     link: LinkName
@@ -120,9 +120,8 @@ class InverseLink:
         lone = self.classes == 2 and x.shape[1] == 1
         x = _invert("logistic" if lone and self.link == "softmax" else self.link, x)
         if self.calibration:
-            x = np.column_stack(
-                [np.interp(v, *curve) for v, curve in zip(x.T, self.calibration, strict=True)]
-            )
+            curves = zip(x.T, self.calibration, strict=True)
+            x = np.column_stack([np.interp(scores, *curve) for scores, curve in curves])
         if not self.classes:
             return x
         if lone:

@@ -49,5 +49,7 @@ def _sum(x: Floats, columns: Ints, low: Floats, high: Floats, weights: Floats) -
                 for row in range(rows):
                     value = least if column[row] < least else column[row]  # which keeps NaN, as np.clip does
                     sums[k, row] += weight * (most if value > most else value)
-        out[first : first + rows] = sums.T
+        for row in range(rows):
+            for k in range(len(sums)):
+                out[first + row, k] = sums[k, row]
     return out

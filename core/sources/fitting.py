@@ -14,7 +14,7 @@ from core.numerics.arrays import Floats
 from core.numerics.threads import thread_budget
 from core.sources.ensemble import TreeEnsemble
 from core.sources.model import SourceModel
-from core.trees.fit import count_leaves, fit_forest
+from core.trees.fit import fit_forest
 from core.trees.nodes import Forest
 
 SOURCE_LEAF_ROWS = 5
@@ -63,7 +63,8 @@ def _check_size(rows: Rows, estimator: Any, most_bytes: int) -> None:
     most_leaves = max(most_bytes // (2 * trees * (_NODE_BYTES + 8 * rows.target.width)), 1)
     if len(rows) // SOURCE_LEAF_ROWS > most_leaves:
         trial = clone(estimator).set_params(max_leaf_nodes=most_leaves + 1)
-        if count_leaves(rows, trial.set_params(n_estimators=1) if trees > 1 else trial) > most_leaves:
+        tree = fit_forest(rows, trial.set_params(n_estimators=1) if trees > 1 else trial)
+        if len(tree.values) > 2 * most_leaves:
             raise TooManyLeaves(f"The model would take more than {most_bytes:,} bytes.")
 
 

@@ -1,4 +1,4 @@
-"""Fitting trees with scikit-learn, and taking them over as flat arrays."""
+"""Fit trees with scikit-learn, and convert them to flat arrays."""
 
 import math
 from dataclasses import dataclass
@@ -9,14 +9,14 @@ import numpy as np
 from core.data.encoding import commonest_categories
 from core.data.rows import Rows
 from core.numerics.arrays import Floats, Ints, Singles
-from core.trees.nodes import LEAF, Forest, Nodes, join_forests
+from core.trees.nodes import LEAF, Forest, Nodes, as_sets, join_forests
 
-_FARTHEST = 2.0**100  # a column of these can still be summed in float32
+_FARTHEST = 2.0**100  # A column of values this large can still be summed in float32.
 
 
 @dataclass(frozen=True)
 class _Design:
-    """What scikit-learn is given. Column j is feature[j] · 2^exponent[j] − offset[j], or one-hot."""
+    """The matrix for scikit-learn. Column j is feature[j] · 2^exponent[j] − offset[j], or one-hot."""
 
     matrix: Singles
     feature: Ints
@@ -43,42 +43,33 @@ def _design(rows: Rows) -> _Design:
 
 
 def _into_float32(values: Floats) -> tuple[int, float]:
-    """An exponent and an offset under which timestamps, and tiny or huge values, keep their digits.
+    """Return an exponent and an offset that let timestamps, and tiny or huge values, keep their digits.
 
-    They suit the middle of the column, so that a stand-in such as 0 or -3.4e38 does not flatten the rest.
+    Both are based on the median, so that a placeholder such as 0 or -3.4e38 does not flatten the rest.
     """
     distinct = np.unique(values[~np.isnan(values)])
     middle = float(distinct[len(distinct) // 2])
     spread = float(np.sort(np.abs(distinct / 2 - middle / 2))[len(distinct) // 2])
-    # scikit-learn takes values within 1e-7 of each other for equal, so the spread is made large.
+    # scikit-learn treats values within 1e-7 of each other as equal, so the spread is made large.
     exponent = 40 - math.frexp(spread or middle)[1]
     return exponent, math.ldexp(middle, exponent) if abs(middle) / 1000 > spread else 0.0
 
 
 def fit_forest(rows: Rows, estimator: Any) -> Forest:
     """Fit a scikit-learn tree or forest to labelled rows."""
-    design, (shift, scale) = _design(rows), (0.0, 1.0) if rows.classes else _label_scale(rows.y)
-    estimator.fit(design.matrix, rows.y if rows.classes else (rows.y - shift) / scale)
+    design, y, shift, scale = _design(rows), rows.y, 0.0, 1.0
+    if not rows.classes:  # scikit-learn ignores a variance below 1e-16, and loses digits in large squares.
+        shift = float(np.median(y))
+        scale = math.ldexp(1, math.frexp(np.abs(y - shift).max())[1])
+        y = (y - shift) / scale
+    estimator.fit(design.matrix, y)
     outputs = getattr(estimator, "classes_", np.zeros(1, int))
     members = getattr(estimator, "estimators_", [estimator])
-    nodes, values = join_forests([_take_over(m.tree_, design, outputs, rows.target.width) for m in members])
+    nodes, values = join_forests([_convert(m.tree_, design, outputs, rows.target.width) for m in members])
     return Forest(nodes, values * scale + shift)
 
 
-def count_leaves(rows: Rows, estimator: Any) -> int:
-    """In the first tree of `fit_forest`, without the cost of taking it over."""
-    shift, scale = (0.0, 1.0) if rows.classes else _label_scale(rows.y)
-    estimator.fit(_design(rows).matrix, rows.y if rows.classes else (rows.y - shift) / scale)
-    return int(getattr(estimator, "estimators_", [estimator])[0].get_n_leaves())
-
-
-def _label_scale(y: Floats) -> tuple[float, float]:
-    """scikit-learn takes a variance below 1e-16 for none, and loses digits in the squares of large labels."""
-    middle = float(np.median(y))
-    return middle, math.ldexp(1, math.frexp(np.abs(y - middle).max())[1])
-
-
-def _take_over(tree: Any, design: _Design, outputs: Ints, width: int) -> Forest:
+def _convert(tree: Any, design: _Design, outputs: Ints, width: int) -> Forest:
     is_split = tree.children_left >= 0
     column = np.where(is_split, tree.feature, 0)
     on_category = is_split & (design.code[column] >= 0)
@@ -87,6 +78,7 @@ def _take_over(tree: Any, design: _Design, outputs: Ints, width: int) -> Forest:
     threshold = np.ldexp(scaled, -design.exponent[column])
     values = np.zeros((tree.node_count, width))
     values[:, outputs] = tree.value[:, 0]
+    set_start, set_codes = as_sets(np.where(is_split, design.code[column], -1))
     nodes = Nodes(
         roots=np.zeros(1, np.int32),
         feature=np.where(is_split, design.feature[column], LEAF).astype(np.int32),
@@ -95,8 +87,8 @@ def _take_over(tree: Any, design: _Design, outputs: Ints, width: int) -> Forest:
         left=np.where(on_category, tree.children_right, tree.children_left).astype(np.int32),
         right=np.where(on_category, tree.children_left, tree.children_right).astype(np.int32),
         missing_left=on_number & tree.missing_go_to_left.astype(bool),
-        set_start=np.append(0, np.cumsum(on_category)).astype(np.int32),
-        set_codes=design.code[column[on_category]],
+        set_start=set_start,
+        set_codes=set_codes,
         cover=tree.weighted_n_node_samples.copy(),
     )
     return Forest(nodes, values)

@@ -1,4 +1,4 @@
-"""Re-expressing a tree in the columns and category codes of someone else's rows."""
+"""Translate trees into the columns and category codes of another table."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,11 +11,11 @@ from core.numerics.arrays import Flags, Ints, compiled
 from core.trees.nodes import ABSENT, Nodes
 
 NO_CODE = -2
-"""For a category that the other side does not list. No row holds it, not even one with UNMATCHED."""
+"""The code of a category that the other table lacks. It differs from UNMATCHED, so no row has it."""
 
 
 class Mapping(NamedTuple):
-    """From one schema to another. Category c of feature f becomes codes[code_start[f] + c]."""
+    """A map from one schema to another. Category c of feature f becomes codes[code_start[f] + c]."""
 
     columns: Ints  # a column for each feature, or ABSENT
     code_start: Ints
@@ -23,7 +23,7 @@ class Mapping(NamedTuple):
 
 
 def map_schema(features: Sequence[Feature], onto: Sequence[Feature], usable: Flags) -> Mapping:
-    """`usable` says which features of `onto` may be matched."""
+    """Match features by name, and categories by value. Only the `usable` features of `onto` are matched."""
     columns = match_features(features, onto)
     columns[~np.append(usable, False)[columns]] = ABSENT
     codes = [np.empty(0, np.int32)]
@@ -43,7 +43,7 @@ def identity_mapping(features: Sequence[Feature]) -> Mapping:
 
 @compiled
 def graft(nodes: Nodes, mapping: Mapping) -> Nodes:
-    """The same trees for rows in the mapping's second schema."""
+    """Return the same trees, for rows in the mapping's second schema."""
     roots, feature, threshold, left, right, missing_left, set_start, set_codes, cover = nodes
     columns, code_start, codes = mapping
     new_feature, new_codes = feature.copy(), set_codes.copy()

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 
@@ -22,19 +21,12 @@ class Surrogate:
 
 
 def with_surrogates(nodes: Nodes, surrogates: Sequence[Surrogate]) -> Nodes:
-    """Nodes that send rows where the surrogates do. They share children, so are only for walking.
+    """Return nodes that route rows as the surrogates do. They share children, so they can only be walked.
 
-    Each test but the last stands behind a split that asks whether its feature is present. The test has no
-    cover, so that rows which lack the feature altogether go on to the next one.
+    Each test but the last is guarded by a split that asks whether its value is present. A guarded test has no
+    cover, so that a table which lacks the feature altogether goes on to the next one.
     """
-    columns: tuple[Any, ...] = (
-        nodes.feature,
-        nodes.threshold,
-        nodes.left,
-        nodes.right,
-        nodes.missing_left,
-        nodes.cover,
-    )
+    columns = [*nodes[1:6], nodes.cover]  # from `feature` to `missing_left`
     sets = [codes.tolist() for codes in np.split(nodes.set_codes, nodes.set_start[1:-1])]
     table = list(zip(*(column.tolist() for column in columns), sets, strict=True))
     for node, group in groupby(sorted(surrogates, key=lambda s: s.node), key=lambda s: s.node):
@@ -51,9 +43,7 @@ def with_surrogates(nodes: Nodes, surrogates: Sequence[Surrogate]) -> Nodes:
                 table += [(*split, 0.0, test.codes), ()]
                 place = len(table) - 1
     *fields, sets = (list(field) for field in zip(*table, strict=True))
-    feature, threshold, left, right, missing_left, cover = (
-        np.array(field, column.dtype) for field, column in zip(fields, columns, strict=True)
-    )
+    *splits, cover = (np.array(field, column.dtype) for field, column in zip(fields, columns, strict=True))
     set_start = np.cumsum([0, *map(len, sets)], dtype=np.int32)
     set_codes = np.array([code for codes in sets for code in codes], np.int32)
-    return Nodes(nodes.roots, feature, threshold, left, right, missing_left, set_start, set_codes, cover)
+    return Nodes._make([nodes.roots, *splits, set_start, set_codes, cover])

@@ -1,7 +1,7 @@
-"""Many rows down many trees: each split is tried on a whole block of rows at once, with no branch.
+"""Predict many rows from many trees, by trying each split on a block of rows at once, with no branches.
 
-A value becomes its rank among its column's thresholds, so that a test compares 16-bit integers, of which the
-processor takes dozens in one instruction. The result equals that of `sum_leaf_values`, to the last bit.
+A value is replaced by its rank among its column's thresholds, so a test compares 16-bit integers, dozens in
+one instruction. The result equals that of `sum_leaf_values`, to the last bit.
 
 Each leaf of a tree has a slot, and a split has the slot of its rightmost leaf. So a row starts in the root's
 slot, 0, and moves only when it goes left. Splits are tried from the top down.
@@ -12,18 +12,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.numerics.arrays import Floats, Ints, compiled, inlined
+from core.numerics.arrays import Floats, Ints, compiled, inlined, map_rows
 from core.numerics.simd import SHORT_LANES, at_most, equal, load, splat, store
-from core.numerics.threads import chunks, spread
 from core.trees.nodes import LEAF, Nodes, top_down
 
 BLOCK = SHORT_LANES
-"""The rows that are taken together. Fewer cost as much."""
+"""The number of rows that are swept together. Fewer rows cost just as much."""
 
 _MOST_STEPS = 1000  # in the mean tree. The `trees` benchmark shows where a walk becomes faster
 _MOST_COLUMNS = 3  # for each tree. Ranking a column costs about a third of walking a tree
 _LARGEST = np.iinfo(np.uint16).max  # rank or slot
-_ROWS_PER_CHUNK = 2048
 _CACHE_LINE = 32  # in ranks
 _TOGETHER = 4  # trees whose values are added in one pass
 
@@ -31,9 +29,9 @@ _Shorts = NDArray[np.uint16]
 
 
 class Sweep(NamedTuple):
-    """A step is (column, low, span, mask, slot, jump).
+    """Trees as a list of steps, each of which is (column, low, span, mask, slot, jump).
 
-    It adds `jump` to a row's slot if `slot` equals that under `mask`, and 0 <= rank − low <= span.
+    A step adds `jump` to a row's slot if `slot` equals that under `mask`, and 0 <= rank − low <= span.
     A missing value has rank 0, and any other 1 plus the number of cuts below it.
     """
 
@@ -45,23 +43,20 @@ class Sweep(NamedTuple):
     values: Floats  # (outputs, slots)
 
     def __call__(self, x: Floats) -> Floats:
-        out = np.empty((len(x), len(self.values)))
-        spread(lambda rows: _run(self, x[rows], out[rows]), chunks(len(x), _ROWS_PER_CHUNK))
-        return out
+        return map_rows(lambda rows: _run(self, rows), x)
 
 
 def prepare_sweep(nodes: Nodes, values: Floats) -> Sweep | None:
     """Return None if the trees are too large to gain. No split may be ABSENT, and no node shared."""
-    sizes = np.diff(nodes.roots, append=len(values)) // 2
+    sizes = nodes.tree_sizes // 2
     if sizes.max() >= _LARGEST or sizes.sum() + len(nodes.set_codes) > _MOST_STEPS * len(sizes):
         return None
     on_number = np.flatnonzero((nodes.feature != LEAF) & ~np.isnan(nodes.threshold))
-    owners = np.repeat(np.arange(len(values)), np.diff(nodes.set_start))
     columns, lanes = np.unique(nodes.feature, return_inverse=True)
     columns, lanes = columns[1:], lanes - 1  # LEAF comes first
     if not 0 < len(columns) <= min(_MOST_COLUMNS * len(sizes), _LARGEST):
         return None
-    cut_lanes = lanes[np.concatenate([on_number, owners, owners])]
+    cut_lanes = lanes[np.concatenate([on_number, nodes.set_owners, nodes.set_owners])]
     # A category's code c has a rank of its own, since c − 1 and c are both cuts.
     cuts = np.concatenate([nodes.threshold[on_number], nodes.set_codes, nodes.set_codes - 1])
     distinct, places = np.unique(cuts, return_inverse=True)
@@ -73,24 +68,25 @@ def prepare_sweep(nodes: Nodes, values: Floats) -> Sweep | None:
     highs = np.zeros(len(values), np.int64)
     highs[on_number] = ranks[: len(on_number)]
     steps, starts, leaves = _plan(nodes, lanes, highs, ranks[len(on_number) :])
+    # Empty trees, whose one leaf is worth 0, fill the last group.
+    starts = np.pad(starts, ((0, -len(sizes) % _TOGETHER), (0, 0)), "edge")
     table = np.append(values[leaves], np.zeros((1, values.shape[1])), axis=0).T.copy()
     return Sweep(columns, distinct[keys % len(distinct)], cut_start, steps, starts, table)
 
 
 @compiled
 def _plan(nodes: Nodes, lanes: Ints, highs: Ints, code_ranks: Ints) -> tuple[_Shorts, Ints, Ints]:
-    """Return the steps, the starts, and the leaf in each slot. Empty trees fill the last group."""
+    """Return the steps, the starts, and the leaf in each slot."""
     roots, _, _, left, right, missing_left, set_start, set_codes, _ = nodes
     order, slots = top_down(roots, left, right), np.zeros(len(left), np.int64)
     steps = np.empty((len(left) // 2 + len(set_codes), 6), np.uint16)
-    starts = np.empty((-(-len(roots) // _TOGETHER) * _TOGETHER + 1, 2), np.int64)
+    starts = np.zeros((len(roots) + 1, 2), np.int64)
     leaves = np.empty((len(left) + len(roots)) // 2, np.int64)
     count = filled = 0
     for tree, root in enumerate(roots):
         own = order[root : roots[tree + 1] if tree + 1 < len(roots) else len(left)]
-        starts[tree], used = (count, filled), 1
         # In an oblivious tree, as CatBoost's are, one step serves all the splits of a level.
-        oblivious = True
+        oblivious, used = True, 1
         for place, node in enumerate(own):
             first = own[_level_width(place) - 1]
             oblivious &= (lanes[node], highs[node]) == (lanes[first], highs[first])
@@ -104,20 +100,18 @@ def _plan(nodes: Nodes, lanes: Ints, highs: Ints, code_ranks: Ints) -> tuple[_Sh
             slots[left[node]], slots[right[node]], used = slot + jump, slot, used + 1
             low = 1 - missing_left[node]
             if low <= highs[node] and not (oblivious and slot):
-                steps[count], count = (
-                    (lanes[node], low, highs[node] - low, oblivious - 1, slot, jump),
-                    count + 1,
-                )
+                steps[count] = lanes[node], low, highs[node] - low, oblivious - 1, slot, jump
+                count += 1
             for rank in code_ranks[set_start[node] : set_start[node + 1]]:
                 steps[count], count = (lanes[node], rank, 0, -1, slot, jump), count + 1
         filled += used
-    starts[len(roots) :, 0], starts[len(roots) :, 1] = count, filled
+        starts[tree + 1, 0], starts[tree + 1, 1] = count, filled
     return steps[:count].copy(), starts, leaves
 
 
 @inlined
 def _level_width(place: int) -> int:
-    """The number of nodes on the level of this one, in a full tree that is numbered level by level."""
+    """Return the number of nodes on this node's level, in a full tree that is numbered level by level."""
     width = 1
     while 2 * width <= place + 1:
         width *= 2
@@ -125,14 +119,18 @@ def _level_width(place: int) -> int:
 
 
 @compiled
-def _run(sweep: Sweep, x: Floats, out: Floats) -> None:
-    # A vector that lies across two cache lines takes twice as long to load.
+def _run(sweep: Sweep, x: Floats) -> Floats:
+    # The scratch space is aligned, because a vector that spans two cache lines takes twice as long to load.
     memory = np.zeros((len(sweep.columns) + _TOGETHER) * BLOCK + _CACHE_LINE, np.uint16)
     memory = memory[-(memory.ctypes.data // 2) % _CACHE_LINE :]
     slots, ranks = memory[: _TOGETHER * BLOCK].reshape((_TOGETHER, BLOCK)), memory[_TOGETHER * BLOCK :]
+    out = np.empty((len(x), len(sweep.values)))
     for first in range(0, len(x), BLOCK):
         _rank(sweep, x[first : first + BLOCK], ranks)
-        out[first : first + BLOCK] = _sum_leaves(sweep, ranks, slots).T[: len(x) - first]
+        for output, sums in enumerate(_sum_leaves(sweep, ranks, slots)):
+            for row in range(min(BLOCK, len(x) - first)):
+                out[first + row, output] = sums[row]
+    return out
 
 
 @compiled
@@ -154,7 +152,7 @@ def _rank(sweep: Sweep, x: Floats, ranks: _Shorts) -> None:
 
 @compiled
 def _sum_leaves(sweep: Sweep, ranks: _Shorts, slots: _Shorts) -> Floats:
-    """(outputs, BLOCK). `slots` is scratch space."""
+    """Return (outputs, BLOCK). `slots` is scratch space."""
     _, _, _, steps, starts, values = sweep
     sums = np.zeros((len(values), BLOCK))
     for first in range(0, len(starts) - 1, _TOGETHER):

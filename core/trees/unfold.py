@@ -1,4 +1,4 @@
-"""Rewriting trees that have ABSENT splits as more trees that have none, which every fast loop can run.
+"""Rewrite trees that have ABSENT splits as more trees that have none, so that the fast loops can run them.
 
 A row follows both branches of an ABSENT split, so a tree is the sum of two: itself with the left branch in
 the split's place, and the right branch behind copies of the splits that lead to it.
@@ -7,10 +7,10 @@ the split's place, and the right branch behind copies of the splits that lead to
 import numpy as np
 
 from core.numerics.arrays import Floats, Ints, compiled
-from core.trees.nodes import ABSENT, LEAF, Nodes, top_down
+from core.trees.nodes import ABSENT, LEAF, Nodes, copy_nodes, top_down
 
 _MOST_GROWTH = 8  # in nodes. A long chain of splits could otherwise grow with the square of its length
-_ZERO = -1  # in place of a node to copy: a leaf that adds nothing
+_ZERO = -1  # The origin of a new leaf that adds nothing.
 
 
 def unfold_absent(nodes: Nodes, values: Floats) -> tuple[Nodes, Floats] | None:
@@ -18,21 +18,7 @@ def unfold_absent(nodes: Nodes, values: Floats) -> tuple[Nodes, Floats] | None:
     roots, (origin, left, right), shares = _unfold(nodes, _MOST_GROWTH * len(values))
     if not len(roots):
         return None
-    sizes = np.where(left < 0, 0, np.diff(nodes.set_start)[origin])
-    set_start = np.append(0, sizes).cumsum(dtype=np.int32)
-    listed = np.repeat(nodes.set_start[origin] - set_start[:-1], sizes) + np.arange(set_start[-1])
-    unfolded = Nodes(
-        roots=roots,
-        feature=np.where(left < 0, np.int32(LEAF), nodes.feature[origin]),
-        threshold=nodes.threshold[origin],
-        left=left,
-        right=right,
-        missing_left=nodes.missing_left[origin],
-        set_start=set_start,
-        set_codes=nodes.set_codes[listed],
-        cover=np.empty(0),  # only ABSENT splits read it
-    )
-    return unfolded, np.append(shares, 0)[origin, None] * values[origin]
+    return copy_nodes(nodes, origin, roots, left, right), np.append(shares, 0)[origin, None] * values[origin]
 
 
 @compiled
