@@ -1,7 +1,9 @@
 """Compile loops ahead of the first request that needs them, or load them from the cache on disk.
 
-Any other loop is compiled on first use. `python -m core.warm` fills the cache for every method.
+Any other loop is compiled on first use.
 """
+
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -14,23 +16,19 @@ from core.numerics.progress import quietly
 from core.sources.fitting import fit_source
 from core.sources.source import Source
 
-_FEATURES = Feature("u", "number"), Feature("v", "number")
+_FEATURES = tuple(Feature(name, "number") for name in "uvw")
 
 
 def warm_serving() -> None:
     """Start numba, which takes much longer than loading any one loop afterwards."""
-    fit_encoder(_FEATURES, np.eye(2), standardize=True)(np.eye(2))
+    fit_encoder(_FEATURES, np.eye(3), standardize=True)(np.eye(3))
 
 
-def warm_training(method: str = "auto") -> None:
-    """Train a small model from one source with rows and one without, and predict many rows with it."""
-    x = np.random.default_rng(0).normal(size=(300, 2))
+def warm_training(methods: Iterable[str] = METHODS) -> None:
+    """Train small models from a source with rows and one without, and predict many rows with them."""
+    x = np.random.default_rng(0).normal(size=(300, 3))
     rows = Rows(_FEATURES, Classes((0, 1)), x, (x[:, 0] > 0).astype(np.int32))
     shared = rows.take(np.arange(20, 80))
     sources = [Source("rows", 1, fit_source(shared), shared), Source("tree", 1, fit_source(shared))]
-    train(method, rows.take(np.arange(8)), sources, METHODS[method].params(), quietly).model.predict(x)
-
-
-if __name__ == "__main__":
-    for name in METHODS:
-        warm_training(name)
+    for method in methods:
+        train(method, rows.take(np.arange(8)), sources, METHODS[method].params(), quietly).model.predict(x)

@@ -19,7 +19,7 @@ def run_demo(port: int, report: Path | None, *, once: bool) -> None:
         # Through the environment, so that the worker gets it too.
         os.environ["TREEGRAFT_DATABASE_URL"] = f"sqlite:///{Path(folder) / 'demo.db'}"
         server = Server(load_settings(), "127.0.0.1", port)
-        console.print("Starting. The first run after an install compiles for about a minute.")
+        console.print("Starting. The first run after an install compiles for a few seconds.")
         outcome: Future[None] = Future()
 
         def tour() -> None:

@@ -44,7 +44,7 @@ class Server:
             signal.signal(number, self._exit)
         db = open_database(self._settings)
         check_binding(self._settings, db, self._host)
-        log.info("Starting. The first run after an install compiles for up to a minute.")
+        log.info("Starting")
         try:
             if with_worker:
                 self._keep("worker", ["worker", "--attached"])

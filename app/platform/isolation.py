@@ -32,6 +32,7 @@ from core.errors import InputError
 Result = TypeVar("Result")
 
 _WORKING_BYTES = 128 * 2**20  # What a parser may need besides the unpacked file.
+_IDLE_SECONDS = 30
 _MESSAGE_BYTES = 512  # Messages to the warm process have one size, so that they need no framing.
 _REFUSALS = {error.__name__: error for error in (TooLarge, UnknownFormat, InputError)}
 _ENVIRONMENT = {
@@ -79,11 +80,12 @@ def run_isolated(
 
 
 class _WarmProcess:
-    """The process that children are forked from. It starts on first use, and ends with its parent."""
+    """The process that children are forked from. It starts on demand, and ends when idle or with its parent."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
+        self._timer = threading.Timer(_IDLE_SECONDS, self._stop)
 
     def fork(self, modules: Sequence[str]) -> socket.socket:
         """Return a connection to a new child that has these modules imported."""
@@ -94,7 +96,18 @@ class _WarmProcess:
             socket.send_fds(
                 self._control, [" ".join(modules).ljust(_MESSAGE_BYTES).encode()], [theirs.fileno()]
             )
+            self._timer.cancel()
+            self._timer = threading.Timer(_IDLE_SECONDS, self._stop)
+            self._timer.daemon = True
+            self._timer.start()
         return ours
+
+    def _stop(self) -> None:
+        """It first forks for the connections that it has been sent, and its children outlive it."""
+        with self._lock:
+            self._control.close()
+            if self._process:
+                self._process.wait()
 
     def _start(self) -> None:
         self._control, theirs = socket.socketpair()

@@ -78,6 +78,7 @@ class Settings(BaseSettings, Limits):
     worker_jobs: PositiveInt = 1
     worker_threads: PositiveInt = Field(default_factory=usable_cores)
     worker_timeout_seconds: PositiveFloat = 10
+    worker_idle_seconds: float = Field(default=30, ge=0)
     drain_seconds: NonNegativeInt = 20
 
     job_timeout_seconds: PositiveFloat = 6 * 3600

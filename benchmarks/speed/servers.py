@@ -70,6 +70,7 @@ def run_treegraft(*flags: str, beside: Treegraft | None = None) -> Iterator[Tree
     with TemporaryDirectory() as folder:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("TREEGRAFT_")}
         environment["TREEGRAFT_DATABASE_URL"] = f"sqlite:///{folder}/registry.db"
+        environment["TREEGRAFT_WORKER_IDLE_SECONDS"] = "inf"  # so that no timed job starts a process
         environment = beside.environment if beside else environment
         url = f"http://{_HOST}:{(port := free_port())}"
         command = module_command("app", "serve", "--host", _HOST, "--port", str(port), *flags)

@@ -32,7 +32,11 @@ def model_magnitudes(model: SourceModel) -> Floats:
     are known, and the least and the greatest median that a task in the same unit could have.
     """
     ranges = np.array([(feature.min, feature.max) for feature in model.features], np.float64)
-    return _describe(*model.landmarks, ranges.reshape(-1, 2))
+    features, sizes = model.landmarks[0], np.abs(model.landmarks[1])
+    # Zero is the same in every unit, and some libraries write it as a tiny number.
+    kept = np.flatnonzero((features >= 0) & (sizes > 1e-30) & (sizes < 1e30))
+    kept = kept[np.lexsort((sizes[kept], features[kept]))]
+    return _describe(sizes[kept], features[kept].searchsorted(np.arange(len(ranges) + 1)), ranges.reshape(-1, 2))
 
 
 def task_magnitudes(task: Rows) -> Floats:
@@ -61,15 +65,11 @@ def roughly(ratio: float) -> str:
 
 
 @compiled
-def _describe(features: Ints, numbers: Floats, ranges: Floats) -> Floats:
-    # Zero is the same in every unit, and some libraries write it as a tiny number.
-    kept = (features >= 0) & (np.abs(numbers) > 1e-30) & (np.abs(numbers) < 1e30)
-    features, sizes = features[kept], np.abs(numbers[kept])
-    order = np.argsort(features)
-    starts = np.searchsorted(features[order], np.arange(len(ranges) + 1))
+def _describe(sizes: Floats, starts: Ints, ranges: Floats) -> Floats:
+    """Feature i has the sorted values sizes[starts[i]:starts[i + 1]]."""
     magnitudes = np.empty((len(ranges), MAGNITUDES))
     for feature, (low, high) in enumerate(ranges):
-        own = np.sort(sizes[order[starts[feature] : starts[feature + 1]]])
+        own = sizes[starts[feature] : starts[feature + 1]]
         median, spread, last = np.nan, 0.0, len(own) - 1
         if 0 < low < high:
             median, spread = np.sqrt(low) * np.sqrt(high), (np.log(high) - np.log(low)) / _RANGE

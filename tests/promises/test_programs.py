@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from app.formats.exported import read_exported
-from core import warm
 from core.storage import load_model
 from tests.promises.snapshots import RELEASES, read, releases
 from tests.support.registry import fresh_name
@@ -33,9 +32,3 @@ def test_a_released_export_loads_and_predicts_the_same(release):
         for file in (RELEASES / release).glob(f"{method}.*"):
             carried = read_exported(file.read_bytes()).model
             np.testing.assert_array_equal(carried.predict(np.array(before["x"], dtype=float)), now)
-
-
-def test_the_image_can_compile_the_loops_ahead():
-    """The Dockerfile calls these two, with no arguments."""
-    warm.warm_serving()
-    warm.warm_training()

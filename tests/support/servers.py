@@ -52,7 +52,8 @@ def database_url(folder):
 def environment(folder, **settings):
     """`max_rows=5` becomes TREEGRAFT_MAX_ROWS=5. The database is the folder's, unless a setting names one."""
     # At a lower priority, jobs would wait for the other tests.
-    settings = {"database_url": database_url(Path(folder)), "job_niceness": 0} | settings
+    usual = {"database_url": database_url(Path(folder)), "job_niceness": 0, "worker_idle_seconds": "inf"}
+    settings = usual | settings
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("TREEGRAFT_")}
     return inherited | {f"TREEGRAFT_{name.upper()}": str(value) for name, value in settings.items()}
 

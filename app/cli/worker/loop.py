@@ -72,6 +72,7 @@ class _Worker:
         with self._db.engine.connect() as connection:
             while not stops and time.monotonic() < until:
                 time.sleep(_WATCH_SECONDS)
+                self._trainers.end_idle_processes()
                 if self._trainers.has_room and connection.scalar(_A_QUEUED_JOB):
                     self._consumer.wake()
                 connection.rollback()

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import select
 import signal
 import subprocess
@@ -34,6 +35,13 @@ class TrainingProcess:
         self._usage = psutil.Process(self._process.pid)
         self._is_warm = False
         self._warming = threading.Lock()
+        # One that has had no job ends as soon as it has compiled the loops, which stay on disk.
+        self.kept_until = math.inf if settings.worker_idle_seconds == math.inf else 0
+
+    @property
+    def has_expired(self) -> bool:
+        is_warm = self._is_warm or select.select([self._process.stdout], [], [], 0)[0]
+        return bool(is_warm) and time.monotonic() > self.kept_until
 
     @property
     def is_fit(self) -> bool:
@@ -82,18 +90,25 @@ class TrainingProcess:
 
 
 class TrainingPool:
-    """A warm training process for each job that may run at once. One that dies is replaced."""
+    """A training process for each running job. It is reused, unless it dies or stays idle for too long."""
 
     def __init__(self, settings: Settings, db: Database) -> None:
         self._settings = settings
         self._db = db
-        self._idle = [TrainingProcess(settings) for _ in range(settings.worker_jobs)]
+        self._idle = [TrainingProcess(settings)]
+        self._lock = threading.Lock()
         self._slots = asyncio.Semaphore(settings.worker_jobs)
         self.jobs: list[str] = []
 
     @property
     def has_room(self) -> bool:
-        return bool(self._idle)
+        return len(self.jobs) < self._settings.worker_jobs
+
+    def end_idle_processes(self) -> None:
+        with self._lock:
+            for trainer in [trainer for trainer in self._idle if trainer.has_expired]:
+                self._idle.remove(trainer)
+                trainer.kill()
 
     async def run(self, job: str) -> None:
         self.jobs.append(job)
@@ -107,7 +122,8 @@ class TrainingPool:
             self.jobs.remove(job)
 
     async def _run(self, job: str) -> str | None:
-        trainer, reusable = self._idle.pop(), True
+        with self._lock:
+            trainer, reusable = self._idle.pop() if self._idle else TrainingProcess(self._settings), True
         try:
             if not trainer.is_fit:
                 trainer = self._replace(trainer)
@@ -116,6 +132,7 @@ class TrainingPool:
             reusable = False
             reason = await asyncio.to_thread(trainer.run, job)
             reusable = reason is None
+            trainer.kept_until = time.monotonic() + self._settings.worker_idle_seconds
             return reason
         finally:
             self._idle.append(trainer if reusable else self._replace(trainer))

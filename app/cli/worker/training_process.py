@@ -45,7 +45,7 @@ def _take_jobs(waiting: queue.SimpleQueue[str], answers: int) -> None:
     limit_threads(max(settings.worker_threads // settings.worker_jobs, 1))
     db = Database(settings.database_url)
     loader = SourceLoader(min(settings.source_cache_bytes, settings.job_memory_limit // 4))
-    warm_training()
+    warm_training(["auto"])
     # The group is this process alone. On Linux, naming the process would reach only one of its threads.
     os.setpriority(os.PRIO_PGRP, 0, os.nice(0) + settings.job_niceness)
     with following_changes(db, loader.sweep):

@@ -29,6 +29,13 @@ def cancel(api, job):
     answer(api.http.post(f"/v1/jobs/{job['id']}/cancel"))
 
 
+def test_an_idle_worker_keeps_no_training_process(api):
+    with run_worker(api.folder, worker_idle_seconds=0.1) as worker:
+        for _ in range(2):
+            assert job_now(api, submit_small_job(api), wait=200)["state"] == "succeeded"
+            wait_until(lambda: not worker.children())
+
+
 def test_a_draining_worker_finishes_its_job_and_takes_no_other(api):
     with run_worker(api.folder, drain_seconds=PATIENCE, job_niceness=2) as worker:
         assert job_now(api, submit_small_job(api), wait=200)["state"] == "succeeded"

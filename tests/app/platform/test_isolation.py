@@ -11,6 +11,7 @@ from app.platform.isolation import run_isolated
 from app.platform.limits import Limits
 from core.errors import InputError
 from tests.support import parsers
+from tests.support.servers import wait_until
 
 LIMITS = Limits(max_rows=3, max_unpacked_bytes=2**20)
 
@@ -47,6 +48,14 @@ def test_a_failure_is_a_refusal(failure, error, message):
     with pytest.raises(error, match=message) as raised:
         run(parsers.fail, failure, cpu_seconds=1)
     assert raised.type is error
+
+
+def test_the_warm_process_ends_when_idle(monkeypatch):
+    monkeypatch.setattr("app.platform.isolation._IDLE_SECONDS", 0)
+    warm = run(parsers.warm_process)
+    wait_until(lambda: not psutil.pid_exists(warm))
+    monkeypatch.undo()
+    assert run(parsers.warm_process) != warm
 
 
 def test_the_warm_process_is_replaced_if_it_ends():

@@ -7,7 +7,7 @@ import pytest
 
 from core.data.schema import Feature
 from core.methods.stdt.scoring import score
-from core.methods.stdt.shortlist import FEWEST_SOURCES, contenders, quick_similarities, warm_shortlist
+from core.methods.stdt.shortlist import FEWEST_SOURCES, contenders, quick_similarities
 from core.methods.stdt.stored_trees import store_trees
 from core.sources.fitting import fit_source
 from core.sources.source import Source, SourceRequest
@@ -87,7 +87,3 @@ def test_a_source_that_alignment_would_change_or_skip_is_left_to_it():
     models = [forest_of(features, "ab", tree) for tree in trees] * len(SEEDS)
     found = quick_similarities(*arguments(task, models), SourceRequest(named=()))
     assert np.isnan(found[:4]).tolist() == [False, True, True, True]
-
-
-def test_warming():
-    warm_shortlist(draw(20, 0), Source("tree", 1, fit_source(draw(60, 1))))
