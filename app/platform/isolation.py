@@ -80,7 +80,7 @@ def run_isolated(
 
 
 class _WarmProcess:
-    """The process that children are forked from. It starts on demand, and ends when idle or with its parent."""
+    """The process that children are forked from. It starts on demand, and ends when it is idle."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -36,7 +36,9 @@ def model_magnitudes(model: SourceModel) -> Floats:
     # Zero is the same in every unit, and some libraries write it as a tiny number.
     kept = np.flatnonzero((features >= 0) & (sizes > 1e-30) & (sizes < 1e30))
     kept = kept[np.lexsort((sizes[kept], features[kept]))]
-    return _describe(sizes[kept], features[kept].searchsorted(np.arange(len(ranges) + 1)), ranges.reshape(-1, 2))
+    return _describe(
+        sizes[kept], features[kept].searchsorted(np.arange(len(ranges) + 1)), ranges.reshape(-1, 2)
+    )
 
 
 def task_magnitudes(task: Rows) -> Floats:

@@ -40,6 +40,7 @@ class TrainingProcess:
 
     @property
     def has_expired(self) -> bool:
+        assert self._process.stdout
         is_warm = self._is_warm or select.select([self._process.stdout], [], [], 0)[0]
         return bool(is_warm) and time.monotonic() > self.kept_until
 
