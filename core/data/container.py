@@ -46,19 +46,22 @@ class Converted(NamedTuple):
     read: Callable[[Any], Any] = lambda value: value
 
 
-def plain_codec(tag: str, kind: type[Stored], *keys: str, **others: str | Converted) -> Codec[Stored]:
+def plain_codec(tag: str, kind: type[Stored], *keys: str, **others: str | Converted | None) -> Codec[Stored]:
     """Store the attributes in `keys` under their own names, and the others as `key="attribute"`.
 
-    An attribute that a file lacks takes its default, so a key can be added later.
+    An attribute that a file lacks takes its default, so a key can be added later. A key that is
+    given as None is one that earlier releases stored, and is ignored.
     """
     given = {key: key for key in keys} | others
-    stored = {key: Converted(one) if isinstance(one, str) else one for key, one in given.items()}
-    return Codec(
-        tag,
-        kind,
-        lambda item: {key: one.write(getattr(item, one.attribute)) for key, one in stored.items()},
-        lambda fields: kind(**{stored[k].attribute: stored[k].read(value) for k, value in fields.items()}),
-    )
+    stored = {key: Converted(one) if isinstance(one, str) else one for key, one in given.items() if one}
+
+    def write(item: Stored) -> Fields:
+        return {key: one.write(getattr(item, one.attribute)) for key, one in stored.items()}
+
+    def read(fields: Fields) -> Stored:
+        return kind(**{stored[k].attribute: stored[k].read(value) for k, value in fields.items() if given[k]})
+
+    return Codec(tag, kind, write, read)
 
 
 class Container:

@@ -55,7 +55,7 @@ CODECS: list[Codec[Any]] = [
     plain_codec("Blank", Blank, "missing_values"),
     plain_codec("Curve", Curve, "x", "y"),
     plain_codec("InverseLink", InverseLink, "link", "classes", "calibration"),
-    plain_codec("Intervals", Intervals, "errors", "growth", "lowest", "scale"),
+    plain_codec("Intervals", Intervals, "errors", "growth", "lowest", "scale", guess=None),
     plain_codec("Clip", Clip, "columns", "low", "high"),
     plain_codec("BySite", BySite, "column", "basis", "slopes", "levels"),
 ]
