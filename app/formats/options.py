@@ -92,6 +92,10 @@ class TableOptions(BaseModel):
         default=None,
         description="For a task of many sites, the column that names them. Rows to predict need it too.",
     )
+    time: Annotated[str | None, BeforeValidator(_blank_as_unset)] = Field(
+        default=None,
+        description="With `target=event`, the column of times to the event or to the end of follow-up.",
+    )
     columns: Names = Field(default=None, description="The column names, for a file with no header.")
     rename: Annotated[dict[str, str] | None, BeforeValidator(_from_json)] = Field(
         default=None, description='New names for columns: `{"Alter": "age"}`.'
@@ -138,4 +142,4 @@ class TableOptions(BaseModel):
     @property
     def left_out(self) -> list[str]:
         """The columns that are not features."""
-        return [*(self.ignore or ()), *self.roles.values()]
+        return [*(self.ignore or ()), *self.roles.values(), *([self.time] if self.time else ())]

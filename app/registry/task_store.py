@@ -27,7 +27,7 @@ from app.registry.task_blocks import Blocks, Kind
 from app.registry.task_columns import ColumnTotals, decode, encode, extremes, recount
 from core.data.rows import Rows
 from core.data.schema import Feature, Value
-from core.data.target import Classes, Quantity, Target, TargetKind
+from core.data.target import Classes, Target, TargetKind, empty_target
 from core.numerics.arrays import Floats, Ints
 
 BLOCK_ROWS = 1024
@@ -61,6 +61,8 @@ class Layout:
     last_number: int = 0
     has_ids: bool = False
     snapshot: int = 0
+    horizon: float | None = None
+    events: int = 0  # of a time to an event, whose labels are stored as signed numbers
 
     @classmethod
     def of(cls, stored: dict[str, Any]) -> "Layout":
@@ -73,7 +75,15 @@ class Layout:
 
     @property
     def target(self) -> Target:
-        return Quantity() if self.kind == "quantity" else Classes(tuple(self.label.categories))
+        return (
+            Classes(tuple(self.label.categories))
+            if self.kind == "classes"
+            else empty_target(self.kind, self.horizon)
+        )
+
+    @property
+    def class_counts(self) -> Sequence[int]:
+        return [self.label.filled - self.events, self.events] if self.kind == "event" else self.label.counts
 
 
 class TaskStore:
@@ -133,7 +143,8 @@ class TaskStore:
         """The rows may have other columns, and be in any order."""
         columns = [ColumnTotals(feature.name, feature.type) for feature in new.rows.features]
         has_ids, snapshot = "id" in new.index.roles, self.layout.snapshot + 1
-        self.layout = Layout(self.layout.kind, columns=columns, has_ids=has_ids, snapshot=snapshot)
+        kind, horizon = self.layout.kind, self.layout.horizon
+        self.layout = Layout(kind, columns=columns, has_ids=has_ids, snapshot=snapshot, horizon=horizon)
         self._blocks.remove(get_args(Kind))
         if (np.diff(new.index.state["number"]) < 0).any():
             new = new.take(new.index.state["number"].argsort())
@@ -146,9 +157,10 @@ class TaskStore:
         if total > layout.rows:
             limits.check("rows", total, "The task")
             limits.check("cells", total * len(layout.columns), "The task")
-        label = Feature("label", "number" if layout.kind == "quantity" else "category", rows.classes)
+        label = Feature("label", "category", rows.classes) if layout.kind == "classes" else _NO_LABELS.feature
         (totals,), labels = self._recount("labels", [layout.label], _labels(old.rows), [label], _labels(rows))
-        self.layout = replace(layout, label=totals, rows=total, last_number=index.last_number)
+        events = layout.events + int((rows.y > 0).sum() - (old.rows.y > 0).sum()) * (layout.kind == "event")
+        self.layout = replace(layout, label=totals, rows=total, last_number=index.last_number, events=events)
         writers: dict[Kind, Callable[[slice], dict[str, Any]]] = {
             "labels": lambda part: _labels_block(labels[part], index, part)
         }

@@ -4,18 +4,19 @@ from dataclasses import asdict
 from typing import Any
 
 from core.data.container import Codec, Fields, plain_codec
+from core.data.follow_up import Baseline
 from core.data.rows import Rows
 from core.data.schema import Feature, Value
-from core.data.target import Classes, Quantity, Target
+from core.data.target import Classes, Events, Quantity, Target
 
 
-def write_target(target: Target) -> tuple[Value, ...] | Quantity:
+def write_target(target: Target) -> tuple[Value, ...] | Target:
     """What is stored under "classes"."""
-    return target if isinstance(target, Quantity) else target.classes
+    return target.classes if target.kind == "classes" else target
 
 
-def read_target(stored: tuple[Value, ...] | Quantity) -> Target:
-    return stored if isinstance(stored, Quantity) else Classes(stored)
+def read_target(stored: tuple[Value, ...] | Target) -> Target:
+    return Classes(stored) if isinstance(stored, tuple) else stored
 
 
 _FEATURE_KEYS = "name", "type", "categories", "min", "max", "typical", "missing_value", "coded"
@@ -33,6 +34,8 @@ CODECS: list[Codec[Any]] = [
     Codec("Feature", Feature, _write_feature, lambda f: Feature(**f)),
     Codec("ModelFeature", Feature, None, lambda f: Feature(**f)),
     plain_codec("Quantity", Quantity),
+    plain_codec("Events", Events, "horizon"),
+    plain_codec("Baseline", Baseline, "times", "hazards"),
     Codec(
         "Rows",
         Rows,

@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from core.data.follow_up import censoring_weights
 from core.data.schema import UNMATCHED, Feature, Value, match_names, match_values, recode
-from core.data.target import Classes, Labels, Target
+from core.data.target import Classes, Events, Labels, Target
 from core.numerics.arrays import Flags, Floats, Ints
 
 
@@ -78,6 +79,30 @@ class Rows:
         known = self.target.known(self.y)
         return self if known.all() else self.take(known)
 
+    def at_horizon(self) -> tuple["Rows", Floats]:
+        """Labelled rows as they are measured, and a weight for each.
+
+        Times to an event become the classes false and true, with `censoring_weights`. Other rows have 1.
+        """
+        if not isinstance(self.target, Events):
+            return self, np.ones(len(self))
+        happened = ((self.y > 0) & (self.y <= self.target.horizon)).astype(np.int32)
+        weights = censoring_weights(self.y, self.target.horizon)
+        return replace(self, target=Classes(self.classes), y=happened), weights
+
+    def imputed(self) -> "Rows":
+        """The labelled rows for a method that takes no weights, with times to an event as false and true.
+
+        Of the rows that were censored before the horizon, as many become true as are expected to.
+        """
+        rows = self.labelled()
+        if not isinstance(rows.target, Events):
+            return rows
+        order, happened = np.argsort(rows.y, kind="stable"), np.empty(len(rows), np.int32)
+        totals = rows.target.outputs(rows.y)[order, 1].cumsum()
+        happened[order] = np.diff(np.floor(totals + 0.5), prepend=0)
+        return replace(rows, target=Classes(rows.classes), y=happened)
+
     def without_empty_columns(self) -> "Rows":
         if self.filled.all():
             return self
@@ -97,7 +122,7 @@ class Rows:
             else:
                 features.append(replace(feature, min=float(np.nanmin(column)), max=float(np.nanmax(column))))
         target = self.target
-        if isinstance(target, Classes):
+        if target.kind == "classes":
             target = Classes(tuple(target.classes[code] for code in np.unique(self.labelled().y)))
         return replace(
             self, features=tuple(features), target=target, x=x, y=self.target.relabel(self.y, target)

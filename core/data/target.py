@@ -1,4 +1,4 @@
-"""What is to be predicted: one of some classes, or a quantity.
+"""What is to be predicted: one of some classes, a quantity, or an event by a horizon.
 
 A prediction has one output for each class, its probability, or one output for a quantity. Most of the
 mathematics works on outputs, and need not know which kind it has.
@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from core.data.follow_up import expected_outcomes
 from core.data.schema import UNMATCHED, Value, match_values, recode, unite
 from core.numerics.arrays import Flags, Floats, Ints
 
@@ -19,9 +20,9 @@ UNLABELLED = -1
 _LEAST_PROBABILITY, _LEAST_IMPURITY = 1e-3, 0.02
 
 Labels = NDArray[Any]
-"""One for each row: int32 indices into the classes, or UNLABELLED; float64 quantities, or NaN."""
+"""For each row, an int32 index into the classes or UNLABELLED, or a float64 quantity, signed time or NaN."""
 
-TargetKind = Literal["classes", "quantity"]
+TargetKind = Literal["classes", "quantity", "event"]
 
 
 @dataclass(frozen=True)
@@ -139,7 +140,50 @@ class Quantity:
         return self
 
 
+@dataclass(frozen=True)
+class Events(Classes):
+    """Whether an event happens by the `horizon`. It is predicted as two classes are.
+
+    Its labels are signed times: see `follow_up`. A source has no horizon until it meets a task.
+    """
+
+    classes: tuple[Value, ...] = (False, True)
+    horizon: float = 0.0
+    kind: ClassVar[TargetKind] = "event"
+
+    def unlabelled(self, rows: int) -> Labels:
+        return np.full(rows, np.nan)
+
+    def known(self, y: Labels) -> Flags:
+        return np.asarray(~np.isnan(y))
+
+    def sparse_outputs(self, y: Labels) -> tuple[Ints, Floats]:
+        return (y > 0).astype(np.int32), np.ascontiguousarray(y)
+
+    def outputs(self, y: Labels) -> Floats:
+        """A row that was censored before the horizon has the risk that remained, by all of `y`."""
+        outcomes = expected_outcomes(y, self.horizon)
+        return np.column_stack([1 - outcomes, outcomes])
+
+    def relabel(self, y: Labels, other: "Target") -> Labels:
+        return y if other.kind == self.kind else other.unlabelled(len(y))
+
+    def unite(self, others: Iterable["Target"]) -> "Target":
+        return self
+
+
 Target = Classes | Quantity
+
+
+def empty_target(kind: TargetKind, horizon: float | None = None) -> Target:
+    """A target of this kind, before any label is seen."""
+    return (
+        Events(horizon=horizon or 0.0)
+        if kind == "event"
+        else Quantity()
+        if kind == "quantity"
+        else Classes(())
+    )
 
 
 def _impurity(frequencies: Floats) -> float:

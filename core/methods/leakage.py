@@ -48,7 +48,7 @@ def train_separately(task: Rows, screened: ScreenedSources, progress: Progress) 
     cleaned = {source: rest for source in screened.usable if (rest := _without_task_rows(source, needs))}
     notices = _notices("task_rows_left_out", list(cleaned))
     honest = screened = screened.replacing(cleaned)
-    probe, seen = MemorisationProbe(task), list[AlignedSource]()
+    probe, seen = MemorisationProbe(task.imputed()), list[AlignedSource]()
     # Only the sources that a model uses are probed, since a registry may hold thousands.
     while honest.usable or not needs.a_source:
         trained = honest.train(progress)
@@ -81,7 +81,9 @@ def _without_task_rows(source: AlignedSource, needs: Needs) -> Source | None:
     if rows is None or not source.overlap.task_rows:
         return None
     rest = rows.take(~source.overlap.is_shared)
-    is_reproducible = model.rows == len(rows) and model.kind in ("tree", "forest")
+    is_reproducible = model.rows == len(rows) and (
+        model.kind in ("tree", "forest") or model.baseline is not None
+    )
     if len(rest) < SOURCE_LEAF_ROWS or (needs.source_models and not is_reproducible):
         return None
     return replace(

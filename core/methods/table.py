@@ -8,6 +8,7 @@ import numpy as np
 
 from core.data.disclosure import with_vague_ranges
 from core.data.rows import Rows
+from core.data.target import Events
 from core.errors import InputError
 from core.evaluation.evidence import Evidence, Rivals, gather_evidence, with_leak
 from core.evaluation.grouping import arrange
@@ -16,6 +17,7 @@ from core.evaluation.positive import check_positive
 from core.evaluation.suggested import sampling_warnings
 from core.methods.auto.method import AUTO, Fitter
 from core.methods.cdv.method import CDV, CDV_CVM
+from core.methods.events import FOR_EVENTS, HazardFitter
 from core.methods.fleet.method import FLEET, FleetFitter
 from core.methods.leakage import train_separately
 from core.methods.mixture import average
@@ -30,6 +32,7 @@ from core.methods.stdt.scoring import require_labels
 from core.methods.weights import with_weights
 from core.numerics.arrays import Flags
 from core.numerics.progress import Progress, within
+from core.sources.alignment import AlignedSource
 from core.sources.source import DEFAULT_REQUEST, Source, SourceRequest, require_some
 
 METHODS: dict[str, Method] = {
@@ -63,7 +66,8 @@ def check(
     if needs.classes and task.target.kind != "classes":
         able = [name for name, other in METHODS.items() if not other.default_needs.classes]
         raise InputError(
-            f"{method} only classifies, and the task's target is a quantity. Use one of {', '.join(able)}."
+            f"{method} only classifies, and the task has target={task.target.kind}. "
+            f"Use one of {', '.join(able)}."
         )
     if task.site is not None and method != "auto":
         raise InputError(
@@ -75,14 +79,29 @@ def check(
     check_positive(task.target, task.positive)
     if needs.labels:
         require_labels(task)
-    screened = ScreenedSources(
-        METHODS[method] if task.site is None else FLEET, params, task, sources, request
-    )
+    chosen = METHODS[method] if task.site is None else FLEET
+    if task.target.kind == "event":
+        chosen = FOR_EVENTS.get(method, chosen)
+    screened = ScreenedSources(chosen, params, task, sources, request)
     if needs.a_source or request.requires_source or not len(task.labelled()):
         require_some(screened.usable, screened.skipped)
+    _check_horizon(task, screened.usable)
     if needs.check_size:
         needs.check_size(len(task.labelled()) + sum(len(source.rows or ()) for source in screened.usable))
     return screened
+
+
+def _check_horizon(task: Rows, sources: Sequence[AlignedSource]) -> None:
+    """A source that predicts two classes, and has no times, is taken to reach the horizon."""
+    if not isinstance(task.target, Events) or any(s.model.target.kind == "classes" for s in sources):
+        return
+    ends = [source.model.baseline.times[-1] for source in sources if source.model.baseline]
+    longest = np.abs(np.append(task.labelled().y, ends)).max(initial=0)
+    if longest < task.target.horizon:
+        raise InputError(
+            f"The horizon, {task.target.horizon:g}, is past all follow-up of the task and its sources, "
+            f"which ends at {longest:g}. Use a shorter horizon, or check that it has the times' unit."
+        )
 
 
 def train(
@@ -132,7 +151,8 @@ def _rivals(method: str, task: Rows, trained: Trained, screened: ScreenedSources
     model = as_learner(trained.refit)
     if method == "auto" and not screened.usable:
         return Rivals(model, model, None)
-    target_only = as_learner((Fitter if task.site is None else FleetFitter)(task, [], seed).refit)
+    fitter = HazardFitter if task.target.kind == "event" else Fitter if task.site is None else FleetFitter
+    target_only = as_learner(fitter(task, [], seed).refit)
     if not screened.usable:
         return Rivals(model, target_only, None)
     sources = average(task, screened.usable)

@@ -14,10 +14,11 @@ import numpy as np
 
 from core.data.rows import Rows, typical_row
 from core.data.schema import Feature, listed, match_names, unite
-from core.data.target import Target, move_outputs
+from core.data.target import Events, Target, move_outputs
 from core.notice import Notice, notice
 from core.numerics.arrays import Flags, Floats, Ints
 from core.predictors.parts import Chain, Linear, Part, Trees
+from core.sources.cox import TIME, other_time_unit
 from core.sources.importance import feature_importance
 from core.sources.linear import LinearScore
 from core.sources.magnitudes import MAGNITUDES, roughly, task_magnitudes, unit_ratios
@@ -37,7 +38,7 @@ _MOST_MISMATCHED, _MOST_MISSING = 1 / 3, 1 / 2
 _FEWEST_ROWS, _CERTAIN = 10, 5e-5
 
 _SAMPLE_ROWS, _IMPORTANCE_ROWS = 2000, 200
-_PREDICTS = {"classes": "classes", "quantity": "a quantity"}
+_PREDICTS = {"classes": "classes", "quantity": "a quantity", "event": "a time to an event"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,9 +208,16 @@ class Aligner:
         ratios = unit_ratios(source.magnitudes, self._magnitudes, whole.mapping.columns)
         if np.count_nonzero(ratios):
             pairing = self.pairing(source, ratios > 0)
-        reason = self._lost_features(source, pairing, whole, ratios)
-        reason = reason or self._other_classes(source, pairing) or self._saturated(source, pairing)
+        reason = self._lost_features(source, pairing, whole, ratios) or self._other_classes(source, pairing)
+        reason = reason or self._other_time_unit(source, pairing) or self._saturated(source, pairing)
         return reason or AlignedSource(source, pairing)
+
+    def _other_time_unit(self, source: Source, pairing: Pairing) -> str | None:
+        model, rows = source.model, self._task.labelled().sample(_SAMPLE_ROWS, seed=0)
+        if not model.baseline or not isinstance(rows.target, Events) or TIME in source.same_unit:
+            return None
+        risks = model.predictor(pairing.mapping, pairing.typical)(rows.x)[:, 1]
+        return other_time_unit(model.baseline, rows.target.horizon, risks, rows.y)
 
     def pairing(self, source: Source, other_unit: Flags | None = None) -> Pairing:
         key = source.layout, b"" if other_unit is None else other_unit.tobytes()
@@ -239,7 +247,8 @@ class Aligner:
     def _other_task(self, source: Source) -> str | None:
         if source.task_id is not None and source.task_id == self._request.task_id:
             return "it was made from this task, so it has seen its labels; use it for other tasks"
-        if (theirs := source.model.target.kind) == (ours := self._task.target.kind):
+        theirs, ours = source.model.target.kind, self._task.target.kind
+        if theirs == ours or (ours == "event" and len(source.model.classes) == 2):
             return None
         return (
             f"it predicts {_PREDICTS[theirs]}, and the task's target is {_PREDICTS[ours]}; "
@@ -247,7 +256,13 @@ class Aligner:
         )
 
     def _other_classes(self, source: Source, pairing: Pairing) -> str | None:
-        if not self._has_labels or len(pairing.unknown_classes) < self._task.target.width:
+        target = self._task.target
+        if target.kind == "event" and pairing.unknown_classes:
+            return (
+                f"its classes are {listed(source.model.classes)}, and it is not known which is the event; "
+                "use `label_map` to make that one true, and the other false"
+            )
+        if not self._has_labels or len(pairing.unknown_classes) < target.width:
             return None
         return (
             f"shares no class with the task: it has {listed(source.model.classes)}, "

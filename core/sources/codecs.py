@@ -34,7 +34,10 @@ def _read_trees(fields: Fields) -> TreeEnsemble:
 
 
 def _write_model(model: SourceModel) -> Fields:
-    fields = {key: getattr(model, key) for key in ("features", "members", "rows", "outputs", "surrogate")}
+    fields = {
+        key: getattr(model, key)
+        for key in ("features", "members", "rows", "outputs", "surrogate", "baseline")
+    }
     return fields | {"classes": write_target(model.target)}
 
 

@@ -12,6 +12,7 @@ from core.data.schema import Feature
 from core.errors import InputError
 from core.numerics.arrays import Floats
 from core.numerics.threads import thread_budget
+from core.sources.cox import fit_cox
 from core.sources.ensemble import TreeEnsemble
 from core.sources.model import SourceModel
 from core.trees.fit import fit_forest
@@ -32,7 +33,8 @@ def fit_source(
 ) -> SourceModel:
     """A site's model, made to be shown: five rows a leaf, no rare category, and ranges rounded outward.
 
-    It is the same whether or not the rows are kept, so that withholding them changes no score.
+    It is the same whether or not the rows are kept, so that withholding them changes no score. For a time
+    to an event it is a Cox model.
     """
     from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
@@ -43,6 +45,8 @@ def fit_source(
     if not rows.features:
         raise InputError("A source needs a feature, and every column but the label is empty.")
     rows = rows.under(tuple(map(_blurred, rows.features, rows.x.T)))
+    if rows.target.kind == "event":
+        return fit_cox(rows)
     estimator = _tree(rows, SOURCE_LEAF_ROWS, seed=0)
     if learner == "forest":
         estimator = (RandomForestClassifier if rows.classes else RandomForestRegressor)(

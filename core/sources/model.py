@@ -7,8 +7,9 @@ from typing import Literal
 
 import numpy as np
 
+from core.data.follow_up import Baseline
 from core.data.schema import UNMATCHED, Feature, Value
-from core.data.target import Classes, Target, move_outputs
+from core.data.target import Classes, Events, Target, move_outputs
 from core.numerics.arrays import Floats, Ints
 from core.numerics.threads import chunks
 from core.predictors.parts import Chain, Linear, Part, Sum
@@ -39,6 +40,8 @@ class SourceModel:
     outputs: tuple[int, ...] | None = None
     surrogate: float | None = None
     """If it was fitted to another model's predictions, its mean difference from them on held-out rows."""
+    baseline: Baseline | None = None
+    """For a time to an event, where a member's sum is a log hazard ratio and its link is `cloglog`."""
 
     @classmethod
     def of(
@@ -49,13 +52,14 @@ class SourceModel:
         rows: float | None = None,
         outputs: tuple[int, ...] | None = None,
         surrogate: float | None = None,
+        baseline: Baseline | None = None,
     ) -> "SourceModel":
         """Build a newly imported model. This is where trees are found to be a forest, or not."""
         classes = len(outputs or target.classes)
         members = tuple(m.imported(classes) if isinstance(m, TreeEnsemble) else m for m in members)
         if rows is None and len(members) == 1 and isinstance(members[0], TreeEnsemble):
             rows = members[0].counted_rows
-        return cls(features, target, members, rows, outputs, surrogate)
+        return cls(features, target, members, rows, outputs, surrogate, baseline)
 
     @property
     def classes(self) -> tuple[Value, ...]:
@@ -126,6 +130,10 @@ class SourceModel:
         """The same model, with other names for its features or its classes."""
         return replace(self, features=features, target=target or self.target)
 
+    def at(self, horizon: float) -> "SourceModel":
+        """A model of a time to an event, as one that predicts the risk by this horizon."""
+        return replace(self, target=Events(horizon=horizon))
+
     def map_members(self, change: Callable[[Member], Member]) -> "SourceModel":
         return replace(self, members=tuple(map(change, self.members)))
 
@@ -146,6 +154,10 @@ class SourceModel:
                 return member.as_mean(classes).scorer(self.features, mapping, typical)
             scorer = member.scorer(self.features, mapping, typical)
             steps = scorer.parts if isinstance(scorer, Chain) else (scorer,)
+            if self.baseline and isinstance(self.target, Events):
+                steps += (
+                    Linear(np.ones((1, 1)), np.log(self.baseline(self.target.horizon).clip(1e-300))[None]),
+                )
             return Chain((*steps, InverseLink(member.link, classes, member.calibration)))
 
         part, *others = map(predictor_of, self.members)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from core.data.rows import Rows
 from core.numerics.arrays import Floats, Ints, compiled
 
 _FEW_PAIRS = 20_000  # of a case and a control. Comparing them all is faster than sorting
@@ -100,6 +101,18 @@ def find_reversals(predictions: Floats, outputs: Ints, y: Ints) -> Reversals:
     z = effect * np.sqrt(counts[a] * counts[b] * (both - 1)) / both
     pairs, mean_lead = np.column_stack([classes[a], classes[b]]), (sums[:, b, a] + sums[:, a, b]) / both
     return Reversals(pairs, effect, z, np.maximum(lead_a, lead_b), mean_lead)
+
+
+def measure_event(risks: Floats, rows: Rows) -> ClassPerformance:
+    """One source's, at the horizon. If no row was followed that long, there is no AUC."""
+    from sklearn.metrics import roc_auc_score
+
+    outcomes, weights = rows.at_horizon()
+    if not weights.any():
+        return ClassPerformance(None, float(np.mean((risks - rows.imputed().y) ** 2)))
+    has_both = np.ptp(outcomes.y[weights > 0]) > 0
+    auc = float(roc_auc_score(outcomes.y, risks, sample_weight=weights)) if has_both else None
+    return ClassPerformance(auc, float(np.average((risks - outcomes.y) ** 2, weights=weights)))
 
 
 def measure_quantity(predictions: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:

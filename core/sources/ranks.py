@@ -3,6 +3,7 @@
 The sum is standardised to z, either as it is or by its normal scores, whichever fits the labels better. Then
 
     two classes    logit P(second class) = a + b · z
+    an event       log cumulative hazard at the horizon = a + b · z, with the same hazard at all times
     a quantity     value = mean + spread · (a + b · z)
 
 with normal priors on a and b, and b positive, so that the source keeps its order.
@@ -15,7 +16,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, ndtri
 
 from core.data.rows import Rows
-from core.data.target import Quantity
+from core.data.target import Events, Quantity
 from core.numerics.arrays import Floats
 from core.predictors.scores import Curve
 from core.sources.alignment import AlignedSource
@@ -25,9 +26,9 @@ _KNOTS = 41
 _FAR = np.array([0.25, 1, 1000])  # Further knots, in ranges of the sums, keep the order of later rows.
 _FAR_Z = np.array([0.5, 1.5, 3])
 # A slope of 1 is an AUC of about 0.75, as is usual for a risk score. The priors are weak beside 20 labels.
-_PRIOR_MEANS = {"classes": np.array([0, 1.0]), "quantity": np.array([0, 0.5])}
+_PRIOR_MEANS = {"classes": np.array([0, 1.0]), "event": np.array([-1, 0.7]), "quantity": np.array([0, 0.5])}
 _PRIOR_DEVIATIONS = np.array([2.0, 1.0])
-_LEAST_SLOPE = 0.02
+_LEAST_SLOPE, _LARGEST_LOG_HAZARD = 0.02, 50
 _MOST_ROWS = 10_000
 _ROUNDING = 1e-3
 
@@ -79,19 +80,24 @@ def probability_fault(sums: Floats) -> str | None:
 def _calibrated(source: AlignedSource, task: Rows) -> AlignedSource | None:
     """None if no row has a label that the source knows."""
     rows = task.labelled().sample(_MOST_ROWS, seed=0)
-    if rows.classes:
+    if rows.target.kind == "classes":
         rows = rows.take(np.isin(rows.y, source.outputs))
     if not len(rows):
         return None
     sums, usual = _sums(source, rows.x), _sums(source, task.sample(_MOST_ROWS, seed=0).x)
     middle, spread = (0.0, 1.0) if rows.classes else (rows.y.mean(), rows.y.std() or 1.0)
     y = (rows.y == source.outputs[1]).astype(float) if rows.classes else (rows.y - middle) / spread
+    if isinstance(rows.target, Events):  # Follow-up is counted in horizons, and ends at 1.
+        y = np.where(rows.y > rows.target.horizon, -1, np.maximum(rows.y / rows.target.horizon, -1))
 
     fits = [(*_fit(np.interp(sums, *scale), y, rows.target.kind), scale) for scale in _scales(usual)]
     # If neither scale rises with the labels, take the normal score, on which screening best sees a reversal.
     rising = [fit for fit in fits if fit[1][1] > _LEAST_SLOPE]
     _, (a, b), (knots, z) = min(rising or fits[-1:], key=lambda fit: fit[0])
     curve = Curve(knots, expit(a + b * z) if rows.classes else middle + spread * (a + b * z))
+    if rows.target.kind == "event":
+        risks = -np.expm1(-np.exp((a + b * z).clip(max=_LARGEST_LOG_HAZARD)))
+        curve = Curve(knots, risks if source.outputs[1] else 1 - risks)
     model = source.model.map_members(lambda member: replace(member, link="identity", calibration=(curve,)))
     return replace(source, source=replace(source.source, model=model))
 
@@ -119,6 +125,9 @@ def _fit(z: Floats, y: Floats, kind: str) -> tuple[float, Floats]:
         scores, prior = design @ line, (line - _PRIOR_MEANS[kind]) / _PRIOR_DEVIATIONS
         if kind == "classes":
             loss, residuals = (np.logaddexp(0, scores) - y * scores).sum(), expit(scores) - y
+        elif kind == "event":
+            expected = np.abs(y) * np.exp(scores.clip(max=_LARGEST_LOG_HAZARD))
+            loss, residuals = (expected - (y > 0) * scores).sum(), expected - (y > 0)
         else:
             loss, residuals = np.square(scores - y).sum(), 2 * (scores - y)
         return loss + prior @ prior / 2, residuals @ design + prior / _PRIOR_DEVIATIONS

@@ -25,6 +25,7 @@ from core.sources.performance import (
     QuantityPerformance,
     find_reversals,
     measure_classes,
+    measure_event,
     measure_quantity,
 )
 from core.sources.ranks import as_predictions
@@ -145,10 +146,15 @@ def _test(
     for bundle in bundle_sources(sources, len(rows)):
         predictions = _predict(bundle, rows.x)
         found = (
-            _test_classes(predictions, bundle.sources[0], rows, significance)
+            _test_classes(predictions, bundle.sources[0], rows.imputed(), significance)
             if rows.classes
             else _test_quantity(predictions, rows.y, rescales, significance)
         )
+        if rows.target.kind == "event":
+            risks = predictions[:, bundle.pairing.outputs.argmax()]
+            found = (
+                one._replace(performance=measure_event(r, rows)) for one, r in zip(found, risks, strict=True)
+            )
         for place, finding in zip(bundle.places, found, strict=True):
             findings[place] = finding
     return findings

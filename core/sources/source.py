@@ -83,7 +83,7 @@ class Source:
         """The source with a tree fitted to its rows, where its own model has no regions to count them in."""
         if self.rows is None or self.model.forest is not None:
             return self
-        return replace(self, model=fit_source(self.rows))
+        return replace(self, model=fit_source(rows := self.rows.imputed()), rows=rows)
 
 
 @dataclass(frozen=True)

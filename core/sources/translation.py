@@ -14,7 +14,7 @@ import numpy as np
 
 from core.data.rows import Rows, match_features
 from core.data.schema import UNMATCHED, Feature, Value, loose_key, match_names, value_key
-from core.data.target import Classes, Target
+from core.data.target import Classes, Events, Target
 from core.errors import InputError
 from core.numerics.arrays import Flags
 from core.sources.model import SourceModel
@@ -48,7 +48,7 @@ class Translator:
         """Whether any source of this one's layout may have to be translated."""
         if source.layout not in self._may_change:
             sides: list[SourceModel | Rows] = [source.model, *([] if source.rows is None else [source.rows])]
-            self._may_change[source.layout] = any(
+            self._may_change[source.layout] = self._task.target.kind == "event" or any(
                 self._translation(source, side, np.ones(len(side.features), bool)) for side in sides
             )
         return self._may_change[source.layout]
@@ -66,6 +66,8 @@ class Translator:
             return None
         if rows is not None:
             rows = self._translation(source, rows, _binary_columns(rows)).rows(rows)
+        if isinstance(target := self._task.target, Events):
+            model, rows = _for_events(model, rows, target)
         return (
             None if model is source.model and rows is source.rows else replace(source, model=model, rows=rows)
         )
@@ -122,6 +124,16 @@ class Translation:
         for index, categories in self._categories.items():
             respelled[index] = replace(respelled[index], categories=categories)
         return tuple(respelled)
+
+
+def _for_events(model: SourceModel, rows: Rows | None, target: Events) -> tuple[SourceModel, Rows | None]:
+    """A model of two classes is taken to predict the event by the horizon. Its rows have no times to use."""
+    if model.target.kind == "event":
+        return model.at(target.horizon), rows and replace(rows, target=target)
+    keys = [loose_key(value) for value in model.classes]
+    if sorted(keys) == ["no", "yes"]:
+        model = model.under(model.features, Classes(tuple(key == "yes" for key in keys)))
+    return model, None
 
 
 def binary_inputs(model: SourceModel) -> Flags:

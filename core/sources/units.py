@@ -55,7 +55,14 @@ def convert_features(model: SourceModel, conversions: dict[int, Conversion]) -> 
 
 
 def convert_quantity(model: SourceModel, unit: Conversion) -> SourceModel:
-    """The model that predicts its quantity converted."""
+    """The model that predicts its quantity converted, or that has its baseline's times converted."""
+    if model.target.kind == "event":
+        if unit.plus:
+            raise InputError("`units` can multiply times, but not add to them: they count from 0.")
+        baseline = model.baseline
+        return replace(
+            model, baseline=baseline and replace(baseline, times=_scaled(baseline.times, unit.times))
+        )
 
     def convert(member: Member) -> Member:
         assert isinstance(member, TreeEnsemble | LinearScore)

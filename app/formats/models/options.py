@@ -24,6 +24,7 @@ from core.data.schema import (
 from core.data.target import Classes, Target, move_outputs
 from core.errors import InputError
 from core.notice import Notice, notice
+from core.sources.cox import TIME
 from core.sources.ensemble import TreeEnsemble
 from core.sources.model import SourceModel
 from core.sources.recoding import Lookup, Recoding
@@ -44,7 +45,7 @@ def apply_options(model: SourceModel, options: TableOptions, label: str | None =
     coded = _by_feature(model.features, options, dict.fromkeys(options.categorical or ()))
     if options.rename:
         model = model.under(_renamed(model.features, options.rename))
-    if options.label_map:
+    if options.label_map and model.target.kind != "event":
         model = _map_classes(model, options.label_map)
     if lookups := {f: _lookup(model.features[f], mapping) for f, mapping in value_maps.items() if mapping}:
         model = Recoding(lookups, len(model.features))(model)
@@ -144,7 +145,7 @@ def apply_to_rows(rows: Rows, options: TableOptions, label: str | None = None) -
         if features[column].type == "number":
             x[:, column] = x[:, column] * unit.times + unit.plus
     rows = replace(rows, features=tuple(features), x=x)
-    if options.label_map and rows.classes:
+    if options.label_map and rows.target.kind == "classes":
         classes, places = _merge(_mapped(rows.classes, options.label_map))
         rows = replace(rows, target=Classes(classes), y=recode(rows.y, np.array(places))).labelled()
     if options.units and (key := _label_key(rows.target, options, label)):
@@ -211,8 +212,10 @@ def _by_feature(
 
 
 def _label_key(target: Target, options: TableOptions, label: str | None) -> str | None:
-    """The entry of `units` that names the label of a quantity, by its new or its old name."""
-    if target.classes or label is None:
+    """The entry of `units` that names the label of a quantity, or the times, by its new or its old name."""
+    if target.kind == "event":
+        label = options.time or TIME
+    if target.kind == "classes" or label is None:
         return None
     names = [label]
     for pair in (options.rename or {}).items():

@@ -5,13 +5,14 @@ import re
 import numpy as np
 
 from app.formats.limits import Limits
+from app.formats.options import TableOptions
 from app.formats.tables.categories import EMPTY, CodedValues, joined, lookalikes, read_values
 from app.formats.tables.cells import Column, is_marker
 from app.formats.tables.messages import listed, quote
 from app.formats.tables.rules import Rule
 from core.data.rows import Rows
 from core.data.schema import UNMATCHED, match_values
-from core.data.target import Labels, Target
+from core.data.target import Labels, Target, TargetKind
 from core.errors import InputError
 from core.notice import Notice, notice
 from core.numerics.arrays import Floats
@@ -81,8 +82,19 @@ def _not_classes(name: str, kind: str, classes: int, rows: int) -> InputError:
     )
 
 
+def label_roles(label: str | None, options: TableOptions, kind: TargetKind) -> dict[str, str]:
+    """The columns that hold the labels, by role."""
+    if kind == "event" and options.time is None:
+        raise InputError(
+            "`target=event` needs `time`, the column of times to the event or to the end of follow-up."
+        )
+    if kind != "event" and options.time is not None:
+        raise InputError(f"`time` goes with `target=event`, and the target is {kind}.")
+    return {} if label is None else {"label": label} | ({"time": options.time} if options.time else {})
+
+
 def as_labels(line: Floats, target: Target) -> Labels:
-    return line.copy() if target.kind == "quantity" else np.nan_to_num(line, nan=EMPTY).astype(np.int32)
+    return line.copy() if target.kind != "classes" else np.nan_to_num(line, nan=EMPTY).astype(np.int32)
 
 
 def unlabelled_warnings(rows: Rows) -> list[Notice]:

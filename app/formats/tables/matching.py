@@ -45,15 +45,22 @@ class Selection:
 
     @property
     def columns(self) -> list[Column | None]:
-        return [*self.features, self.roles["label"]] if "label" in self.roles else self.features
+        return [*self.features, *(self.roles[role] for role in ("time", "label") if role in self.roles)]
+
+    @property
+    def time_features(self) -> list[Feature]:
+        """The times are read as one more number, of any size."""
+        return [Feature(self.roles["time"].name, "number")] if "time" in self.roles else []
 
     def label_feature(self, target: Target) -> Feature:
-        kind: Literal["number", "category"] = "category" if target.kind == "classes" else "number"
-        return Feature(self.roles["label"].name, kind, target.classes)
+        kind: Literal["number", "category"] = "number" if target.kind == "quantity" else "category"
+        return Feature(self.roles["label"].name, kind, target.classes if target.kind == "classes" else ())
 
     def keys(self) -> dict[str, list[Value | None]]:
-        """Return the values of each column that has a role, but for the label."""
-        return {role: read_keys(column) for role, column in self.roles.items() if role != "label"}
+        """Return the values of each column that has a role, but for the label and its time."""
+        return {
+            role: read_keys(column) for role, column in self.roles.items() if role not in ("time", "label")
+        }
 
 
 def select_first(

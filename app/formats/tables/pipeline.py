@@ -10,6 +10,7 @@ from app.formats.limits import Limits
 from app.formats.tables.categories import EMPTY, category_codes, extend, read_categories, read_values
 from app.formats.tables.cells import Column
 from app.formats.tables.columns import infer_kind, read_numbers, with_value_labels
+from app.formats.tables.events import event_labels
 from app.formats.tables.labels import read_classes
 from app.formats.tables.matching import Selection
 from app.formats.tables.messages import Warnings
@@ -31,6 +32,8 @@ def read_columns(
 ) -> Converted:
     """Read the features and then the label. With `learn`, infer what is unknown, and keep new categories."""
     columns, warnings = [], selection.warnings
+    if "time" in selection.roles:
+        rules[-2].kind = "number"
     for column, rule in zip(selection.columns, rules, strict=True):
         if column is None:
             column = Column([None] * selection.rows)
@@ -62,6 +65,12 @@ def read_columns(
         else:
             lines[index] = match_categories(column, rule, plan, warnings, extrapolate=extrapolate)
     RangeCheck(rules, plan).check(lines, columns.__getitem__, warnings, extrapolate)
+    if "time" in selection.roles:
+        values = categories.pop(len(rules) - 1)
+        lines[-2] = event_labels(
+            columns[-1], lines[-1], values, columns[-2], lines[-2], plan, extrapolate=extrapolate
+        )
+        lines = lines[:-1]
     return Converted(lines, categories, plan)
 
 

@@ -20,6 +20,7 @@ class Findings(BaseModel):
     distinct: dict[str, int] = {}  # How many different numbers the range rests on.
     least: dict[str, float] = {}  # The least value above zero, where the range starts at zero.
     elsewhere: dict[str, tuple[float, float]] = {}  # For a model: the range that its sources have.
+    follow_up: float = 0  # About the longest time to an event.
     left_out: list[str] = []  # Columns that were recognised as ids.
     exact_codes: bool = True  # Whether a code such as 345.10 kept its final zero.
 
@@ -28,6 +29,7 @@ class Plan(TableOptions):
     """The caller's options, and what was inferred from the first table."""
 
     positive: Scalar | None = None  # A task's class that counts as a case. It changes no cell.
+    horizon: float | None = None  # A task's, for a time to an event.
     findings: Findings = Findings()
     requested: dict[str, Any] = Field(default={}, exclude=True)  # The options sent with the table at hand.
 

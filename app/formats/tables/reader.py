@@ -8,7 +8,7 @@ import numpy as np
 from app.formats.limits import Limits
 from app.formats.options import TableOptions
 from app.formats.tables.files import Data
-from app.formats.tables.labels import as_labels, unlabelled_warnings
+from app.formats.tables.labels import as_labels, label_roles, unlabelled_warnings
 from app.formats.tables.matching import Selection, select_later
 from app.formats.tables.pipeline import Converted, read_columns
 from app.formats.tables.plain_json import PlainJsonReader
@@ -74,7 +74,8 @@ class RowReader:
     ) -> LabelledBatch:
         """`extra` names more columns to return, by role. The groups are returned if the table has them."""
         group = {} if self._plan.group is None else {"group": self._plan.group}
-        selection, read = self._read(data, {"label": label, **group, **extra}, target, extrapolate)
+        roles = label_roles(label, self._plan, target.kind)
+        selection, read = self._read(data, {**roles, **group, **extra}, target, extrapolate)
         if classes := read.categories.get(len(self._features)):
             self._limits.check("classes", len(classes))
             if new := classes[len(target.classes) :]:
@@ -93,5 +94,9 @@ class RowReader:
         selection = select_later(
             data, roles, self._features, self._naming, limits, predicting=True, may_lack=self._optional
         )
-        rules = rules_for(self._features, plan, selection.label_feature(target) if target else None)
+        rules = rules_for(
+            [*self._features, *selection.time_features],
+            plan,
+            selection.label_feature(target) if target else None,
+        )
         return selection, read_columns(selection, rules, plan, limits, learn=False, extrapolate=extrapolate)

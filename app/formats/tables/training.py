@@ -1,6 +1,6 @@
 """The tables of a task or a source. A first table is read as rows that are added to an empty one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,7 +12,7 @@ from app.formats.tables.categories import EMPTY, CodedValues, read_values
 from app.formats.tables.cells import Column
 from app.formats.tables.columns import holds_dates, with_value_labels
 from app.formats.tables.files import Data
-from app.formats.tables.labels import as_labels, check_classes, unlabelled_warnings
+from app.formats.tables.labels import as_labels, check_classes, label_roles, unlabelled_warnings
 from app.formats.tables.matching import Selection, select_first, select_later
 from app.formats.tables.messages import Warnings, quote
 from app.formats.tables.pipeline import read_columns
@@ -21,7 +21,7 @@ from app.formats.tables.rules import Rule, renamed, rules_for, site_column
 from core.data.ranges import least_positive
 from core.data.rows import Rows
 from core.data.schema import UNMATCHED, Feature, Value, match_names, value_key
-from core.data.target import Classes, Quantity, Target, TargetKind
+from core.data.target import Classes, Target, TargetKind, empty_target
 from core.errors import InputError
 from core.notice import Notice, notice
 from core.numerics.arrays import Floats
@@ -62,7 +62,7 @@ def read_training(
 ) -> Table:
     """`known` are the features of a model that came with the table, and decide their columns' types."""
     plan = Plan.of(options)
-    selection = select_first(data, _roles(plan, label=label), known, plan, limits)
+    selection = select_first(data, label_roles(label, plan, target) | plan.roles, known, plan, limits)
     return _with_unlabelled(_read_first(selection, plan, limits, known, target))
 
 
@@ -77,7 +77,8 @@ def read_groups(
 ) -> dict[str, Table]:
     """Return a table for each value of `split_by`. They share their columns' types, and nothing else."""
     plan = Plan.of(options)
-    selection = select_first(data, _roles(plan, label=label, split_by=split_by), (), plan, limits)
+    roles = label_roles(label, plan, target) | {"split_by": split_by} | plan.roles
+    selection = select_first(data, roles, (), plan, limits)
     column = selection.roles.pop("split_by")
     (rule,) = rules_for([Feature(column.name, "category")], plan)
     groups = read_values(with_value_labels(column, rule), rule)
@@ -109,7 +110,8 @@ def append_rows(
     extrapolate: bool = False,
 ) -> Table:
     """Return the new rows under the earlier columns. Their categories and classes add to the earlier."""
-    selection = select_later(data, _roles(plan, label=label), earlier.features, plan, limits)
+    roles = label_roles(label, plan, earlier.target.kind) | plan.roles
+    selection = select_later(data, roles, earlier.features, plan, limits)
     if selection.others:
         selection.warnings.add("extra_columns", columns=selection.others)
     rules = _rules(earlier, selection, plan)
@@ -117,11 +119,12 @@ def append_rows(
 
 
 def append_labels(
-    earlier: EarlierRows, labels: list[Value | None], label: str, plan: Plan, limits: Limits
+    earlier: EarlierRows, cells: Mapping[str, list[Value | None]], label: str, plan: Plan, limits: Limits
 ) -> Table:
-    """Return the new labels as a table with no features. They are read as a table's would be."""
-    column = Column(labels, name=renamed([label], plan)[0])
-    selection = Selection(len(labels), [], {"label": column}, Warnings(), [])
+    """Return the `cells` of "label" and "time" as a table with no features. They are read as in a table."""
+    roles = label_roles(label, plan, earlier.target.kind)
+    columns = {role: Column(cells[role], name=renamed([name], plan)[0]) for role, name in roles.items()}
+    selection = Selection(len(cells["label"]), [], columns, Warnings(), [])
     bare = replace(earlier, features=())
     return _append(bare, selection, _rules(bare, selection, plan), plan, limits, extrapolate=True)
 
@@ -132,15 +135,11 @@ def for_training(rows: Rows, plan: Plan) -> Rows:
     return replace(rows, positive=plan.positive, site=None if site is None else rows.features[site].name)
 
 
-def _roles(plan: Plan, **more: str | None) -> dict[str, str]:
-    return {role: name for role, name in more.items() if name is not None} | plan.roles
-
-
 def _read_first(
     selection: Selection, plan: Plan, limits: Limits, known: Sequence[Feature], kind: TargetKind
 ) -> Table:
     columns = [column for column in selection.columns if column is not None]
-    target = Quantity() if kind == "quantity" else Classes(())
+    target = empty_target(kind, plan.horizon)
     features = tuple(Feature(column.name, "number") for column in columns[: len(selection.features)])
     empty = EarlierRows(features, target)
     findings = Findings(
@@ -149,7 +148,7 @@ def _read_first(
     plan = plan.model_copy(update={"findings": findings})
     rules = _rules(empty, selection, plan)
     places = match_names([feature.name for feature in features], [feature.name for feature in known]).tolist()
-    for column, rule, place in zip(columns, rules, [*places, UNMATCHED], strict=False):
+    for column, rule, place in zip(columns, rules, [*places, UNMATCHED, UNMATCHED], strict=False):
         if rule.mapping and rule.replace(column.distinct.values) == column.distinct.values:
             selection.warnings.about(rule.name, "unused_map")
         if place != UNMATCHED:
@@ -161,7 +160,11 @@ def _read_first(
 def _rules(earlier: EarlierRows, selection: Selection, plan: Plan) -> list[Rule]:
     """Return the rules of the features, and then that of the label if the table has one."""
     label = selection.label_feature(earlier.target) if "label" in selection.roles else None
-    rules = rules_for(earlier.features, plan, label and replace(label, min=earlier.min, max=earlier.max))
+    rules = rules_for(
+        [*earlier.features, *selection.time_features],
+        plan,
+        label and replace(label, min=earlier.min, max=earlier.max),
+    )
     if label and label.type == "number" and rules[-1].categorical:
         raise InputError(
             f"`categorical` names the label {quote(label.name)}, which `target=quantity` rules out."

@@ -18,7 +18,7 @@ from app.resources.inference.schemas import (
     SourcePrediction,
 )
 from app.resources.inference.serving import Call, serve
-from app.resources.inference.source_predictions import load_source_plan, predict_source
+from app.resources.inference.source_predictions import SourcePredictRequest, load_source_plan, predict_source
 from app.resources.models.routes import ModelReference
 from app.resources.sources.service import load_shared_source
 from app.web.answers import Json
@@ -88,7 +88,7 @@ def check_for_drift(name: ModelReference, body: TheBody, service: TheService, ca
     summary="Predict with a source's own model",
     response_model=SourcePrediction,
     responses={200: {"content": {CSV: {"schema": {"type": "string"}}}}},
-    openapi_extra=accepts(TableUpload, examples.PREDICT_SOURCE, files=["data"]),
+    openapi_extra=accepts(SourcePredictRequest, examples.PREDICT_SOURCE, files=["data"]),
 )
 def predict_with_source(
     name: Annotated[str, reference_in_path(examples.OWN_SOURCE)],
@@ -99,7 +99,7 @@ def predict_with_source(
     """Unadapted, to check an upload against the original. The rows have the registry's names and units."""
     source = load_shared_source(service, caller, name)
     answer = predict_source(
-        source, load_source_plan(service, source), body.parse(TableUpload), service.settings
+        source, load_source_plan(service, source), body.parse(SourcePredictRequest), service.settings
     )
     return _respond(answer, body.headers.get("accept", ""))
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
+from pydantic import Field
 
 from app.formats.tables import Plan, RowReader
 from app.formats.warnings import sentences
@@ -26,8 +27,34 @@ from core.sources.source import Source
 _ANY = 1e300  # a range that every number lies in
 
 
-def predict_source(source: Source, plan: Plan, request: TableUpload, limits: Limits) -> dict[str, Any]:
-    model = source.model
+class SourcePredictRequest(TableUpload):
+    horizon: float | None = Field(
+        None,
+        gt=0,
+        le=1e15,
+        description="For a model of a time to an event, the time by which to give the risk.",
+    )
+
+
+def at_horizon(model: SourceModel, horizon: float | None) -> SourceModel:
+    """The model as it predicts or is validated. A baseline with one time needs no horizon."""
+    if model.target.kind != "event":
+        if horizon is not None:
+            raise InputError(
+                f"`horizon` is for a time to an event, and the source has target={model.target.kind}."
+            )
+        return model
+    if horizon is None and model.baseline:
+        if len(model.baseline.times) > 1:
+            raise InputError("The source predicts a time to an event. Give the `horizon` of the risk.")
+        horizon = float(model.baseline.times[0])
+    return model.at(horizon or 0.0)
+
+
+def predict_source(
+    source: Source, plan: Plan, request: SourcePredictRequest, limits: Limits
+) -> dict[str, Any]:
+    model = at_horizon(source.model, request.horizon)
     batch = source_reader(model, request.options(plan), limits).read(
         request.table(), extrapolate=request.extrapolate
     )

@@ -28,6 +28,7 @@ def prepare_model(
         "summary": {
             "params": trained.params,
             "target": trained.model.target.kind,
+            **({"horizon": options["horizon"]} if "horizon" in options else {}),
             "classes": trained.model.classes,
             "positive": stored_positive(trained.model.classes, options.get("positive")),
             "verdict": trained.evidence and trained.evidence.verdict,

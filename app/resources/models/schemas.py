@@ -3,7 +3,7 @@
 import functools
 import operator
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NotRequired
 
 from pydantic import Field, PlainValidator, field_validator
 from typing_extensions import TypedDict
@@ -56,6 +56,7 @@ class ModelSummary(TypedDict):
     job: str
     params: Annotated[dict[str, Any], Field(description="As finally used, after any tuning.")]
     target: TargetKind
+    horizon: NotRequired[Annotated[float, Field(description="For a time to an event.")]]
     classes: list[Value]
     positive: Annotated[Value | None, Field(description="The class that counts as a case, if there is one.")]
     verdict: Annotated[Literal["helped", "harmed", "unclear"] | None, Field(description="From `evidence`.")]

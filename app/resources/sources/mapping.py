@@ -18,6 +18,7 @@ from core.data.rows import Rows
 from core.data.schema import UNMATCHED, Feature, Value, listed, match_names, match_values, value_key
 from core.errors import InputError
 from core.numerics.arrays import Floats
+from core.sources.cox import TIME
 from core.sources.ranges import Bins, read_as_number
 from core.sources.source import Source
 
@@ -67,9 +68,8 @@ def _map(source: Source, mapping: SourceMapping, task: Rows, task_label: str | N
     for column, values in zip(columns, value_maps.values(), strict=True):
         if column != UNMATCHED:
             source = _to_number(source, column, values, task)
-    return replace(
-        source, same_unit=tuple(source.model.features[c].name for c in same_unit if c != UNMATCHED)
-    )
+    names = [source.model.features[column].name for column in same_unit if column != UNMATCHED]
+    return replace(source, same_unit=(*names, *{TIME}.intersection(options.units or ())))
 
 
 def _by_position(source: Source, mapping: SourceMapping) -> TableOptions:

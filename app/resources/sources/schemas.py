@@ -31,6 +31,8 @@ from core.sources.model import ModelKind
 
 Availability = Literal["available", "withheld"]
 
+TARGET = "`quantity` for regression, or `event` for a time to an event, whose label is 1 or 0 (censored)."
+
 _TAGS = TypeAdapter(Annotated[list[Tag], Field(max_length=100)] | None)
 _Owners = Annotated[Names, AfterValidator(TypeAdapter(Grantees | None).validate_python)]
 
@@ -50,9 +52,7 @@ class NewSource(TableUpload):
         None, description="Words by which to select the source. By default, those of the last version."
     )
     label: str | None = Field(None, description="The table's column of labels.")
-    target: TargetKind | None = Field(
-        None, description="`quantity` if the label is a number to be estimated. A `model` has its own."
-    )
+    target: TargetKind | None = Field(None, description=f"{TARGET} A `model` has its own.")
     model: Annotated[Any, PlainValidator(lambda model: model, json_schema_input_type=TreeDocument | None)] = (
         Field(None, description="Your own model. Without it, a tree is fitted to the table.")
     )

@@ -18,6 +18,7 @@ from app.platform.errors import NotFound
 from app.platform.limits import Limits
 from app.registry.row_index import RowIndex, id_key, taken
 from app.registry.task_store import IndexedRows, Layout, TaskStore
+from app.resources.tasks.schemas import RowLabel
 from core.data.rows import Rows, match_features
 from core.data.schema import UNMATCHED, Value
 from core.errors import InputError
@@ -39,7 +40,8 @@ class TaskSchema:
     @property
     def earlier(self) -> EarlierRows:
         layout, label = self.layout, self.layout.label
-        return EarlierRows(layout.features, layout.target, layout.rows, label.filled, label.min, label.max)
+        ends = (label.min, label.max) if layout.kind == "quantity" else ()
+        return EarlierRows(layout.features, layout.target, layout.rows, label.filled, *ends)
 
     def reads_like(self, other: "TaskSchema") -> bool:
         """Whether both give a table the same meaning. Ranges and counts only serve to check it."""
@@ -108,10 +110,13 @@ def appending(
     return Edit(stored_label, task.options.with_findings_of(table.options), apply)
 
 
-def labelling(task: TaskSchema, labels: Sequence[tuple[Value, Value | None]], limits: Limits) -> Edit:
-    """`labels` are pairs of an id and a label, which is read as it would be in a table."""
-    ids, values = map(list, zip(*labels, strict=True))
-    table = append_labels(task.earlier, values, task.label or "label", task.options, limits)
+def labelling(task: TaskSchema, labels: Sequence[RowLabel], limits: Limits) -> Edit:
+    """The labels and their times are read as they would be in a table."""
+    ids = [item.id for item in labels]
+    cells = {role: [getattr(item, role) for item in labels] for role in ("label", "time")}
+    if task.layout.kind != "event" and any(time is not None for time in cells["time"]):
+        raise InputError(f"`time` goes with `target=event`, and the task has target={task.layout.kind}.")
+    table = append_labels(task.earlier, cells, task.label or "label", task.options, limits)
     given = table.rows
 
     def apply(store: TaskStore, revision: int) -> list[Notice]:

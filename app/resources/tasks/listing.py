@@ -3,9 +3,12 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from app.formats.tables.dates import iso_date
 from app.formats.tables.plan import Plan
 from app.formats.tables.rules import Rule, renamed, rules_for
+from core.data.follow_up import time_of
 from core.data.rows import Rows
 from core.data.schema import Feature, Value, is_numeric, number_key, value_key
 
@@ -15,15 +18,19 @@ def as_sent(
 ) -> tuple[list[dict[str, Value | None]], list[Value | None]]:
     """Return each row's values by name, and the labels, before `units` and any map that would apply twice."""
     name = renamed([label or "label"], plan)[0]
-    kind = Feature(name, "category" if rows.target.kind == "classes" else "number", rows.classes)
+    kind = Feature(name, "number" if rows.target.kind == "quantity" else "category", rows.classes)
     *rules, label_rule = rules_for(rows.features, plan, kind)
     names = [rule.name for rule in rules]
     if renamed(names, plan) != names:  # `rename` swaps names, so only the old ones are safe.
         old = {new.strip(): old for old, new in (plan.rename or {}).items()}
         names = [old.get(name, name) for name in names]
     columns = [_cells(rule, line) for rule, line in zip(rules, rows.x.T.tolist(), strict=True)]
-    known = rows.target.known(rows.y).tolist()
-    labels = [value if is_known else math.nan for value, is_known in zip(rows.y.tolist(), known, strict=True)]
+    known, y = rows.target.known(rows.y), rows.y
+    if plan.time:
+        (rule,) = rules_for([Feature(renamed([plan.time], plan)[0], "number")], plan)
+        names, y = [*names, plan.time], y > 0
+        columns.append(_cells(rule, list(map(time_of, rows.y.tolist()))))
+    labels = np.where(known, y, np.nan).tolist()
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)], _cells(
         label_rule, labels
     )

@@ -38,4 +38,5 @@ def _as_items(shown: IndexedRows, label: str | None, plan: Plan) -> list[TaskRow
         for row, value in zip(values, shown.index.roles[role], strict=True):
             row[plan.roles[role]] = value
     rows = zip(shown.index.ids(np.arange(len(values))), labels, values, strict=True)
-    return [TaskRow(id=row_id, label=row_label, values=row) for row_id, row_label, row in rows]
+    items = [TaskRow(id=row_id, label=row_label, values=row) for row_id, row_label, row in rows]
+    return [item | {"time": item["values"][plan.time]} for item in items] if plan.time else items

@@ -1,7 +1,7 @@
 """Request and response schemas of the task routes."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NotRequired
 
 from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
@@ -10,7 +10,7 @@ from app.formats.options import Scalar
 from app.formats.tree_document import DocumentFeature
 from app.registry.names import Name
 from app.registry.paging import CURSOR, Paging
-from app.resources.sources.schemas import Selection
+from app.resources.sources.schemas import TARGET, Selection
 from app.web.answers import Warnings
 from app.web.uploads import TableUpload
 from core.data.schema import Value
@@ -24,6 +24,12 @@ from core.sources.source import Skipped
 class TaskRows(TableUpload):
     label: str | None = Field(None, description="The column of labels, if it is not the task's.")
     target: TargetKind | None = Field(None, description="It cannot change, so it must be the task's.")
+    horizon: float | None = Field(
+        None,
+        gt=0,
+        le=1e15,
+        description="With `target=event`, the time by which the risk is predicted, in the unit of `time`.",
+    )
     positive: Scalar | None = Field(
         None, description="The class that counts as a case, in every figure and picture."
     )
@@ -32,7 +38,7 @@ class TaskRows(TableUpload):
 class NewTask(TaskRows):
     name: Name
     label: str | None = Field(None, description="The column of labels. Leave it out if there is none yet.")
-    target: TargetKind = Field("classes", description="`quantity` if the label is a number to be estimated.")
+    target: TargetKind = Field("classes", description=TARGET)
 
 
 class TaskPaging(Paging):
@@ -50,6 +56,7 @@ class RowFilter(RowPaging):
 class TaskRow(TypedDict):
     id: Value
     label: Value | None
+    time: NotRequired[Annotated[Value | None, Field(description="For a time to an event.")]]
     values: Annotated[
         dict[str, Value | None],
         Field(description="In the form that the task accepts, so they can be sent back."),
@@ -61,6 +68,9 @@ class RowLabel(BaseModel):
 
     id: Scalar
     label: Scalar | None = Field(description="Null takes the label away.")
+    time: Scalar | None = Field(
+        None, description="For a time to an event: when it happened, or follow-up ended."
+    )
 
 
 class NewLabels(BaseModel):
@@ -73,6 +83,7 @@ class TaskSummary(TypedDict):
     name: str
     label: str | None
     target: TargetKind
+    horizon: NotRequired[Annotated[float, Field(description="For a time to an event.")]]
     rows: Annotated[int, Field(description="How many rows are stored.")]
     labelled: Annotated[int, Field(description="How many of them have a label.")]
     classes: list[Value]

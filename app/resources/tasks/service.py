@@ -12,6 +12,7 @@ from app.access import audit, policy
 from app.access.caller import Caller
 from app.formats.errors import NoRows
 from app.formats.tables import Plan
+from app.formats.tables.labels import label_roles
 from app.formats.tables.plan import without_findings
 from app.formats.tables.rules import renamed
 from app.formats.tree_document import write_feature
@@ -40,7 +41,13 @@ _SUMMARY = [column for column in tasks.c if column.name not in ("details", "layo
 
 @idempotent
 def add_task(service: Service, caller: Caller, upload: NewTask) -> TaskInfo:
-    empty = TaskSchema(upload.label, _with_positive(upload.options(), upload), Layout(upload.target))
+    if (upload.target == "event") != (upload.horizon is not None):
+        raise InputError(
+            "`target=event` and `horizon`, the time by which the risk is predicted, go together."
+        )
+    options = _with_positive(upload.options(), upload).model_copy(update={"horizon": upload.horizon})
+    label_roles(upload.label, options, upload.target)
+    empty = TaskSchema(upload.label, options, Layout(upload.target, horizon=upload.horizon))
     edit = Edit(empty.label, empty.options, lambda _store, _revision: [notice("no_rows_yet")])
     if upload.has_table:
         with suppress(NoRows):
@@ -63,6 +70,8 @@ def change_rows(service: Service, caller: Caller, name: str, upload: TaskRows, *
     def read(task: TaskSchema) -> Edit:
         if upload.target not in (None, kind := task.layout.kind):
             raise InputError(f"The task has target={kind}, which cannot change. Add another task.")
+        if upload.horizon not in (None, task.layout.horizon):
+            raise InputError("A task's `horizon` cannot change. Add another task.")
         label = task.label if upload.label is None else upload.label
         task, limits = replace(task, options=_with_positive(task.options, upload)), service.settings
         options = upload.options(task.options) if append else task.options.replaced_by(upload)
@@ -75,7 +84,7 @@ def change_rows(service: Service, caller: Caller, name: str, upload: TaskRows, *
 
 @idempotent
 def set_labels(service: Service, caller: Caller, name: str, request: NewLabels) -> TaskInfo:
-    labels = [(item.id, item.label) for item in request.labels]
+    labels = request.labels
     return _edit_task(service, caller, name, "label", lambda task: labelling(task, labels, service.settings))
 
 
@@ -178,9 +187,10 @@ def _apply(connection: sa.Connection, task: Record, edit: Edit) -> Record:
         "target": layout.kind,
         "rows": layout.rows,
         "labelled": layout.label.filled,
-        "classes": layout.label.categories,
-        "positive": stored_positive(layout.label.categories, edit.options.positive),
-        "class_counts": layout.label.counts,
+        "classes": layout.target.classes,
+        "positive": stored_positive(layout.target.classes, edit.options.positive),
+        "class_counts": layout.class_counts,
+        **({"horizon": layout.horizon} if layout.horizon else {}),
     }
     details = {
         "features": [write_feature(feature) for feature in layout.features],
@@ -203,6 +213,9 @@ def _with_totals(plan: Plan, label: str | None, layout: Layout) -> Plan:
     distinct = plan.findings.distinct | {column.name: column.distinct for column in layout.columns}
     if label:
         distinct[renamed([label], plan)[0]] = layout.label.distinct
+    if layout.kind == "event":
+        longest = max(-(layout.label.min or 0), layout.label.max or 0)
+        plan = plan.with_findings(follow_up=float(f"{longest:.1g}"))
     return plan.with_findings(gaps=gaps, distinct=distinct)
 
 

@@ -101,7 +101,7 @@ def rank(
     if basis == "auto":
         # The two bases have different scales, so one decision uses one of them.
         basis = "constituent" if all(one.source.rows is not None for one in sources) else "path"
-    rows = rows.labelled().under(task.features, task.target)
+    rows = rows.under(task.features, task.target).imputed()
     scored = Comparer(rows, space_of(task), seed).compare_all(sources, basis)
     scored.sort(key=lambda item: -round(item.similarity, 12))  # stable, so ties go to the first name
     barred = {place for place, item in enumerate(scored) if item.source.contradiction}

@@ -51,7 +51,7 @@ def quick_similarities(
     for place, source in enumerate(sources):
         if source:
             forms[source.form][place] = source
-    found, labelled = np.full(len(sources), np.nan), task.labelled()
+    found, labelled = np.full(len(sources), np.nan), task.imputed()
     if not 0 < len(labelled) <= _MOST_LABELS:
         return found
     aligner, comparer = Aligner(task, request), None

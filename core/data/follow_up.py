@@ -1,0 +1,70 @@
+"""Censored times to an event.
+
+A row's label is one signed number, as in XGBoost: +t if the event happened at time t, and −t if follow-up
+ended at t without it. NaN is no label.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from core.numerics.arrays import Flags, Floats, Ints
+
+INSTANT = 1e-300
+"""Stands for a time of 0, which has no sign."""
+
+
+def signed_times(times: Floats, happened: Flags) -> Floats:
+    return np.where(happened, 1, -1) * np.maximum(times, INSTANT)
+
+
+def time_of(label: float) -> float:
+    return 0.0 if abs(label) <= INSTANT else abs(label)
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """A cumulative hazard: linear from (0, 0) through these points, and at its mean rate past the last."""
+
+    times: Floats
+    hazards: Floats
+
+    def __call__(self, times: Floats | float) -> Floats:
+        within = np.interp(times, np.append(0, self.times), np.append(0, self.hazards))
+        return np.asarray(within * np.maximum(times / self.times[-1], 1))
+
+
+def _risk_sets(y: Floats) -> tuple[Floats, Ints, Ints, Ints]:
+    """The distinct times, and at each the numbers of rows at risk, of events and of censored rows."""
+    times, places = np.unique(np.abs(y), return_inverse=True)
+    events, censored = (np.bincount(places[which], minlength=len(times)) for which in (y > 0, y < 0))
+    return times, (events + censored)[::-1].cumsum()[::-1], events, censored
+
+
+def nelson_aalen(y: Floats) -> Baseline:
+    times, at_risk, events, _ = _risk_sets(y)
+    return Baseline(times, np.cumsum(events / at_risk))
+
+
+def censoring_weights(y: Floats, horizon: float) -> Floats:
+    """Each row's inverse probability of being followed until its outcome at the horizon was known.
+
+    It is 0 for a row that was censored earlier. The weighted share of events is then the Kaplan–Meier risk.
+    If follow-up ends before the horizon, that risk is unknown, and every weight is 0.
+    """
+    times, at_risk, events, censored = _risk_sets(y)
+    if not len(y) or (times[-1] < horizon and censored[-1]):
+        return np.zeros(len(y))
+    # An event comes before a censoring at the same time.
+    followed = np.append(1, np.cumprod(1 - censored / np.maximum(at_risk - events, 1)))
+    is_known = (y > 0) | (-y >= horizon)
+    return np.asarray(is_known / followed[np.searchsorted(times, np.minimum(np.abs(y), horizon))])
+
+
+def expected_outcomes(y: Floats, horizon: float) -> Floats:
+    """1 or 0 for an event by the horizon or none. A row that was censored earlier has its remaining risk."""
+    if not len(y):
+        return y
+    hazard = nelson_aalen(y)
+    remaining = -np.expm1(hazard(np.minimum(np.abs(y), horizon)) - hazard(horizon))
+    return np.where(y > 0, y <= horizon, remaining)

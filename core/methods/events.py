@@ -1,0 +1,263 @@
+"""`auto` and `recalibrate` for a time to an event, by the censored likelihood.
+
+    log hazard(x, t) = log shape(t) + level(t) + Σ_v w_v · view_v(x) + φ(x) · β + site(x)
+
+A view is the logarithm of a source's cumulative hazard at the horizon, and the shape is the sources' mean
+baseline. The weights w are normal around the sources' average. The level is free in each of a few intervals
+of time, and φ · β learns what the sources miss. A few events cannot tell how far the site departs from its
+sources, so several priors are averaged by their marginal likelihood. `recalibrate` has one view, and no φ.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import product
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from core.data.follow_up import Baseline
+from core.data.rows import Rows
+from core.data.target import Events
+from core.methods.auto.bases import splines, standardizer, value_ranges
+from core.methods.auto.method import AUTO, MOST_LABELS, TREES, Fitter, train_auto
+from core.methods.auto.selection import select
+from core.methods.mixture import average
+from core.methods.params import RecalibrateParams
+from core.methods.recalibrate import RECALIBRATE
+from core.methods.results import SourceUse, Trained
+from core.numerics.arrays import Floats
+from core.numerics.hazards import FollowUp, Prior, fit_hazards, fit_with_levels
+from core.numerics.progress import Progress
+from core.predictors.model import Model
+from core.predictors.parts import TARGET, Chain, Clip, Credit, Linear, Link, Part, Sum, softmax
+from core.predictors.scores import InverseLink
+from core.predictors.sites import BySite
+from core.sources.alignment import AlignedSource
+
+# The priors, as standard deviations of a log hazard, each with its probability. They were chosen by the Brier
+# score on tuning draws of `benchmarks.events`.
+_LEVELS = {0.12: 0.85, 0.8: 0.15}  # of the site's level, beyond what the sources' disagreement suggests
+_CORRECTIONS = {0.1: 0.55, 0.3: 0.35, 0.8: 0.1}  # of φ · β, where the sources apply
+_UNRELATED = {0.3: 0.01, 0.8: 0.01}  # and where they do not
+_SLOPE, _WEIGHT, _INTERVAL = 0.15, 0.2, 0.3  # of the weights together and apart, and of one interval's level
+_POOL_SHARE, _POOL_EFFECTS, _CURVES = 0.6, 0.8, 0.5  # the last is the splines' size beside the lines'
+_UNKNOWN_LEVEL = 3.0
+
+_EDGES = np.array([0, 0.125, 0.25, 0.5, 0.75, 1, 1.5, 3])  # in horizons. Later follow-up is left out
+_STEADY_SHARE = 0.1  # of the shape, so that an event is possible where no source has had one
+_LEAST_RISK = 1e-4
+_LOGARITHM = Link("log_softplus", knee=_LEAST_RISK / 50)  # exact this far above its knee
+_SAMPLE_ROWS, _MOST_DIRECTIONS = 2000, 200
+
+
+class HazardFitter(Fitter):
+    """A `Fitter` for a time to an event, at one site or many."""
+
+    def fit(self, rows: Rows, trees: int = TREES) -> tuple[tuple[AlignedSource, ...], Model]:
+        rows = rows.under(self._task.features, self._task.target).labelled().sample(MOST_LABELS, self._seed)
+        used, weighed = select(self._sources, rows)
+        features, target = self._schema(used)
+        sources = [source.under(features, target) for source in used]
+        task, rows = self._task.sample(_SAMPLE_ROWS, self._seed).under(features), rows.under(features)
+
+        views = [Credit(_log_hazard(sources[place].predictor), (place,)) for place in weighed]
+        sizes = np.sqrt([sources[place].model.rows or 500 for place in weighed])
+        shares, shape = sizes / sizes.sum(), _shape(sources, task)
+        if shared := {i: s.rows.under(features, target) for i, s in enumerate(sources) if s.rows}:
+            pooled = _POOL_SHARE * len(shared) / len(sources)
+            views.append(_pooled(shared, shape, self._seed))
+            shares = np.append((1 - pooled) * shares, pooled)
+        return used, _update(task, rows, views, shares, shape, _Basis(task))
+
+
+class _Basis:
+    """Lines and splines of every feature but the site, as their leading principal components.
+
+    A combination with standard normal coefficients has a variance of 1 over the `reference` rows.
+    """
+
+    def __init__(self, reference: Rows) -> None:
+        encoder = standardizer(reference)
+        ends = value_ranges(encoder, reference.x)
+        self._bases = [splines(encoder, ends, 1), splines(encoder, ends)]
+        sizes = [(basis.features != reference.site_column) * 1.0 for basis in self._bases]
+        self._sizes = np.append(sizes[0], _CURVES * sizes[1])
+        x = self._columns(reference.x)
+        self._centre = x.mean(axis=0)
+        _, values, directions = np.linalg.svd((x - self._centre) / np.sqrt(len(x)), full_matrices=False)
+        self._directions = directions[:_MOST_DIRECTIONS].T / (np.linalg.norm(values) or 1)
+
+    def __call__(self, x: Floats) -> Floats:
+        return np.asarray((self._columns(x) - self._centre) @ self._directions)
+
+    def linear(self, coefficients: Floats) -> Part:
+        """The function self(x) · coefficients."""
+        slopes = self._directions @ coefficients[:, None]
+        each = np.split(slopes * self._sizes[:, None], [len(self._bases[0].scale)])
+        parts = tuple(basis.linear(own) for basis, own in zip(self._bases, each, strict=True))
+        return Sum(parts, (1.0, 1.0), -self._centre @ slopes)
+
+    def _columns(self, x: Floats) -> Floats:
+        return np.asarray(np.hstack([basis(x) for basis in self._bases]) * self._sizes)
+
+
+def _log_hazard(predictor: Part) -> Part:
+    """From probabilities to log(−log(1 − risk))."""
+    survival = Clip(np.zeros(1, np.int32), np.full(1, _LEAST_RISK), np.full(1, 1 - _LEAST_RISK))
+    return Chain((predictor, survival, _LOGARITHM, Linear(-np.ones((1, 1)), np.zeros(1)), _LOGARITHM))
+
+
+def _shape(sources: Sequence[AlignedSource], task: Rows) -> Baseline:
+    """The sources' mean cumulative hazard, as a share of that at the horizon."""
+    assert isinstance(task.target, Events)
+    horizon = task.target.horizon
+    times = horizon * np.union1d(_EDGES[1:], np.geomspace(0.01, _EDGES[-1], 50))
+    baselines = [baseline for source in sources if (baseline := source.model.baseline) and baseline(horizon)]
+    mean = np.mean(
+        [baseline(times) / baseline(horizon) for baseline in baselines] or [times / horizon], axis=0
+    )
+    return Baseline(times, (1 - _STEADY_SHARE) * mean + _STEADY_SHARE * times / horizon)
+
+
+def _follow_up(rows: Rows, shape: Baseline) -> tuple[FollowUp, Floats]:
+    """The rows' follow-up, and each interval's share of the hazard up to the horizon."""
+    edges = _EDGES / _EDGES[-1] * shape.times[-1]
+    # The rows of a group count as one, so that a file that was added twice adds no confidence.
+    weights = 1 / np.bincount(rows.group_numbers)[rows.group_numbers]
+    return FollowUp.of(rows.y, edges, shape).scaled(weights, weights), np.diff(shape(edges)) * (
+        _EDGES[1:] <= 1
+    )
+
+
+def _level_prior(level: float, deviation: float) -> Prior:
+    """Of the intervals' levels. Neighbours are alike."""
+    places = np.arange(len(_EDGES) - 1)
+    nearness = np.exp(-np.abs(places[:, None] - places) / 2)
+    return Prior(np.full(len(places), level), deviation**2 + _INTERVAL**2 * nearness)
+
+
+def _crude_level(follow_up: FollowUp) -> float:
+    return float(np.log((follow_up.events.sum() + 0.5) / (follow_up.exposure.sum() + 1)))
+
+
+def _joined(*priors: Prior) -> Prior:
+    return Prior(np.concatenate([p.mean for p in priors]), block_diag(*(p.covariance for p in priors)))
+
+
+def _ridge(width: int, deviation: float) -> Prior:
+    return Prior(np.zeros(width), deviation**2 * np.eye(width))
+
+
+def _pooled(shared: dict[int, Rows], shape: Baseline, seed: int) -> Credit:
+    """A view from one model of all the sources' rows, in which each source has a level of its own."""
+    parts = [rows.sample(-(-MOST_LABELS // len(shared)), seed) for rows in shared.values()]
+    sizes = np.array([len(part) for part in parts])
+    rows = Rows(
+        parts[0].features, parts[0].target, np.vstack([p.x for p in parts]), np.hstack([p.y for p in parts])
+    )
+    basis, (follow_up, portions) = _Basis(rows.sample(_SAMPLE_ROWS, seed)), _follow_up(rows, shape)
+    x = basis(rows.x)
+    prior = _joined(_ridge(x.shape[1], _POOL_EFFECTS), _level_prior(_crude_level(follow_up), _UNKNOWN_LEVEL))
+    theta = fit_with_levels(x, follow_up, prior, np.repeat(np.arange(len(parts)), sizes))[0]
+    slopes, levels = np.split(theta, [x.shape[1]])
+    view = Sum((basis.linear(slopes),), (1.0,), np.log([portions @ np.exp(levels)]))
+    return Credit(view, tuple(shared), tuple((sizes / sizes.sum()).tolist()))
+
+
+def _update(
+    task: Rows,
+    rows: Rows,
+    views: Sequence[Part],
+    shares: Floats,
+    shape: Baseline,
+    basis: _Basis | None,
+    slope: float | None = None,
+) -> Model:
+    """Fit the labelled `rows`. The views are centred on the rows of `task`, and `slope` fixes their sum."""
+
+    def columns(some: Rows) -> Floats:
+        found = [view(some.x) - mean for view, mean in zip(views, means, strict=True)]
+        return np.hstack(found + ([basis(some.x)] if basis else []))
+
+    means = np.array([view(task.x).mean() for view in views])
+    sample = rows.sample(_SAMPLE_ROWS, seed=0)
+    prior = _likely_prior(columns(sample), _follow_up(sample, shape)[0], means, shares, slope)
+    x, (follow_up, portions) = columns(rows), _follow_up(rows, shape)
+    own: list[Part] = []
+    if (column := rows.site_column) is not None and len(rows):
+        # The last entry is for a row with no site, or with one that has no label.
+        sites = len(rows.features[column].categories)
+        theta, found = fit_with_levels(x, follow_up, prior, rows.sites % (sites + 1))
+        ratios, nothing = np.zeros((sites + 1, 1)), Clip(np.empty(0, np.int32), np.empty(0), np.empty(0))
+        ratios[: min(len(found), sites), 0] = found[:sites]
+        own.append(BySite(column, nothing, np.empty((sites + 1, 0, 1)), ratios))
+    else:
+        theta = fit_hazards(x, follow_up, prior)[0]
+    weights, slopes, levels = np.split(theta, [len(views), x.shape[1]])
+    own += [basis.linear(slopes)] if basis else []
+    level = np.log([portions @ np.exp(levels)]) - weights @ means
+    if not len(rows):
+        own = []
+    parts = (*views, *(Credit(part, (TARGET,)) for part in own))
+    total = Sum(parts, (*weights.tolist(), *[1.0] * len(own)), level)
+    return Model(task.features, task.target, Chain((total, InverseLink("cloglog", 2))))
+
+
+def _likely_prior(
+    x: Floats, follow_up: FollowUp, means: Floats, shares: Floats, slope: float | None
+) -> Prior:
+    """The mean of the candidate priors, weighted by their marginal likelihood. `means` are the views'."""
+    count, width = len(shares), x.shape[1] - len(shares)
+    unknown = _level_prior(_crude_level(follow_up), _UNKNOWN_LEVEL)
+    candidates = [
+        (_joined(_ridge(count, 0), _ridge(width, size), unknown), chance)
+        for size, chance in _UNRELATED.items()
+        if width and len(x)
+    ]
+    if count:
+        spread = _SLOPE**2 * np.outer(shares, shares) + _WEIGHT**2 * (
+            np.diag(shares) - np.outer(shares, shares)
+        )
+        weights = Prior(shares, spread) if slope is None else Prior(slope * shares, 0 * spread)
+        level = float(shares @ means)
+        disagreement = float(shares @ (means - level) ** 2)
+        for (deviation, first), (size, second) in product(_LEVELS.items(), _CORRECTIONS.items()):
+            levels = _level_prior(level, np.sqrt(deviation**2 + disagreement))
+            candidates.append((_joined(weights, _ridge(width, size), levels), first * second))
+    belief = softmax(np.array([fit_hazards(x, follow_up, prior)[1] + np.log(p) for prior, p in candidates]))
+    priors = [prior for prior, _ in candidates]
+    return Prior(*(np.tensordot(belief, np.array(each), 1) for each in zip(*priors, strict=True)))
+
+
+def _train_recalibrate(
+    task: Rows, sources: Sequence[AlignedSource], params: RecalibrateParams, progress: Progress
+) -> Trained:
+    progress(0.0, "recalibrating the sources")
+    base, shape = average(task, sources), _shape(sources, task)
+    sample, views = task.sample(_SAMPLE_ROWS, seed=0).under(base.features), [_log_hazard(base.predictor)]
+
+    def fit(rows: Rows) -> Model:
+        return _update(
+            sample, rows.labelled().under(base.features), views, np.ones(1), shape, None, params.slope
+        )
+
+    model = fit(task)
+    assert isinstance(model.predictor, Chain)
+    line = model.predictor.parts[0]
+    assert isinstance(line, Sum)
+    return Trained(
+        model,
+        fit,
+        params.model_dump() | {"intercept": float(line.bias[0]), "slope": line.weights[0]},
+        [SourceUse(source.name, source.version, 1 / len(sources)) for source in sources],
+        skipped=[],
+        warnings=[],
+        target_weight=0.0,
+    )
+
+
+FOR_EVENTS = {
+    "auto": replace(AUTO, train=partial(train_auto, fitter_class=HazardFitter)),
+    "recalibrate": replace(RECALIBRATE, train=_train_recalibrate),
+}
