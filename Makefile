@@ -10,7 +10,7 @@ UV := .venvs/uv/bin/uv
 # Modules are compiled when first imported, which halves the install, so Python must be free to keep them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-postgres test-newest test-lowest warm warm-newest warm-lowest lint lock
+.PHONY: demo test test-slow test-postgres test-newest test-lowest warm warm-newest warm-lowest lint lock
 
 demo: .venv/.runtime
 	$(BIN)/treegraft demo --port $(PORT) $(ARGS)
@@ -19,7 +19,10 @@ demo: .venv/.runtime
 # There is one process more than two cores can run, since many tests wait for a server.
 PYTEST := -m pytest -n 3 --dist loadfile --no-loadscope-reorder
 test: warm
-	$(BIN)/python $(PYTEST) $(ARGS)
+	$(BIN)/python $(PYTEST) -m 'not slow' $(ARGS)
+
+test-slow: warm
+	$(BIN)/python $(PYTEST) -m slow $(ARGS)
 
 test-postgres: warm
 	$(BIN)/python $(PYTEST) --postgres tests/app $(ARGS)
