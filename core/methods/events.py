@@ -37,12 +37,13 @@ from core.sources.alignment import AlignedSource
 
 # The priors, as standard deviations of a log hazard, each with its probability. They were chosen by the Brier
 # score on tuning draws of `benchmarks.events`.
-_LEVELS = {0.12: 0.85, 0.8: 0.15}  # of the site's level, beyond what the sources' disagreement suggests
-_CORRECTIONS = {0.1: 0.55, 0.3: 0.35, 0.8: 0.1}  # of φ · β, where the sources apply
-_UNRELATED = {0.3: 0.01, 0.8: 0.01}  # and where they do not
-_SLOPE, _WEIGHT, _INTERVAL = 0.15, 0.2, 0.3  # of the weights together and apart, and of one interval's level
-_POOL_SHARE, _POOL_EFFECTS, _CURVES = 0.6, 0.8, 0.5  # the last is the splines' size beside the lines'
+_LEVELS = {0.05: 0.95, 0.8: 0.05}  # of the site's level, beyond what the sources' disagreement suggests
+_CORRECTIONS = {0.1: 0.8, 0.3: 0.17, 0.8: 0.03}  # of φ · β, where the sources apply
+_UNRELATED = {0.3: 0.002, 0.8: 0.002}  # and where they do not
+_SLOPE, _WEIGHT, _INTERVAL = 0.1, 0.2, 0.2  # of the weights together and apart, and of one interval's level
+_POOL_SHARE, _POOL_EFFECTS = 0.5, 1.0  # the weight of the pooled rows' view, and the size of its φ · β
 _UNKNOWN_LEVEL = 3.0
+_NEGLIGIBLE = 0.01  # of the likeliest prior's probability
 
 _EDGES = np.array([0, 0.125, 0.25, 0.5, 0.75, 1, 1.5, 3])  # in horizons. Later follow-up is left out
 _STEADY_SHARE = 0.1  # of the shape, so that an event is possible where no source has had one
@@ -81,8 +82,7 @@ class _Basis:
         encoder = standardizer(reference)
         ends = value_ranges(encoder, reference.x)
         self._bases = [splines(encoder, ends, 1), splines(encoder, ends)]
-        sizes = [(basis.features != reference.site_column) * 1.0 for basis in self._bases]
-        self._sizes = np.append(sizes[0], _CURVES * sizes[1])
+        self._is_used = np.concatenate([basis.features != reference.site_column for basis in self._bases])
         x = self._columns(reference.x)
         self._centre = x.mean(axis=0)
         _, values, directions = np.linalg.svd((x - self._centre) / np.sqrt(len(x)), full_matrices=False)
@@ -94,12 +94,12 @@ class _Basis:
     def linear(self, coefficients: Floats) -> Part:
         """The function self(x) · coefficients."""
         slopes = self._directions @ coefficients[:, None]
-        each = np.split(slopes * self._sizes[:, None], [len(self._bases[0].scale)])
+        each = np.split(slopes * self._is_used[:, None], [len(self._bases[0].scale)])
         parts = tuple(basis.linear(own) for basis, own in zip(self._bases, each, strict=True))
         return Sum(parts, (1.0, 1.0), -self._centre @ slopes)
 
     def _columns(self, x: Floats) -> Floats:
-        return np.asarray(np.hstack([basis(x) for basis in self._bases]) * self._sizes)
+        return np.asarray(np.hstack([basis(x) for basis in self._bases]) * self._is_used)
 
 
 def _log_hazard(predictor: Part) -> Part:
@@ -159,7 +159,7 @@ def _pooled(shared: dict[int, Rows], shape: Baseline, seed: int) -> Credit:
     basis, (follow_up, portions) = _Basis(rows.sample(_SAMPLE_ROWS, seed)), _follow_up(rows, shape)
     x = basis(rows.x)
     prior = _joined(_ridge(x.shape[1], _POOL_EFFECTS), _level_prior(_crude_level(follow_up), _UNKNOWN_LEVEL))
-    theta = fit_with_levels(x, follow_up, prior, np.repeat(np.arange(len(parts)), sizes))[0]
+    theta = fit_with_levels(x, follow_up, prior, np.repeat(np.arange(len(parts)), sizes), len(parts))[0]
     slopes, levels = np.split(theta, [x.shape[1]])
     view = Sum((basis.linear(slopes),), (1.0,), np.log([portions @ np.exp(levels)]))
     return Credit(view, tuple(shared), tuple((sizes / sizes.sum()).tolist()))
@@ -182,18 +182,16 @@ def _update(
 
     means = np.array([view(task.x).mean() for view in views])
     sample = rows.sample(_SAMPLE_ROWS, seed=0)
-    prior = _likely_prior(columns(sample), _follow_up(sample, shape)[0], means, shares, slope)
+    priors, beliefs = _likely_priors(columns(sample), _follow_up(sample, shape)[0], means, shares, slope)
     x, (follow_up, portions) = columns(rows), _follow_up(rows, shape)
     own: list[Part] = []
-    if (column := rows.site_column) is not None and len(rows):
-        # The last entry is for a row with no site, or with one that has no label.
-        sites = len(rows.features[column].categories)
-        theta, found = fit_with_levels(x, follow_up, prior, rows.sites % (sites + 1))
-        ratios, nothing = np.zeros((sites + 1, 1)), Clip(np.empty(0, np.int32), np.empty(0), np.empty(0))
-        ratios[: min(len(found), sites), 0] = found[:sites]
-        own.append(BySite(column, nothing, np.empty((sites + 1, 0, 1)), ratios))
+    if (column := rows.site_column) is None:
+        theta = beliefs @ np.array([fit_hazards(x, follow_up, prior)[0] for prior in priors])
     else:
-        theta = fit_hazards(x, follow_up, prior)[0]
+        count = len(rows.features[column].categories)
+        theta, ratios = fit_with_levels(x, follow_up, priors[beliefs.argmax()], rows.sites, count)
+        nothing = Clip(np.empty(0, np.int32), np.empty(0), np.empty(0))
+        own.append(BySite(column, nothing, np.empty((count + 1, 0, 1)), ratios[:, None]))
     weights, slopes, levels = np.split(theta, [len(views), x.shape[1]])
     own += [basis.linear(slopes)] if basis else []
     level = np.log([portions @ np.exp(levels)]) - weights @ means
@@ -204,10 +202,10 @@ def _update(
     return Model(task.features, task.target, Chain((total, InverseLink("cloglog", 2))))
 
 
-def _likely_prior(
+def _likely_priors(
     x: Floats, follow_up: FollowUp, means: Floats, shares: Floats, slope: float | None
-) -> Prior:
-    """The mean of the candidate priors, weighted by their marginal likelihood. `means` are the views'."""
+) -> tuple[list[Prior], Floats]:
+    """The priors that the labels leave likely, and their probabilities. `means` are the views' means."""
     count, width = len(shares), x.shape[1] - len(shares)
     unknown = _level_prior(_crude_level(follow_up), _UNKNOWN_LEVEL)
     candidates = [
@@ -226,8 +224,8 @@ def _likely_prior(
             levels = _level_prior(level, np.sqrt(deviation**2 + disagreement))
             candidates.append((_joined(weights, _ridge(width, size), levels), first * second))
     belief = softmax(np.array([fit_hazards(x, follow_up, prior)[1] + np.log(p) for prior, p in candidates]))
-    priors = [prior for prior, _ in candidates]
-    return Prior(*(np.tensordot(belief, np.array(each), 1) for each in zip(*priors, strict=True)))
+    kept = np.flatnonzero(belief >= _NEGLIGIBLE * belief.max())
+    return [candidates[place][0] for place in kept], belief[kept] / belief[kept].sum()
 
 
 def _train_recalibrate(

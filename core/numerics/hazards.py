@@ -69,16 +69,22 @@ def fit_hazards(x: Floats, follow_up: FollowUp, prior: Prior) -> tuple[Floats, f
     return theta, float(observed @ theta - by_row.sum() - penalty / 2)
 
 
-def fit_with_levels(x: Floats, follow_up: FollowUp, prior: Prior, groups: Ints) -> tuple[Floats, Floats]:
-    """Return θ, and a log hazard ratio for each group, such as a site. These are gamma frailties."""
-    observed = np.bincount(groups, follow_up.events.sum(axis=1))
-    ratios = np.ones(len(observed))
+def fit_with_levels(
+    x: Floats, follow_up: FollowUp, prior: Prior, groups: Ints, count: int
+) -> tuple[Floats, Floats]:
+    """Return θ, and a log hazard ratio for each of `count` groups, such as sites. These are gamma frailties.
+
+    A row in no group has -1, and the last ratio, which is 0.
+    """
+
+    def totals(values: Floats) -> Floats:
+        return np.append(np.bincount(groups + 1, values.sum(axis=1), count + 1)[1:], 0)
+
+    observed, ratios, k = totals(follow_up.events), np.ones(count + 1), _PRIOR_EVENTS[:, None]
     for _ in range(_LEVEL_ROUNDS):
         theta = fit_hazards(x, follow_up.scaled(np.ones(len(x)), ratios[groups]), prior)[0]
-        expected, k = np.bincount(groups, follow_up.expected(x, theta).sum(axis=1)), _PRIOR_EVENTS[:, None]
-        likelihoods = (
-            gammaln(observed + k) - gammaln(k) + k * np.log(k) - (observed + k) * np.log(expected + k)
-        )
-        best = _PRIOR_EVENTS[likelihoods.sum(axis=1).argmax()]
+        expected = totals(follow_up.expected(x, theta))
+        fits = gammaln(observed + k) - gammaln(k) + k * np.log(k) - (observed + k) * np.log(expected + k)
+        best = _PRIOR_EVENTS[fits.sum(axis=1).argmax()]
         ratios = (observed + best) / (expected + best)
     return theta, np.log(ratios)

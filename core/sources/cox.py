@@ -21,8 +21,8 @@ _EFFECT_DEVIATION = 0.3  # the ridge prior, in log hazard for one standard devia
 _MOST_INTERVALS, _INTERVAL_EVENTS, _MOST_TERMS = 20, 10, 1000
 # A source's follow-up, as a multiple of the horizon. Outside the first range, it is skipped if the task's
 # events confirm another unit. Outside the second, it is skipped unless they rule that out.
-_USUAL_SPAN, _POSSIBLE_SPAN = (1 / 3, 3), (1 / 11, 100)
-_FAR_RATIO, _SIGNIFICANCE, _FEWEST_EVENTS = 3, 0.02, 3  # of observed to expected events
+_USUAL_SPAN, _POSSIBLE_SPAN = (1 / 3, 6), (1 / 11, 100)
+_FAR_RATIO, _SIGNIFICANCE, _FEWEST_EVENTS = 4, 0.02, 3  # of observed to expected events
 
 
 def fit_cox(rows: Rows) -> SourceModel:
