@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from typing import Any, Literal
 
@@ -78,6 +79,8 @@ class _Builder:
         header |= model.header
         if "rows" in header:
             _number(header["rows"], "rows", 1, _MAX_COUNT)
+        if "baseline" in header:
+            self.check_baseline(header["baseline"])
         if not 0 < len(scores) <= MAX_MEMBERS:
             raise ModelError(f'"mean" takes 1 to {MAX_MEMBERS:,} models, not {len(scores):,}.')
         if not any(score.weight for score in scores):
@@ -87,6 +90,30 @@ class _Builder:
             with _within(f"Model {index} of the mean" if len(scores) > 1 else None):
                 members.append(self.member(score))
         return {"header": header, "members": members}
+
+    def check_baseline(self, points: Sequence[Json]) -> None:
+        if self.model.header.get("target") != "event":
+            raise ModelError('Only a model with "target": "event" can have a "baseline".')
+        if not points:
+            raise ModelError('"baseline" needs at least one point. Leave it out if the model only ranks.')
+        self.charge("nodes", len(points))
+        time, survival = 0.0, 1.0
+        for index, point in enumerate(points):
+            with _within(f"Point {index} of the baseline"):
+                if not time < point["time"] <= _MAX_VALUE:
+                    raise ModelError(
+                        f"times must be positive and increasing, but {point['time']:g} follows {time:g}."
+                    )
+                if not 0 < point["survival"] <= 1:
+                    raise ModelError(f'"survival" must be above 0 and at most 1, not {point["survival"]:g}.')
+                if point["survival"] > survival:
+                    raise ModelError(
+                        f'"survival" cannot rise, but {point["survival"]:g} follows {survival:g}. '
+                        "It is the chance of no event, which is 1 minus the risk."
+                    )
+            time, survival = point["time"], point["survival"]
+        if survival == 1:
+            raise ModelError('"survival" is 1 throughout the baseline, so every risk would be 0.')
 
     def feature(self, feature: Json) -> Json:
         name, categories = feature["name"], feature.get("categories")
@@ -147,6 +174,14 @@ class _Builder:
 
     def member(self, score: Score) -> Member:
         width = len(score.base)
+        if self.model.header.get("target") == "event":
+            link = "cloglog" if "baseline" in self.model.header else "rank"
+            if score.link not in ("identity", link) or score.calibration:
+                raise ModelError(
+                    'The sum of a model with "target": "event" is the log of the relative hazard, so it '
+                    'takes no "link" or "calibration". Without a "baseline", it only ranks.'
+                )
+            score = replace(score, link=link)
         if width != self.outputs and (width, self.outputs) != (1, 2):
             raise ModelError(f"The model must give {_wanted(self.outputs)}.")
         if score.link == "softmax" and self.model.classes is None:

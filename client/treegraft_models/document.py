@@ -16,6 +16,8 @@ _DEFAULTS = {"is_missing": False, "log": False, "offset": 0, "center": 0, "power
 def write(description: Description) -> Json:
     header, members = description["header"], description["members"]
     bodies = [_member(member, header["features"]) for member in members]
+    for body in bodies if "baseline" in header else ():
+        del body["link"]
     if len(members) == 1:
         return {"format": FORMAT} | header | bodies[0]
     mean = [body | {"weight": member["weight"]} for body, member in zip(bodies, members, strict=True)]

@@ -18,9 +18,9 @@ from treegraft_models.scores import Curve, Json, Score
 from treegraft_models.trees import Leaf, Split, Test, Tree
 
 _DOCUMENT = TypeAdapter(TreeDocument)
-_HEADER = {"format", "precision", "features", "classes", "target", "rows", "outputs", "surrogate"}
+_HEADER = {"format", "precision", "features", "classes", "target", "rows", "outputs", "surrogate", "baseline"}
 _PLACES = {"mean": "Model {} of the mean:", "trees": "Tree {},", "nodes": "node {}:", "terms": "Term {}:"}
-_PLACES["features"] = "Feature {}:"
+_PLACES |= {"features": "Feature {}:", "baseline": "Point {} of the baseline:"}
 
 
 def read_document(document: Any, limits: Limits) -> SourceModel:
@@ -64,15 +64,18 @@ def _only(body: Json, keys: set[str], subject: str) -> None:
 
 def _read(document: Json) -> Model:
     classes = document.get("classes", [])
-    if document.get("target") == "quantity":
+    if (target := document.get("target", "classes")) != "classes":
         if classes or "outputs" in document:
-            raise ModelError('The model predicts a quantity, so it cannot have "classes".')
+            raise ModelError(f'With "target": "{target}", the model cannot have "classes".')
         classes = None
     body = {key: value for key, value in document.items() if key not in _HEADER}
     if "mean" in body:
         _only(body, {"mean"}, 'Beside "mean", the document')
     scores = [_score(_stated(member), document) for member in body.get("mean", [body])]
-    header: Json = {key: document[key] for key in ("rows", "outputs", "surrogate") if key in document}
+    header: Json = {
+        key: document[key] for key in ("rows", "outputs", "surrogate", "baseline") if key in document
+    }
+    header |= {"target": target} if target == "event" else {}
     return Model([_stated(vars(feature)) for feature in document["features"]], classes, scores, header)
 
 
@@ -102,12 +105,14 @@ def _score(body: Json, document: Json) -> Score:
 
     first: Json = next((node for node in body["trees"][0]["nodes"] if "feature" not in node), {})
     if (counted := "counts" in first) and (
-        document.get("target") == "quantity"
+        document.get("target", "classes") != "classes"
         or "base" in body
         or shared["calibration"]
         or body.get("link", "identity") != "identity"
     ):
-        raise ModelError('For a quantity, or with a "base", "link" or "calibration", leaves take a "value".')
+        raise ModelError(
+            'For a quantity or an event, or with a "base", "link" or "calibration", leaves take a "value".'
+        )
     trees = [
         Tree(
             [_node(node, counted, float32, f"Tree {t}, node", n) for n, node in enumerate(tree["nodes"])],

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Discriminator, Field, SkipValidation
 from typing_extensions import TypedDict
 
 from core.data.schema import Value
+from core.data.target import TargetKind
 from core.predictors.scores import LinkName
 
 Item = TypeVar("Item")
@@ -151,6 +152,14 @@ class Surrogate(TypedDict):
 
 
 @_strict
+class DocumentSurvival(TypedDict):
+    """The chance of no event by this time, for a row whose sum is 0."""
+
+    time: float
+    survival: float
+
+
+@_strict
 class TreeDocument(DocumentBody, total=False):
     """A model: `trees`, a `linear` score, or the `mean` of several.
 
@@ -168,7 +177,13 @@ class TreeDocument(DocumentBody, total=False):
         Items[SkipValidation[Value | None]] | None,
         _about("Where classes are merged: the class that each of the model's own is added to, or null."),
     ]
-    target: Annotated[Literal["classes", "quantity"], Field(default="classes")]
+    target: Annotated[TargetKind, Field(default="classes")]
+    baseline: Annotated[
+        Items[DocumentSurvival] | None,
+        _about(
+            "For a Cox model, whose sum is the log of the relative hazard. Without it, the model only ranks."
+        ),
+    ]
     rows: Annotated[float | None, _about("The size of the training set.")]
     surrogate: Surrogate | None
     mean: Items[DocumentMember] | None

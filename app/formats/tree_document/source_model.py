@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from app.formats.limits import Limits
+from core.data.follow_up import Baseline
 from core.data.schema import UNMATCHED, Feature, value_key
-from core.data.target import Classes, Quantity
+from core.data.target import Classes, empty_target
 from core.predictors.scores import Curve
 from core.sources.ensemble import Precision, TreeEnsemble
 from core.sources.linear import Factor, LinearScore
@@ -41,12 +42,18 @@ def to_source_model(described: Description) -> SourceModel:
         )
     return SourceModel.of(
         tuple(map(_to_feature, header["features"])),
-        Classes(classes) if classes else Quantity(),
+        Classes(classes) if classes else empty_target(header["target"]),
         *(_to_member(member, header["precision"]) for member in described["members"]),
         rows=header.get("rows"),
         outputs=outputs,
         surrogate=header.get("surrogate", {}).get("mean_difference"),
+        baseline=_to_baseline(header["baseline"]) if "baseline" in header else None,
     )
+
+
+def _to_baseline(points: list[Json]) -> Baseline:
+    times, survivals = np.array([(point["time"], point["survival"]) for point in points], np.float64).T.copy()
+    return Baseline(times, -np.log(survivals))
 
 
 def _to_feature(item: Json) -> Feature:
@@ -103,7 +110,13 @@ def write_document(model: SourceModel) -> Json:
     rounds = all(isinstance(one, TreeEnsemble) and one.precision == "float32" for one in model.members)
     header: Json = {"precision": "float32" if rounds else "float64"}
     header["features"] = [write_feature(feature) for feature in model.features]
-    header |= {"classes": list(model.classes)} if model.classes else {"target": "quantity"}
+    header |= (
+        {"classes": list(model.classes)} if model.target.kind == "classes" else {"target": model.target.kind}
+    )
+    if model.baseline:
+        # Rounding to 15 digits gives back a survival as it was typed.
+        points = zip(model.baseline.times.tolist(), np.exp(-model.baseline.hazards), strict=True)
+        header["baseline"] = [{"time": time, "survival": float(f"{left:.15g}")} for time, left in points]
     if model.rows is not None:
         header["rows"] = int(model.rows) if model.rows % 1 == 0 else model.rows
     if model.outputs is not None:
