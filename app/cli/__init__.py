@@ -45,7 +45,7 @@ def serve(
 @cli.command(rich_help_panel=_PANEL)
 def worker(attached: Annotated[bool, typer.Option("--attached", hidden=True)] = False) -> None:
     """Run training jobs."""
-    from app.cli.worker.loop import run_worker
+    from app.worker.loop import run_worker
 
     run_worker(_start_logging(), attached=attached)
 

@@ -70,7 +70,7 @@ def _run(module: str, arguments: list[str], environment: dict[str, str]) -> None
 
 def _fork_first_helper() -> None:
     """Now, since neither a thread nor an open SQLite file survives a fork. It waits for its command."""
-    from app.cli.worker import pool
+    from app.worker import pool
 
     spares = [start_afresh([sys.executable], stdout=subprocess.PIPE, preexec_fn=_await_command)]
 

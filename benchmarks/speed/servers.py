@@ -48,7 +48,7 @@ class Treegraft:
         (trainer,) = (
             p
             for p in self.process.children(recursive=True)
-            if "app.cli.worker.training_process" in p.cmdline()
+            if "app.worker.training_process" in p.cmdline()
         )
         return peak_bytes(trainer)
 

@@ -9,8 +9,6 @@ from typing import NoReturn
 
 import sqlalchemy as sa
 
-from app.cli.worker.heartbeat import Heartbeat
-from app.cli.worker.pool import TrainingPool
 from app.platform.database import UNAVAILABLE, Database, now
 from app.platform.logs import facts
 from app.platform.migrate import open_database
@@ -19,6 +17,8 @@ from app.platform.queue import MOST_TRIES, QueueConsumer
 from app.platform.settings import Settings
 from app.platform.tables import jobs, workers
 from app.registry import job_states
+from app.worker.heartbeat import Heartbeat
+from app.worker.pool import TrainingPool
 
 _WATCH_SECONDS = 0.02
 _A_QUEUED_JOB = sa.select(jobs.c.id).where(jobs.c.state == "queued").limit(1)

@@ -29,9 +29,7 @@ class TrainingProcess:
     def __init__(self, settings: Settings) -> None:
         self._most_seconds = settings.job_timeout_seconds
         self._most_bytes = settings.job_memory_limit
-        self._process = start_helper(
-            module_command("app.cli.worker.training_process"), stdout=subprocess.PIPE
-        )
+        self._process = start_helper(module_command("app.worker.training_process"), stdout=subprocess.PIPE)
         self._usage = psutil.Process(self._process.pid)
         self._is_warm = False
         self._warming = threading.Lock()
