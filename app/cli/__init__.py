@@ -34,7 +34,7 @@ def serve(
     attached: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Migrate the database and serve the API."""
-    from app.cli.server import Server, serve_attached
+    from app.server import Server, serve_attached
 
     if attached is None:
         Server(_start_logging(), host, port).run(with_worker=worker, processes=processes)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from rich.console import Console
 
-from app.cli.server import Server
 from app.demo.tour import take_tour
 from app.platform.settings import load_settings
+from app.server import Server
 
 
 def run_demo(port: int, report: Path | None, *, once: bool) -> None:

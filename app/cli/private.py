@@ -14,11 +14,11 @@ from pathlib import Path
 
 from app.access.caller import LOCAL
 from app.access.keys import create_key
-from app.cli.server import Server
 from app.platform.errors import SetupError
 from app.platform.logs import set_up_logging
 from app.platform.migrate import open_database
 from app.platform.settings import load_settings
+from app.server import Server
 
 _WATCH_SECONDS = 0.2
 

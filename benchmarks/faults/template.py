@@ -6,7 +6,7 @@ from importlib import import_module
 from core.numerics.threads import limit_threads
 from core.warm import warm_training
 
-for module in ("app.api", "app.cli.server", "app.worker.loop", "app.worker.training_process"):
+for module in ("app.api", "app.server", "app.worker.loop", "app.worker.training_process"):
     import_module(module)
 
 limit_threads(1)  # a thread would not survive the fork

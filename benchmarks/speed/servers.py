@@ -46,9 +46,7 @@ class Treegraft:
     def training_peak(self) -> int:
         """The most bytes that the training process has held in its life."""
         (trainer,) = (
-            p
-            for p in self.process.children(recursive=True)
-            if "app.worker.training_process" in p.cmdline()
+            p for p in self.process.children(recursive=True) if "app.worker.training_process" in p.cmdline()
         )
         return peak_bytes(trainer)
 
