@@ -21,6 +21,7 @@ from app.platform.metrics import SHARED_COUNTS
 from app.platform.migrate import open_database
 from app.platform.processes import SupervisedProcess, module_command, stopping, when_parent_ends
 from app.platform.settings import Settings
+from app.web.transport import PairingProtocol
 
 # What a helper may need to end, once it has drained.
 _EXIT_SECONDS = 8
@@ -129,6 +130,7 @@ class _Uvicorn(uvicorn.Server):
         config = uvicorn.Config(
             create_app(Service(settings, db)),
             lifespan="on",
+            http=PairingProtocol,
             ws="none",
             log_config=None,
             access_log=False,

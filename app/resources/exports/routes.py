@@ -1,15 +1,34 @@
-from typing import Annotated
+"""The route that exports a model, and the rules on which models may leave the service."""
 
+from typing import Annotated, Literal
+
+import numpy as np
+import sqlalchemy as sa
 from fastapi import APIRouter, Query, Response
 
-from app.resources.exports import service as exports
+from app.access import policy
+from app.access.caller import Caller
+from app.formats.exported import Exported
+from app.formats.warnings import load_notices
+from app.platform.errors import Conflict, Forbidden
+from app.platform.tables import model_contents
+from app.registry.model_files import read_file
+from app.registry.model_loader import find_model
+from app.resources.inference.schemas import DEFAULT_LEVEL
+from app.resources.inference.v2.tensors import as_datatype, datatype_of, numpy_type
 from app.resources.models.routes import SECTION, ModelReference
+from app.resources.models.service import CATALOG
 from app.web.context import TheCaller, TheService
 from app.web.problems import declared
+from core.errors import InputError
+from core.evaluation.suggested import caveats_of
 
 router = APIRouter(prefix="/v1/models")
 
 _FILE = "application/octet-stream"
+_FORMAT = Query(description="`onnx` runs in onnxruntime, without Treegraft.")
+_LEVEL = Query(gt=0, lt=1, description="The coverage of an ONNX file's `interval`. The default is 0.9.")
+_EXTRAPOLATE = Query(description="Let an ONNX file answer, and not give NaN, for values in another unit.")
 
 
 @router.get(
@@ -23,15 +42,48 @@ def export_model(
     name: ModelReference,
     service: TheService,
     caller: TheCaller,
-    format: Annotated[exports.Format, Query(description="Plain onnxruntime runs `onnx`.")] = "safetensors",
-    level: Annotated[
-        float | None, Query(gt=0, lt=1, description="Of an ONNX file's `interval`. The default is 0.9.")
-    ] = None,
-    extrapolate: Annotated[
-        bool,
-        Query(description="Let an ONNX file answer, not give NaN, for values that look like another unit."),
-    ] = False,
+    format: Annotated[Literal["safetensors", "onnx"], _FORMAT] = "safetensors",
+    level: Annotated[float | None, _LEVEL] = None,
+    extrapolate: Annotated[bool, _EXTRAPOLATE] = False,
 ) -> Response:
-    """A file that is data only. `treegraft predict` takes either format, with no server."""
-    file_name, content = exports.export_model(service, caller, name, format, level, extrapolate)
-    return Response(content, 200, {"Content-Disposition": f'attachment; filename="{file_name}"'}, _FILE)
+    """The file contains only data. `treegraft predict` runs either format, with no server."""
+    with service.db.read() as connection:
+        exported = _load(connection, caller, name)
+    if level is not None and (format != "onnx" or exported.model.intervals is None):
+        raise InputError("'level' is only for the intervals of a quantity, in the format onnx.")
+    if extrapolate and format != "onnx":
+        raise InputError("'extrapolate' is only for the format onnx. Otherwise, give it when you predict.")
+    if format == "onnx":
+        datatype = datatype_of(exported.model.classes)  # The labels have the type that V2 gives them.
+        labels = np.array(as_datatype(exported.model.classes, datatype), numpy_type(datatype))
+        content = exported.as_onnx(labels, level or DEFAULT_LEVEL, extrapolate=extrapolate)
+    else:
+        content = exported.as_safetensors()
+    disposition = f'attachment; filename="{exported.name}-{exported.version}.{format}"'
+    return Response(content, 200, {"Content-Disposition": disposition}, _FILE)
+
+
+def _load(connection: sa.Connection, caller: Caller, reference: str) -> Exported:
+    record = find_model(connection, caller, reference)
+    if holders := [use["name"] for use in CATALOG.show(connection, record)["sources"] if use["uses_rows"]]:
+        raise Conflict(
+            f"The model was trained on the rows of {', '.join(holders[:10])}, so it cannot be exported. "
+            'Train with auto and the params {"portable": true}, or with stdt.'
+        )
+    if hidden := policy.hidden_trees(connection, caller, record.id):
+        raise Forbidden(
+            f"The model holds the trees of {', '.join(hidden[:10])}, which are not shared with "
+            f"{caller.name}, so it cannot be exported."
+        )
+    query = sa.select(model_contents.c.details, model_contents.c.contains_rows).filter_by(model_id=record.id)
+    details, contains_rows = connection.execute(query).one()
+    if contains_rows:
+        raise Conflict(
+            "The model contains training rows, so it cannot be exported. Train it again, with auto: "
+            "the SVMs keep rows as support vectors, and auto kept some before version 0.3.0."
+        )
+    stored, caveats = (
+        read_file(connection, record.id, "predictor"),
+        caveats_of(load_notices(details["warnings"])),
+    )
+    return Exported(stored, record.name, record.version, details["options"], caveats)

@@ -1,1 +1,1 @@
-"""Predictions, evaluation, and the Open Inference Protocol."""
+"""Predictions, explanations, drift and the Open Inference Protocol."""

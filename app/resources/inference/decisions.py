@@ -1,4 +1,4 @@
-"""How a request turns a model's outputs into answers: a threshold for a class, or an interval's level."""
+"""Work out a request's decision rule: a threshold for a class, or the level of an interval."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from core.evaluation.quality import Cut
 
 @dataclass(frozen=True)
 class Decision:
-    """`cut` is for classes, with the `point` that it was chosen for, if any. `level` is for a quantity."""
+    """`cut` is for classes, with the operating `point` that set it, if any. `level` is for regression."""
 
     cut: Cut | None = None
     point: OperatingPoint | None = None
@@ -34,30 +34,28 @@ def decision_for(served: LoadedModel, request: Decisions) -> Decision:
     if request.level is not None:
         raise InputError(f"'level' is for the intervals of a quantity, and {served.name} predicts classes.")
     if len(given) > 1:
-        raise InputError(f"Give {given[0]!r} or {given[1]!r}, not both: each decides the other.")
+        raise InputError(f"Give {given[0]!r} or {given[1]!r}, not both: each determines the other.")
     if request.positive is None and not given:
         return Decision()
     index = positive_class(classes, served.positive if request.positive is None else request.positive)
     if index is None:
         raise InputError(f"A {given[0]!r} needs 'positive', the class that it applies to.")
-    if request.sensitivity is not None:
-        return _aim(served, index, "sensitivity", request.sensitivity)
-    if request.specificity is not None:
-        return _aim(served, index, "specificity", request.specificity)
+    for aim in get_args(Aim):
+        if aim in given:
+            return _aim(served, index, aim, getattr(request, aim))
     return Decision(Cut(index) if request.threshold is None else Cut(index, request.threshold))
 
 
 def _aim(served: LoadedModel, positive: int, aim: Aim, wanted: float) -> Decision:
     if (held_out := served.held_out) is None:
         raise InputError(
-            f"A {aim!r} is reached by way of held-out predictions, and {served.name} has none: it was "
-            "trained on too few labels, with `evaluate: false` or only on sources that had seen the task's "
-            "rows, or it is an old model or an exported file. Give a 'threshold' instead."
+            f"A {aim!r} needs held-out predictions, and {served.name} has none. It was trained on too few "
+            "labels, with `evaluate: false` or only on sources that had seen the task's rows, or it is an "
+            "old model or an exported file. Give a 'threshold' instead."
         )
     rows = held_out.independent_rows()
-    point, warnings = choose_operating_point(
-        held_out.y[rows] == positive, held_out.predictions[rows, positive], aim, wanted
-    )
+    cases, scores = held_out.y[rows] == positive, held_out.predictions[rows, positive]
+    point, warnings = choose_operating_point(cases, scores, aim, wanted)
     if served.caveats:
         point, warnings = OperatingPoint(point.threshold, None, None), list(served.caveats)
     return Decision(Cut(positive, point.threshold), point, warnings=sentences(warnings))

@@ -21,7 +21,7 @@ _FEW_ROWS = 20
 
 
 def check_drift(service: Service, served: LoadedModel, request: TableUpload) -> Drift:
-    """The answer rests on the task's column counts alone, so no run of questions can draw a row out."""
+    """Only the task's column counts are used, so repeated requests cannot reveal any of its rows."""
     batch = reader_for(served, request).read(request.table(), extrapolate=True)
     x, warnings = batch.x, batch.warnings
     if (summary := load_summary(service.db, served)) is None:

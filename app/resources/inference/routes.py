@@ -1,6 +1,8 @@
+"""The routes that predict, and that check a table for drift."""
+
 import json
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 
@@ -16,22 +18,15 @@ from app.resources.inference.schemas import (
     PredictRequest,
     QuantityPrediction,
     SourcePrediction,
+    SourcePredictRequest,
 )
-from app.resources.inference.serving import Call, serve
-from app.resources.inference.source_predictions import SourcePredictRequest, load_source_plan, predict_source
+from app.resources.inference.serving import Call, read_request, serve
+from app.resources.inference.source_predictions import load_source_plan, predict_source
 from app.resources.models.routes import ModelReference
 from app.resources.sources.service import load_shared_source
 from app.web.answers import Json
-from app.web.bodies import CSV, JSON, Body, read_body
-from app.web.context import (
-    REFERENCE,
-    TheBody,
-    TheCaller,
-    TheService,
-    caller_of,
-    reference_in_path,
-    service_of,
-)
+from app.web.bodies import CSV, JSON, Body
+from app.web.context import REFERENCE, TheBody, TheCaller, TheService, reference_in_path
 from app.web.openapi import accepts, path_parameter, query_parameters
 from app.web.problems import declared
 from app.web.uploads import TableUpload
@@ -41,6 +36,12 @@ router = APIRouter(prefix="/v1/models", tags=[SECTION])
 source_router = APIRouter(prefix="/v1/sources", tags=[SECTION])
 
 _MOST_HEADER_WARNINGS = 10
+_OR_CSV: dict[int | str, Any] = {200: {"content": {CSV: {"schema": {"type": "string"}}}}}
+_BODY = accepts(PredictRequest, examples.PREDICT, files=["data"], csv_example=examples.UNLABELLED_CSV)
+_PARAMETERS = [
+    path_parameter("name", examples.MODEL, REFERENCE),
+    *query_parameters(PredictRequest, "margins", *DECISIONS),
+]
 
 
 @router.post(
@@ -48,25 +49,12 @@ _MOST_HEADER_WARNINGS = 10
     name="predict",
     summary="Predict",
     response_model=Prediction | QuantityPrediction,
-    responses={200: {"content": {CSV: {"schema": {"type": "string"}}}}},
-    openapi_extra=accepts(
-        PredictRequest, examples.PREDICT, files=["data"], csv_example=examples.UNLABELLED_CSV
-    )
-    | {
-        "parameters": [
-            path_parameter("name", examples.MODEL, REFERENCE),
-            *query_parameters(PredictRequest, "margins", *DECISIONS),
-        ]
-    },
+    responses=_OR_CSV,
+    openapi_extra=_BODY | {"parameters": _PARAMETERS},
 )
 async def predict_route(request: Request) -> Response:
-    """
-    Columns match by name, and extra ones are ignored. Every field but the table may also go in the
-    query. With `Accept: text/csv` the answer is CSV.
-    """
-    service = await service_of(request)
-    body = await read_body(request, service.settings)
-    served = await service.models.get(await caller_of(request), request.path_params["name"])
+    """Columns are matched by name, and extra ones are ignored. With `Accept: text/csv` the answer is CSV."""
+    served, body = await read_request(request, request.path_params["name"])
     return await serve(served, body, _parse)
 
 
@@ -78,7 +66,7 @@ async def predict_route(request: Request) -> Response:
     openapi_extra=accepts(TableUpload, examples.EVALUATE, files=["data"], csv_example=examples.LABELLED_CSV),
 )
 def check_for_drift(name: ModelReference, body: TheBody, service: TheService, caller: TheCaller) -> Response:
-    """Which columns differ from those of the model's task. It needs no label, and keeps no row."""
+    """Find the columns that differ from those of the model's task. No label is needed, and no row is kept."""
     served = service.models.load(caller, name)
     return Json(check_drift(service, served, body.parse(TableUpload)))
 
@@ -87,7 +75,7 @@ def check_for_drift(name: ModelReference, body: TheBody, service: TheService, ca
     "/{name}/predict",
     summary="Predict with a source's own model",
     response_model=SourcePrediction,
-    responses={200: {"content": {CSV: {"schema": {"type": "string"}}}}},
+    responses=_OR_CSV,
     openapi_extra=accepts(SourcePredictRequest, examples.PREDICT_SOURCE, files=["data"]),
 )
 def predict_with_source(
@@ -96,21 +84,19 @@ def predict_with_source(
     service: TheService,
     caller: TheCaller,
 ) -> Response:
-    """Unadapted, to check an upload against the original. The rows have the registry's names and units."""
-    source = load_shared_source(service, caller, name)
-    answer = predict_source(
-        source, load_source_plan(service, source), body.parse(SourcePredictRequest), service.settings
-    )
-    return _respond(answer, body.headers.get("accept", ""))
+    """Use this to check an upload against the original. Send the column names and units that were stored."""
+    source, request = load_shared_source(service, caller, name), body.parse(SourcePredictRequest)
+    answer = predict_source(source, load_source_plan(service, source), request, service.settings)
+    return _respond(body, answer)
 
 
 def _parse(_served: LoadedModel, body: Body) -> Call:
-    return Call(body.fields(), partial(_respond, accept=body.headers.get("accept", "")))
+    return Call(body.fields(), partial(_respond, body))
 
 
-def _respond(answer: Answer, accept: str) -> Response:
-    """In JSON or CSV, whichever is listed first. What has no place in a table goes in headers, in ASCII."""
-    if CSV not in accept.partition(JSON)[0]:
+def _respond(body: Body, answer: Answer) -> Response:
+    """Answer in JSON or CSV, whichever `Accept` lists first. With CSV, the other fields go in headers."""
+    if CSV not in body.headers.get("accept", "").partition(JSON)[0]:
         return Json(answer)
     headers = {"Treegraft-Model": f"{answer['model']}@{answer['version']}"}
     if point := answer.get("operating_point"):

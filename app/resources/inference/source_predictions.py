@@ -1,4 +1,4 @@
-"""A source's own, unadapted predictions: to check an upload, or to validate it."""
+"""Predict with a source's model as it is, to check an upload or to validate it."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
-from pydantic import Field
 
 from app.formats.tables import Plan, RowReader
 from app.formats.warnings import sentences
@@ -14,7 +13,7 @@ from app.platform.errors import NotFound
 from app.platform.limits import Limits
 from app.platform.tables import source_contents, sources
 from app.registry.service import Service
-from app.web.uploads import TableUpload
+from app.resources.inference.schemas import SourcePredictRequest
 from core.data.schema import Feature, match_values, sort_values
 from core.errors import InputError
 from core.notice import Notice, notice
@@ -27,22 +26,11 @@ from core.sources.source import Source
 _ANY = 1e300  # a range that every number lies in
 
 
-class SourcePredictRequest(TableUpload):
-    horizon: float | None = Field(
-        None,
-        gt=0,
-        le=1e15,
-        description="For a model of a time to an event, the time by which to give the risk.",
-    )
-
-
 def at_horizon(model: SourceModel, horizon: float | None) -> SourceModel:
-    """The model as it predicts or is validated. A baseline with one time needs no horizon."""
-    if model.target.kind != "event":
+    """Fix the horizon of a model of a time to an event. A baseline with only one time needs none."""
+    if (kind := model.target.kind) != "event":
         if horizon is not None:
-            raise InputError(
-                f"`horizon` is for a time to an event, and the source has target={model.target.kind}."
-            )
+            raise InputError(f"`horizon` is for a time to an event, and the source has target={kind}.")
         return model
     if horizon is None and model.baseline:
         if len(model.baseline.times) > 1:
@@ -55,9 +43,8 @@ def predict_source(
     source: Source, plan: Plan, request: SourcePredictRequest, limits: Limits
 ) -> dict[str, Any]:
     model = at_horizon(source.model, request.horizon)
-    batch = source_reader(model, request.options(plan), limits).read(
-        request.table(), extrapolate=request.extrapolate
-    )
+    reader = source_reader(model, request.options(plan), limits)
+    batch = reader.read(request.table(), extrapolate=request.extrapolate)
     if only_ranks(model):  # It has no probabilities, so give its sums.
         model = as_sum(model)
     outputs, notices = source_outputs(model, batch.x, limits)
@@ -108,7 +95,7 @@ def source_outputs(model: SourceModel, read: Floats, limits: Limits) -> tuple[Fl
 
 
 def _with_typical_score(model: SourceModel, x: Floats) -> SourceModel:
-    """A column of scores has no typical value of its own, so the table's median stands in."""
+    """A column of scores has no typical value of its own, so missing ones get the table's median."""
     score, (feature, *others) = model.linear, model.features
     if others or not score or not np.isnan(score.stand_ins(model.features, np.array([np.nan]))).all():
         return model

@@ -1,4 +1,4 @@
-"""Load what a report or an explanation needs of a model, less what the caller may not see."""
+"""Load what a report or an explanation needs of a model, without what the caller may not see."""
 
 from dataclasses import dataclass, replace
 
@@ -28,8 +28,8 @@ class ExplainedModel:
     info: ModelInfo
     profile: Profile
     notices: list[Notice]
-    hidden: set[str]  # the sources whose models are not for this caller
-    deleted: set[str]  # those of them that are gone, with their sharing
+    hidden: set[str]  # the sources whose models the caller may not see
+    deleted: set[str]  # the hidden sources that have been deleted, with their sharing lists
 
     @property
     def dates(self) -> list[str]:
@@ -55,5 +55,5 @@ def load_subject(service: Service, caller: Caller, reference: str) -> ExplainedM
 
 
 def pinned(info: ModelInfo) -> str:
-    """A reference that stays the same if an alias moves."""
+    """Return a reference that stays the same if an alias moves."""
     return f"{info['name']}@{info['version']}"

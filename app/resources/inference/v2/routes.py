@@ -1,22 +1,16 @@
+"""The protocol's routes."""
+
 from importlib.metadata import version as installed_version
 
 from fastapi import APIRouter, Request, Response
 
 from app.demo import examples
 from app.registry.versions import MODELS
-from app.resources.inference.serving import serve
+from app.resources.inference.serving import read_request, serve
+from app.resources.inference.v2 import schemas
 from app.resources.inference.v2.infer import describe_inputs, describe_outputs, parse
-from app.resources.inference.v2.schemas import (
-    InferenceRequest,
-    InferenceResponse,
-    ModelMetadata,
-    ModelState,
-    ServerMetadata,
-    ServerState,
-)
 from app.web.answers import Json
-from app.web.bodies import read_body
-from app.web.context import REFERENCE, TheCaller, TheService, caller_of, service_of
+from app.web.context import REFERENCE, TheCaller, TheService
 from app.web.openapi import accepts, path_parameter
 from app.web.problems import declared
 
@@ -24,31 +18,34 @@ SECTION = "Open Inference Protocol"
 router = APIRouter(prefix="/v2", tags=[SECTION])
 
 
-@router.get("", summary="Server metadata", response_model=ServerMetadata)
+@router.get("", summary="Server metadata", response_model=schemas.ServerMetadata)
 def v2_server_metadata() -> Response:
+    extensions = ["binary_tensor_data"]
     return Json(
-        ServerMetadata(
-            name="treegraft", version=installed_version("treegraft"), extensions=["binary_tensor_data"]
+        schemas.ServerMetadata(
+            name="treegraft", version=installed_version("treegraft"), extensions=extensions
         )
     )
 
 
-@router.get("/health/live", summary="Server live", response_model=ServerState)
+@router.get("/health/live", summary="Server live", response_model=schemas.ServerState)
 async def v2_server_live() -> Response:
-    return Json(ServerState(live=True))
+    return Json(schemas.ServerState(live=True))
 
 
-@router.get("/health/ready", summary="Server ready", response_model=ServerState, responses=declared(503))
+@router.get(
+    "/health/ready", summary="Server ready", response_model=schemas.ServerState, responses=declared(503)
+)
 def v2_server_ready(service: TheService) -> Response:
     service.db.refresh()
-    return Json(ServerState(live=True, ready=True))
+    return Json(schemas.ServerState(live=True, ready=True))
 
 
 def model_metadata(request: Request, service: TheService, caller: TheCaller) -> Response:
     served = service.models.load(caller, _reference(request))
     with service.db.read() as connection:
         versions = sorted(record.version for record in MODELS.covered_by(connection, caller, served.name))
-    metadata = ModelMetadata(
+    metadata = schemas.ModelMetadata(
         name=served.name,
         versions=[str(version) for version in versions],
         platform="treegraft_safetensors",
@@ -60,28 +57,26 @@ def model_metadata(request: Request, service: TheService, caller: TheCaller) -> 
 
 async def model_ready(request: Request, service: TheService, caller: TheCaller) -> Response:
     served = await service.models.get(caller, _reference(request))
-    return Json(ModelState(name=served.name, ready=True))
+    return Json(schemas.ModelState(name=served.name, ready=True))
 
 
 async def infer_route(request: Request) -> Response:
     """Send an input for each feature, or one matrix with the features in the metadata's order."""
-    service = await service_of(request)
-    body = await read_body(request, service.settings)
-    served = await service.models.get(await caller_of(request), _reference(request))
+    served, body = await read_request(request, _reference(request))
     return await serve(served, body, parse)
 
 
 def _reference(request: Request) -> str:
-    return "@".join(request.path_params[part] for part in ("name", "version") if part in request.path_params)
+    return "@".join(request.path_params.values())  # The name, and the version if the path has one.
 
 
 def _add_model_routes(path: str, suffix: str, *parameters: dict[str, object]) -> None:
     extra = {"parameters": [path_parameter("name", examples.MODEL, REFERENCE), *parameters]}
-    infer_extra = accepts(InferenceRequest, examples.INFER) | extra
+    infer_extra = accepts(schemas.InferenceRequest, examples.INFER) | extra
     for method, ending, summary, endpoint, answer, openapi in (
-        ("GET", "", "Model metadata", model_metadata, ModelMetadata, extra),
-        ("GET", "/ready", "Model ready", model_ready, ModelState, extra),
-        ("POST", "/infer", "Infer", infer_route, InferenceResponse, infer_extra),
+        ("GET", "", "Model metadata", model_metadata, schemas.ModelMetadata, extra),
+        ("GET", "/ready", "Model ready", model_ready, schemas.ModelState, extra),
+        ("POST", "/infer", "Infer", infer_route, schemas.InferenceResponse, infer_extra),
     ):
         router.add_api_route(
             path + ending,
@@ -94,9 +89,6 @@ def _add_model_routes(path: str, suffix: str, *parameters: dict[str, object]) ->
         )
 
 
+_VERSION = path_parameter("version", "1", "A version or an alias.")
 _add_model_routes("/models/{name}", "")
-_add_model_routes(
-    "/models/{name}/versions/{version}",
-    " by version",
-    path_parameter("version", "1", "A version or an alias."),
-)
+_add_model_routes("/models/{name}/versions/{version}", " by version", _VERSION)

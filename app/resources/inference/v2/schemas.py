@@ -8,13 +8,11 @@ from typing_extensions import TypedDict
 
 from app.resources.inference.schemas import DECISIONS
 
-Datatype = Literal[
-    "BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64",
-    "FP16", "FP32", "FP64", "BYTES",
-]  # fmt: skip
+_Integer = Literal["UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64"]
+Datatype = Literal["BOOL", _Integer, "FP16", "FP32", "FP64", "BYTES"]
 Parameters = dict[str, str | bool | int | float]
 _Given = dict[str, str | bool | int | float | None]
-# What tritonclient, KServe and MLServer may send, and this server has no use for.
+# Parameters that tritonclient, KServe and MLServer may send, and that this server ignores.
 _IGNORED = re.compile(
     "content_type|headers|priority|timeout|sequence_(id|start|end)|classification|(triton|shared_memory)_.+"
 )
@@ -35,15 +33,13 @@ def _only(*known: str) -> BeforeValidator:
     return BeforeValidator(check)
 
 
-class RequestInput(TypedDict):  # There may be one for each feature, and a model takes longer to make.
+class RequestInput(TypedDict):
     name: str
     shape: Annotated[list[Annotated[int, Field(ge=0, lt=2**63)]], Field(max_length=2)]
     datatype: Datatype
     parameters: NotRequired[Annotated[_Given | None, _only("binary_data_size")]]
     data: NotRequired[
-        Annotated[
-            list[Any] | None, Field(description="Flat or nested. Null, NaN and empty text are missing.")
-        ]
+        Annotated[list[Any] | None, Field(description="Flat or nested. Null and NaN are missing.")]
     ]
 
 
@@ -55,8 +51,7 @@ class RequestOutput(BaseModel):
 class InferenceRequest(BaseModel):
     id: str | None = None
     parameters: Annotated[_Given | None, _only(*DECISIONS, "binary_data_output")] = Field(
-        None,
-        description="`positive` with `threshold`, `sensitivity` or `specificity`; `level`; `extrapolate`.",
+        None, description=f"The options of a v1 prediction: {', '.join(DECISIONS)}."
     )
     inputs: list[RequestInput] = Field(min_length=1)
     outputs: list[RequestOutput] | None = Field(None, max_length=2)

@@ -2,7 +2,7 @@ import asyncio
 
 import numpy as np
 
-from app.resources.inference.batching import predict_together
+from app.resources.inference.serving import predict_together
 
 
 class Doubling:
