@@ -122,15 +122,16 @@ class _Layout:
         all_binary, self._outputs = self.options.pop("binary_data_output", False), []
         for name, parameters in wanted or dict.fromkeys(described).items():
             if name not in described:
-                raise InputError(f"The model has no output {name!r}. It has {' and '.join(described)}.")
+                listed = " and ".join(map(repr, described))
+                raise InputError(f"The model has no output {name!r}. It has {listed}.")
             self._outputs.append((described[name], (parameters or {}).get("binary_data", all_binary)))
 
     def rows(self, values: list[Any]) -> list[dict[str, Any]]:
         for cells, datatype, known in self._narrow:
             values[cells] = as_decimals(values[cells], datatype, known)
         columns, step = self._columns, self._column_step
-        cells = [_strided(row * self._row_step, len(columns), step) for row in range(self._count)]
-        return [dict(zip(columns, values[own], strict=True)) for own in cells]
+        rows = (values[_strided(row * self._row_step, len(columns), step)] for row in range(self._count))
+        return [dict(zip(columns, row, strict=True)) for row in rows]
 
     def respond(self, identifier: str | None, answer: Answer) -> Response:
         outputs, blobs = [], []
@@ -143,7 +144,7 @@ class _Layout:
                 size = {"binary_data_size": len(blobs[-1])}
                 outputs.append({**output, "parameters": output.get("parameters", {}) | size})
             else:  # The protocol's clients expect NaN, which orjson would write as null.
-                data = orjson.Fragment(pydantic_core.to_json(values.tolist())) if is_unknown else values
+                data = orjson.Fragment(pydantic_core.to_json(list(values))) if is_unknown else values
                 outputs.append({**output, "data": data})
         parameters = {"level": answer["level"]} if "level" in answer else {}
         if point := answer.get("operating_point"):

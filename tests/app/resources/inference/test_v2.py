@@ -46,8 +46,10 @@ def test_metadata_and_readiness(client, model):
     metadata = client.get_model_metadata(model, "1")
     assert (metadata["name"], metadata["versions"]) == (model, ["1"])
     assert [(given["name"], given["datatype"]) for given in metadata["inputs"]] == [
-        ("x", "FP64"), ("z", "FP64"), ("colour", "BYTES"),
-    ]  # fmt: skip
+        ("x", "FP64"),
+        ("z", "FP64"),
+        ("colour", "BYTES"),
+    ]
     assert [(given["name"], given["shape"]) for given in metadata["outputs"]] == [
         ("label", [-1]),
         ("probabilities", [-1, 2]),
@@ -83,6 +85,28 @@ def test_one_matrix_and_numbered_classes(server, client):
     assert (labels.dtype, labels.tolist()) == (np.int64, [row["y"] for row in rows])
     nested = {"inputs": [{"name": "m", "datatype": "FP64", "shape": [2, 2], "data": [[0, None], [1, 0]]}]}
     assert answer(server.http.post(f"/v2/models/{model}/infer", json=nested))["outputs"][0]["data"] == [-1, 1]
+
+
+def test_requests_of_one_layout_get_their_own_answers_and_are_still_checked(server, model):
+    def infer(row, identifier):
+        inputs = [
+            {"name": name, "datatype": "BYTES", "shape": [1], "data": data} for name, data in row.items()
+        ]
+        return server.http.post(f"/v2/models/{model}/infer", json={"id": identifier, "inputs": inputs})
+
+    for number, row in enumerate(ROWS):
+        found = answer(infer({name: [value] for name, value in row.items()}, str(number)))
+        assert found["id"] == str(number)
+        assert [found["outputs"][1]["data"]] == predict(server, model, [row])["probabilities"]
+    good = {"x": [1], "z": [1], "colour": ["red"]}
+    for colour in ("r", {"red": 1}, [], ["red", "red"], [["red"]], None):
+        assert "colour" in answer(infer(good | {"colour": colour}, "1"), 400)["error"]
+    assert "id" in answer(infer(good, 7), 400)["error"]
+
+
+@pytest.mark.parametrize("body", ["[]", "7", "{}", '{"inputs": [1]}', '{"inputs": "ab"}', '{"inputs": {}}'])
+def test_a_body_that_is_not_a_request(server, model, body):
+    assert answer(server.http.post(f"/v2/models/{model}/infer", content=body), 400)["error"]
 
 
 def test_errors_reach_the_client(client, model):
