@@ -12,8 +12,7 @@ from core.predictors import codecs as predictor_codecs
 from core.predictors.codecs import StoredNodes
 from core.sources.ensemble import TreeEnsemble
 from core.sources.linear import Factor, LinearScore
-from core.sources.member import Member
-from core.sources.model import SourceModel
+from core.sources.model import AnyMember, SourceModel
 from core.trees.surrogates import Surrogate
 
 
@@ -58,24 +57,16 @@ def _write_surrogate(s: Surrogate) -> Fields:
 
 
 def _write_factor(f: Factor) -> Fields:
-    return {
-        "feature": f.feature,
-        "is_missing": f.is_missing,
-        "categories": f.categories,
-        "between": f.between,
-        "number": (f.offset, f.log, f.center, f.power),
-        "missing": f.missing,
-        "if_missing": f.if_missing,
-    }
+    keys = "feature", "is_missing", "categories", "between", "missing", "if_missing"
+    return {key: getattr(f, key) for key in keys} | {"number": (f.offset, f.log, f.center, f.power)}
 
 
-def _read_factor(f: Fields) -> Factor:
-    offset, log, center, power = f["number"]
-    test = f["is_missing"], f["categories"], f["between"]
-    return Factor(f["feature"], *test, offset, log, center, power, f["missing"], f["if_missing"])
+def _read_factor(fields: Fields) -> Factor:
+    offset, log, center, power = fields.pop("number")
+    return Factor(offset=offset, log=log, center=center, power=power, **fields)
 
 
-def _read_older(read_members: Callable[[Fields], Iterable[Member]]) -> Callable[[Fields], SourceModel]:
+def _read_older(read_members: Callable[[Fields], Iterable[AnyMember]]) -> Callable[[Fields], SourceModel]:
     """Formats 1 and 2 had a kind of model for each kind of member, and did not store what is a forest."""
 
     def read(fields: Fields) -> SourceModel:
@@ -85,11 +76,11 @@ def _read_older(read_members: Callable[[Fields], Iterable[Member]]) -> Callable[
     return read
 
 
-def _older_trees(fields: Fields) -> list[Member]:
+def _older_trees(fields: Fields) -> list[AnyMember]:
     return [replace(_read_trees(fields), is_forest=fields.get("counts") is not None)]
 
 
-def _older_mean(fields: Fields) -> list[Member]:
+def _older_mean(fields: Fields) -> list[AnyMember]:
     pairs = zip(fields["members"], fields["weights"], strict=True)
     return [replace(model.members[0], weight=weight) for model, weight in pairs]
 

@@ -1,7 +1,7 @@
 """A tree, a forest or a boosted model: link(base + the mean or the sum of its trees' leaf values)."""
 
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, astuple, dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -91,20 +91,42 @@ class TreeEnsemble(Member):
     @cached_property
     def exact_nodes(self) -> Nodes:
         """The nodes, with thresholds that send a float64 value where `precision` says that it goes."""
-        if self.precision == "float64":
-            return self.nodes
-        return self.nodes._replace(threshold=widen_thresholds(self.nodes.threshold))
+        return self.as_float64().nodes
 
     def as_float64(self) -> "TreeEnsemble":
         """The same trees, with no rounding of values."""
-        return replace(self, nodes=self.exact_nodes, precision="float64", surrogates=self._exact_surrogates)
+        if self.precision == "float64":
+            return self
+        widened = self.change_splits(
+            lambda nodes: nodes._replace(threshold=widen_thresholds(nodes.threshold))
+        )
+        return replace(widened, precision="float64")
 
-    @property
-    def _exact_surrogates(self) -> tuple[Surrogate, ...]:
-        if self.precision == "float64" or not self.surrogates:
-            return self.surrogates
-        widened = widen_thresholds(np.array([surrogate.threshold for surrogate in self.surrogates])).tolist()
-        return tuple(replace(s, threshold=t) for s, t in zip(self.surrogates, widened, strict=True))
+    def change_splits(self, change: Callable[[Nodes], Nodes]) -> "TreeEnsemble":
+        """Change the tests of the splits and of their surrogates. `change` may swap a split's children."""
+        nodes = change(self.nodes)
+        if not self.surrogates:
+            return replace(self, nodes=nodes)
+        # Each surrogate stands as a split whose left child is 1 if it agrees with the split that it replaces.
+        owners, features, thresholds, sets, agrees = zip(*map(astuple, self.surrogates), strict=True)
+        sides = np.array(agrees, np.int32)
+        tests = change(
+            nodes._replace(
+                feature=np.array(features, np.int32),
+                threshold=np.array(thresholds, np.float64),
+                left=sides,
+                right=1 - sides,
+                missing_left=np.zeros(len(sides), bool),
+                set_start=np.cumsum([0, *map(len, sets)], dtype=np.int32),
+                set_codes=np.array([code for codes in sets for code in codes], np.int32),
+            )
+        )
+        codes = [tuple(own.tolist()) for own in np.split(tests.set_codes, tests.set_start[1:-1])]
+        goes_left = (tests.left == (nodes.left == self.nodes.left)[list(owners)]).tolist()
+        surrogates = map(
+            Surrogate, owners, tests.feature.tolist(), tests.threshold.tolist(), codes, goes_left
+        )
+        return replace(self, nodes=nodes, surrogates=tuple(surrogates))
 
     @property
     def counted_rows(self) -> float | None:
@@ -121,9 +143,7 @@ class TreeEnsemble(Member):
     @property
     def _cover_is_rows(self) -> bool:
         """Shares, such as 0.05 and 0.95, come to at most 1 a leaf. Counts of rows come to more."""
-        nodes = self.nodes
-        first_tree = int(nodes.roots[1]) if len(nodes.roots) > 1 else len(nodes.cover)
-        return bool(nodes.cover[0] > 1.001 * (first_tree + 1) / 2)
+        return bool(self.nodes.cover[0] > 1.001 * (self.nodes.tree_sizes[0] + 1) / 2)
 
     @cached_property
     def expanded(self) -> "TreeEnsemble | None":
@@ -132,10 +152,13 @@ class TreeEnsemble(Member):
             return self
         if len(self.base) > _FEW_SCORES:
             return None
-        outputs = np.repeat(self.outputs, np.diff(self.nodes.roots, append=len(self.values)))
+        outputs = np.repeat(self.outputs, self.nodes.tree_sizes)
         return replace(self, values=self.values * np.eye(len(self.base))[outputs], outputs=None)
 
-    def _sum_of_trees(self, mapping: Mapping) -> Part:
+    def scorer(self, features: Sequence[Feature], mapping: Mapping, typical: Floats) -> Part:
+        """A function from rows in the mapping's second schema to the scores."""
+        if self.expanded and self.expanded is not self:
+            return self.expanded.scorer(features, mapping, typical)
         trees, nodes = len(self.nodes.roots), self.exact_nodes
         values = self.values / (trees if self.combine == "mean" or self.counts is not None else 1)
         if self.outputs is not None and self.base is not None:
@@ -148,9 +171,6 @@ class TreeEnsemble(Member):
         if self.base is not None:
             values = values + self.base / trees
         if self.surrogates:
-            nodes = with_surrogates(nodes, self._exact_surrogates)
+            nodes = with_surrogates(nodes, self.as_float64().surrogates)
             values = np.pad(values, ((0, len(nodes.feature) - len(values)), (0, 0)))
         return Trees(graft(nodes, mapping), values)
-
-    def scorer(self, features: Sequence[Feature], mapping: Mapping, typical: Floats) -> Part:
-        return (self.expanded or self)._sum_of_trees(mapping)

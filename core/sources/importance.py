@@ -29,7 +29,6 @@ def feature_importance(model: SourceModel, sample: Floats | None = None) -> Floa
                 nodes.feature, nodes.left, nodes.right, nodes.cover, member.values, len(total)
             )
         else:
-            assert isinstance(member, LinearScore)
             assert sample is not None
             variances = _term_variances(member, model.features, sample)
         total += member.weight * variances / (variances.sum() or 1)

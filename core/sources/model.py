@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,10 +16,10 @@ from core.predictors.parts import Chain, Linear, Part, Sum
 from core.predictors.scores import Blank, InverseLink
 from core.sources.ensemble import TreeEnsemble
 from core.sources.linear import LinearScore
-from core.sources.member import Member
 from core.trees.graft import Mapping, identity_mapping
 from core.trees.nodes import Forest
 
+AnyMember = TreeEnsemble | LinearScore
 ModelKind = Literal["tree", "forest", "boosted", "linear", "mean"]
 
 _CELLS_PER_CHUNK = 4_000_000
@@ -35,7 +35,7 @@ class SourceModel:
 
     features: tuple[Feature, ...]
     target: Target
-    members: tuple[Member, ...]
+    members: tuple[AnyMember, ...]
     rows: float | None = None
     outputs: tuple[int, ...] | None = None
     surrogate: float | None = None
@@ -45,21 +45,14 @@ class SourceModel:
 
     @classmethod
     def of(
-        cls,
-        features: tuple[Feature, ...],
-        target: Target,
-        *members: Member,
-        rows: float | None = None,
-        outputs: tuple[int, ...] | None = None,
-        surrogate: float | None = None,
-        baseline: Baseline | None = None,
+        cls, features: tuple[Feature, ...], target: Target, *members: AnyMember, **fields: Any
     ) -> "SourceModel":
         """Build a newly imported model. This is where trees are found to be a forest, or not."""
-        classes = len(outputs or target.classes)
+        classes = len(fields.get("outputs") or target.classes)
         members = tuple(m.imported(classes) if isinstance(m, TreeEnsemble) else m for m in members)
-        if rows is None and len(members) == 1 and isinstance(members[0], TreeEnsemble):
-            rows = members[0].counted_rows
-        return cls(features, target, members, rows, outputs, surrogate, baseline)
+        if fields.get("rows") is None and len(members) == 1 and isinstance(members[0], TreeEnsemble):
+            fields["rows"] = members[0].counted_rows
+        return cls(features, target, members, **fields)
 
     @property
     def classes(self) -> tuple[Value, ...]:
@@ -86,7 +79,7 @@ class SourceModel:
         return self._only if isinstance(self._only, LinearScore) else None
 
     @property
-    def _only(self) -> Member | None:
+    def _only(self) -> AnyMember | None:
         is_whole = len(self.members) == 1 and self.outputs is None and self._missing_values is None
         return self.members[0] if is_whole else None
 
@@ -134,8 +127,12 @@ class SourceModel:
         """A model of a time to an event, as one that predicts the risk by this horizon."""
         return replace(self, target=Events(horizon=horizon))
 
-    def map_members(self, change: Callable[[Member], Member]) -> "SourceModel":
-        return replace(self, members=tuple(map(change, self.members)))
+    def map_members(
+        self, trees: Callable[[TreeEnsemble], AnyMember], linear: Callable[[LinearScore], AnyMember]
+    ) -> "SourceModel":
+        """Change each member with the function for its kind."""
+        changed = (trees(one) if isinstance(one, TreeEnsemble) else linear(one) for one in self.members)
+        return replace(self, members=tuple(changed))
 
     def merge_classes(self, classes: tuple[Value, ...], places: Sequence[int]) -> "SourceModel":
         """The model with its class k added to `classes[places[k]]`, or left out if that is UNMATCHED."""
@@ -149,7 +146,7 @@ class SourceModel:
         """
         classes, width = len(self.outputs or self.classes), self.target.width
 
-        def predictor_of(member: Member) -> Part:
+        def predictor_of(member: AnyMember) -> Part:
             if isinstance(member, TreeEnsemble) and member.is_forest:
                 return member.as_mean(classes).scorer(self.features, mapping, typical)
             scorer = member.scorer(self.features, mapping, typical)

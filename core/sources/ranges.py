@@ -11,11 +11,10 @@ from core.data.schema import UNMATCHED, Feature
 from core.errors import InputError
 from core.numerics.arrays import Floats, Ints
 from core.sources.ensemble import TreeEnsemble
-from core.sources.linear import Factor, LinearScore
-from core.sources.member import Member
+from core.sources.linear import Factor
 from core.sources.model import SourceModel
 from core.sources.recoding import Expansion, expand_factors
-from core.trees.nodes import LEAF, Nodes, average_leaves_upward, sum_leaves_upward
+from core.trees.nodes import LEAF, Nodes, average_leaves_upward, copy_nodes, sum_leaves_upward
 
 _MOST_ADDED_NODES = 1_000_000
 
@@ -40,15 +39,11 @@ class Bins(NamedTuple):
 
 def read_as_number(model: SourceModel, feature: int, bins: Bins) -> SourceModel:
     """The model for rows in which this feature is a number, and has the category of its bin."""
-
-    def convert(member: Member) -> Member:
-        if isinstance(member, TreeEnsemble):
-            return _trees(member.as_float64(), feature, bins)
-        assert isinstance(member, LinearScore)
-        return expand_factors(member, lambda factor: _bands(factor, feature, bins))
-
     features = (Feature(f.name, "number") if i == feature else f for i, f in enumerate(model.features))
-    return model.map_members(convert).under(tuple(features))
+    return model.map_members(
+        lambda trees: _trees(trees.as_float64(), feature, bins),
+        lambda score: expand_factors(score, lambda factor: _bands(factor, feature, bins)),
+    ).under(tuple(features))
 
 
 def _bands(factor: Factor, feature: int, bins: Bins) -> Expansion:
@@ -104,34 +99,24 @@ def _trees(trees: TreeEnsemble, feature: int, bins: Bins) -> TreeEnsemble:
                     "The trees would grow too large with these ranges. Map fewer features to ranges."
                 )
     origin, (left, right) = np.array(origins), np.array(children, np.int32).T.copy()
-    columns, sets = old.feature[origin], np.split(old.set_codes, old.set_start[1:-1])
-    kept = [sets[node][: 0 if old.feature[node] == feature else None] for node in origins]
-    set_start = np.cumsum([0, *map(len, kept)], dtype=np.int32)
-
-    sums = (old.cover[:, None] if trees.counts is None else trees.counts)[origin] / np.bincount(origin)[
-        origin, None
-    ]
-    sum_leaves_upward(np.array(roots, np.int32), left, right, sums)
-    splits = (
-        columns,
-        np.array(thresholds),
-        left,
-        right,
-        np.array(missing_left),
-        set_start,
-        np.concatenate(kept),
+    is_listed = old.feature[old.set_owners] != feature
+    starts = np.append(0, is_listed.cumsum(dtype=np.int32))[old.set_start]
+    shape = np.array(roots, np.int32), left, right
+    nodes = copy_nodes(old._replace(set_start=starts, set_codes=old.set_codes[is_listed]), origin, *shape)
+    sums = (old.cover[:, None] if trees.counts is None else trees.counts)[origin]
+    sums = sums / np.bincount(origin)[origin, None]
+    sum_leaves_upward(*shape, sums)
+    nodes = nodes._replace(
+        threshold=np.array(thresholds), missing_left=np.array(missing_left), cover=sums.sum(axis=1)
     )
-    nodes = Nodes(np.array(roots, np.int32), *splits, sums.sum(axis=1))
     surrogates = tuple(
         replace(surrogate, node=copy)
         for surrogate in trees.surrogates
         if feature not in (surrogate.feature, old.feature[surrogate.node])
         for copy in np.flatnonzero(origin == surrogate.node).tolist()
     )
-    values, counts = (
-        average_leaves_upward(nodes, trees.values[origin]),
-        None if trees.counts is None else sums,
-    )
+    values = average_leaves_upward(nodes, trees.values[origin])
+    counts = None if trees.counts is None else sums
     return replace(trees, nodes=nodes, values=values, counts=counts, surrogates=surrogates)
 
 

@@ -98,7 +98,9 @@ def _calibrated(source: AlignedSource, task: Rows) -> AlignedSource | None:
     if rows.target.kind == "event":
         risks = -np.expm1(-np.exp((a + b * z).clip(max=_LARGEST_LOG_HAZARD)))
         curve = Curve(knots, risks if source.outputs[1] else 1 - risks)
-    model = source.model.map_members(lambda member: replace(member, link="identity", calibration=(curve,)))
+    model = replace(
+        source.model, members=(replace(source.model.members[0], link="identity", calibration=(curve,)),)
+    )
     return replace(source, source=replace(source.source, model=model))
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,9 @@ from core.data.schema import Feature
 from core.errors import InputError
 from core.numerics.arrays import Floats
 from core.predictors.scores import Curve
-from core.sources.ensemble import TreeEnsemble
 from core.sources.linear import Factor, LinearScore
-from core.sources.member import Member
-from core.sources.model import SourceModel
+from core.sources.model import AnyMember, SourceModel
+from core.trees.nodes import Nodes
 
 _SLACK = 1e-14  # 37 · 1.8 + 32 is not quite the 98.6 that someone types
 _LARGEST = 1e50
@@ -43,15 +43,11 @@ class Conversion(NamedTuple):
 
 def convert_features(model: SourceModel, conversions: dict[int, Conversion]) -> SourceModel:
     """The model for rows whose number features, by index, have been converted."""
-
-    def convert(member: Member) -> Member:
-        assert isinstance(member, TreeEnsemble | LinearScore)
-        return (
-            _trees(member, conversions) if isinstance(member, TreeEnsemble) else _score(member, conversions)
-        )
-
     features = (_feature(f, conversions[i]) if i in conversions else f for i, f in enumerate(model.features))
-    return model.map_members(convert).under(tuple(features))
+    return model.map_members(
+        lambda trees: trees.as_float64().change_splits(partial(_thresholds, conversions)),
+        partial(_score, conversions),
+    ).under(tuple(features))
 
 
 def convert_quantity(model: SourceModel, unit: Conversion) -> SourceModel:
@@ -64,8 +60,7 @@ def convert_quantity(model: SourceModel, unit: Conversion) -> SourceModel:
             model, baseline=baseline and replace(baseline, times=_scaled(baseline.times, unit.times))
         )
 
-    def convert(member: Member) -> Member:
-        assert isinstance(member, TreeEnsemble | LinearScore)
+    def convert(member: AnyMember) -> AnyMember:
         if member.calibration or member.link != "identity":
             # Every other link gives a positive number.
             x, y = member.calibration[0] if member.calibration else [np.array([0, _FAR])] * 2
@@ -76,7 +71,7 @@ def convert_quantity(model: SourceModel, unit: Conversion) -> SourceModel:
         base = np.array([unit.of(0 if member.base is None else member.base[0])])
         return replace(member, values=_scaled(member.values, unit.times), base=base)
 
-    return model.map_members(convert)
+    return model.map_members(convert, convert)
 
 
 def _feature(feature: Feature, unit: Conversion) -> Feature:
@@ -85,25 +80,14 @@ def _feature(feature: Feature, unit: Conversion) -> Feature:
     return replace(feature, min=low, max=high, typical=typical, missing_value=missing_value)
 
 
-def _trees(model: TreeEnsemble, conversions: dict[int, Conversion]) -> TreeEnsemble:
-    model = model.as_float64()
-    thresholds = model.nodes.threshold.copy()
-    order = np.argsort(model.nodes.feature, kind="stable")
-    ordered = model.nodes.feature[order]
-    for column, unit in conversions.items():
-        nodes = order[np.searchsorted(ordered, column) : np.searchsorted(ordered, column, side="right")]
-        distinct, places = np.unique(thresholds[nodes], return_inverse=True)
-        thresholds[nodes] = np.array([unit.of_threshold(t) for t in distinct.tolist()])[places]
-    surrogates = tuple(
-        replace(s, threshold=conversions[s.feature].of_threshold(s.threshold))
-        if s.feature in conversions
-        else s
-        for s in model.surrogates
-    )
-    return replace(model, nodes=model.nodes._replace(threshold=thresholds), surrogates=surrogates)
+def _thresholds(conversions: dict[int, Conversion], nodes: Nodes) -> Nodes:
+    convert = cache(lambda feature, threshold: conversions[feature].of_threshold(threshold))
+    own, thresholds = np.isin(nodes.feature, list(conversions)), nodes.threshold.copy()
+    thresholds[own] = list(map(convert, nodes.feature[own].tolist(), thresholds[own].tolist()))
+    return nodes._replace(threshold=thresholds)
 
 
-def _score(model: LinearScore, conversions: dict[int, Conversion]) -> LinearScore:
+def _score(conversions: dict[int, Conversion], model: LinearScore) -> LinearScore:
     terms, coefficients = [], model.coefficients.copy()
     for place, term in enumerate(model.terms):
         pairs = [_factor(f, conversions[f.feature]) if f.feature in conversions else (f, 1.0) for f in term]

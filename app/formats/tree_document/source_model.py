@@ -12,8 +12,7 @@ from core.data.target import Classes, empty_target
 from core.predictors.scores import Curve
 from core.sources.ensemble import Precision, TreeEnsemble
 from core.sources.linear import Factor, LinearScore
-from core.sources.member import Member
-from core.sources.model import SourceModel
+from core.sources.model import AnyMember, SourceModel
 from core.trees.nodes import LEAF, Nodes, average_leaves_upward, sum_leaves_upward
 from core.trees.surrogates import Surrogate
 from treegraft_models import description, document
@@ -64,7 +63,7 @@ def _to_feature(item: Json) -> Feature:
     return Feature(item["name"], "number", coded=coded, **numbers)
 
 
-def _to_member(member: description.Member, precision: Precision) -> Member:
+def _to_member(member: description.Member, precision: Precision) -> AnyMember:
     base, trees = np.array(member["base"]), member["trees"]
     curves = tuple(Curve(np.array(x), np.array(y)) for x, y in member["calibration"])
     shared: dict[str, Any] = {"link": member["link"], "calibration": curves, "weight": member["weight"]}
@@ -135,7 +134,7 @@ def write_feature(feature: Feature) -> Json:
     return written | {key: n for key in _FEATURE_NUMBERS if (n := getattr(feature, key)) is not None}
 
 
-def _describe(member: Member, rounds: bool) -> description.Member:
+def _describe(member: AnyMember, rounds: bool) -> description.Member:
     curves = [(x.tolist(), y.tolist()) for x, y in member.calibration]
     described = description.Member(
         base=[], trees=None, terms=[], link=member.link, calibration=curves, weight=member.weight

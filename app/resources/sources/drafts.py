@@ -23,7 +23,7 @@ from app.formats.models import (
     surrogate_of_table,
 )
 from app.formats.options import TableOptions
-from app.formats.tables import Table, read_groups, read_training
+from app.formats.tables import Plan, Table, read_groups, read_training
 from app.formats.tables.messages import listed
 from app.formats.warnings import sentence
 from app.platform.errors import TooLarge
@@ -88,19 +88,32 @@ def draft_sources(upload: NewSource, limits: Limits) -> list[SourceDraft]:
     label, target = _label(upload), upload.target or "classes"
     if upload.split_by is None:
         table = read_training(upload.table(), label, upload.options(), limits, target=target)
-        return [fit_draft(upload, upload.name, table, most_bytes)]
+        return [_fit(upload, upload.name, table, most_bytes)]
     groups = read_groups(upload.table(), label, upload.split_by, upload.options(), limits, target=target)
     names, drafts = _group_names(upload.name, groups), []
     for group, table in groups.items():
-        drafts.append(fit_draft(upload, names[group], table, most_bytes, group))
+        drafts.append(_fit(upload, names[group], table, most_bytes, group))
         most_bytes -= drafts[-1].model.nbytes
     return drafts
 
 
-def check_target(upload: NewSource, kind: TargetKind, holder: str) -> None:
+def draft_from_task(upload: NewSource, rows: Rows, plan: Plan, limits: Limits) -> SourceDraft:
+    """`rows` and `plan` are those of the task that the upload names. Only labelled rows go in."""
+    refused = "rows", "data", "label", "split_by", *_WAYS_IN, *_GOES_WITH, *TableOptions.model_fields
+    if given := [field for field in refused if getattr(upload, field) is not None]:
+        raise InputError(
+            f"A source made from a 'task' takes no {given[0]!r}: the task's rows are already read."
+        )
+    _check_target(upload, rows.target.kind, "task")
+    if not len(rows.labelled()):
+        raise InputError(f"No row of the task {upload.task!r} has a label.")
+    return _fit(upload, upload.name, Table(rows.labelled().trimmed(), [], plan), limits.max_stored_bytes // 2)
+
+
+def _check_target(upload: NewSource, kind: TargetKind, holder: str) -> None:
     """A model or a task has its own target, which the upload need not repeat."""
     if upload.target not in (None, kind):
-        raise InputError(f"The upload says target={upload.target}, but its {holder} has target={kind}.")
+        raise InputError(f"The upload has target={upload.target}, but its {holder} has target={kind}.")
 
 
 def _refuse_model_as_table(upload: NewSource) -> None:
@@ -123,7 +136,7 @@ def _labelled(table: Table, group: str | None = None) -> Rows:
     return rows
 
 
-def fit_draft(
+def _fit(
     upload: NewSource, name: str, table: Table, most_bytes: int, group: str | None = None
 ) -> SourceDraft:
     rows = _labelled(table, group)
@@ -143,18 +156,14 @@ def fit_draft(
 def _from_score(upload: NewSource, column: str, limits: Limits) -> SourceDraft:
     if upload.has_table:
         raise InputError("'score' names a column of the task's own rows, so it takes no table.")
-    model, options = (
-        score_column(column, upload.classes, upload.target, upload.link, limits),
-        upload.options(),
-    )
-    warnings = check_options(model, options, upload.label)
-    return SourceDraft(
-        upload.name,
-        apply_options(mark_missing(model, options), options, upload.label),
-        options,
-        None,
-        warnings,
-    )
+    model = score_column(column, upload.classes, upload.target, upload.link, limits)
+    return _without_table(upload, mark_missing(model, upload.options()), [])
+
+
+def _without_table(upload: NewSource, model: SourceModel, warnings: list[Notice]) -> SourceDraft:
+    options = upload.options()
+    warnings = warnings + check_options(model, options, upload.label)
+    return SourceDraft(upload.name, apply_options(model, options, upload.label), options, None, warnings)
 
 
 def _from_predictions(upload: NewSource, column: str, limits: Limits) -> SourceDraft:
@@ -172,7 +181,7 @@ def _read_checked(
     if inputs and upload.has_table:  # then they name all of the table's columns
         inputs = [column for column in inputs if column not in (upload.label, *upload.left_out)]
     model, notices = read_model(upload.model, inputs, limits, upload.has_table, upload.classes or ())
-    check_target(upload, model.target.kind, "model")
+    _check_target(upload, model.target.kind, "model")
     if not upload.has_table and not inputs and not has_names(model):
         notices.append(_NO_NAMES)
     own_classes = model.classes
@@ -194,10 +203,8 @@ def _from_model(upload: NewSource, limits: Limits) -> SourceDraft:
     _refuse_model_as_table(upload)
     (model, warnings, checked), options = _read_checked(upload, limits), upload.options()
     if not upload.has_table:
-        warnings += check_options(model, options, upload.label)
+        return replace(_without_table(upload, model, warnings), checked=checked)
     model = apply_options(model, options, upload.label)
-    if not upload.has_table:
-        return SourceDraft(upload.name, model, options, None, warnings, checked=checked)
     known = [replace(f, type="category") if f.coded else f for f in model.features]
     table = read_training(
         upload.table(), _label(upload), options, limits, known=known, target=model.target.kind

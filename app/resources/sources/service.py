@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from app.access import audit, policy
 from app.access.caller import Caller
+from app.formats.tables import Plan
 from app.formats.tree_document import write_document, write_feature
 from app.formats.warnings import sentences
 from app.platform.database import Record, now
@@ -19,9 +20,10 @@ from app.registry.paging import Page
 from app.registry.service import Service
 from app.registry.sharing import check_grantees, share
 from app.registry.source_loader import SelectedSource
+from app.registry.task_finder import find_own_task
+from app.registry.task_store import TaskStore
 from app.registry.versions import SOURCES
-from app.resources.sources.drafts import SourceDraft, draft_sources
-from app.resources.sources.from_task import draft_from_task
+from app.resources.sources.drafts import SourceDraft, draft_from_task, draft_sources
 from app.resources.sources.schemas import NewSource, SourceFilter, SourceInfo, SourceSummary
 from app.resources.sources.selection import has_tag
 from core.data.schema import sort_values
@@ -41,7 +43,11 @@ def add_sources(service: Service, caller: Caller, upload: NewSource) -> list[Sou
     if upload.task is None:
         drafts, task_id = draft_sources(upload, service.settings), None
     else:
-        upload, drafts, task_id = draft_from_task(service, caller, upload, upload.task)
+        with service.db.read() as connection:
+            task = find_own_task(connection, caller, upload.task)
+            rows = TaskStore(connection, task.id, task.layout).read().rows
+        drafts = [draft_from_task(upload, rows, Plan(**task.details["options"]), service.settings)]
+        upload, task_id = upload.model_copy(update={"label": task.summary["label"]}), task.id
     contents = [_contents(upload, draft) for draft in drafts]
     service.settings.check_stored("The upload", *contents)
     uploaded = [Source(draft.name, 0, draft.model, draft.rows, upload.label, task_id) for draft in drafts]
@@ -206,16 +212,10 @@ def _insert(
     )
     if trees:
         connection.execute(source_trees.insert(), trees._asdict() | {"source_id": record.id})
-    audit.record(
-        connection,
-        caller,
-        "upload",
-        "source",
-        record.name,
-        version=record.version,
-        rows=record.has_rows,
-        **({} if upload.task is None else {"task": upload.task}),
+    details = {"version": record.version, "rows": record.has_rows} | (
+        {"task": upload.task} if upload.task else {}
     )
+    audit.record(connection, caller, "upload", "source", record.name, **details)
     if tags := described["tags"]:
         connection.execute(source_tags.insert(), [{"source_id": record.id, "tag": tag} for tag in tags])
     return record

@@ -8,11 +8,13 @@ from tests.support.events import (
     HORIZON,
     add_event_source,
     add_event_task,
+    cox_document,
     make_patients,
     true_risks,
 )
 from tests.support.registry import (
     add_source,
+    add_task,
     answer,
     fresh_name,
     predict,
@@ -199,3 +201,29 @@ def test_a_horizon_past_all_follow_up_is_refused(server, sources):
 @pytest.mark.parametrize("method", ["cdv", "cdv-cvm"])
 def test_the_svms_are_refused(server, task, sources, method):
     assert "target=event" in refusal(submit(server, task, sources, method), 422)
+
+
+def test_a_typed_cox_model_gives_its_published_risks(server):
+    source = add_source(server, model=cox_document())
+    for horizon, times in ((1, 0.2), (HORIZON, 1), (20, 4)):
+        body = {"rows": NEW, "horizon": horizon}
+        predicted = answer(server.http.post(f"/v1/sources/{source}/predict", json=body))["probabilities"]
+        np.testing.assert_allclose(np.array(predicted)[:, 1], 1 - (1 - true_risks(NEW)) ** times)
+
+
+def test_a_cox_model_in_months_is_converted_on_upload(server, task):
+    months = add_source(server, model=cox_document(per_year=12))
+    assert "another unit" in refusal(submit(server, task, [months], "stdt"), 422)
+    years = add_source(server, model=cox_document(per_year=12), units={"time": {"times": 1 / 12}})
+    np.testing.assert_allclose(risks(server, train(server, task, [years], "stdt")), true_risks(NEW))
+
+
+@pytest.mark.parametrize("method", ["auto", "recalibrate", "stdt"])
+def test_a_cox_model_with_no_baseline_takes_the_tasks(server, task, method):
+    source = add_source(server, model={k: v for k, v in cox_document().items() if k != "baseline"})
+    assert np.abs(risks(server, train(server, task, [source], method)) - true_risks(NEW)).mean() < 0.05
+
+
+def test_an_event_source_is_not_used_for_classes(server, sources):
+    task = add_task(server, [{"age": row["age"], "y": row["died"]} for row in make_patients(30)])
+    assert "a time to an event" in refusal(submit(server, task, sources, "auto"), 422)
