@@ -95,7 +95,9 @@ class Translation:
                 if _differ(restored, own):
                     self._categories[index] = restored
         classes = restore_values(target.classes, task.classes)
-        self._target = Classes(classes) if _differ(classes, target.classes) else None
+        self._target = (
+            Classes(classes) if target.kind == "classes" and _differ(classes, target.classes) else None
+        )
         lookups = _lookups(features, binary, task.features)
         self._recoding = Recoding(lookups, len(features)) if lookups else None
 
