@@ -15,6 +15,7 @@ from app.platform.changes import following_changes
 from app.platform.polling import polling
 from app.registry.service import Service
 from app.registry.task_blocks import sweep_blocks
+from app.resources import operations
 from app.resources.access import routes as access
 from app.resources.examples import routes as examples
 from app.resources.exports import routes as exports
@@ -24,7 +25,6 @@ from app.resources.inference.v2 import routes as v2
 from app.resources.jobs import routes as jobs
 from app.resources.jobs.retraining import Retrainer
 from app.resources.models import routes as models
-from app.resources.operations import routes as operations
 from app.resources.pages import routes as pages
 from app.resources.pages.errors import answer_error_or_page
 from app.resources.policies import routes as policies
@@ -52,20 +52,43 @@ If the service has keys, press **Authorize** first.
 _POLL_SECONDS = 0.3
 _SWEEP_SECONDS = 1
 
-_SECTIONS = [
-    (examples, "Load some real data for the examples below."),
-    (sources, "Other sites' models, with or without their rows."),
-    (tasks, "Your own few rows, and which sources resemble them."),
-    (models, "Train from a task and sources, and see whether the sources helped."),
-    (jobs, "Training runs in the background."),
-    (inference, "Use a model."),
-    (validation, "Test a model, or a source as it is, on labelled rows."),
-    (explain, "Why a model predicts what it does, and where it came from."),
-    (v2, "The same models for KServe V2 clients."),
-    (policies, "Train again as labels arrive, and promote the result."),
-    (webhooks, "Be told when a job ends or an alias moves."),
-    (access, "Who may use a source, taking its rows back, and who did what."),
-    (operations, "For probes and monitoring."),
+_SECTIONS = {
+    "Start here": "Load some real data for the examples below.",
+    "Sources": "Other sites' models, with or without their rows.",
+    "Tasks": "Your own rows, and the sources that resemble them.",
+    "Models": "Train from a task and sources, and see whether the sources helped.",
+    "Jobs": "Training runs in the background.",
+    "Predictions": "Use a model.",
+    "Validation": "Test a model, or an unadapted source, on labelled rows.",
+    "Explanations": "Why a model predicts what it does, and where it came from.",
+    "Open Inference Protocol": "The same models for KServe V2 clients.",
+    "Retraining": "Train again as labels arrive, and promote the result.",
+    "Webhooks": "Get notified when a job ends or an alias moves.",
+    "Access": "Share a source, withdraw its rows, and read the audit log.",
+    "Operations": "Health checks and metrics.",
+    CLEAN_UP: "Delete what the examples above created.",
+}
+# In the order in which their examples can be run.
+_ROUTERS: list[Any] = [
+    examples.router,
+    sources.router,
+    tasks.router,
+    jobs.training_router,
+    models.router,
+    suggestions.router,
+    exports.router,
+    jobs.router,
+    inference.router,
+    inference.source_router,
+    validation.router,
+    explain.router,
+    pages.router,
+    v2.router,
+    policies.router,
+    webhooks.router,
+    access.router,
+    operations.router,
+    swagger.router,
 ]
 
 
@@ -77,27 +100,14 @@ def create_api(**options: Any) -> FastAPI:
         description=_DESCRIPTION,
         docs_url=None,
         redoc_url=None,
-        openapi_tags=[
-            *({"name": module.SECTION, "description": description} for module, description in _SECTIONS),
-            {"name": CLEAN_UP, "description": "Delete what the examples above created."},
-        ],
+        openapi_tags=[{"name": name, "description": text} for name, text in _SECTIONS.items()],
         dependencies=[Depends(admit)],
         generate_unique_id_function=lambda route: route.name,
         exception_handlers=dict.fromkeys((*EXPECTED, Exception), answer_error_or_page),
         **options,
     )
-    for module, _ in _SECTIONS:
-        if module is models:
-            api.include_router(jobs.training_router)
-        api.include_router(module.router)
-        if module is models:
-            api.include_router(suggestions.router)
-            api.include_router(exports.router)
-        if module is inference:
-            api.include_router(inference.source_router)
-        if module is explain:
-            api.include_router(pages.router)
-    api.include_router(swagger.router)
+    for router in _ROUTERS:
+        api.include_router(getattr(router, "api", router))
     api.openapi = partial(describe, api)  # type: ignore[method-assign]
     return api
 
@@ -115,7 +125,8 @@ def create_app(service: Service) -> ASGIApp:
 
     predicting = [
         route
-        for route in (*inference.router.routes, *v2.router.routes)
+        for router in _ROUTERS
+        for route in getattr(router, "api", router).routes
         if isinstance(route, APIRoute) and route.endpoint in (inference.predict_route, v2.infer_route)
     ]
     app = FastPath(HeadAsGet(create_api(lifespan=lifespan)), predicting)

@@ -88,10 +88,6 @@ ROUTES = {
     "DELETE /v1/models/{name}/policy": TRAIN,
     "POST /v1/models/{name}/aliases/{alias}/rollback": TRAIN,
     "DELETE /v1/models/{name}": TRAIN,
-    "POST /v1/webhooks": TRAIN,
-    "GET /v1/webhooks": TRAIN,
-    "GET /v1/webhooks/{id}": TRAIN,
-    "DELETE /v1/webhooks/{id}": TRAIN,
     "GET /v1/jobs": TRAIN,
     "GET /v1/jobs/{id}": TRAIN,
     "POST /v1/jobs/{id}/cancel": TRAIN,
@@ -111,9 +107,6 @@ ROUTES = {
     "POST /v2/models/{name}/versions/{version}/infer": PREDICT,
     "GET /v1/whoami": ANY_KEY,
     "GET /v1/audit": ADMIN,
-    "GET /health/live": PUBLIC,
-    "GET /health/ready": PUBLIC,
-    "GET /metrics": ANY_KEY,
 }
 
 

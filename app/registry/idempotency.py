@@ -7,7 +7,7 @@ transaction, so whatever dies, there is either the change with its receipt or ne
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Concatenate, ParamSpec, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import sqlalchemy as sa
 
@@ -18,19 +18,15 @@ from app.registry.receipts import find_receipt, store_receipt
 from app.registry.service import Service
 from core.errors import InputError
 
-Arguments = ParamSpec("Arguments")
+Write = TypeVar("Write", bound=Callable[..., Any])
 Result = TypeVar("Result")
 
 
-def idempotent(
-    write: Callable[Concatenate[Service, Caller, Arguments], Result],
-) -> Callable[Concatenate[Service, Caller, Arguments], Result]:
-    """For a write that calls `remember`. Sent again, it gives what was remembered, as plain JSON."""
+def idempotent(write: Write) -> Write:
+    """For a function of `(service, caller, ...)` that calls `remember`. A repeat returns what was stored."""
 
     @wraps(write)
-    def once(
-        service: Service, caller: Caller, /, *args: Arguments.args, **kwargs: Arguments.kwargs
-    ) -> Result:
+    def once(service: Service, caller: Caller, *args: Any, **kwargs: Any) -> Any:
         if caller.attempt is None:
             return write(service, caller, *args, **kwargs)
         with service.db.read() as connection:
@@ -46,9 +42,9 @@ def idempotent(
                     raise
         if receipt.request != caller.attempt.request:
             raise InputError("This Idempotency-Key was used for another request. Give each its own.")
-        return cast(Result, receipt.result)
+        return receipt.result
 
-    return once
+    return cast(Write, once)
 
 
 def remember(connection: sa.Connection, caller: Caller, result: Result, *subjects: str) -> Result:

@@ -1,7 +1,7 @@
-"""Cursor paging. A cursor is the sort key of the last item shown."""
+"""Cursor paging. A cursor is the sort key of the last item on a page."""
 
 from collections.abc import Callable
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
@@ -11,17 +11,17 @@ from app.platform.database import Query, Record
 
 Item = TypeVar("Item")
 
+CURSOR = "The `next` value of the previous page."
+
 
 class Page(TypedDict, Generic[Item]):
     items: list[Item]
-    next: Annotated[str | None, Field(description="The `cursor` of the next page; null on the last.")]
+    next: Annotated[str | None, Field(description="The `cursor` of the next page, or null on the last one.")]
 
 
 class Paging(BaseModel):
-    limit: int = Field(100, ge=1, le=1000, description="The most items on a page.")
-
-
-CURSOR = "The `next` of the page before."
+    limit: int = Field(100, ge=1, le=1000, description="The maximum number of items on a page.")
+    cursor: str | None = Field(None, pattern="^[0-9]{1,18}$", description=CURSOR)
 
 
 def fetch_page(
@@ -29,3 +29,15 @@ def fetch_page(
 ) -> tuple[list[Record], str | None]:
     records = list(connection.execute(query.limit(limit + 1)))
     return records[:limit], cursor_of(records[limit - 1]) if len(records) > limit else None
+
+
+def newest_first(
+    connection: sa.Connection, query: Query, paging: Paging, show: Callable[[Record], Any]
+) -> Any:
+    """Return a page of the query's records, by descending `id`."""
+    key = query.selected_columns.id
+    query = query.where(key < int(paging.cursor)) if paging.cursor else query
+    records, cursor = fetch_page(
+        connection, query.order_by(key.desc()), paging.limit, lambda last: str(last.id)
+    )
+    return Page(items=list(map(show, records)), next=cursor)

@@ -7,6 +7,7 @@ from fastapi import Depends, Header, Path, Query, Request
 from starlette.concurrency import run_in_threadpool
 
 from app.access.caller import Caller, IdempotencyKey
+from app.demo import examples
 from app.registry.names import IDEMPOTENCY_PATTERN, NAME_PATTERN, REFERENCE_PATTERN
 from app.registry.service import Service
 from app.web.bodies import Body, read_body
@@ -67,5 +68,9 @@ def name_in_path(example: str, description: str | None = None) -> Any:
 
 
 def reference_in_path(example: str, description: str = REFERENCE) -> Any:
-    examples: Any = {example: {"value": example}}
-    return Path(pattern=REFERENCE_PATTERN, description=description, openapi_examples=examples)
+    shown: Any = {example: {"value": example}}
+    return Path(pattern=REFERENCE_PATTERN, description=description, openapi_examples=shown)
+
+
+ModelName = Annotated[str, name_in_path(examples.MODEL)]
+ModelReference = Annotated[str, reference_in_path(examples.MODEL)]

@@ -1,6 +1,7 @@
 """The OpenAPI document. Routes read their own bodies, so they declare them with `accepts`."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from fastapi import FastAPI
@@ -31,29 +32,36 @@ _FILES = {
 }
 
 
-def accepts(
-    schema: type[BaseModel],
-    example: Any,
-    *,
-    files: Sequence[str] = (),
-    csv_example: str | None = None,
-    upload: Document | None = None,
-    required: bool = True,
-) -> Document:
-    """For a route's `openapi_extra`: a JSON body, and a form if it takes `files`.
+@dataclass(frozen=True, eq=False)
+class Accepts:
+    """Marks a handler's parameter as the request body, which is JSON, or also a form if it takes `files`."""
 
-    `upload` is an example for the form, which then comes first, so that Swagger UI opens on it.
-    """
-    described = schema.model_json_schema(ref_template=_SCHEMAS + "{model}")
-    definitions = described.pop("$defs", {}) | {schema.__name__: described}
-    shown = {"examples" if isinstance(example, Choice) else "example": example}
-    content: Document = {JSON: {"schema": {"$ref": _SCHEMAS + schema.__name__}, **shown}}
-    if files:
-        form = {FORM: {"schema": _as_form(described, upload or example, files)}}
-        content = form | content if upload else content | form
-    if csv_example:
-        content[CSV] = {"schema": {"type": "string"}, "example": csv_example}
-    return {"requestBody": {"required": required, "content": content}, "x-schemas": definitions}
+    example: Any
+    files: Sequence[str] = ()
+    csv_example: str | None = None  # Give it if the whole body may be a CSV file.
+    upload: Document | None = None  # An example for the form. Swagger UI then opens on the form.
+    required: bool = True
+    in_query: Sequence[str] = ()  # The fields to list as query parameters too.
+    schema: type[BaseModel] | None = None  # Give it if the handler takes the raw `Body`.
+
+    def describe(self, annotation: type[BaseModel]) -> Document:
+        """Return the body's part of the route's OpenAPI operation."""
+        schema = self.schema or annotation
+        described = schema.model_json_schema(ref_template=_SCHEMAS + "{model}")
+        definitions = described.pop("$defs", {}) | {schema.__name__: described}
+        shown = {"examples" if isinstance(self.example, Choice) else "example": self.example}
+        content: Document = {JSON: {"schema": {"$ref": _SCHEMAS + schema.__name__}, **shown}}
+        if self.files:
+            form = {FORM: {"schema": _as_form(described, self.upload or self.example, self.files)}}
+            content = form | content if self.upload else content | form
+        if self.csv_example:
+            content[CSV] = {"schema": {"type": "string"}, "example": self.csv_example}
+        operation = {"requestBody": {"required": self.required, "content": content}, "x-schemas": definitions}
+        return operation | ({"parameters": query_parameters(schema, *self.in_query)} if self.in_query else {})
+
+
+def accepts(schema: type[BaseModel], example: Any, **options: Any) -> Document:
+    return Accepts(example, **options).describe(schema)
 
 
 def path_parameter(name: str, example: str, description: str) -> Document:
@@ -119,6 +127,9 @@ def describe(api: FastAPI) -> Document:
         for path, operations in document["paths"].items():
             for method, operation in operations.items():
                 schemas |= operation.pop("x-schemas", {})
+                for parameter in operation.get("parameters", ()):
+                    if "examples" in parameter:  # Swagger UI would fill in the default instead.
+                        parameter["schema"].pop("default", None)
                 _declare_roles(path, method, operation)
                 _declare_errors(path, method, operation)
         # Tools that follow the paths rather than the sections also meet the deletes last.

@@ -1,0 +1,164 @@
+"""The router. A handler's signature and docstring declare its route, and the OpenAPI document follows.
+
+A handler is an ordinary function, which other code may call too. Its parameters are filled by their types:
+
+- `Service`, `Caller` and `Request` get those of the request.
+- `Writer` gets the caller with its `Idempotency-Key`, for a function that is `idempotent`.
+- `Annotated[Schema, Accepts(...)]` gets the validated body, and `Annotated[Body, Accepts(...)]` the raw one.
+- Any other is a path or query parameter, as in FastAPI.
+
+The result is sent as JSON, unless it is a `Response`. It is not validated, since mypy checks its type.
+"""
+
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from functools import partialmethod
+from typing import Annotated, Any, Protocol, TypeVar
+
+from fastapi import APIRouter, Header, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from app.access.caller import Caller, IdempotencyKey
+from app.access.policy import ROUTES, RoutePolicy
+from app.registry.names import IDEMPOTENCY_PATTERN
+from app.registry.service import Service
+from app.web.answers import Json
+from app.web.bodies import Body, read_body
+from app.web.openapi import Accepts
+from app.web.problems import declared
+from app.web.proxy import route_path
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+Writer = Annotated[Caller, "with its idempotency key"]
+
+_KEY_HEADER = Header(
+    alias="Idempotency-Key",
+    pattern=IDEMPOTENCY_PATTERN,
+    description="Makes a retry safe. A repeat with the same key changes nothing and gets the first response.",
+)
+_REQUEST = inspect.Parameter("_request", inspect.Parameter.KEYWORD_ONLY, annotation=Request)
+_KEY = inspect.Parameter("_key", _REQUEST.kind, default="", annotation=Annotated[str, _KEY_HEADER])
+
+
+class _Decorator(Protocol):
+    def __call__(self, handler: Handler) -> Handler: ...
+
+
+class Router:
+    """Routes that share a path prefix, a section of the documentation, and by default their roles."""
+
+    def __init__(self, prefix: str, section: str, roles: RoutePolicy) -> None:
+        self.api = APIRouter(prefix=prefix)
+        self._section = section
+        self._roles = roles
+
+    def route(
+        self,
+        method: str,
+        path: str,
+        *,
+        roles: RoutePolicy | None = None,
+        section: str | None = None,
+        status: int = 200,
+        errors: Sequence[int] = (),
+        erases: bool = False,
+        fast: bool = False,
+        **options: Any,
+    ) -> _Decorator:
+        """
+        Declare a route. `errors` are its statuses besides the usual ones. If it `erases` data, the database
+        is scrubbed before the response. A `fast` handler takes only the request: see `FastPath`. `options` go
+        to FastAPI.
+        """
+
+        def add(handler: Handler) -> Handler:
+            returns = inspect.signature(handler).return_annotation
+            summary, _, description = (inspect.getdoc(handler) or "").partition("\n\n")
+            status_code = 204 if returns is None else status
+            endpoint, body = (handler, {}) if fast else _endpoint(handler, status_code, erases)
+            described = {
+                "name": handler.__name__,
+                "summary": summary.removesuffix("."),
+                "description": description,
+                "tags": [section or self._section],
+                "status_code": status_code,
+                "response_model": None if returns is Response else returns,
+                **options,
+                "responses": declared(*errors) | options.get("responses", {}),
+                "openapi_extra": body | options.get("openapi_extra", {}),
+            }
+            self.api.add_api_route(path, endpoint, methods=[method], **described)
+            ROUTES[f"{method} {self.api.prefix}{path.replace(':path}', '}')}"] = roles or self._roles
+            return handler
+
+        return add
+
+    get = partialmethod(route, "GET")
+    post = partialmethod(route, "POST")
+    put = partialmethod(route, "PUT")
+    patch = partialmethod(route, "PATCH")
+    delete = partialmethod(route, "DELETE")
+
+
+def _endpoint(
+    handler: Callable[..., Any], status: int, erases: bool
+) -> tuple[Callable[..., Awaitable[Response]], dict[str, Any]]:
+    """Wrap a handler for FastAPI. Also return the OpenAPI description of its body."""
+    names: dict[Any, str] = {}  # of the parameters that are filled here, by their type
+    others, schema, described = [], None, {}
+    for name, parameter in inspect.signature(handler).parameters.items():
+        kind = parameter.annotation
+        if isinstance(accepts := getattr(kind, "__metadata__", [None])[0], Accepts):
+            schema = None if kind.__origin__ is Body else kind.__origin__
+            names[Body], described = name, accepts.describe(kind.__origin__)
+        elif kind in (Service, Caller, Writer, Request):
+            names[kind] = name
+        else:
+            others.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
+    service_name, caller_name = names.get(Service), names.get(Caller) or names.get(Writer)
+    request_name, body_name = names.get(Request), names.get(Body)
+    is_async, is_write = inspect.iscoroutinefunction(handler), Writer in names
+
+    def respond(result: Any) -> Response:
+        if isinstance(result, Response):
+            return result
+        return Response(status_code=status) if result is None else Json(result, status)
+
+    async def endpoint(_request: Request, _key: str = "", **arguments: Any) -> Response:
+        service: Service = _request.scope["state"]["service"]
+        caller = _request.scope.get("caller")  # A public route has none.
+        if body_name or is_write:
+            body = await read_body(_request, service.settings)
+        if _key and caller:
+            caller = replace(caller, attempt=await _attempt(_request, _key, body))
+        if service_name:
+            arguments[service_name] = service
+        if caller_name:
+            arguments[caller_name] = caller
+        if request_name:
+            arguments[request_name] = _request
+
+        def call() -> Any:
+            if body_name:
+                arguments[body_name] = body.parse(schema) if schema else body
+            return handler(**arguments)
+
+        if is_async:  # Calling it only makes a coroutine, but the body may be slow to parse.
+            response = respond(await (await run_in_threadpool(call) if schema else call()))
+        else:
+            response = await run_in_threadpool(lambda: respond(call()))
+        if erases:
+            await run_in_threadpool(service.db.scrub)
+        return response
+
+    parameters = [_REQUEST, *([_KEY] if is_write else []), *others]
+    endpoint.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return endpoint, described
+
+
+async def _attempt(request: Request, key: str, body: Body) -> IdempotencyKey:
+    """A retry may wait for another length of time, and still be the same request."""
+    query = sorted(item for item in request.query_params.multi_items() if item[0] != "wait")
+    digest = await run_in_threadpool(body.digest, repr((request.method, route_path(request.scope), query)))
+    return IdempotencyKey(key, digest, body.settings.idempotency_seconds)
