@@ -127,8 +127,13 @@ def unite(groups: Iterable[Sequence[Value]]) -> tuple[Value, ...]:
 
 
 def listed(items: Sequence[Value]) -> str:
-    """The first few items, for a message."""
-    shown = ", ".join(
-        str(item).lower() if isinstance(item, bool) else str(item) for item in items[:_MOST_NAMED]
-    )
-    return shown if len(items) <= _MOST_NAMED else f"{shown} and {len(items) - _MOST_NAMED} more"
+    """Join the first few items for a message."""
+    shown = ", ".join(str(item).lower() if type(item) is bool else str(item) for item in items[:_MOST_NAMED])
+    return shown if len(items) <= _MOST_NAMED else f"{shown} and {len(items) - _MOST_NAMED:,} more"
+
+
+def quote(value: Value | Sequence[Value], longest: int = 60) -> str:
+    """Write a user's value, or the first few of a list, for a message. Text is shortened and escaped."""
+    if isinstance(value, str):
+        return repr(value if len(value) <= longest else value[:longest] + "…")
+    return listed([quote(item) for item in value] if isinstance(value, Sequence) else [value])

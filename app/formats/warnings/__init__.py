@@ -4,9 +4,8 @@ from collections.abc import Iterable, Mapping
 from string import Formatter
 from typing import Any
 
-from app.formats.tables.messages import quote
 from app.formats.warnings import evaluation, model_files, registry, tables, training
-from core.data.schema import listed
+from core.data.schema import listed, quote
 from core.notice import Notice
 
 TEMPLATES = (
@@ -15,18 +14,14 @@ TEMPLATES = (
 
 
 class _Templates(Formatter):
-    """As `str.format`, with three additions.
+    """Like `str.format`, with three additions.
 
     A list is written as its first few items. `{name!r}` quotes text, or each text in a list, and shortens it.
     `{rows:row/rows}` writes a count with its noun: "1 row" or "2,000 rows".
     """
 
     def convert_field(self, value: Any, conversion: str | None) -> Any:
-        if conversion != "r":
-            return value
-        if isinstance(value, list | tuple):
-            return [self.convert_field(item, conversion) for item in value]
-        return quote(value)
+        return quote(value) if conversion == "r" else value
 
     def format_field(self, value: Any, format_spec: str) -> str:
         if isinstance(value, list | tuple):
@@ -41,7 +36,7 @@ def sentence(notice: Notice) -> str:
 
 
 def sentences(notices: Iterable[Notice]) -> list[str]:
-    """Each different sentence once, in order."""
+    """Return the notices' sentences in order, without repeats."""
     return list(dict.fromkeys(map(sentence, notices)))
 
 

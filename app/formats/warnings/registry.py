@@ -5,14 +5,16 @@ TEMPLATES: dict[str, str] = {
     "text": "{text}",
     "task_deleted": "The task {task} was deleted, and its rows with it.",
     "grantee_without_key": (
-        "No key belongs to {owners}. Check the spelling: whoever gets a key under such a name gets this "
-        "share too."
+        "No key belongs to {owners}. Check the spelling, since anyone who later gets a key under that name "
+        "will have access."
     ),
     "policy_without_task": (
-        "The task {task} was deleted or is another owner's, so the model cannot be retrained. Train it on a "
-        "task of yours, and put the policy again."
+        "The task {task} was deleted or belongs to another owner, so the model cannot be retrained. Train it "
+        "on one of your tasks, and put the policy again."
     ),
-    "policy_without_alias": "There is no {model}@{alias} until you set it, or a retraining does.",
+    "policy_without_alias": (
+        "The alias {model}@{alias} does not exist until you set it or a retraining sets it."
+    ),
     "retraining_failed": "The last retraining failed. {error}",
     "few_unlabelled_rows": "Only {rows:,} of the rows of {task} had no label. Add more to choose from.",
 }

@@ -2,9 +2,7 @@
 
 TEMPLATES: dict[str, str] = {
     # The file and its rows.
-    "windows_1252": (
-        "The file is not UTF-8, and was read as Windows-1252. `encoding` names another code page."
-    ),
+    "windows_1252": "The file is not UTF-8, so it was read as Windows-1252. `encoding` overrides that.",
     "numbers_in_header": (
         "The first row holds numbers, and was read as the header. If it is not, name the columns in "
         "`columns`."
@@ -14,13 +12,13 @@ TEMPLATES: dict[str, str] = {
     "ungrouped_rows": "Left out {rows:row/rows} with no value in {column!r}.",
     "more_table_warnings": "The table has {count:more warning/more warnings}.",
     # Columns.
-    "unnamed_column": "Left out column {position}, which has no name, like an exported index.",
+    "unnamed_column": "Left out column {position}, which has no name and is probably an exported index.",
     "id_left_out": (
-        "Left out {columns!r} as an id, since every row has another value. "
-        "Name it in `id` to identify rows by it, or `rename` it to learn from it."
+        "Left out {columns!r} as an id, since every row has a different value. Name it in `id` to identify "
+        "rows by it, or `rename` it to use it as a feature."
     ),
     "extra_columns": "Left out {columns!r}, which the earlier rows lack. To add a column, replace the rows.",
-    "unused_map": "In {columns!r}, no value is one that the map names.",
+    "unused_map": "`value_map` or `label_map` matched no value in {columns!r}.",
     "numbers_and_text": "In {columns!r}, numbers and text are mixed, so they were read as categories.",
     "padded_codes": (
         "In {columns!r}, numbers come with and without leading zeros, so they were read as categories."
@@ -30,19 +28,20 @@ TEMPLATES: dict[str, str] = {
     ),
     "percentages": "In {columns!r}, percentages were read as fractions: 50% is 0.5.",
     "units_dropped": (
-        "In {columns!r}, amounts were read as numbers without their unit, and times as hours. "
-        "Later rows must have the same unit, or none."
+        "In {columns!r}, amounts were read as numbers without their unit, and durations as hours. Later rows "
+        "must have the same unit, or none."
     ),
     "short_years": "Column {column!r} has years of two digits, which were read as {first} to {last}.",
     "many_categories": (
-        "In {columns!r}, most rows have a category of their own. Leave out ids and free text with `ignore`."
+        "In {columns!r}, most rows have a different category. Leave out ids and free text with `ignore`."
     ),
     "spellings_joined": (
-        "Column {column!r} has {values!r}, and spellings that look alike were read as one category. "
-        "To keep them apart, name the column in `categorical`."
+        "Column {column!r} has the similar spellings {values!r}, which were merged. To keep them apart, name "
+        "the column in `categorical`."
     ),
     "spellings_apart": (
-        "Column {column!r} has {values!r}, which look alike and were kept apart. `value_map` can join them."
+        "Column {column!r} has the similar spellings {values!r}, which were kept apart. To merge them, use "
+        "`value_map`."
     ),
     # Values.
     "missing_code": (
@@ -69,6 +68,6 @@ TEMPLATES: dict[str, str] = {
     "repeated_rows": (
         "{count:id/ids} came more than once with the same values, and each was kept once: {ids!r}."
     ),
-    "no_label_named": "No 'label' was named, so every column is a feature and no row has a class.",
-    "no_rows_yet": "The task has no row yet. The first table that is added gives its columns.",
+    "no_label_named": "No 'label' was named, so every column is a feature and no row is labelled.",
+    "no_rows_yet": "The task has no rows yet. The first table that you add will define its columns.",
 }

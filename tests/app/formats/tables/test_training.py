@@ -82,7 +82,7 @@ def test_an_option_that_does_nothing_is_reported():
             with pytest.raises(InputError, match=f"{option}.* 'w'"):
                 read([{"x": 1, "y": "a"}], **{option: "w"})
     assert len(append(table, "x,y\n1,a\n").rows) == 2  # A stored option may name a column that is absent.
-    assert "no value is one that the map names" in train("x,y\n1,a\n", label_map={"b": "c"}).warnings[0]
+    assert "matched no value" in train("x,y\n1,a\n", label_map={"b": "c"}).warnings[0]
 
 
 def test_groups_share_only_their_types():
