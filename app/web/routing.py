@@ -13,8 +13,8 @@ The result is sent as JSON, unless it is a `Response`. It is not validated, sinc
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from functools import partialmethod
-from typing import Annotated, Any, Protocol, TypeVar
+from functools import partial
+from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Header, Request, Response
 from starlette.concurrency import run_in_threadpool
@@ -41,10 +41,6 @@ _REQUEST = inspect.Parameter("_request", inspect.Parameter.KEYWORD_ONLY, annotat
 _KEY = inspect.Parameter("_key", _REQUEST.kind, default="", annotation=Annotated[str, _KEY_HEADER])
 
 
-class _Decorator(Protocol):
-    def __call__(self, handler: Handler) -> Handler: ...
-
-
 class Router:
     """Routes that share a path prefix, a section of the documentation, and by default their roles."""
 
@@ -52,6 +48,11 @@ class Router:
         self.api = APIRouter(prefix=prefix)
         self._section = section
         self._roles = roles
+        self.get = partial(self.route, "GET")
+        self.post = partial(self.route, "POST")
+        self.put = partial(self.route, "PUT")
+        self.patch = partial(self.route, "PATCH")
+        self.delete = partial(self.route, "DELETE")
 
     def route(
         self,
@@ -65,7 +66,7 @@ class Router:
         erases: bool = False,
         fast: bool = False,
         **options: Any,
-    ) -> _Decorator:
+    ) -> Callable[[Handler], Handler]:
         """
         Declare a route. `errors` are its statuses besides the usual ones. If it `erases` data, the database
         is scrubbed before the response. A `fast` handler takes only the request: see `FastPath`. `options` go
@@ -93,12 +94,6 @@ class Router:
             return handler
 
         return add
-
-    get = partialmethod(route, "GET")
-    post = partialmethod(route, "POST")
-    put = partialmethod(route, "PUT")
-    patch = partialmethod(route, "PATCH")
-    delete = partialmethod(route, "DELETE")
 
 
 def _endpoint(
