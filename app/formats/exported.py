@@ -52,7 +52,7 @@ class Exported:
 
     def as_onnx(self, labels: NDArray[Any], level: float, *, extrapolate: bool) -> bytes:
         """The arguments are those of `write_onnx`."""
-        from app.formats.onnx_export import write_onnx
+        from app.formats.onnx_export.model import write_onnx
 
         model = self.model
         written = write_onnx(model, self.options, labels, level, extrapolate=extrapolate)

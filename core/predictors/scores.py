@@ -15,8 +15,8 @@ LinkName = Literal["identity", "logistic", "softmax", "exp", "probit", "cloglog"
 NUMBER, LOGARITHM, BETWEEN, CATEGORY, CONSTANT = range(5)
 """The kinds of factor. These numbers are stored."""
 
-_LARGEST = 1e50  # of a factor or a product, so that no sum of terms overflows
-_LARGEST_EXPONENT = 300
+LARGEST = 1e50  # of a factor or a product, so that no sum of terms overflows
+LARGEST_EXPONENT = 300.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,7 @@ def _factors(
                 result = (value if kinds[j] == NUMBER else np.log(value) if value > 0 else np.nan) - b
                 if c != 1:
                     result = result**c
-            out[row, j] = gaps[j] if np.isnan(result) else min(max(result, -_LARGEST), _LARGEST)
+            out[row, j] = gaps[j] if np.isnan(result) else min(max(result, -LARGEST), LARGEST)
     return out
 
 
@@ -80,7 +80,7 @@ class Products:
     def __call__(self, x: Floats) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):
             products = np.multiply.reduceat(x, self.starts, axis=1)
-        return np.asarray(np.nan_to_num(products).clip(-_LARGEST, _LARGEST))
+        return np.asarray(np.nan_to_num(products).clip(-LARGEST, LARGEST))
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,14 +117,14 @@ class InverseLink:
     calibration: tuple[Curve, ...] = ()
 
     def __call__(self, x: Floats) -> Floats:
-        lone = self.classes == 2 and x.shape[1] == 1
-        x = _invert("logistic" if lone and self.link == "softmax" else self.link, x)
+        is_single = self.classes == 2 and x.shape[1] == 1
+        x = _invert("logistic" if is_single and self.link == "softmax" else self.link, x)
         if self.calibration:
             curves = zip(x.T, self.calibration, strict=True)
             x = np.column_stack([np.interp(scores, *curve) for scores, curve in curves])
         if not self.classes:
             return x
-        if lone:
+        if is_single:
             return np.hstack([1 - x, x]).clip(0, 1)
         x = x.clip(0)
         totals = x.sum(axis=1, keepdims=True)
@@ -141,5 +141,5 @@ def _invert(link: LinkName, scores: Floats) -> Floats:
             return np.asarray(expit(scores))
         case "probit":
             return np.asarray(ndtr(scores))
-    grown = np.exp(scores.clip(max=_LARGEST_EXPONENT))
+    grown = np.exp(scores.clip(max=LARGEST_EXPONENT))
     return np.asarray(grown if link == "exp" else -np.expm1(-grown))

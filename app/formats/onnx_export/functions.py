@@ -12,15 +12,11 @@ _DAY_ZERO = 693_900  # 30 December 1899, where 1 March of the year 0 is day 1
 
 
 def asinh(x: Tensor) -> Tensor:
-    """log(|x| + √(x² + 1)), with a large |x| taken out of the root, lest its square overflow."""
+    """log(|x| + √(x² + 1)), with a large |x| taken out of the root, so that its square cannot overflow."""
     size = x.op("Abs")
     large, small = size.op("Max", 1.0), size.op("Min", 1.0)
     root = (small * small + 1.0 / (large * large)).op("Sqrt")
     return x.op("Sign") * (large.op("Log") + (small + root).op("Log"))
-
-
-def logistic(x: Tensor) -> Tensor:
-    return 1.0 / (1.0 + x.op("Neg").op("Min", 700.0).op("Exp"))
 
 
 def softmax(x: Tensor) -> Tensor:
@@ -29,7 +25,7 @@ def softmax(x: Tensor) -> Tensor:
 
 
 def log_softplus(x: Tensor) -> Tensor:
-    """log(log(1 + exp(x))). Below −18 that is x, more nearly than 1 + exp(x) can tell."""
+    """log(log(1 + exp(x))). Below −18 that is x, and 1 + exp(x) would lose more digits than that does."""
     bounded = x.op("Max", -18.0)
     softplus = bounded.op("Max", 0.0) + (1.0 + bounded.op("Abs").op("Neg").op("Exp")).op("Log")
     return (x < -18.0).where(x, softplus.op("Log"))
@@ -51,7 +47,7 @@ def normal_cdf(x: Tensor) -> Tensor:
 
 
 def day_from_number(x: Tensor) -> Tensor:
-    """As the function of that name in `tables.dates`, but with infinity for a number that is no date."""
+    """Like the function of that name in `tables.dates`, but with infinity for a number that is not a date."""
     size, is_compact = x.op("Abs"), (x >= 1e7) & (x < 1e8)
     digits = is_compact.where(x, 1e7).cast(INT)
     month, day = (digits / 100).op("Mod", 100), digits.op("Mod", 100)
@@ -70,7 +66,7 @@ def _last_day_before(months: Tensor) -> Tensor:
 
 
 def interpolate(x: Tensor, curve: Curve) -> Tensor:
-    """As `np.interp`. A binary search finds the last point at or below each x."""
+    """Like `np.interp`. A binary search finds the last point at or below each x."""
     steps = (len(curve.x) - 1).bit_length()
     knots = np.append(curve.x, np.full(2**steps - len(curve.x), np.inf))
     runs = np.diff(curve.x)

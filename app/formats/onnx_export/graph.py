@@ -1,4 +1,4 @@
-"""Writing an ONNX graph as arithmetic: `(x * 2).op("Exp")` adds two nodes and a constant."""
+"""Write an ONNX graph as arithmetic: `(x * 2).op("Exp")` adds two nodes and a constant."""
 
 import hashlib
 import itertools
@@ -13,6 +13,9 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 DOUBLE, INT, BOOL = TensorProto.DOUBLE, TensorProto.INT64, TensorProto.BOOL
 ML = "ai.onnx.ml"
 
+Types = Sequence[tuple[int, Any]]
+"""An element type and a shape for each of some tensors."""
+
 _LISTS = {
     "i": (AttributeProto.INTS, "ints"),
     "f": (AttributeProto.FLOATS, "floats"),
@@ -20,13 +23,13 @@ _LISTS = {
 }
 
 
-def _operator(name: str, *, reflected: bool = False) -> Callable[["Tensor", Any], "Tensor"]:
-    return lambda self, other: self.graph.op(name, *((other, self) if reflected else (self, other)))
+def _operator(name: str, *, reflected: bool = False) -> Callable[..., "Tensor"]:
+    return lambda self, *others: self.graph.op(name, *((*others, self) if reflected else (self, *others)))
 
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
-    """A value in a graph. ONNX converts nothing: beside doubles write 1.0, and beside integers 1."""
+    """A value in a graph. ONNX never converts types, so write 1.0 beside doubles and 1 beside integers."""
 
     graph: "Graph"
     name: str
@@ -40,7 +43,7 @@ class Tensor:
     __lt__, __le__ = _operator("Less"), _operator("LessOrEqual")
     __gt__, __ge__ = _operator("Greater"), _operator("GreaterOrEqual")
     __matmul__, __and__, __or__ = _operator("MatMul"), _operator("And"), _operator("Or")
-    equals = _operator("Equal")
+    __invert__, equals, where = _operator("Not"), _operator("Equal"), _operator("Where")
 
     def op(self, name: str, *others: Any, **attributes: Any) -> "Tensor":
         return self.graph.op(name, self, *others, **attributes)
@@ -48,36 +51,33 @@ class Tensor:
     def cast(self, to: int) -> "Tensor":
         return self.op("Cast", to=to)
 
-    def clip(self, low: float, high: float) -> "Tensor":
-        return self.op("Max", float(low)).op("Min", float(high))
+    def clip(self, low: Any, high: Any) -> "Tensor":
+        return self.op("Max", np.float64(low)).op("Min", np.float64(high))
 
     def columns(self, which: Any) -> "Tensor":
         return self.op("Gather", which, axis=1)
 
     def pick(self, table: Any) -> "Tensor":
-        """table[self]"""
+        """Return table[self]."""
         return self.graph.op("Gather", table, self)
 
-    def where(self, if_true: Any, if_false: Any) -> "Tensor":
-        return self.graph.op("Where", self, if_true, if_false)
-
     def is_nan(self) -> "Tensor":
-        return self.equals(self).op("Not")
+        return ~self.equals(self)
 
     def count(self) -> "Tensor":
-        """How many cells of each row are true, as a column of doubles."""
+        """Count the true cells of each row, as a column of doubles."""
         return self.cast(DOUBLE).op("ReduceSum", [1])
 
     def rows(self) -> "Tensor":
-        """Their number, in a vector of one."""
+        """Return the number of rows, as a vector of length 1."""
         return self.op("Shape", end=1)
 
     def repeat(self, row: Any) -> "Tensor":
-        """`row`, once for each row of this matrix."""
+        """Repeat `row` once for each row of this matrix."""
         return self.graph.op("Expand", row, self.rows().op("Concat", [1], axis=0))
 
     def is_among(self, members: Iterable[int]) -> "Tensor":
-        """1.0 or 0.0, for each integer."""
+        """Return 1.0 for each integer that is a member, and 0.0 for any other."""
         keys = sorted(set(members))
         if not keys:
             return self.cast(DOUBLE) * 0.0
@@ -86,18 +86,14 @@ class Tensor:
 
 
 class Graph:
-    """Nodes and constants, whose names meet none of the `reserved` ones."""
+    """A graph's nodes and constants, with names that differ from all the `reserved` ones."""
 
     def __init__(self, reserved: Sequence[str]) -> None:
         prefixes = (f"t{number or ''}_" for number in itertools.count())
         prefix = next(p for p in prefixes if not any(name.startswith(p) for name in reserved))
         self._names = (f"{prefix}{number}" for number in itertools.count())
-        self._constants: dict[tuple[Any, ...], TensorProto] = {}
+        self.constants: dict[tuple[Any, ...], TensorProto] = {}
         self.nodes: list[onnx.NodeProto] = []
-
-    @property
-    def constants(self) -> list[TensorProto]:
-        return list(self._constants.values())
 
     def op(self, name: str, *inputs: Any, **attributes: Any) -> Tensor:
         return self.outputs(name, inputs, 1, **attributes)[0]
@@ -109,39 +105,12 @@ class Graph:
             array = array.astype(np.int64)
         content = repr(array.tolist()).encode() if array.dtype == object else array.tobytes()
         key = array.dtype.str, array.shape, hashlib.sha256(content).digest()
-        if key not in self._constants:
-            self._constants[key] = numpy_helper.from_array(array, next(self._names))
-        return Tensor(self, self._constants[key].name)
+        if key not in self.constants:
+            self.constants[key] = numpy_helper.from_array(array, next(self._names))
+        return Tensor(self, self.constants[key].name)
 
-    def loop(
-        self,
-        going: Tensor,
-        state: Sequence[tuple[int, Any]],
-        step: Callable[..., tuple[Tensor, Sequence[Tensor]]],
-    ) -> list[Tensor]:
-        """`while going: going, state = step(*state)`. Each of `state` is a type and a first value."""
-
-        def turn(_count: Tensor, _going: Tensor, *before: Tensor) -> list[Tensor]:
-            goes_on, after = step(*before)
-            return [goes_on, *after]
-
-        types: list[tuple[int, Any]] = [(INT, []), (BOOL, []), *((kind, None) for kind, _ in state)]
-        inputs = [Tensor(self, ""), going, *(first for _, first in state)]
-        return self.outputs("Loop", inputs, len(state), body=self._subgraph(turn, types, types[1:]))
-
-    def scan(self, stack: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
-        """Apply a function to each matrix in a stack of them."""
-        matrix: list[tuple[int, Any]] = [(DOUBLE, [None, None])]
-        body = self._subgraph(lambda x: [function(x)], matrix, matrix)
-        return self.op("Scan", stack, body=body, num_scan_inputs=1)
-
-    def _subgraph(
-        self,
-        function: Callable[..., list[Tensor]],
-        takes: list[tuple[int, Any]],
-        gives: list[tuple[int, Any]],
-    ) -> onnx.GraphProto:
-        """`takes` and `gives` have a type and a shape for each argument and each result."""
+    def subgraph(self, function: Callable[..., list[Tensor]], takes: Types, gives: Types) -> onnx.GraphProto:
+        """Return the body of a Loop or a Scan, given the types of its arguments and of its results."""
         outer, self.nodes = self.nodes, []
         arguments = [Tensor(self, next(self._names)) for _ in takes]
         results = [tensor.op("Identity") for tensor in function(*arguments)]
@@ -157,9 +126,8 @@ class Graph:
         given = [(item if isinstance(item, Tensor) else self.constant(item)).name for item in inputs]
         outputs = [next(self._names) for _ in range(count)]
         arrays = {key: value for key, value in attributes.items() if isinstance(value, np.ndarray)}
-        node = helper.make_node(
-            name, given, outputs, **{k: v for k, v in attributes.items() if k not in arrays}
-        )
+        others = {key: value for key, value in attributes.items() if key not in arrays}
+        node = helper.make_node(name, given, outputs, **others)
         for key, array in arrays.items():  # one at a time, since a forest's lists take much memory
             kind, field = _LISTS[array.dtype.kind]
             getattr(node.attribute.add(name=key, type=kind), field).extend(array.tolist())
@@ -168,11 +136,11 @@ class Graph:
 
 
 def code_keys(owners: Any, codes: Any) -> Any:
-    """One integer for each pair of a node or a factor, and a category's code."""
+    """Return one integer for each pair of a node or a factor, and a category's code."""
     return owners * 2**32 + codes
 
 
 def listed_keys(set_start: Any, set_codes: Any) -> list[int]:
-    """The `code_keys` of the sets in `Nodes` or `Factors`."""
+    """Return the `code_keys` of the sets in `Nodes` or `Factors`."""
     owners = np.repeat(np.arange(len(set_start) - 1, dtype=np.int64), np.diff(set_start))
     return list(code_keys(owners, set_codes).tolist())

@@ -1,9 +1,9 @@
-"""`Trees` in ONNX: by the standard operator where it can do the work, and otherwise by a loop."""
+"""Translate `Trees` into the standard ONNX operator or, where that cannot do the work, into a loop."""
 
 import numpy as np
 from onnx import numpy_helper
 
-from app.formats.onnx_export.graph import DOUBLE, INT, ML, Tensor, code_keys, listed_keys
+from app.formats.onnx_export.graph import BOOL, DOUBLE, INT, ML, Tensor, Types, code_keys, listed_keys
 from core.numerics.arrays import Floats, Ints
 from core.predictors.parts import Trees
 from core.trees.nodes import ABSENT, LEAF, Nodes
@@ -39,7 +39,7 @@ def _sum_in_double(nodes: Nodes, values: Floats, x: Tensor) -> Tensor:
     values = np.where((nodes.feature == LEAF)[:, None], values, np.nan)
     least, most = np.fmin.reduceat(values, nodes.roots), np.fmax.reduceat(values, nodes.roots)
     offsets = np.clip(0, least, most)  # of each tree, so that a quantity far from zero keeps its digits
-    values = np.nan_to_num(values - offsets.repeat(np.diff(nodes.roots, append=len(values)), axis=0))
+    values = np.nan_to_num(values - offsets.repeat(nodes.tree_sizes, axis=0))
     largest = np.maximum(most - offsets, offsets - least).sum(axis=0)
     unit = 2.0 ** (np.frexp(largest.clip(1e-290))[1] - _WHOLE_BITS)
     whole = np.round(values / unit)
@@ -54,8 +54,7 @@ def _without_categories(nodes: Nodes, x: Tensor) -> tuple[Nodes, Tensor]:
     A chain of tests that share a child would need no column, but onnxruntime 1.21 answers it wrongly.
     """
     on_list = np.isnan(nodes.threshold) & (nodes.feature != LEAF)
-    owners = np.repeat(np.arange(len(on_list)), np.diff(nodes.set_start))
-    feature, width = nodes.feature.copy(), int(nodes.feature.max()) + 1
+    owners, feature, width = nodes.set_owners, nodes.feature.copy(), int(nodes.feature.max()) + 1
     columns = [x.op("Slice", [0], [width], [1])]
     for column in np.unique(nodes.feature[on_list]).tolist():
         splits = np.flatnonzero(on_list & (nodes.feature == column))
@@ -101,7 +100,7 @@ def _ensemble(nodes: Nodes, x: Tensor, values: Floats) -> Tensor:
 
 
 def _walk(part: Trees, x: Tensor) -> Tensor:
-    """As `reach_leaves`. A walk is a share of a row at a node, and each turn takes every walk a step down."""
+    """Like `reach_leaves`. A walk is a share of a row at a node, and each iteration moves every walk down."""
     graph, nodes = x.graph, part.nodes
     numbers, values = np.cumsum(nodes.feature == LEAF) - 1, part.values[nodes.feature == LEAF]
     # A leaf is written as −1 less its number, and the tables have only the splits.
@@ -113,28 +112,25 @@ def _walk(part: Trees, x: Tensor) -> Tensor:
         for table in (nodes.feature.clip(0), places[nodes.left], places[nodes.right])
     )
 
-    def step(total: Tensor, *walks: Tensor) -> tuple[Tensor, list[Tensor]]:
+    def step(_iteration: Tensor, _going: Tensor, total: Tensor, *walks: Tensor) -> list[Tensor]:
         row, at, share = _those(walks[1] < 0, *walks)
         gains = (-1 - at).pick(values) * share.op("Unsqueeze", [1])
-        total = total.op(
-            "ScatterElements",
-            row.op("Unsqueeze", [1]).op("Expand", gains.op("Shape")),
-            gains,
-            reduction="add",
-        )
+        targets = row.op("Unsqueeze", [1]).op("Expand", gains.op("Shape"))
+        total = total.op("ScatterElements", targets, gains, reduction="add")
         row, at, share = _those(walks[1] >= 0, *walks)
         goes_left = _share_to_left(part, splits, at, (row * width + at.pick(columns)).pick(cells))
         sides = (
             _those(goes_left > 0.0, row, at.pick(left), share * goes_left),
             _those(goes_left < 1.0, row, at.pick(right), share * (1.0 - goes_left)),
         )
-        return row.op("Size") > 0, [total, *(a.op("Concat", b, axis=0) for a, b in zip(*sides, strict=True))]
+        return [row.op("Size") > 0, total, *(a.op("Concat", b, axis=0) for a, b in zip(*sides, strict=True))]
 
     roots = x.repeat(places[nodes.roots]).op("Reshape", [-1])
     rows = graph.op("Range", 0, roots.op("Size"), 1) / len(nodes.roots)
     total, shares = x.repeat(np.zeros(values.shape[1])), graph.op("Expand", 1.0, roots.op("Shape"))
-    state = [(DOUBLE, total), (INT, rows), (INT, roots), (DOUBLE, shares)]
-    return graph.loop(roots.op("Size") > 0, state, step)[0]
+    types: Types = [(INT, []), (BOOL, []), (DOUBLE, None), (INT, None), (INT, None), (DOUBLE, None)]
+    inputs = Tensor(graph, ""), roots.op("Size") > 0, total, rows, roots, shares  # "" leaves the count open.
+    return graph.outputs("Loop", inputs, 4, body=graph.subgraph(step, types, types[1:]))[0]
 
 
 def _those(chosen: Tensor, *vectors: Tensor) -> list[Tensor]:
@@ -143,7 +139,7 @@ def _those(chosen: Tensor, *vectors: Tensor) -> list[Tensor]:
 
 
 def _share_to_left(part: Trees, splits: Ints, at: Tensor, value: Tensor) -> Tensor:
-    """For walks `at` these places among the `splits`, each with the `value` that is tested there."""
+    """Like `left_share`, for walks `at` these indices into `splits`, each with the `value` tested there."""
     nodes = part.nodes
     threshold = at.pick(nodes.threshold[splits])
     share = (value <= threshold).cast(DOUBLE)
@@ -159,9 +155,7 @@ def _share_to_left(part: Trees, splits: Ints, at: Tensor, value: Tensor) -> Tens
         share = on_set.where(code_keys(at, codes).is_among(keys), share)
     share = value.is_nan().where(at.pick(nodes.missing_left[splits]).cast(DOUBLE), share)
     if (absent := nodes.feature[splits] == ABSENT).any():
-        cover = nodes.cover[splits]  # none at a surrogate's test, which no such row reaches
-        by_cover = np.divide(
-            nodes.cover[nodes.left[splits]], cover, out=np.zeros(len(cover)), where=cover > 0
-        )
+        # A surrogate's test has no cover, but a row that lacks its feature never reaches it.
+        by_cover = nodes.cover[nodes.left[splits]] / nodes.cover[splits].clip(1e-300)
         share = at.pick(absent).where(at.pick(by_cover), share)
     return share
