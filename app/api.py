@@ -19,6 +19,7 @@ from app.resources import operations
 from app.resources.access import routes as access
 from app.resources.examples import routes as examples
 from app.resources.exports import routes as exports
+from app.resources.inference import drift
 from app.resources.inference import routes as inference
 from app.resources.inference.explain import routes as explain
 from app.resources.inference.v2 import routes as v2
@@ -79,7 +80,7 @@ _ROUTERS: list[Any] = [
     exports.router,
     jobs.router,
     inference.router,
-    inference.source_router,
+    drift.router,
     validation.router,
     explain.router,
     pages.router,

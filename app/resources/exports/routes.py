@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 import sqlalchemy as sa
-from fastapi import APIRouter, Query, Response
+from fastapi import Query, Response
 
 from app.access import policy
 from app.access.caller import Caller
@@ -14,39 +14,37 @@ from app.platform.errors import Conflict, Forbidden
 from app.platform.tables import model_contents
 from app.registry.model_files import read_file
 from app.registry.model_loader import find_model
+from app.registry.service import Service
 from app.resources.inference.schemas import DEFAULT_LEVEL
 from app.resources.inference.v2.tensors import as_datatype, datatype_of, numpy_type
-from app.resources.models.routes import SECTION, ModelReference
 from app.resources.models.service import CATALOG
-from app.web.context import TheCaller, TheService
-from app.web.problems import declared
+from app.web.context import ModelReference
+from app.web.routing import Router
 from core.errors import InputError
 from core.evaluation.suggested import caveats_of
 
-router = APIRouter(prefix="/v1/models")
+router = Router("/v1/models", "Models", policy.TRAIN)
 
 _FILE = "application/octet-stream"
+_CONTENT = {_FILE: {"schema": {"type": "string", "format": "binary"}}}
 _FORMAT = Query(description="`onnx` runs in onnxruntime, without Treegraft.")
 _LEVEL = Query(gt=0, lt=1, description="The coverage of an ONNX file's `interval`. The default is 0.9.")
 _EXTRAPOLATE = Query(description="Let an ONNX file answer, and not give NaN, for values in another unit.")
 
 
-@router.get(
-    "/{name}/export",
-    summary="Download a model that contains no rows",
-    tags=[SECTION],
-    response_class=Response,
-    responses={200: {"content": {_FILE: {"schema": {"type": "string", "format": "binary"}}}}} | declared(409),
-)
+@router.get("/{name}/export", errors=[409], response_class=Response, responses={200: {"content": _CONTENT}})
 def export_model(
     name: ModelReference,
-    service: TheService,
-    caller: TheCaller,
+    service: Service,
+    caller: Caller,
     format: Annotated[Literal["safetensors", "onnx"], _FORMAT] = "safetensors",
     level: Annotated[float | None, _LEVEL] = None,
     extrapolate: Annotated[bool, _EXTRAPOLATE] = False,
 ) -> Response:
-    """The file contains only data. `treegraft predict` runs either format, with no server."""
+    """Download a model that contains no rows.
+
+    The file contains only data. `treegraft predict` runs either format, with no server.
+    """
     with service.db.read() as connection:
         exported = _load(connection, caller, name)
     if level is not None and (format != "onnx" or exported.model.intervals is None):

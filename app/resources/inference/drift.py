@@ -1,7 +1,10 @@
-"""Compare a table with the rows of a model's task."""
+"""The route that compares a table with the rows of a model's task."""
 
-from typing import cast
+from typing import Annotated, cast
 
+from app.access.caller import Caller
+from app.access.policy import PREDICT
+from app.demo import examples
 from app.formats.tables.rules import rules_for
 from app.formats.warnings import sentences
 from app.platform.errors import Conflict
@@ -10,6 +13,9 @@ from app.registry.service import Service
 from app.registry.task_summary import RowSummary, load_summary
 from app.resources.inference.predicting import reader_for
 from app.resources.inference.schemas import ColumnDrift, Drift, SiteDrift
+from app.web.context import ModelReference
+from app.web.openapi import Accepts
+from app.web.routing import Router
 from app.web.uploads import TableUpload
 from core.data.rows import site_codes
 from core.evaluation.drift import FALSE_ALARMS, find_drift
@@ -17,11 +23,20 @@ from core.evaluation.sites import split_by_site
 from core.notice import notice
 from core.numerics.arrays import Floats
 
+router = Router("/v1/models", "Predictions", PREDICT)
+
 _FEW_ROWS = 20
+_Table = Annotated[TableUpload, Accepts(examples.EVALUATE, files=["data"], csv_example=examples.LABELLED_CSV)]
 
 
-def check_drift(service: Service, served: LoadedModel, request: TableUpload) -> Drift:
-    """Only the task's column counts are used, so repeated requests cannot reveal any of its rows."""
+@router.post("/{name}/drift", errors=[409])
+def check_for_drift(service: Service, caller: Caller, name: ModelReference, request: _Table) -> Drift:
+    """Compare a table with the task's rows.
+
+    Find the columns that have drifted. No label is needed, and no row is kept. Only the task's column counts
+    are used, so repeated requests cannot reveal any of its rows.
+    """
+    served = service.models.load(caller, name)
     batch = reader_for(served, request).read(request.table(), extrapolate=True)
     x, warnings = batch.x, batch.warnings
     if (summary := load_summary(service.db, served)) is None:

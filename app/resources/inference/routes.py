@@ -1,97 +1,76 @@
-"""The routes that predict, and that check a table for drift."""
+"""The routes that predict, with a model or with a source."""
 
 import json
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
+from app.access.caller import Caller
+from app.access.policy import PREDICT, UPLOAD
 from app.demo import examples
 from app.platform.json import dump_json
-from app.registry.model_loader import LoadedModel
-from app.resources.inference.drift import check_drift
+from app.registry.service import Service
+from app.resources.inference import schemas
 from app.resources.inference.predicting import Answer, as_csv
-from app.resources.inference.schemas import (
-    DECISIONS,
-    Drift,
-    Prediction,
-    PredictRequest,
-    QuantityPrediction,
-    SourcePrediction,
-    SourcePredictRequest,
-)
 from app.resources.inference.serving import Call, read_request, serve
 from app.resources.inference.source_predictions import load_source_plan, predict_source
-from app.resources.models.routes import ModelReference
 from app.resources.sources.service import load_shared_source
 from app.web.answers import Json
 from app.web.bodies import CSV, JSON, Body
-from app.web.context import REFERENCE, TheBody, TheCaller, TheService, reference_in_path
-from app.web.openapi import accepts, path_parameter, query_parameters
-from app.web.problems import declared
-from app.web.uploads import TableUpload
+from app.web.context import REFERENCE, reference_in_path
+from app.web.openapi import Accepts, path_parameter
+from app.web.routing import Router
 
-SECTION = "Predictions"
-router = APIRouter(prefix="/v1/models", tags=[SECTION])
-source_router = APIRouter(prefix="/v1/sources", tags=[SECTION])
+router = Router("/v1", "Predictions", PREDICT)
 
 _MOST_HEADER_WARNINGS = 10
-_OR_CSV: dict[int | str, Any] = {200: {"content": {CSV: {"schema": {"type": "string"}}}}}
-_BODY = accepts(PredictRequest, examples.PREDICT, files=["data"], csv_example=examples.UNLABELLED_CSV)
-_PARAMETERS = [
-    path_parameter("name", examples.MODEL, REFERENCE),
-    *query_parameters(PredictRequest, "margins", *DECISIONS),
-]
+_OR_CSV = {200: {"content": {CSV: {"schema": {"type": "string"}}}}}
+_PREDICT = Accepts(
+    examples.PREDICT,
+    files=["data"],
+    csv_example=examples.UNLABELLED_CSV,
+    in_query=["margins", *schemas.DECISIONS],
+).describe(schemas.PredictRequest)
+_PREDICT["parameters"].insert(0, path_parameter("name", examples.MODEL, REFERENCE))
 
 
 @router.post(
-    "/{name}/predict",
+    "/models/{name}/predict",
+    fast=True,
     name="predict",
-    summary="Predict",
-    response_model=Prediction | QuantityPrediction,
+    response_model=schemas.Prediction | schemas.QuantityPrediction,
     responses=_OR_CSV,
-    openapi_extra=_BODY | {"parameters": _PARAMETERS},
+    openapi_extra=_PREDICT,
 )
 async def predict_route(request: Request) -> Response:
-    """Columns are matched by name, and extra ones are ignored. With `Accept: text/csv` the answer is CSV."""
+    """Predict.
+
+    Columns are matched by name, and extra ones are ignored. With `Accept: text/csv` the answer is CSV.
+    """
     served, body = await read_request(request, request.path_params["name"])
-    return await serve(served, body, _parse)
+    return await serve(served, body, lambda *_: Call(body.fields(), partial(_respond, body)))
 
 
 @router.post(
-    "/{name}/drift",
-    summary="Compare a table with the task's rows",
-    response_model=Drift,
-    responses=declared(409),
-    openapi_extra=accepts(TableUpload, examples.EVALUATE, files=["data"], csv_example=examples.LABELLED_CSV),
-)
-def check_for_drift(name: ModelReference, body: TheBody, service: TheService, caller: TheCaller) -> Response:
-    """Find the columns that differ from those of the model's task. No label is needed, and no row is kept."""
-    served = service.models.load(caller, name)
-    return Json(check_drift(service, served, body.parse(TableUpload)))
-
-
-@source_router.post(
-    "/{name}/predict",
-    summary="Predict with a source's own model",
-    response_model=SourcePrediction,
-    responses=_OR_CSV,
-    openapi_extra=accepts(SourcePredictRequest, examples.PREDICT_SOURCE, files=["data"]),
+    "/sources/{name}/predict", roles=UPLOAD, response_model=schemas.SourcePrediction, responses=_OR_CSV
 )
 def predict_with_source(
+    service: Service,
+    caller: Caller,
     name: Annotated[str, reference_in_path(examples.OWN_SOURCE)],
-    body: TheBody,
-    service: TheService,
-    caller: TheCaller,
+    body: Annotated[
+        Body, Accepts(examples.PREDICT_SOURCE, files=["data"], schema=schemas.SourcePredictRequest)
+    ],
 ) -> Response:
-    """Use this to check an upload against the original. Send the column names and units that were stored."""
-    source, request = load_shared_source(service, caller, name), body.parse(SourcePredictRequest)
-    answer = predict_source(source, load_source_plan(service, source), request, service.settings)
-    return _respond(body, answer)
+    """Predict with a source's own model.
 
-
-def _parse(_served: LoadedModel, body: Body) -> Call:
-    return Call(body.fields(), partial(_respond, body))
+    Use this to check an upload against the original. Send the column names and units that were stored.
+    """
+    source, request = load_shared_source(service, caller, name), body.parse(schemas.SourcePredictRequest)
+    return _respond(
+        body, predict_source(source, load_source_plan(service, source), request, service.settings)
+    )
 
 
 def _respond(body: Body, answer: Answer) -> Response:

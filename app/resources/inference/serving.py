@@ -17,11 +17,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from app.registry.model_loader import LoadedModel
+from app.registry.service import Service
 from app.registry.validation import validate
 from app.resources.inference.predicting import Answer, Prepared
 from app.resources.inference.schemas import PredictRequest
 from app.web.bodies import Body, read_body
-from app.web.context import caller_of, service_of
 from core.numerics.arrays import Floats
 from core.predictors.model import Model
 
@@ -60,9 +60,9 @@ def remember(served: LoadedModel, key: str | bytes, make: Callable[[], Item]) ->
 
 
 async def read_request(request: Request, reference: str) -> tuple[LoadedModel, Body]:
-    service = await service_of(request)
+    service: Service = request.scope["state"]["service"]
     body = await read_body(request, service.settings)
-    return await service.models.get(await caller_of(request), reference), body
+    return await service.models.get(request.scope["caller"], reference), body
 
 
 async def serve(served: LoadedModel, body: Body, parse: Callable[[LoadedModel, Body], Call]) -> Response:

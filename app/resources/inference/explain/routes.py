@@ -4,20 +4,21 @@ from dataclasses import dataclass
 from typing import Annotated, NotRequired
 
 import numpy as np
-from fastapi import APIRouter, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from app.access.caller import Caller
+from app.access.policy import PREDICT
 from app.demo import examples
 from app.formats.warnings import sentences
 from app.platform.errors import TooLarge
+from app.registry.service import Service
 from app.resources.inference.explain.subject import load_subject, pinned
 from app.resources.inference.predicting import reader_for
 from app.resources.inference.schemas import ModelAnswer
-from app.resources.models.routes import ModelReference
-from app.web.answers import Json
-from app.web.context import TheBody, TheCaller, TheService
-from app.web.openapi import accepts, query_parameters
+from app.web.context import ModelReference
+from app.web.openapi import Accepts
+from app.web.routing import Router
 from app.web.uploads import TableUpload
 from core.data.schema import Feature, Value
 from core.explain.explainer import MOST_ROWS, Explainer, Explanation
@@ -27,7 +28,7 @@ from core.numerics.arrays import Floats
 from core.predictors.model import Model
 
 SECTION = "Explanations"
-router = APIRouter(tags=[SECTION])
+router = Router("/v1/models", SECTION, PREDICT)
 
 Contribution = Annotated[list[float], Field(description="What it adds to each probability, or to the value.")]
 
@@ -76,21 +77,19 @@ class Explanations(ModelAnswer):
     explanations: list[RowExplanation]
 
 
-_BODY = accepts(ExplainRequest, examples.PREDICT, files=["data"], csv_example=examples.UNLABELLED_CSV)
+_TABLE = Accepts(examples.PREDICT, files=["data"], csv_example=examples.UNLABELLED_CSV, in_query=["top"])
 
 
-@router.post(
-    "/v1/models/{name}/explain",
-    summary="Explain what each source and feature contributed",
-    response_model=Explanations,
-    openapi_extra=_BODY | {"parameters": query_parameters(ExplainRequest, "top")},
-)
-def explain(name: ModelReference, body: TheBody, service: TheService, caller: TheCaller) -> Response:
-    """Break down how each row's prediction differs from a typical row's, by source and by feature.
+@router.post("/{name}/explain")
+def explain(
+    service: Service, caller: Caller, name: ModelReference, request: Annotated[ExplainRequest, _TABLE]
+) -> Explanations:
+    """Explain what each source and feature contributed.
 
-    Each source's tree also gives the rule that the row follows. The limit is 1,000 rows.
+    Break down how each row's prediction differs from a typical row's, and give the rule that it follows in
+    each source's tree. The limit is 1,000 rows, and fewer for a large model.
     """
-    request, subject = body.parse(ExplainRequest), load_subject(service, caller, name)
+    subject = load_subject(service, caller, name)
     served, uses = service.models.load(caller, pinned(subject.info)), subject.info["sources"]
     batch = reader_for(served, request).read(request.table(), extrapolate=request.extrapolate)
     x, model = batch.x, served.model
@@ -112,7 +111,7 @@ def explain(name: ModelReference, body: TheBody, service: TheService, caller: Th
         warnings=sentences(batch.warnings),
     )
     served.limits.check_text(explained)
-    return Json(explained)
+    return explained
 
 
 def _value(feature: Feature, cell: float) -> Value | None:

@@ -130,6 +130,8 @@ class _Layout:
         for cells, datatype, known in self._narrow:
             values[cells] = as_decimals(values[cells], datatype, known)
         columns, step = self._columns, self._column_step
+        if self._count == 1:
+            return [dict(zip(columns, values, strict=True))]
         rows = (values[_strided(row * self._row_step, len(columns), step)] for row in range(self._count))
         return [dict(zip(columns, row, strict=True)) for row in rows]
 
