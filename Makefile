@@ -10,7 +10,7 @@ UV := .venvs/uv/bin/uv
 # Modules are compiled when first imported, which halves the install, so Python must be free to keep them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-postgres test-newest test-lowest warm warm-newest warm-lowest lint lock
+.PHONY: demo test test-slow test-postgres test-newest test-lowest warm warm-newest warm-lowest lint lock client-types
 
 demo: .venv/.runtime
 	$(BIN)/treegraft demo --port $(PORT) $(ARGS)
@@ -50,6 +50,10 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Run this after changing a request or an answer of the service.
+client-types: .venv/.dev
+	$(BIN)/python -m tests.client.generate_types
 
 # The files hold versions and hashes but no address, so they work behind any mirror.
 # lowest.txt has the lowest versions of the service's own dependencies, and whichever tools go with them.

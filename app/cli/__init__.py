@@ -1,4 +1,7 @@
-"""The `treegraft` command. Each command imports what it needs, so that the others start quickly."""
+"""The `treegraft` program, and its commands that run the service.
+
+Each of these imports what it needs, so that the other commands start quickly.
+"""
 
 import sys
 from pathlib import Path
@@ -6,8 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.commands import register
-from app.cli.commands.keys import register as register_keys
+from app.cli.commands import RUNNING, register
 from app.platform.errors import SetupError
 
 if TYPE_CHECKING:
@@ -20,12 +22,10 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-_PANEL = "Run the service"
-
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
 
 
-@cli.command(rich_help_panel=_PANEL)
+@cli.command(rich_help_panel=RUNNING)
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Port = 8000,
@@ -42,7 +42,7 @@ def serve(
         serve_attached(_start_logging(), attached)
 
 
-@cli.command(rich_help_panel=_PANEL)
+@cli.command(rich_help_panel=RUNNING)
 def worker(attached: Annotated[bool, typer.Option("--attached", hidden=True)] = False) -> None:
     """Run training jobs."""
     from app.worker.loop import run_worker
@@ -50,7 +50,7 @@ def worker(attached: Annotated[bool, typer.Option("--attached", hidden=True)] = 
     run_worker(_start_logging(), attached=attached)
 
 
-@cli.command(rich_help_panel=_PANEL)
+@cli.command(rich_help_panel=RUNNING)
 def migrate() -> None:
     """Create the database, or bring it up to this release."""
     from app.platform.migrate import open_database
@@ -58,7 +58,7 @@ def migrate() -> None:
     typer.echo(f"{open_database(_start_logging()).address} is up to date.")
 
 
-@cli.command(rich_help_panel=_PANEL)
+@cli.command(rich_help_panel=RUNNING)
 def backup(file: Annotated[Path, typer.Argument(help="Where to write. It must not exist.")]) -> None:
     """Copy the SQLite database, even while it is in use."""
     from app.platform.backup import back_up
@@ -69,7 +69,7 @@ def backup(file: Annotated[Path, typer.Argument(help="Where to write. It must no
     typer.echo(f"Wrote {file}. It holds every stored row, so guard it as you do the database.")
 
 
-@cli.command(rich_help_panel=_PANEL)
+@cli.command(rich_help_panel=RUNNING)
 def demo(
     port: Port = 8000,
     once: Annotated[bool, typer.Option("--once", help="Exit after the tour.")] = False,
@@ -78,12 +78,19 @@ def demo(
     ] = None,
 ) -> None:
     """Take a real example through the whole flow, on a scratch registry."""
-    from app.cli.demo import run_demo
+    from app.cli.scratch import run_demo
 
     run_demo(port, report, once=once)
 
 
-register_keys(cli)
+@cli.command(hidden=True)
+def private(parent: int) -> None:
+    """Run the service that the client's `local()` starts, until the process PARENT ends."""
+    from app.cli.scratch import serve_privately
+
+    serve_privately(parent)
+
+
 register(cli)
 
 
@@ -97,6 +104,8 @@ def _start_logging() -> "Settings":
 
 
 def main() -> None:
+    # httpx would import its own command line, with click and pygments, which is a fifth of our start-up.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     try:
         cli(prog_name="treegraft")
     except SetupError as error:

@@ -8,7 +8,7 @@ from rich.table import Table
 
 from app.demo.hospitals import CASE, CREDIT, LABEL, PARTNERS, fit_at_home, read_patients, split_budapest
 from treegraft_client import Client
-from treegraft_client.answers import Json, Model, Performance
+from treegraft_client.answers import Comparison, Evaluation, Json, Model
 
 _TASK, _MODEL, _ALONE = "budapest", "budapest", "budapest-alone"
 
@@ -72,6 +72,6 @@ def _table(title: str, *headers: str) -> Table:
     return Table(*headers, title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD)
 
 
-def _figures(found: Performance) -> tuple[str, str, str]:
+def _figures(found: Evaluation | Comparison) -> tuple[str, str, str]:
     ratio = found["calibration"] and found["calibration"]["observed_expected"]
     return f"{found['auc']:.3f}", f"{found['brier']:.3f}", f"{ratio['estimate']:.2f}" if ratio else "-"

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 from sklearn.svm import SVC
@@ -127,7 +128,7 @@ def _fixed_and_tuned(problem: Problem, method: str) -> tuple[_Job, _Job]:
 
 
 def _train(
-    server: Treegraft, problem: Problem, method: str, of: str = "", params: dict[str, float] = _ONE_FIT
+    server: Treegraft, problem: Problem, method: Any, of: str = "", params: dict[str, float] = _ONE_FIT
 ) -> _Job:
     name, client = f"`{method}`, {problem.size:,} rows{of}", server.client
     say(f"Training {name}")

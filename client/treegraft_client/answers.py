@@ -1,32 +1,17 @@
-"""The service's answers. They are plain dictionaries, and may have more keys than are listed here."""
+"""The service's answers, which are plain dictionaries.
+
+`make client-types` writes this file from the service's schemas, so do not edit it.
+"""
 
 from typing import Any, Literal, NotRequired, TypedDict
 
 Value = str | bool | int | float
 Json = dict[str, Any]
-Target = Literal["classes", "quantity"]
-
-
-class Feature(TypedDict):
-    name: str
-    type: Literal["number", "category"]
-    categories: NotRequired[list[Value]]
-    min: NotRequired[float]
-    max: NotRequired[float]
 
 
 class Version(TypedDict):
     name: str
     version: int
-
-
-class Checked(TypedDict):
-    rows: int
-    largest_difference: float
-
-
-class Surrogate(TypedDict):
-    mean_difference: float
 
 
 class SourceSummary(Version):
@@ -35,23 +20,40 @@ class SourceSummary(Version):
     description: str
     tags: list[str]
     kind: Literal["tree", "forest", "boosted", "linear", "mean"]
-    target: Target
+    target: Literal["classes", "quantity", "event"]
     classes: list[Value]
-    checked: Checked | None
-    surrogate: Surrogate | None
+    checked: Json | None
+    surrogate: Json | None
     trees: int
+    nodes: int
     rows: int | None
+    group: NotRequired[str]
+    owner: str
+    created_at: str
+
+
+class Feature(TypedDict):
+    name: str
+    type: Literal["number", "category"]
+    min: NotRequired[float | None]
+    max: NotRequired[float | None]
+    categories: NotRequired[list[Value] | None]
+    typical: NotRequired[float | None]
+    missing_value: NotRequired[float | None]
+    coded: NotRequired[bool | None]
 
 
 class Source(SourceSummary):
     features: list[Feature]
+    label: str | None
+    options: Json
     warnings: list[str]
 
 
 class Sharing(TypedDict):
-    use: list[str]
-    rows: list[str]
-    model: list[str]
+    use: NotRequired[list[str]]
+    rows: NotRequired[list[str]]
+    model: NotRequired[list[str]]
     warnings: NotRequired[list[str]]
 
 
@@ -67,72 +69,32 @@ class Withdrawal(TypedDict):
     jobs: list[str]
 
 
-class Identity(TypedDict):
-    owner: str
-    role: Literal["predict", "upload", "train", "admin"]
-    key: str | None
-
-
-class Event(TypedDict):
-    id: int
-    at: str
-    actor: str
-    key: str | None
-    action: str
-    kind: str
-    name: str
-    details: Json
-
-
 class TaskSummary(TypedDict):
     name: str
     label: str | None
-    target: Target
+    target: Literal["classes", "quantity", "event"]
+    horizon: NotRequired[float]
     rows: int
     labelled: int
     classes: list[Value]
     positive: Value | None
+    class_counts: list[int]
+    owner: str
+    created_at: str
+    updated_at: str
 
 
 class Task(TaskSummary):
     features: list[Feature]
+    options: Json
     warnings: list[str]
 
 
 class TaskRow(TypedDict):
     id: Value
     label: Value | None
+    time: NotRequired[Value | None]
     values: dict[str, Value | None]
-
-
-class HeldOutRow(TypedDict):
-    id: Value
-    label: Value
-    probabilities: NotRequired[list[float]]
-    value: NotRequired[float]
-
-
-class Site(TypedDict):
-    site: Value | None
-    labelled: int
-    observed: float | None
-    predicted: float | None
-    brier: NotRequired[float | None]
-    rmse: NotRequired[float | None]
-    interval: dict[str, float] | None
-    worse: bool
-
-
-class Alignment(TypedDict):
-    matched: list[str]
-    missing: list[str]
-    mismatched: list[str]
-
-
-class SourcePerformance(TypedDict, total=False):
-    auc: float | None
-    brier: float
-    rmse: float
 
 
 class Scored(Version):
@@ -142,8 +104,8 @@ class Scored(Version):
     path_similarity: float
     constituent_similarity: float | None
     region_similarity: float | None
-    alignment: Alignment
-    performance: SourcePerformance
+    alignment: Json
+    performance: Json
     warnings: list[str]
 
 
@@ -155,6 +117,7 @@ class Scores(TypedDict):
     decision: Literal["single", "multi"]
     theta: float
     margin: float
+    mean: float
     sources: list[Scored]
     skipped: list[Skipped]
 
@@ -162,6 +125,189 @@ class Scores(TypedDict):
 class Promotion(TypedDict):
     promoted: bool
     reason: str
+
+
+class Job(TypedDict):
+    id: str
+    state: Literal["queued", "running", "succeeded", "failed", "cancelled"]
+    progress: float
+    stage: str
+    error: str | None
+    model: Version
+    task: str
+    method: str
+    owner: str
+    promotion: Promotion | None
+    created_at: str
+    started_at: str | None
+    finished_at: str | None
+
+
+class ModelSummary(Version):
+    aliases: list[str]
+    task: str
+    method: str
+    job: str
+    params: Json
+    target: Literal["classes", "quantity", "event"]
+    horizon: NotRequired[float]
+    classes: list[Value]
+    positive: Value | None
+    verdict: Literal["helped", "harmed", "unclear"] | None
+    owner: str
+    created_at: str
+
+
+class Weighted(Version):
+    weight: float
+    uses_rows: NotRequired[bool]
+    similarity: NotRequired[float | None]
+    alignment: NotRequired[Json | None]
+    performance: NotRequired[Json | None]
+    mapping: NotRequired[Json | None]
+    surrogate: NotRequired[bool]
+
+
+class Model(ModelSummary):
+    features: list[Feature]
+    label: str | None
+    options: Json
+    sources: list[Weighted]
+    target_weight: float
+    skipped: list[Skipped]
+    rule: Json | None
+    solver: Json | None
+    evidence: Json | None
+    warnings: list[str]
+
+
+class HeldOutRow(TypedDict):
+    id: Value
+    label: Value
+    probabilities: NotRequired[list[float]]
+    value: NotRequired[float]
+
+
+class SourcePredictions(TypedDict):
+    model: str
+    version: int
+    warnings: list[str]
+    classes: NotRequired[list[Value]]
+    labels: NotRequired[list[Value]]
+    probabilities: NotRequired[list[list[float]]]
+    values: NotRequired[list[float]]
+
+
+class Rate(TypedDict):
+    estimate: float
+    low: float
+    high: float
+
+
+class OperatingPoint(TypedDict):
+    threshold: float
+    sensitivity: Rate | None
+    specificity: Rate | None
+    confidence: NotRequired[float]
+
+
+class Predictions(TypedDict):
+    model: str
+    version: int
+    warnings: list[str]
+    ids: NotRequired[list[Value | None]]
+    classes: NotRequired[list[Value]]
+    labels: NotRequired[list[Value]]
+    probabilities: NotRequired[list[list[float]]]
+    margins: NotRequired[list[list[float]]]
+    operating_point: NotRequired[OperatingPoint]
+    values: NotRequired[list[float]]
+    intervals: NotRequired[list[list[float]] | None]
+    level: NotRequired[float]
+
+
+class ClassQuality(TypedDict):
+    label: Value
+    rows: int
+    predicted: int
+    expected: float
+    precision: float | None
+    recall: float | None
+    average_precision: float | None
+
+
+class Performance(TypedDict):
+    model: str
+    version: int
+    operating_point: NotRequired[OperatingPoint]
+    accuracy: NotRequired[float]
+    auc: NotRequired[float | None]
+    auc_interval: NotRequired[Json | None]
+    log_loss: NotRequired[float]
+    by_class: NotRequired[list[ClassQuality]]
+    confusion: NotRequired[list[list[int]]]
+    predicted: NotRequired[float | None]
+    thresholds: NotRequired[list[Json] | None]
+    rmse: NotRequired[float]
+    rmse_interval: NotRequired[Json | None]
+    mae: NotRequired[float]
+    r2: NotRequired[float | None]
+    coverage: NotRequired[float | None]
+    width: NotRequired[float | None]
+
+
+class Difference(Rate):
+    pass
+
+
+class Comparison(Performance):
+    brier: NotRequired[float]
+    observed: NotRequired[float | None]
+    calibration: NotRequired[Json | None]
+    accuracy_difference: NotRequired[Difference]
+    auc_difference: NotRequired[Difference | None]
+    brier_difference: NotRequired[Difference | None]
+    confidence: float
+    rmse_difference: NotRequired[Difference | None]
+    mae_difference: NotRequired[Difference | None]
+
+
+class Evaluation(Performance):
+    left_out: int | None
+    warnings: list[str]
+    rows: int
+    positive: NotRequired[Value | None]
+    against: NotRequired[Comparison]
+    beside: NotRequired[list[Comparison]]
+    brier: NotRequired[float | None]
+    observed: float | None
+    calibration: Json | None
+    classes: NotRequired[list[Value]]
+    groups: NotRequired[list[Json]]
+    level: NotRequired[float]
+
+
+class ColumnDrift(TypedDict):
+    name: str
+    drifted: bool
+    p_value: float
+    distance: float
+    change: Literal["more gaps", "fewer gaps", "other categories", "lower", "higher"] | None
+    out_of_range: int
+    missing: int
+    unseen: int
+
+
+class Drift(TypedDict):
+    model: str
+    version: int
+    warnings: list[str]
+    rows: int
+    task_rows: int
+    false_alarms: float
+    drifted: list[str]
+    features: list[ColumnDrift]
+    sites: NotRequired[list[Json]]
 
 
 class Policy(TypedDict):
@@ -180,199 +326,27 @@ class Policy(TypedDict):
 class Webhook(TypedDict):
     id: str
     url: str
-    events: list[str]
+    events: list[Literal["job.succeeded", "job.failed", "job.cancelled", "alias.moved"]]
     state: Literal["active", "suspended", "disabled"]
     pending: int
     last_error: str | None
+    owner: str
+    created_at: str
     secret: NotRequired[str]
 
 
-class Job(TypedDict):
-    id: str
-    state: Literal["queued", "running", "succeeded", "failed", "cancelled"]
-    progress: float
-    stage: str
-    error: str | None
-    model: Version
-    promotion: NotRequired[Promotion | None]
-    created_at: str
-    started_at: str | None
-    finished_at: str | None
+class Identity(TypedDict):
+    owner: str
+    role: Literal["predict", "upload", "train", "admin"]
+    key: str | None
 
 
-class Weighted(Version):
-    weight: float
-    alignment: NotRequired[Alignment]
-    performance: NotRequired[SourcePerformance | None]
-    mapping: NotRequired[Json | None]
-    surrogate: NotRequired[bool]
-
-
-class ModelSummary(Version):
-    aliases: list[str]
-    task: str
-    method: str
-    params: Json
-    target: Target
-    classes: list[Value]
-    positive: Value | None
-    verdict: Literal["helped", "harmed", "unclear"] | None
-
-
-class Model(ModelSummary):
-    features: list[Feature]
-    sources: list[Weighted]
-    target_weight: float
-    skipped: list[Skipped]
-    evidence: Json | None
-    solver: Json | None
-    warnings: list[str]
-
-
-class Estimate(TypedDict):
-    estimate: float
-    low: float
-    high: float
-
-
-class Rate(Estimate):
-    """A share of rows, with its interval."""
-
-
-class Difference(Estimate):
-    """One model's figure less another's, with its interval."""
-
-
-class OperatingPoint(TypedDict):
-    """What to expect on new rows of the threshold that the service chose. Suggested labels give no rates."""
-
-    threshold: float
-    sensitivity: Rate | None
-    specificity: Rate | None
-    confidence: float
-
-
-class SourcePredictions(TypedDict):
-    """`classes`, `labels` and `probabilities`; or, for a quantity, `values`."""
-
-    model: str
-    version: int
-    classes: NotRequired[list[Value]]
-    labels: NotRequired[list[Value]]
-    probabilities: NotRequired[list[list[float]]]
-    values: NotRequired[list[float]]
-    warnings: list[str]
-
-
-class Predictions(SourcePredictions):
-    """A quantity's `values` come with `intervals` at a `level`, or None if the labels were too few."""
-
-    ids: NotRequired[list[Value | None]]
-    margins: NotRequired[list[list[float]]]
-    operating_point: NotRequired[OperatingPoint]
-    intervals: NotRequired[list[list[float]] | None]
-    level: NotRequired[float]
-
-
-class ClassQuality(TypedDict):
-    label: Value
-    rows: int
-    precision: float | None
-    recall: float | None
-    average_precision: float | None
-
-
-class Interval(TypedDict):
-    low: float
-    high: float
-
-
-class Calibration(TypedDict):
-    intercept: Estimate | None
-    slope: Estimate | None
-    observed_expected: Estimate | None
-
-
-class Figures(TypedDict):
-    """`rmse` and what follows it are for a quantity, and the other optional figures for classes."""
-
-    observed: float | None
-    predicted: NotRequired[float | None]
-    calibration: Calibration | None
-    accuracy: NotRequired[float]
-    auc: NotRequired[float | None]
-    auc_interval: NotRequired[Interval | None]
-    brier: NotRequired[float | None]
-    log_loss: NotRequired[float]
-    by_class: NotRequired[list[ClassQuality]]
-    thresholds: NotRequired[list[dict[str, float | None]] | None]
-    rmse: NotRequired[float]
-    rmse_interval: NotRequired[Interval | None]
-    mae: NotRequired[float]
-    r2: NotRequired[float | None]
-    coverage: NotRequired[float | None]
-    width: NotRequired[float | None]
-
-
-class Performance(Figures):
-    model: str
-    version: int
-    operating_point: NotRequired[OperatingPoint]
-
-
-class Comparison(Performance):
-    """Another model or source. Each difference is the evaluated one's figure less this one's."""
-
-    accuracy_difference: NotRequired[Difference]
-    auc_difference: NotRequired[Difference | None]
-    brier_difference: NotRequired[Difference | None]
-    rmse_difference: NotRequired[Difference | None]
-    mae_difference: NotRequired[Difference | None]
-    confidence: float
-
-
-class Results(Figures):
-    rows: int
-    positive: NotRequired[Value | None]
-    against: NotRequired[Comparison]
-    beside: NotRequired[list[Comparison]]
-
-
-class Subgroup(Results):
-    value: Value | None
-
-
-class Evaluation(Performance, Results):
-    level: NotRequired[float]
-    groups: NotRequired[list[Subgroup]]
-    left_out: int | None
-    warnings: list[str]
-
-
-class ColumnDrift(TypedDict):
+class Event(TypedDict):
+    id: int
+    at: str
+    actor: str
+    key: str | None
+    action: str
+    kind: Literal["source", "task", "model", "key", "webhook"]
     name: str
-    drifted: bool
-    p_value: float
-    distance: float
-    change: Literal["lower", "higher", "other categories", "more gaps", "fewer gaps"] | None
-    out_of_range: int
-    missing: int
-    unseen: int
-
-
-class SiteDrift(TypedDict):
-    site: Value
-    rows: int
-    task_rows: int
-    drifted: list[str]
-
-
-class Drift(TypedDict):
-    model: str
-    version: int
-    rows: int
-    task_rows: int
-    drifted: list[str]
-    features: list[ColumnDrift]
-    sites: NotRequired[list[SiteDrift]]
-    warnings: list[str]
+    details: Json

@@ -1,4 +1,7 @@
-"""HTTP: the address, the key, errors, and which requests may be sent again."""
+"""Sending requests: the address, the key, errors and retries.
+
+httpx is imported on first use, because that takes as long as all the rest of `treegraft --help`.
+"""
 
 import os
 import random
@@ -6,23 +9,22 @@ import re
 import time
 import uuid
 from collections.abc import Mapping
-from typing import Any
-
-import httpx
+from typing import TYPE_CHECKING, Any
 
 from treegraft_client.errors import BadArgument, ServiceError, Unreachable
 
+if TYPE_CHECKING:
+    from httpx import Response
+
 DEFAULT_URL = "http://127.0.0.1:8000"
+RETRY_STATUSES = (429, 502, 503, 504)
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@-]*")
-_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
-_CUT_OFF = (httpx.NetworkError, httpx.RemoteProtocolError)
-_PASSING = (429, 502, 503, 504)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 60.0
 
 
 def route(*parts: str) -> str:
-    """A path under /v1. A name such as ".." or "a/b" would reach another route, so it is refused."""
+    """Build a path under /v1. A name such as ".." or "a/b" would reach another route, so it is refused."""
     for part in parts:
         if not _NAME.fullmatch(part):
             raise BadArgument(
@@ -34,10 +36,17 @@ def route(*parts: str) -> str:
 
 class Connection:
     def __init__(self, url: str | None, key: str | None, timeout: float, retries: int) -> None:
-        address = _address(url or os.environ.get("TREEGRAFT_URL") or DEFAULT_URL)
+        import httpx
+
+        try:
+            address = httpx.URL(url or os.environ.get("TREEGRAFT_URL") or DEFAULT_URL)
+        except httpx.InvalidURL as error:
+            raise BadArgument(f"The service's address is not valid: {error}.") from None
+        if address.scheme not in ("http", "https") or not address.host:
+            raise BadArgument(f"The address must start with http:// or https://, as in {DEFAULT_URL}.")
         key = (key or os.environ.get("TREEGRAFT_KEY", "")).strip()
         if not (key.isascii() and key.isprintable()):
-            raise BadArgument("The key has characters that no key has. Copy it again.")
+            raise BadArgument("The key contains invalid characters. Copy it again.")
         self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
         self.timeout = timeout
         self.retries = retries
@@ -45,10 +54,12 @@ class Connection:
             base_url=address,
             headers={"Authorization": f"Bearer {key}"} if key else None,
             timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
-            # Let go of an idle connection before the server does, or a write could meet a closing one.
+            # Close an idle connection before the server does, or a request could be sent on a closing one.
             limits=httpx.Limits(keepalive_expiry=2),
-            # What is meant for this machine must not go to a proxy.
+            # Requests for this machine must not go to a proxy.
             trust_env=address.host not in ("127.0.0.1", "::1", "localhost"),
+            # Loading the certificates is slow. Plain HTTP has no use for them, as no redirect is followed.
+            verify=address.scheme == "https",
         )
 
     def json(self, method: str, path: str, **request: Any) -> Any:
@@ -56,22 +67,16 @@ class Connection:
         try:
             return response.json() if response.content else {}
         except ValueError:
-            raise Unreachable(
-                f"The answer from {self.url} is not JSON. Is that Treegraft's address?"
-            ) from None
+            raise Unreachable(f"The answer from {self.url} is not JSON. Check the address.") from None
 
     def send(
-        self,
-        method: str,
-        path: str,
-        *,
-        query: Mapping[str, Any] | None = None,
-        reads: bool = False,
-        **body: Any,
-    ) -> httpx.Response:
-        """`reads` marks a POST that changes nothing. A write's Idempotency-Key makes it as safe to repeat."""
+        self, method: str, path: str, *, query: Mapping[str, Any] = {}, reads: bool = False, **body: Any
+    ) -> "Response":
+        """`reads` marks a POST that changes nothing. An Idempotency-Key makes a write safe to retry."""
+        import httpx
+
         writes = method != "GET" and not reads
-        given = {name: value for name, value in (query or {}).items() if value is not None}
+        given = {name: value for name, value in query.items() if value is not None}
         request = self.http.build_request(method, path, params=given, **body)
         if writes:
             request.headers["Idempotency-Key"] = str(uuid.uuid4())
@@ -83,18 +88,16 @@ class Connection:
             try:
                 response = self.http.send(request)
             except httpx.RequestError as error:
-                sent = not isinstance(error, _NEVER_SENT)
+                sent = not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout)
                 may_have_arrived |= sent
-                if last or (sent and not isinstance(error, _CUT_OFF)):
-                    doubt = (
-                        " The change may have been made all the same." if may_have_arrived and writes else ""
-                    )
+                if last or (sent and not isinstance(error, httpx.NetworkError | httpx.RemoteProtocolError)):
+                    doubt = " The change may have been made anyway." if may_have_arrived and writes else ""
                     cause = str(error).rstrip(".") or type(error).__name__
                     raise Unreachable(f"No answer from {self.url}: {cause}.{doubt}") from error
             else:
                 if response.is_success:
                     return response
-                if last or response.status_code not in _PASSING:
+                if last or response.status_code not in RETRY_STATUSES:
                     raise ServiceError(_detail(response), response.status_code)
                 may_have_arrived |= response.status_code != 429
                 if (asked := response.headers.get("Retry-After", "")).isdecimal():
@@ -103,18 +106,8 @@ class Connection:
             attempt += 1
 
 
-def _address(url: str) -> httpx.URL:
-    try:
-        address = httpx.URL(url)
-    except httpx.InvalidURL as error:
-        raise BadArgument(f"The service's address is not valid: {error}.") from None
-    if address.scheme not in ("http", "https") or not address.host:
-        raise BadArgument(f"The service's address must begin with http:// or https://, as in {DEFAULT_URL}.")
-    return address
-
-
-def _detail(response: httpx.Response) -> str:
-    """The problem document's own words. A proxy on the way may answer with something else."""
+def _detail(response: "Response") -> str:
+    """Return the service's error message, or describe what a proxy answered in its place."""
     try:
         return str(response.json()["detail"])
     except (ValueError, KeyError, TypeError):

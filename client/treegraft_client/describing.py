@@ -1,6 +1,6 @@
 """Turn a fitted object into a model document, on the caller's machine.
 
-The work is in `treegraft_models`, which is imported late because it needs NumPy.
+The work is done by `treegraft_models`, which is imported on first use because it needs NumPy.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,14 +11,11 @@ from treegraft_client.answers import Json
 from treegraft_client.errors import UnsupportedModel
 from treegraft_models.errors import ModelError
 
-OTHER_WAY_IN = (
-    "Any model that predicts can go in as a surrogate: pass `sample=X`, some rows like those that it was "
-    "fitted on."
-)
+_ADVICE = "To upload a surrogate of it instead, pass `sample=X`: some rows like those that it was fitted on."
 
 
 def tree_document(model: Any, columns: Sequence[str] | None = None, *, sample: Any = None) -> Json:
-    """A fitted model or pipeline as a model document. Nothing is sent anywhere.
+    """Convert a fitted model or pipeline to a model document. Nothing is sent anywhere.
 
     `columns` names the inputs of a model that was fitted without column names. If the model cannot be read
     exactly and there is a `sample` of rows, the document is of a surrogate, and has the key `surrogate`.
@@ -34,12 +31,12 @@ def tree_document(model: Any, columns: Sequence[str] | None = None, *, sample: A
 def read_exactly(
     model: Any, columns: Sequence[str] | None, missing_values: Any, checked: bool
 ) -> tuple[Json, list[Json]]:
-    """The model's document, and the rows of its `check`."""
+    """Return the model's document and, if `checked`, made-up rows with its predictions for them."""
     import numpy
 
     from treegraft_models import builder, check, document, fitted
 
-    with _refusing(OTHER_WAY_IN):
+    with _as_unsupported(_ADVICE):
         read = fitted.read_fitted(
             model, None if columns is None else list(columns), missing_values is not None
         )
@@ -57,13 +54,13 @@ def surrogate_document(
         raise UnsupportedModel(
             "A surrogate needs scikit-learn: install treegraft-client[sklearn]."
         ) from error
-    with _refusing():
+    with _as_unsupported():
         classes = None if classes is None else list(classes)
         return document.write(builder.build(imitation.imitate(model, sample, columns, classes)))
 
 
 @contextmanager
-def _refusing(advice: str = "") -> Iterator[None]:
+def _as_unsupported(advice: str = "") -> Iterator[None]:
     try:
         yield
     except ModelError as error:

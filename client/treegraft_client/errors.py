@@ -1,14 +1,14 @@
-"""Every error that the client raises on purpose."""
+"""The client's errors."""
 
 from treegraft_client.answers import Job
 
 
 class TreegraftError(Exception):
-    """The base of the others."""
+    """The base class of all the errors here."""
 
 
 class ServiceError(TreegraftError):
-    """The service refused a request, or failed. The text is its own account of the cause."""
+    """The service refused a request, or failed. `detail` is its message, and `status` the HTTP status."""
 
     def __init__(self, detail: str, status: int) -> None:
         super().__init__(detail, status)
@@ -20,7 +20,7 @@ class ServiceError(TreegraftError):
 
 
 class Unreachable(TreegraftError):
-    """No answer came, or none that was Treegraft's."""
+    """No answer came, or the answer was not from Treegraft."""
 
 
 class NoLocalService(TreegraftError):
@@ -39,8 +39,8 @@ class JobError(TreegraftError):
 
 
 class BadArgument(TreegraftError, ValueError):
-    """The request cannot be made as asked. Nothing was sent."""
+    """An argument is not valid, so nothing was sent."""
 
 
 class UnsupportedModel(BadArgument):
-    """The model cannot be written as a tree document. The text names the step or the type."""
+    """The model cannot be converted to a model document. The message names the step or the type."""

@@ -1,4 +1,4 @@
-"""A private service for the length of a `with` block. It is a process of its own, and is never imported."""
+"""`local()`: a private service, in a process of its own, for the length of a `with` block."""
 
 import os
 import signal
@@ -7,7 +7,6 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import metadata
 from typing import NamedTuple
 
 from treegraft_client.client import Client
@@ -30,20 +29,21 @@ running: list[Address] = []
 
 @contextmanager
 def local() -> Iterator[Client]:
-    """A client of a new, empty service on this machine, which nobody else can call.
+    """Start an empty service on this machine, which nobody else can call, and yield its client.
 
     The service ends with the block, or with this process, and its registry is deleted.
     """
-    try:
-        metadata.distribution("treegraft")
-    except metadata.PackageNotFoundError:
+    from importlib import metadata  # slow to import
+
+    if not any(metadata.distributions(name="treegraft")):
         raise NoLocalService(
             f"local() needs the service, the package treegraft, which is not installed for {sys.executable}. "
             "Install it from a checkout with `pip install .`, or connect to one with Client(url)."
-        ) from None
+        )
     with tempfile.TemporaryFile() as log:
-        # -P hides the working directory's own `app`. In a group of its own, it outlasts an interrupted cell.
-        command = [sys.executable, "-P", "-m", "app.cli.private", str(os.getpid())]
+        # -P hides any package `app` in the working directory. The process has a group of its own, so that
+        # interrupting a notebook's cell does not end it.
+        command = [sys.executable, "-P", "-m", "app", "private", str(os.getpid())]
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log, text=True, process_group=0
         )
@@ -64,6 +64,7 @@ def local() -> Iterator[Client]:
 
 
 def _await_start(process: "subprocess.Popen[str]") -> Address | None:
+    """The service prints its address and key on one line. Return None if it fails to start."""
     assert process.stdout
     if len(words := process.stdout.readline().split()) != len(Address._fields):
         return None

@@ -8,11 +8,11 @@ import uuid
 import warnings
 import weakref
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
@@ -20,14 +20,15 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from treegraft_client import private
 from treegraft_client.answers import Predictions
 from treegraft_client.client import Client
-from treegraft_client.errors import BadArgument, ServiceError
-from treegraft_client.fitting import GROUP, Fit, discard_model, labelled, listed_sources
+from treegraft_client.errors import BadArgument, ServiceError, TreegraftError
+from treegraft_client.fitting import GROUP, Fit, listed_sources, named_columns, with_labels
 from treegraft_client.private import Address
-from treegraft_client.uploads import as_rows
+from treegraft_client.uploads import Columns, body
 
 __all__ = ["TreegraftClassifier", "TreegraftRegressor"]
 
 _NO_NAME = "scikit-learn"
+_DELETE_SECONDS = 10
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
@@ -39,9 +40,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     _is_clone = False
     _fit: Fit | None = None  # of a temporary model
-    _discard: Any = None  # deletes the temporary model that this very object trained
-    _parents_service: Address | None = None  # the private one of the process that pickled it
-    _last: tuple[Any, Predictions] | None = None  # a request and its answer, in a worker
+    _discard: Any = None  # deletes the temporary model that this object trained
+    _parents_service: Address | None = None  # the private service of the process that pickled it
+    _last: tuple[Any, Predictions] | None = None  # in a worker, the last request and its answer
 
     def __init__(
         self,
@@ -74,7 +75,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def __sklearn_clone__(self) -> Self:
-        """The sources are shared, since a clone of a fitted model would be unfitted."""
+        """Share the sources, because a clone of a fitted model would be unfitted."""
         bare = copy.copy(self)
         bare.sources = None
         clone: Self = super(_Estimator, bare).__sklearn_clone__()
@@ -86,24 +87,17 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return dict(super().__getstate__()) | own
 
     def _fit_to(self, X: Any, y: Any, groups: Any, target: Literal["quantity"] | None) -> None:
-        rows, labels = self._rows(X, reset=True), column_or_1d(y, warn=True)
-        check_consistent_length(rows, labels, groups)
-        if groups is not None:
-            rows = [
-                row | {GROUP: group} for row, group in zip(rows, column_or_1d(groups).tolist(), strict=True)
-            ]
+        features, labels = self._columns(X, reset=True), column_or_1d(y, warn=True)
+        check_consistent_length(X, labels, groups)
         if target is None:
             check_classification_targets(labels)
+        rows = with_labels(features, labels)
+        if groups is not None:
+            rows[GROUP] = column_or_1d(groups)
+        label = None if getattr(y, "name", None) is None else str(y.name)
         training = {key: getattr(self, key) for key in ("method", "params", "tags", "exclude")}
-        label = getattr(y, "name", None)
         fit = Fit(
-            labelled(rows, labels.tolist()),
-            list(self._names()),
-            None if label is None else str(label),
-            target,
-            self.categorical,
-            listed_sources(self.sources),
-            training,
+            rows, list(features), label, target, self.categorical, listed_sources(self.sources), training
         )
         self._train(fit, temporary=self._is_clone and self.name == _NO_NAME)
 
@@ -111,7 +105,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         name, address = f"{_NO_NAME}-{uuid.uuid4().hex}" if temporary else self.name, self._address()
         previous = self._discard
         # Set up first, so that an interrupted fit leaves no model either.
-        discard = weakref.finalize(self, discard_model, address, name, os.getpid()) if temporary else None
+        discard = weakref.finalize(self, _delete_model, address, name, os.getpid()) if temporary else None
         with Client(*address) as client:
             self.model_ = fit.train(client, name)
         self._fit, self._discard, self._last = fit if temporary else None, discard, None
@@ -120,8 +114,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _predictions(self, X: Any, **options: Any) -> Predictions:
         check_is_fitted(self, "model_")
-        rows = self._rows(X, reset=False)
-        if self._last and self._last[0] == (rows, options):
+        rows = self._columns(X, reset=False)
+        if self._last and self._last[0] == body(options, rows):
             return self._last[1]
         try:
             answer = self._ask(rows, options)
@@ -131,12 +125,12 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             self._train(self._fit, temporary=True)
             answer = self._ask(rows, options)
         if self._discard and _in_worker():
-            # A worker hands over its scores before it drops the estimator, which would be too late.
+            # A worker returns its scores before it drops the estimator, so the model is deleted now.
             self._discard()
-            self._last = (rows, options), answer
+            self._last = body(options, rows), answer
         return answer
 
-    def _ask(self, rows: list[dict[str, Any]], options: dict[str, Any]) -> Predictions:
+    def _ask(self, rows: Columns, options: dict[str, Any]) -> Predictions:
         with Client(*self._address()) as client:
             return client.predict(f"{self.model_['name']}@{self.model_['version']}", rows, **options)
 
@@ -147,23 +141,15 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _private_service(self) -> Address | None:
         return private.running[-1] if private.running else self._parents_service if _in_worker() else None
 
-    def _names(self) -> Sequence[str]:
+    def _columns(self, X: Any, reset: bool) -> Columns:
+        validate_data(self, X, reset=reset, skip_check_array=True)
         names = getattr(self, "feature_names_in_", None) if self.columns is None else self.columns
         if names is None or len(names) != self.n_features_in_:
             raise BadArgument(
                 "Columns match by name: give `columns` a name for each, or pass a data frame "
                 '(in a Pipeline, call set_output(transform="pandas")).'
             )
-        return names
-
-    def _rows(self, X: Any, reset: bool) -> list[dict[str, Any]]:
-        validate_data(self, X, reset=reset, skip_check_array=True)
-        names = self._names()
-        if hasattr(X, "columns"):
-            table = [list(row.values()) for row in as_rows(X)]
-        else:
-            table = (X.toarray() if issparse(X) else np.asarray(X, dtype=object)).tolist()
-        return [dict(zip(names, cells, strict=True)) for cells in table]
+        return named_columns(X, names)
 
 
 class TreegraftClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
@@ -171,7 +157,7 @@ class TreegraftClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     Each of `sources` is a name in the registry, a fitted model, a data frame with its label, or a pair X, y.
     Columns must have the sources' names, so pass a data frame or give `columns`. `classes_` may hold
-    classes that only the sources know. `model_` is the service's account of the model, with its evidence.
+    classes that only the sources know. `model_` is the service's description of the model and its evidence.
     Rows that share a value of `groups` are held out together in that evidence.
     With no `name`, the models of a cross-validation are deleted as it goes.
     """
@@ -195,7 +181,7 @@ class TreegraftClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
 
 class TreegraftRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
-    """As `TreegraftClassifier`, for a quantity."""
+    """Like `TreegraftClassifier`, for regression."""
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         self._fit_to(X, y, groups, "quantity")
@@ -205,11 +191,18 @@ class TreegraftRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         return np.array(self._predictions(X)["values"], dtype=np.float64)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> NDArray[np.float64]:
-        """(rows, 2): the lower and the upper ends, or NaN and a warning with too few labels for `level`."""
+        """Return each row's lower and upper end. With too few labels for `level`, warn and return NaN."""
         answer = self._predictions(X, level=level)
         for warning in answer["warnings"]:
             warnings.warn(warning, stacklevel=2)
         return np.array(answer["intervals"] or np.full((len(answer["values"]), 2), np.nan), dtype=np.float64)
+
+
+def _delete_model(address: Address, name: str, pid: int) -> None:
+    """This is a finalizer, so it raises nothing. Only the process `pid` owns the model, and not its forks."""
+    if os.getpid() == pid:
+        with suppress(TreegraftError), Client(*address, timeout=_DELETE_SECONDS, retries=0) as client:
+            client.delete_model(name)
 
 
 def _in_worker() -> bool:

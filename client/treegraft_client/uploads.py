@@ -1,4 +1,4 @@
-"""Data frames, rows, files and models as request bodies."""
+"""Turn data frames, rows, files and models into request bodies."""
 
 import datetime
 import decimal
@@ -7,13 +7,17 @@ import math
 import os
 import struct
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from importlib.util import find_spec
 from pathlib import Path
-from typing import IO, Any, Literal, Protocol, TypedDict, cast
+from typing import IO, Any, Protocol
 
 from treegraft_client.answers import Json, Value
 from treegraft_client.errors import BadArgument
+
+_FEWEST_PACKED_ROWS = 50  # The service reads fewer rows faster as JSON.
+_PACKED_SIGNATURE = b"\x89Treegraft frame 1\n"
+_EXACT = 2**53  # A double holds every whole number below this.
 
 
 class Frame(Protocol):
@@ -23,87 +27,74 @@ class Frame(Protocol):
     def columns(self) -> Any: ...
 
 
-File = str | os.PathLike[str] | bytes | IO[bytes] | IO[str]
-"""A path, a file's content, or an open file."""
-
-Table = File | Frame | Iterable[Mapping[str, Any]]
+class Columns(dict[str, Any]):
+    """A table as a series or a NumPy array for each column name."""
 
 
-_PACKED_ROWS = 50  # Fewer go as JSON, which the service answers soonest.
-_PACKED_SIGNATURE = b"\x89Treegraft frame 1\n"
-_EXACT = 2**53  # A double holds every whole number below this.
+Table = str | os.PathLike[str] | bytes | IO[bytes] | IO[str] | Frame | Columns | Iterable[Mapping[str, Any]]
+"""A path, a file's content, an open file, a data frame, or a dictionary for each row."""
 
 
-class TableOptions(TypedDict, total=False):
-    """How the service is to read a table."""
-
-    categorical: Sequence[str] | None
-    ignore: Sequence[str] | None
-    id: str | None
-    group: str | None
-    site: str | None
-    columns: Sequence[str] | None
-    rename: Mapping[str, str] | None
-    label_map: Mapping[Any, Value | None] | None
-    value_map: Mapping[str, Mapping[Any, Value | None]] | None
-    missing_values: Sequence[Value] | Mapping[str, Sequence[Value]] | None
-    units: Mapping[str, Mapping[str, float]] | None
-    decimal: Literal[".", ","] | None
-    date_order: Literal["dmy", "mdy"] | None
-    dates: Sequence[str] | None
-    sheet: str | None
-    encoding: str | None
-    extrapolate: bool | None
+def is_frame(thing: object) -> bool:
+    return hasattr(type(thing), "columns")
 
 
 def is_file(thing: object) -> bool:
-    # A data frame answers to the name of any of its columns, so ask its class.
-    return isinstance(thing, str | os.PathLike | bytes) or (
-        hasattr(thing, "read") and not hasattr(type(thing), "columns")
-    )
+    # A data frame has an attribute for each column, and one may be named "read".
+    return isinstance(thing, str | os.PathLike | bytes) or (hasattr(thing, "read") and not is_frame(thing))
 
 
-def body(
-    fields: Mapping[str, Any], table: Table | None = None, model: Any = None, check: Table | None = None
-) -> dict[str, Any]:
-    """httpx's arguments: JSON, which keeps the types of labels, or a form if there is a file to send."""
+def columns_of(frame: Any) -> Columns:
+    if repeated := [name for name, count in Counter(map(str, frame.columns)).items() if count > 1]:
+        raise BadArgument(f"The data frame has more than one column named {repeated[0]!r}.")
+    return Columns({str(name): frame[name] for name in frame.columns})
+
+
+def body(fields: Mapping[str, Any], table: Any = None, model: Any = None, check: Any = None) -> Json:
+    """Return httpx's arguments: JSON, which keeps the types of labels, or a form if there is a file."""
     given = {name: _plain(value) for name, value in fields.items() if value is not None}
-    if hasattr(table, "columns") and len(cast(Any, table)) >= _PACKED_ROWS:
-        table = _packed(table)
+    table = columns_of(table) if is_frame(table) else table
+    if isinstance(table, Columns) and len(next(iter(table.values()), ())) >= _FEWEST_PACKED_ROWS:
+        table = _pack(table)
     tables = {"data": table, "check": check}
     parts = {name: one if is_file(one) else as_rows(one) for name, one in tables.items() if one is not None}
     parts |= {} if model is None else {"model": model}
     if not any(map(is_file, parts.values())):
         return {"json": given | {"rows" if name == "data" else name: part for name, part in parts.items()}}
-    files = {
-        name: _content(part) if is_file(part) else json.dumps(part).encode() for name, part in parts.items()
-    }
     form = {name: value if isinstance(value, str) else json.dumps(value) for name, value in given.items()}
-    return {"data": form, "files": {name: (name, content) for name, content in files.items()}}
+    return {"data": form, "files": {name: (name, _content(part)) for name, part in parts.items()}}
 
 
-def _content(file: Any) -> bytes:
-    if isinstance(file, str | os.PathLike):
-        return Path(file).read_bytes()
-    content: str | bytes = file if isinstance(file, bytes) else file.read()
+def _content(part: Any) -> bytes:
+    if isinstance(part, str | os.PathLike):
+        return Path(part).read_bytes()
+    if isinstance(part, bytes):
+        return part
+    content: str | bytes = part.read() if is_file(part) else json.dumps(part)
     return content.encode() if isinstance(content, str) else content
 
 
-def _packed(frame: Any) -> bytes:
-    """A data frame column by column, in the binary form that the service reads as it does JSON rows."""
+def _pack(table: Columns) -> bytes:
+    """Write a table in the service's binary form: a line of JSON, and then a block for each column.
+
+    A block holds either doubles, or each cell's index in the column's `values`.
+    """
     columns, blocks = [], []
-    has_numpy = find_spec("numpy") is not None  # polars does without
-    for name, series in _columns(frame).items():
-        block = _doubles(series.to_numpy()) if has_numpy else None
-        values, block = (None, block) if block else _indexed(name, series.to_list())
+    for name, column in table.items():
+        values, block = None, _doubles(column)
+        if block is None:
+            values, block = _indexed(name, _cells(column))
         columns.append({"name": name, "values": values})
         blocks.append(block)
-    header = json.dumps({"rows": len(frame), "columns": columns}).encode()
+    header = json.dumps({"rows": len(column), "columns": columns}).encode()
     return b"".join([_PACKED_SIGNATURE, header, b"\n", *blocks])
 
 
-def _doubles(cells: Any) -> bytes | None:
-    """None unless the cells are numbers that doubles hold exactly."""
+def _doubles(column: Any) -> bytes | None:
+    """Return None unless the cells are numbers that doubles hold exactly."""
+    if find_spec("numpy") is None:  # polars works without it
+        return None
+    cells = column.to_numpy() if hasattr(column, "to_numpy") else column
     if cells.dtype.kind not in "iuf":
         return None
     numbers = cells.astype("<f8")
@@ -111,9 +102,9 @@ def _doubles(cells: Any) -> bytes | None:
 
 
 def _indexed(name: str, cells: list[Any]) -> tuple[list[Value | None], bytes]:
-    """A column's values, and each cell's index among them."""
+    """Return a column's values, and each cell's index among them."""
     kinds = set(map(type, cells))
-    # Text is usually repeated. Cells of mixed types stay apart, since Python takes True for 1.
+    # Text is usually repeated. Cells of mixed types are not merged, because True == 1 in Python.
     if kinds <= {str, float, type(None)} or kinds <= {bool, type(None)}:
         places = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}
         distinct, indices = list(places), list(map(places.__getitem__, cells))
@@ -128,36 +119,33 @@ def _indexed(name: str, cells: list[Any]) -> tuple[list[Value | None], bytes]:
     return values, struct.pack(f"<{len(indices)}I", *indices)
 
 
-def _columns(frame: Any) -> dict[str, Any]:
-    names = [str(name) for name in frame.columns]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise BadArgument(f"The data frame has more than one column named {repeated[0]!r}.")
-    return {str(name): frame[name] for name in frame.columns}
+def _cells(column: Any) -> list[Any]:
+    return list(column.to_list() if hasattr(column, "to_list") else column)
 
 
 def as_rows(table: Any) -> list[Json]:
-    if hasattr(table, "columns"):
-        columns = {name: series.to_list() for name, series in _columns(table).items()}
-        table = (dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True))
-    rows = []
-    for number, row in enumerate(table, 1):
+    table = columns_of(table) if is_frame(table) else table
+    if isinstance(table, Columns):
+        lines = zip(*map(_cells, table.values()), strict=True)
+        table = [dict(zip(table, cells, strict=True)) for cells in lines]
+    rows: list[Json] = []
+    for row in table:
         if not isinstance(row, Mapping):
             raise BadArgument(
-                "A table is a file, a data frame, or a list with a dictionary for each row, "
-                "since columns match by name."
+                "Columns match by name, so a table must be a file, a data frame, "
+                "or a list with a dictionary for each row."
             )
-        cells = {}
+        rows.append({})
         for name, cell in row.items():
             try:
-                cells[str(name)] = _scalar(cell)
+                rows[-1][str(name)] = _scalar(cell)
             except BadArgument as error:
-                raise BadArgument(f"Column {name!r}, row {number}: {error}") from None
-        rows.append(cells)
+                raise BadArgument(f"Column {name!r}, row {len(rows)}: {error}") from None
     return rows
 
 
 def _plain(value: Any) -> Any:
-    """An option as JSON has it: with lists, and with text for keys."""
+    """Convert an option to JSON's types: lists, and objects whose keys are text."""
     if isinstance(value, Mapping):
         keys = (key if isinstance(key, str) else json.dumps(_scalar(key)) for key in value)
         return dict(zip(keys, map(_plain, value.values()), strict=True))
@@ -177,6 +165,6 @@ def _scalar(cell: Any) -> Value | None:
         return None
     if isinstance(cell, datetime.date | datetime.time):
         return cell.isoformat()
-    if getattr(cell, "shape", None) == () and cell.dtype.kind in "biufM":  # one of numpy's scalars
+    if getattr(cell, "shape", None) == () and cell.dtype.kind in "biufM":  # a NumPy scalar
         return _scalar((cell.astype("datetime64[us]") if cell.dtype.kind == "M" else cell).item())
     raise BadArgument(f"a {type(cell).__name__} is not text, a number, a boolean or a date.")

@@ -4,7 +4,6 @@ import datetime
 import io
 import json
 import pickle
-import typing
 from unittest.mock import ANY
 
 import numpy as np
@@ -15,9 +14,9 @@ import skops.io
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 
-from app.formats.options import TableOptions
+from tests.client.generate_types import generate
 from tests.support.pipelines import NUMBERS, classifier, patients, usual_steps
-from treegraft_client import BadArgument, Client, ServiceError, answers, tree_document, uploads
+from treegraft_client import BadArgument, Client, ServiceError, answers, tree_document
 
 
 def labelled(seed, size=60):
@@ -174,5 +173,6 @@ def test_a_table_that_cannot_be_sent(client, table, message):
         client.predict("any", table)
 
 
-def test_the_client_knows_every_table_option():
-    assert typing.get_type_hints(uploads.TableOptions).keys() == {*TableOptions.model_fields, "extrapolate"}
+def test_the_types_follow_the_service():
+    for path, text in generate().items():
+        assert path.read_text(encoding="utf-8") == text, "Run `make client-types`."

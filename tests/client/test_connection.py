@@ -133,7 +133,7 @@ def test_a_bad_address_or_key(given):
 def test_lists_follow_their_pages(relay):
     relay.script += [(200, b'{"items": [1], "next": "a"}', {}), (200, b'{"items": [2], "next": null}', {})]
     assert Client(relay.url).sources(tag="x") == [1, 2]
-    assert relay.seen[1].line == "GET /v1/sources?cursor=a&tag=x"
+    assert relay.seen[1].line == "GET /v1/sources?tag=x&cursor=a"
 
 
 @pytest.mark.parametrize(

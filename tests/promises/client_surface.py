@@ -2,12 +2,15 @@
 
 import dis
 import inspect
+import typing
 
 import treegraft_client
 from treegraft_client import answers, sklearn
 
 _BY_POSITION = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 _ANY_NUMBER = ("VAR_POSITIONAL", "VAR_KEYWORD")
+# A key of an `Unpack` that is left out is not sent, and the check of the API covers the service's defaults.
+_SERVICE_DEFAULT = "the service's"
 # Only some versions of scikit-learn give their estimators this base.
 _NOT_PROMISED = " is a ReprHTMLMixin"
 
@@ -58,10 +61,13 @@ def _assigned(function):
 def _parameters(thing):
     if not inspect.isfunction(thing):
         return None
-    return [
-        [one.name, one.kind.name, None if one.default is one.empty else repr(one.default)]
-        for one in inspect.signature(thing).parameters.values()
-    ]
+    found = []
+    for one in inspect.signature(thing).parameters.values():
+        found.append([one.name, one.kind.name, None if one.default is one.empty else repr(one.default)])
+        if typing.get_origin(one.annotation) is typing.Unpack:
+            (options,) = typing.get_args(one.annotation)
+            found += [[name, "KEYWORD_ONLY", _SERVICE_DEFAULT] for name in options.__annotations__]
+    return found
 
 
 def breaking_changes(old, new):
@@ -85,7 +91,7 @@ def _changed_parameters(old, new):
         new_place, new_kind, new_default = now.pop(name)
         if new_kind not in (kind, "POSITIONAL_OR_KEYWORD") or (kind in _BY_POSITION and new_place != place):
             yield f"{name} has moved"
-        if default is not None and new_default != default:
+        if default is not None and new_default not in (default, _SERVICE_DEFAULT):
             yield f"{name} has another default"
     for name, (_, kind, default) in now.items():
         if default is None and kind not in _ANY_NUMBER:

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypedDict, Unpack
 
 import pytest
 from fastapi import FastAPI
@@ -93,7 +93,7 @@ def test_the_api_checker_on_the_real_document():
 
 
 def surface(signature="self, a, b=1, *, c=2", base="ValueError", body="self.status = 1"):
-    namespace = {"__name__": "made"}
+    namespace = {"__name__": "made", "Unpack": Unpack, "TypedDict": TypedDict}
     exec(f"class Thing({base}):\n def call({signature}): {body}", namespace)
     return client_surface.describe({"Thing": namespace["Thing"]})
 
@@ -105,6 +105,8 @@ def surface(signature="self, a, b=1, *, c=2", base="ValueError", body="self.stat
         ({"signature": "self, a=0, b=1, d=3, *, e=4, c=2, **more"}, None),
         ({"signature": "self, a, b=1, c=2"}, None),
         ({"base": "UnicodeError", "body": "self.status = self.more = 1"}, None),
+        ({"signature": "self, a, b=1, **more: Unpack[TypedDict('More', {'c': int})]"}, None),
+        ({"signature": "self, a, b=1, **more: Unpack[TypedDict('More', {'d': int})]"}, "c is gone"),
         ({"signature": "self, a, b=1"}, "c is gone"),
         ({"signature": "self, a, d=0, b=1, *, c=2"}, "b has moved"),
         ({"signature": "self, a, *, b=1, c=2"}, "b has moved"),

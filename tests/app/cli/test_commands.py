@@ -1,5 +1,4 @@
 import csv
-import dataclasses
 import io
 import json
 import os
@@ -13,10 +12,11 @@ import pytest
 from typer.testing import CliRunner
 
 from app.cli import cli
-from app.cli.commands.options import Reading
 from app.formats.options import TableOptions
 from tests.support.documents import TWO, document
+from tests.support.events import cox_document, make_patients
 from tests.support.pipelines import patients
+from tests.support.registry import to_csv
 from tests.support.servers import run_server
 
 QUICK = ("--method", "stdt", "-p", "evaluate=false")
@@ -229,11 +229,9 @@ def test_help_imports_nothing_slow():
     assert subprocess.check_output([sys.executable, "-c", program]).strip() == b"[]"
 
 
-def test_every_table_option_has_a_flag():
-    assert {field.name for field in dataclasses.fields(Reading)} == {
-        *TableOptions.model_fields,
-        "extrapolate",
-    }
+def test_every_table_option_has_a_flag(run):
+    shown = run("tasks", "add", "--help").stdout
+    assert [name for name in TableOptions.model_fields if f"--{name.replace('_', '-')} " not in shown] == []
 
 
 def test_a_score_goes_in_and_gives_its_own_predictions(run, tmp_path):
@@ -253,3 +251,22 @@ def test_suggestions_and_held_out_rows_say_when_there_are_none(run, name):
     held_out = run("models", "held-out", name)
     assert "probability_" in held_out.stdout
     assert "not evaluated" in held_out.stderr
+
+
+def test_a_time_to_an_event(run, tmp_path):
+    name, cox = fresh(), tmp_path / "cox.json"
+    cox.write_text(json.dumps(cox_document()))
+    run("sources", "add", name, "--model", cox)
+    risks = run("sources", "predict", name, "-", "--horizon", 5, input="age,stage\n60,early\n").stdout
+    assert float(risks.split(",")[-1]) == pytest.approx(1 - cox_document()["baseline"][1]["survival"])
+
+    rows = to_csv([{"id": f"p{place}"} | row for place, row in enumerate(make_patients(80))])
+    event = ["--label", "died", "--time", "years", "--horizon", 5]
+    added = run("tasks", "add", name, "-", "--target", "event", "--id", "id", *event, input=rows)
+    assert "horizon" in added.stdout
+    run("tasks", "label", name, "p0=1", "--time", "p0=4.5")
+    header, first = (line.split() for line in run("tasks", "rows", name).stdout.splitlines()[:2])
+    assert (header[:3], first[:3]) == (["id", "label", "time"], ["p0", "true", "4.500"])
+    assert "no label" in run("tasks", "label", name, "p0=1", "--time", "p1=2", code=2).stderr
+    trained = run("train", name, "--task", name, "--sources", name, "-p", "evaluate=false")
+    assert "horizon" in trained.stdout

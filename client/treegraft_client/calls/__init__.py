@@ -1,1 +1,0 @@
-"""The methods of `Client`, in a class for each kind of thing that they act on."""
