@@ -36,7 +36,7 @@ def load(run: Run, url: str, bodies: list[Any], rounds: int = 3, key: str | None
 def load_in_turn(
     run: Run, requests: Mapping[str, tuple[str, list[Any]]], rounds: int = 5, key: str | None = None
 ) -> dict[str, Traffic]:
-    """For each URL and its bodies, the round with the median rate. Turns even out the machine's drift."""
+    """Return each request's round with the median rate. They take turns, since the machine's speed varies."""
     results: dict[str, list[Traffic]] = {name: [] for name in requests}
     for _ in range(run.size(rounds)):
         for name, (url, bodies) in requests.items():

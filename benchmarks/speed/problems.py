@@ -1,4 +1,4 @@
-"""The data: standardised numeric columns, dealt into four sources, a task and its held-out rows."""
+"""The data: standardised numeric columns, divided into four sources, a task and its held-out rows."""
 
 import io
 from dataclasses import dataclass, replace

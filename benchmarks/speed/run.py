@@ -1,4 +1,4 @@
-"""What every part is given, and what it gives back."""
+"""The arguments and results of every part of the benchmark, and how it times and reports them."""
 
 import math
 import statistics
@@ -20,9 +20,9 @@ Value = TypeVar("Value")
 @dataclass(frozen=True)
 class Run:
     folder: Path
-    peers: Path | None  # a Python that has them
+    peers: Path | None  # a Python that has MLServer and scikit-learn-intelex
     scale: float
-    bentoml: Path | None = None  # a Python that has it
+    bentoml: Path | None = None  # a Python that has BentoML
 
     def size(self, full: int) -> int:
         return math.ceil(full * self.scale)
@@ -45,12 +45,12 @@ class Result:
 
 
 def faster(work: str, ours: float, peer: str, theirs: float, notes: str = "") -> Result:
-    """How many times our seconds go into the peer's."""
+    """Report how many times as fast as the peer we are."""
     return Result(work, duration(ours), f"{peer}: {duration(theirs)}", theirs / ours, notes)
 
 
 def costlier(work: str, ours: float, base: str, theirs: float, notes: str = "") -> Result:
-    """Our seconds as a multiple of those for less work."""
+    """Report how many times as long as the baseline we take."""
     return Result(work, duration(ours), f"{base}: {duration(theirs)}", ours / theirs, notes)
 
 
@@ -59,7 +59,7 @@ def duration(seconds: float) -> str:
 
 
 def timed(work: Callable[[], Value], repeats: int = 1) -> tuple[float, Value]:
-    """The median of the wall-clock seconds, and the last value."""
+    """Return the median wall-clock time in seconds, and the last value."""
     seconds = []
     for _ in range(repeats):
         began = time.perf_counter()
@@ -69,5 +69,5 @@ def timed(work: Callable[[], Value], repeats: int = 1) -> tuple[float, Value]:
 
 
 def say(text: str) -> None:
-    """Progress is plain lines: a bar that redraws itself would take time from what is measured."""
+    """Print progress as a plain line, since a progress bar would take time from what is measured."""
     print(time.strftime("%H:%M:%S"), text, file=sys.stderr, flush=True)

@@ -90,7 +90,7 @@ def _peak_memory(server: Treegraft) -> str:
 
 
 def _upload_beside_an_empty_one(large: Treegraft, count: int, documents: list[Any]) -> Result:
-    """The two registries take turns, since the machine's speed wanders."""
+    """The two registries take turns, since the machine's speed varies."""
     with run_treegraft("--no-worker") as small:
         seconds = [
             [timed(partial(one.client.add_source, f"extra-{place}", model=tree))[0] for one in (large, small)]

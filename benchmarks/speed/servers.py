@@ -40,11 +40,11 @@ class Treegraft:
         self.client.add_task("task", as_parquet(problem.task), label="label")
 
     def await_worker(self) -> None:
-        """A small job on other data, so that no timed job waits for the worker to start."""
+        """Run a small job on other data, so that no timed job waits for the worker to start."""
         self.client.train("warm", self.client.load_example()["task"], method="stdt")
 
     def training_peak(self) -> int:
-        """The most bytes that the training process has held in its life."""
+        """Return the peak memory of the training process, in bytes."""
         (trainer,) = (
             p for p in self.process.children(recursive=True) if "app.worker.training_process" in p.cmdline()
         )
@@ -58,13 +58,13 @@ class Treegraft:
 
 
 def peak_bytes(process: psutil.Process) -> int:
-    """Its greatest resident size so far, by Linux's account."""
+    """Return its peak resident memory so far, as Linux records it."""
     return 1024 * int(Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0])
 
 
 @contextmanager
 def run_treegraft(*flags: str, beside: Treegraft | None = None) -> Iterator[Treegraft]:
-    """`treegraft serve` with its default settings, on an empty SQLite database or that of another."""
+    """Run `treegraft serve` on an empty SQLite database, or on that of the server that it is `beside`."""
     with TemporaryDirectory() as folder:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("TREEGRAFT_")}
         environment["TREEGRAFT_DATABASE_URL"] = f"sqlite:///{folder}/registry.db"
@@ -81,7 +81,7 @@ def run_treegraft(*flags: str, beside: Treegraft | None = None) -> Iterator[Tree
 
 @contextmanager
 def run_mlserver(python: Path, model: Any, batches: Mapping[str, int]) -> Iterator[str]:
-    """Its URL. It serves the model under each name, with that size of adaptive batch: 0 for none."""
+    """Yield its URL. It serves the model under each name, with that size of adaptive batch: 0 for none."""
     with TemporaryDirectory() as name:
         folder, port = Path(name), free_port()
         settings = {
@@ -112,7 +112,7 @@ def run_mlserver(python: Path, model: Any, batches: Mapping[str, int]) -> Iterat
 
 @contextmanager
 def run_bentoml(python: Path, model: Any) -> Iterator[str]:
-    """Its URL. It serves the model at /batched and /unbatched."""
+    """Yield its URL. It serves the model at /batched and /unbatched."""
     with TemporaryDirectory() as name:
         folder, port = Path(name), free_port()
         (folder / "model.pkl").write_bytes(pickle.dumps(model))

@@ -52,7 +52,7 @@ def beside_a_job(run: Run) -> Iterator[Result]:
         busy = send(url, bodies, 1, run.size(8))
         waiting = [job for job in jobs if client.job(job)["state"] in ("queued", "running")]
         if not waiting:
-            say("The jobs ended before the requests did, so this figure flatters the service.")
+            say("The jobs ended before the requests did, so this figure is too optimistic.")
         for job in reversed(waiting[1:]):
             client.cancel(job)
     notes = "; ".join(

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 PROGRAM = """
 import gc
 from numba.core.registry import CPUDispatcher
@@ -26,6 +28,7 @@ assert loops() == ready, loops() - ready
 """
 
 
+@pytest.mark.slow
 def test_training_and_predicting_need_no_loop_that_warming_left_out():
     done = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -23,7 +23,7 @@ from tests.support.runtime import open_onnx, run_onnx
 
 
 def translated(model, x):
-    """What onnxruntime says for a matrix."""
+    """Return onnxruntime's outputs for a matrix."""
     labels, literal = np.arange(len(model.classes)), Plan(missing_values={f.name: [] for f in model.features})
     session = open_onnx(write_onnx(model, literal, labels, 0.8, extrapolate=True).SerializeToString())
 
@@ -43,7 +43,7 @@ def check(features, width, part, x, **tolerance):
 
 
 def awkward(model, count=300):
-    """Rows of gaps, unseen categories, huge values, and values on and beside the model's thresholds."""
+    """Rows with missing and huge values, unseen categories, and values on and beside the thresholds."""
     rng, columns = np.random.default_rng(0), []
     forests = [part.nodes for part in within(model.predictor) if isinstance(part, Trees)]
     for column, feature in enumerate(model.features):
@@ -88,8 +88,9 @@ def test_a_very_deep_tree_and_a_split_on_very_many_categories():
         wide = split("c", set(features[1].categories[:size]), wide, [size, 30], missing_left=size > 60)
     widest = split("c", set(features[1].categories[::2]), wide, [3, 1])
     x = np.column_stack([np.linspace(-3, 3, 200), np.append(np.arange(-1, 198), np.nan)])
-    for tree in (deep, wide, widest):
-        check(features, 2, forest_of(features, "ab", tree).predictor(identity_mapping(features), x[0]), x)
+    for own, trees in ((features[:1], [deep]), (features, [wide, widest])):
+        part = forest_of(own, "ab", *trees).predictor(identity_mapping(own), x[0, : len(own)])
+        check(own, 2, part, x[:, : len(own)].copy())
 
 
 @pytest.mark.parametrize("link", ["identity", "logistic", "softmax", "exp", "probit", "cloglog"])

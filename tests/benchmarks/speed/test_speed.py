@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import polars as pl
+import pytest
 
 from benchmarks.speed.run import costlier, faster
 
@@ -15,6 +16,7 @@ def test_a_ratio_is_a_speed_or_a_cost():
     assert costlier("Fit", 1.3, "less", 0.1).cells()[2:4] == ["less: 100 ms", "13×"]
 
 
+@pytest.mark.slow
 def test_the_command_prints_its_table(tmp_path):
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=1500)

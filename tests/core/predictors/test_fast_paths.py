@@ -18,7 +18,7 @@ from tests.core.builders import amounts, draw, fit, forest_of, random_forest, ra
 
 @pytest.mark.parametrize("seed", range(30))
 def test_every_loop_gives_what_dividing_each_row_does(seed):
-    """With gaps, unseen categories, values on thresholds, and absent features."""
+    """With missing values, unseen categories, values on thresholds, and absent features."""
     rng = np.random.default_rng(seed)
     rows = random_rows(rng, 300)
     nodes = random_forest(rng, rows).trees.exact_nodes if seed % 2 else grow_forest(rows, seed, 4).nodes

@@ -59,7 +59,7 @@ def test_metadata_and_readiness(client, model):
 
 @pytest.mark.parametrize("compression", [None, "gzip", "deflate"])
 @pytest.mark.parametrize("binary", [True, False])
-def test_named_inputs_with_text_and_gaps(server, client, model, binary, compression):
+def test_named_inputs_with_text_and_missing_values(server, client, model, binary, compression):
     inputs = [tensor(name, values, binary) for name, values in COLUMNS.items()]
     result = client.infer(model, inputs, request_id="7", request_compression_algorithm=compression)
     expected = predict(server, model, ROWS)
