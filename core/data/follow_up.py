@@ -53,7 +53,7 @@ def censoring_weights(y: Floats, horizon: float) -> Floats:
     If follow-up ends before the horizon, that risk is unknown, and every weight is 0.
     """
     times, at_risk, events, censored = _risk_sets(y)
-    if not len(y) or (times[-1] < horizon and censored[-1]):
+    if not len(y) or (times[-1] < horizon and censored.any()):
         return np.zeros(len(y))
     # An event comes before a censoring at the same time.
     followed = np.append(1, np.cumprod(1 - censored / np.maximum(at_risk - events, 1)))

@@ -35,7 +35,7 @@ class Estimate:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """How rows count: each has a sampling weight, and rows of one cluster are not independent."""
+    """How rows count: each has a weight, which may be 0, and rows of one cluster are not independent."""
 
     weights: Floats
     clusters: Ints
@@ -47,33 +47,38 @@ class Sample:
     def take(self, which: Ints | Flags) -> "Sample":
         return Sample(self.weights[which], np.unique(self.clusters[which], return_inverse=True)[1])
 
+    @property
+    def units(self) -> int:
+        """The number of independent observations: clusters that have some weight."""
+        return int(np.count_nonzero(np.bincount(self.clusters, self.weights)))
+
     def mean(self, values: Floats | Flags) -> float:
         return float(np.average(values, weights=self.weights))
 
-    def design_effect(self, influence: Floats) -> float:
-        """How many times the clusters multiply a figure's variance, given each row's influence on it."""
-        alone = float(np.square(influence).sum())
-        together = float(np.square(np.bincount(self.clusters, influence)).sum())
-        return max(together / alone, 1) if alone else 1
-
-    def estimate_mean(self, values: Floats) -> Estimate | None:
-        """Student's interval, or None for a single cluster."""
-        clusters = np.count_nonzero(np.bincount(self.clusters))
-        if clusters < 2:
-            return None
-        mean = self.mean(values)
-        influence = self.weights * (values - mean) / self.weights.sum()
-        variance = np.square(influence).sum() * self.design_effect(influence) * clusters / (clusters - 1)
-        reach = float(stdtrit(clusters - 1, (1 + CONFIDENCE) / 2) * math.sqrt(variance))
-        return Estimate(mean, mean - reach, mean + reach)
+    def variance(self, influence: Floats) -> float:
+        """A figure's variance, from each row's influence on it. Clusters can only increase it."""
+        return float(max(np.square(influence).sum(), np.square(np.bincount(self.clusters, influence)).sum()))
 
     def effective_size(self, values: Floats | Flags) -> float:
-        """How many independent rows of equal weight would give as precise a mean of the values (Kish)."""
-        size = self.weights.sum() ** 2 / np.square(self.weights).sum()
-        return float(size) / self.design_effect(self.weights * (values - self.mean(values)))
+        """How many independent rows of equal weight would give as precise a mean of the values."""
+        deviations = values - self.mean(values)
+        deviations = (
+            deviations / size if (size := np.abs(self.weights * deviations).max()) else 1 + 0 * values
+        )
+        return self.mean(deviations**2) / self.variance(self.weights * deviations / self.weights.sum())
 
-    def estimate_proportion(self, flags: Flags) -> Estimate:
-        return wilson(self.mean(flags), self.effective_size(flags))
+    def student(
+        self, estimate: float, variance: float, confidence: float, limit: float = math.inf
+    ) -> Estimate:
+        """Student's interval, kept within ±limit. Unequal weights cost degrees of freedom (Kish)."""
+        size = min(self.units, self.weights.sum() ** 2 / np.square(self.weights).sum())
+        reach = float(stdtrit(max(size - 1, 1), (1 + confidence) / 2) * math.sqrt(variance))
+        return Estimate(estimate, max(estimate - reach, -limit), min(estimate + reach, limit))
+
+    def estimate_mean(self, values: Floats, confidence: float = CONFIDENCE) -> Estimate:
+        mean, units = self.mean(values), self.units
+        variance = self.variance(self.weights * (values - mean) / self.weights.sum())
+        return self.student(mean, variance * units / max(units - 1, 1), confidence)
 
 
 def wilson(share: float, size: float) -> Estimate:

@@ -8,12 +8,14 @@ import numpy as np
 
 from core.data.rows import Rows
 from core.data.schema import Value, listed
+from core.data.target import Events
 from core.evaluation import metrics
-from core.evaluation.estimates import Estimate, Sample
+from core.evaluation.estimates import Estimate
 from core.evaluation.folds import deal_folds
 from core.evaluation.held_out import HeldOut, Learner, cross_predict
+from core.evaluation.outcomes import Outcomes
 from core.evaluation.positive import positive_class
-from core.evaluation.scores import QuantityScores, Scores, score_predictions
+from core.evaluation.scores import QuantityScores, Scores, score_classes, score_quantities
 from core.evaluation.suggested import random_sample
 from core.numerics.arrays import Flags, Floats
 from core.numerics.figures import figure, signed
@@ -32,6 +34,11 @@ _UPPER_ARM = 1.7
 _LEAST_Z = 1.96
 
 Verdict = Literal["helped", "harmed", "unclear"]
+_OPENINGS = {
+    "helped": "Transfer helped",
+    "harmed": "Transfer did harm",
+    "unclear": "It is unclear whether transfer helped",
+}
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,7 @@ class Evidence:
     `gain` is how much lower the model's mean Brier score, or squared error, is than `target_only`'s, and
     decides the verdict. `gain_over_sources` is the same against `sources_alone`. Where the baseline is
     `forest`, a random forest, `auc_difference` decided. `seen_by` names the sources that seem to have been
-    trained on the task's rows, which no figure gives any credit to.
+    trained on the task's rows, and which the figures leave out.
     """
 
     verdict: Verdict
@@ -53,7 +60,7 @@ class Evidence:
     auc_difference: Estimate | None = None
     accuracy_difference: Estimate | None = None
     confidence: float | None = None
-    positive: Value | None = None  # the class of the curves; see `score_predictions`
+    positive: Value | None = None  # the class of the curves
     baseline: Literal["auto", "forest"] = "auto"
     sources_alone: Scores | QuantityScores | None = None
     gain: Estimate | None = None
@@ -75,22 +82,23 @@ def gather_evidence(
     task: Rows, rivals: Rivals, suggested: Flags, seed: int, progress: Progress
 ) -> tuple[Evidence, HeldOut | None]:
     """`task` has only labelled rows, and `suggested` marks those that active learning chose."""
-    if not _has(task, _FEWEST_FOR_FIGURES):
-        summary = f"Nothing can be held out until the task has {_describe(task, _FEWEST_FOR_FIGURES)}."
-        return Evidence("unclear", summary, len(task)), None
+    sample = random_sample(task.y, suggested)
+    measured = np.ones(len(task), bool) if sample is None else sample
+    rows = task.take(measured)
+    outcomes = Outcomes.of(task.target, rows.y, rows.groups, positive_class(task.classes, task.positive))
+    if lacking := _lacking(outcomes, _FEWEST_FOR_FIGURES):
+        return Evidence(
+            "unclear", f"The model cannot be tested until the task has {lacking}.", len(task)
+        ), None
     folds = deal_folds(task, seed)
     ours = theirs = cross_predict(task, folds, rivals.model, within(progress, 0, 0.7))
     if rivals.target_only is not rivals.model:
         theirs = cross_predict(task, folds, rivals.target_only, within(progress, 0.7, 1))
-
-    sample = random_sample(task.y, suggested)
-    measured = np.ones(len(task), bool) if sample is None else sample
-    rows = task.take(measured)
     sources = rivals.sources_alone(task, rows.x) if rivals.sources_alone else None
-    evidence = _compare(rows, ours[measured], theirs[measured], sources)
-    evidence = replace(_without_rates(evidence) if sample is None else evidence, folds=int(folds.max()) + 1)
+    evidence = _compare(outcomes, ours[measured], theirs[measured], sources, is_random=sample is not None)
     sites = None if task.site is None else task.sites
-    return evidence, HeldOut(np.arange(len(task)), task.y, ours, task.group_numbers, measured, sites)
+    held_out = HeldOut(np.arange(len(task)), task.y, ours, task.group_numbers, measured, sites)
+    return replace(evidence, folds=int(folds.max()) + 1), held_out
 
 
 def with_leak(evidence: Evidence | None, seen_by: list[str], rows: int) -> Evidence:
@@ -106,68 +114,65 @@ def with_leak(evidence: Evidence | None, seen_by: list[str], rows: int) -> Evide
     )
 
 
-def _compare(rows: Rows, ours: Floats, theirs: Floats, sources: Floats | None) -> Evidence:
-    truth, groups = rows.target.outputs(rows.y), rows.group_numbers
-    sample, index = Sample.of(len(rows), groups), positive_class(rows.classes, rows.positive)
-    gain = metrics.loss_gain(truth, ours, theirs, CONFIDENCE, groups)
+def _compare(
+    outcomes: Outcomes, ours: Floats, theirs: Floats, sources: Floats | None, is_random: bool
+) -> Evidence:
+    """Rates need a random sample. The losses and the verdict do not, since both sides meet the same rows."""
+    y, sample, classes = outcomes.y, outcomes.sample, outcomes.target.classes
+    gain = outcomes.gain(ours, theirs, CONFIDENCE)
     gain = replace(gain, high=gain.estimate + _UPPER_ARM * (gain.high - gain.estimate))
-    loss, loss_alone = (metrics.squared_errors(truth, each).mean() for each in (ours, theirs))
-    measure = "Brier score" if rows.classes else "mean squared error"
-    result = f"on {len(rows):,} held-out rows the model's {measure} was {figure(loss)}"
+    score, measure = (score_classes, "Brier score") if classes else (score_quantities, "mean squared error")
+    result = f"on {len(y):,} held-out rows the model's {measure} was {figure(outcomes.loss(ours))}"
     evidence = Evidence(
         verdict="unclear",
         summary=f"With no source there is no transfer to judge: {result} (lower is better).",
-        rows=len(rows),
-        model=score_predictions(rows, ours, index),
-        target_only=score_predictions(rows, theirs, index),
+        rows=len(y),
+        model=score(outcomes, ours, is_random),
+        target_only=score(outcomes, theirs, is_random),
         confidence=CONFIDENCE,
-        positive=None if index is None else rows.classes[index],
+        positive=None if outcomes.positive is None else classes[outcomes.positive],
         gain=gain,
     )
-    if rows.classes:
+    if classes and is_random:
+        labels = ours.argmax(axis=1), theirs.argmax(axis=1)
         evidence = replace(
             evidence,
-            auc_difference=metrics.auc_difference(rows.y, ours, theirs, CONFIDENCE, sample),
-            accuracy_difference=metrics.accuracy_difference(rows.y, ours, theirs, CONFIDENCE, sample),
+            auc_difference=metrics.auc_difference(y, ours, theirs, CONFIDENCE, sample),
+            accuracy_difference=metrics.accuracy_difference(y, *labels, CONFIDENCE, sample),
         )
     if sources is None:
         return evidence
+    truth = outcomes.target.outputs(outcomes.labels)
     is_informed = max(_z(truth, sources), _z(truth, ours) - _z(truth, theirs)) > _LEAST_Z
-    verdict, needed, remark = _decide(rows, gain, is_informed)
-    opening = {
-        "helped": "Transfer helped",
-        "harmed": "Transfer did harm",
-        "unclear": "It is unclear whether transfer helped",
-    }[verdict]
+    verdict, needed, remark = _decide(outcomes, gain, is_informed)
     return replace(
         evidence,
         verdict=verdict,
-        summary=f"{opening}: {result}, against {figure(loss_alone)} for auto on the task's rows alone (lower "
-        f"is better; {CONFIDENCE:.0%} interval for the gain: {signed(gain.low)} to {signed(gain.high)})."
-        + remark,
-        sources_alone=score_predictions(rows, sources, index),
-        gain_over_sources=metrics.loss_gain(truth, ours, sources, CONFIDENCE, groups),
+        summary=f"{_OPENINGS[verdict]}: {result}, against {figure(outcomes.loss(theirs))} for auto on the "
+        f"task's rows alone (lower is better; {CONFIDENCE:.0%} interval for the gain: {signed(gain.low)} to "
+        f"{signed(gain.high)}). {remark}".strip(),
+        sources_alone=score(outcomes, sources, is_random),
+        gain_over_sources=outcomes.gain(ours, sources, CONFIDENCE),
         labels_needed=needed,
     )
 
 
-def _decide(rows: Rows, gain: Estimate, is_informed: bool) -> tuple[Verdict, int | None, str]:
+def _decide(outcomes: Outcomes, gain: Estimate, is_informed: bool) -> tuple[Verdict, int | None, str]:
     """The verdict. If it is unclear, also the labels that would settle it, and a remark for the summary."""
     way = "toward help" if gain.estimate > 0 else "toward harm" if gain.estimate else "neither way"
-    if not _has(rows, FEWEST_FOR_VERDICT):
-        needs = _describe(rows, FEWEST_FOR_VERDICT)
-        return "unclear", None, f" It leans {way}. These rows are too few: a verdict needs {needs}."
+    if lacking := _lacking(outcomes, FEWEST_FOR_VERDICT):
+        return "unclear", None, f"It leans {way}. These rows are too few: a verdict needs {lacking}."
     if gain.low > 0 and not is_informed:
         return (
             "unclear",
             None,
-            " The model did better, but these rows do not show that the sources predict them.",
+            "The model did better, but the rows do not show that the sources predict them.",
         )
     if gain.low > 0 or gain.high < 0:
         return "helped" if gain.low > 0 else "harmed", None, ""
-    needed = _labels_needed(gain, len(rows))
+    needed = _labels_needed(gain, len(outcomes.y))
     settle = f"About {needed:,} labels in all" if needed else f"Not even {_MOST_LABELS_NEEDED:,} labels"
-    return "unclear", needed, f" It leans {way}. {settle} would settle it, if the gain stayed this size."
+    return "unclear", needed, f"It leans {way}. {settle} would settle it, if the gain stayed this size."
 
 
 def _z(truth: Floats, predictions: Floats) -> float:
@@ -177,31 +182,23 @@ def _z(truth: Floats, predictions: Floats) -> float:
     return float((labels * outputs).sum() / math.sqrt(variance)) if variance > 0 else 0.0
 
 
-def _has(rows: Rows, fewest: tuple[int, int]) -> bool:
-    if not len(rows):
-        return False
-    labels, counts = np.unique(rows.y, return_counts=True)
-    groups = rows.group_numbers
-    unusual = np.unique(groups[rows.y != labels[counts.argmax()]])
-    return bool(groups.max() + 1 >= fewest[0] and len(unusual) >= fewest[1])
-
-
-def _describe(rows: Rows, fewest: tuple[int, int]) -> str:
-    unit = "labelled rows" if len(np.unique(rows.group_numbers)) == len(rows) else "groups of labelled rows"
-    unusual = "outside its commonest class" if rows.classes else "other than its commonest value"
+def _lacking(outcomes: Outcomes, fewest: tuple[int, int]) -> str | None:
+    """What the rows would need in order to have these numbers of groups, or None if they have them."""
+    y, groups = outcomes.y[outcomes.known], outcomes.sample.clusters
+    if outcomes.sample.units >= fewest[0]:
+        labels, counts = np.unique(y, return_counts=True)
+        if len(np.unique(groups[outcomes.known][y != labels[counts.argmax()]])) >= fewest[1]:
+            return None
+    unit = "labelled rows" if len(np.unique(groups)) == len(groups) else "groups of labelled rows"
+    if isinstance(target := outcomes.target, Events):
+        events = int(outcomes.y.sum())
+        return (
+            f"{fewest[0]} {unit} whose outcome at the horizon ({target.horizon:g}) is known, among them "
+            f"{fewest[1]} with the event and {fewest[1]} followed that long without it; so far there are "
+            f"{events:,} and {max(len(y) - events, 0):,}"
+        )
+    unusual = "outside its commonest class" if target.classes else "other than its commonest value"
     return f"{fewest[0]} {unit}, {fewest[1]} of them {unusual}"
-
-
-def _without_rates(evidence: Evidence) -> Evidence:
-    """The losses and the verdict stay, since both sides of the comparison meet the same rows."""
-    return replace(
-        evidence,
-        model=evidence.model and evidence.model.without_rates(),
-        target_only=evidence.target_only and evidence.target_only.without_rates(),
-        sources_alone=evidence.sources_alone and evidence.sources_alone.without_rates(),
-        auc_difference=None,
-        accuracy_difference=None,
-    )
 
 
 def _labels_needed(gain: Estimate, rows: int) -> int | None:

@@ -1,13 +1,13 @@
 """Predictions for a task's labelled rows from models that did not see them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from core.data.rows import Rows
-from core.data.target import Labels, move_outputs
+from core.data.target import Labels, Target, move_outputs
+from core.evaluation.outcomes import Outcomes
 from core.numerics.arrays import Flags, Floats, Ints
 from core.numerics.progress import Progress, quietly
 from core.predictors.model import Model
@@ -27,18 +27,28 @@ class HeldOut:
     measured: Flags | None = None  # the rows that the evidence rests on
     sites: Ints | None = None  # for a fleet, as `Rows.sites`
 
+    def take(self, which: Ints | Flags) -> "HeldOut":
+        return HeldOut(**{name: column[which] for name, column in vars(self).items() if column is not None})
+
     def at(self, positions: Ints) -> "HeldOut":
         """The same predictions, sorted by their rows' `positions` in the task."""
-        order = np.argsort(positions)
-        columns: dict[str, Any] = vars(self) | {"rows": positions}
-        return HeldOut(**{name: column[order] for name, column in columns.items() if column is not None})
+        return replace(self, rows=positions).take(np.argsort(positions))
 
-    def independent_rows(self) -> Ints:
-        """One measured row for each label in each group, since the others would add little but confidence."""
-        if self.groups is None or self.measured is None:
-            return np.arange(len(self.y))
-        keys = np.column_stack([self.groups, self.y])[self.measured]
-        return np.flatnonzero(self.measured)[np.unique(keys, axis=0, return_index=True)[1]]
+    def sample(self) -> "HeldOut":
+        """The rows that the evidence rests on."""
+        return self if self.measured is None else self.take(self.measured)
+
+    def risks(self, target: Target, positive: int) -> tuple[Flags, Floats, Floats]:
+        """Whether each row is a case, its risk and its weight, for choosing a threshold.
+
+        A group gives one row of each class, since the others would add little but false confidence.
+        """
+        sample = self.sample()
+        outcomes = Outcomes.of(target, sample.y, sample.groups, positive)
+        known = np.flatnonzero(outcomes.known)
+        keys = np.column_stack([outcomes.sample.clusters, outcomes.y])[known]
+        rows = known[np.unique(keys, axis=0, return_index=True)[1]]
+        return outcomes.is_case[rows], sample.predictions[rows, positive], outcomes.sample.weights[rows]
 
 
 def cross_predict(task: Rows, folds: Ints, learner: Learner, progress: Progress = quietly) -> Floats:

@@ -18,8 +18,8 @@ from core.numerics.arrays import Flags, Floats
 
 Aim = Literal["sensitivity", "specificity"]
 
-_FEWEST_ROWS = 10  # on either side, for an interval that says much
-_WORTH = 0.5  # of a held-out row in a count: the served model's scores are not quite the folds' models'
+_FEWEST_ROWS = 10  # on either side, for an informative interval
+_WORTH = 0.5  # of a held-out row in a count, since the final model differs a little from each fold's
 
 
 @dataclass(frozen=True)
@@ -36,41 +36,52 @@ class OperatingPoint:
 
 
 def choose_operating_point(
-    is_case: Flags, scores: Floats, aim: Aim, wanted: float
+    is_case: Flags, scores: Floats, aim: Aim, wanted: float, weights: Floats | None = None
 ) -> tuple[OperatingPoint, list[Notice]]:
     """The point, and warnings. `scores` are held-out probabilities of the positive class; 0 < wanted < 1."""
-    cases, others = np.sort(scores[is_case]), np.sort(scores[~is_case])
-    if not len(cases) or not len(others):
-        lacking = "other row" if len(cases) else "case"
+    if is_case.all() or not is_case.any():
+        lacking = "non-case" if is_case.any() else "case"
         raise InputError(
-            f"No {aim} can be aimed at: the model's labelled rows have no {lacking} of 'positive'."
+            f"A {aim} needs cases and non-cases, and the model's labelled rows have no {lacking}."
         )
+    weights = np.ones(len(scores)) if weights is None else weights
+    cases, others = scores[is_case], scores[~is_case]
+    # Each side's weights are scaled to sum to its effective number of rows (Kish).
+    of_cases, of_others = (w * w.sum() / (w @ w) for w in (weights[is_case], weights[~is_case]))
     if aim == "sensitivity":
-        threshold, sensitivity = _cut(cases, wanted, bound=0.0)
-        point = OperatingPoint(threshold, sensitivity, _counted(others < threshold))
+        threshold, sensitivity = _cut(cases, of_cases, wanted, bound=0.0)
+        point = OperatingPoint(threshold, sensitivity, _counted(others < threshold, of_others))
     else:
-        highest, specificity = _cut(-others[::-1], wanted, bound=-1.0)
+        highest, specificity = _cut(-others, of_others, wanted, bound=-1.0)
         threshold = min(math.nextafter(-highest, 2), 1.0)
-        point = OperatingPoint(threshold, _counted(cases >= threshold), specificity)
-    return point, _warnings(point, {"sensitivity": len(cases), "specificity": len(others)}, aim, wanted)
+        point = OperatingPoint(threshold, _counted(cases >= threshold, of_cases), specificity)
+    warnings = []
+    for name, count in (("sensitivity", len(cases)), ("specificity", len(others))):
+        needed = max(math.ceil(wanted / (1 - wanted) - 1e-9) if name == aim else 0, _FEWEST_ROWS)
+        if count < needed:
+            low, high = getattr(point, name).low, getattr(point, name).high
+            warnings.append(
+                notice("few_rows_for_rate", rate=name, rows=count, needed=needed, low=low, high=high)
+            )
+    return point, warnings
 
 
-def _cut(scores: Floats, wanted: float, bound: float) -> tuple[float, Estimate]:
-    """The value that a share `wanted` of new scores should reach, given sorted ones above `bound`."""
-    count = len(scores)
+def _cut(scores: Floats, weights: Floats, wanted: float, bound: float) -> tuple[float, Estimate]:
+    """The value that a share `wanted` of new scores should reach, given some that are above `bound`."""
+    order, count = np.argsort(scores), float(weights.sum())
     rank = round((1 - wanted) * (count + 1), 9)
-    cut = float(np.interp(rank, np.arange(count + 1), np.append(bound, scores)))
-    if np.count_nonzero(scores == cut) > 1:  # equal scores cannot be parted, so more reach it than was asked
-        return cut, _counted(scores >= cut)
-    if rank < 1:  # below every score that was seen: all that is sure is that it does as well as the lowest
+    cut = float(np.interp(rank, np.append(0, weights[order].cumsum()), np.append(bound, scores[order])))
+    if np.count_nonzero(scores == cut) > 1:  # Equal scores cannot be split, so more reach it than was asked.
+        return cut, _counted(scores >= cut, weights)
+    if rank < 1:  # It is below every score that was seen, so it is only known to do as well as the lowest.
         return cut, Estimate(wanted, min(_beta(count, 1).low, wanted), 1.0)
     rank = min(rank, count)
     return cut, _beta(count + 1 - rank, rank)
 
 
-def _counted(hits: Flags) -> Estimate:
+def _counted(hits: Flags, weights: Floats) -> Estimate:
     """Jeffreys' interval, widened."""
-    share, rows = float(hits.mean()), _WORTH * len(hits)
+    share, rows = float(np.average(hits, weights=weights)), _WORTH * float(weights.sum())
     rate = _beta(share * rows + 0.5, (1 - share) * rows + 0.5)
     return Estimate(share, rate.low if share else 0.0, rate.high if share < 1 else 1.0)
 
@@ -78,17 +89,3 @@ def _counted(hits: Flags) -> Estimate:
 def _beta(a: float, b: float) -> Estimate:
     low, high = betaincinv(a, b, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]).tolist()
     return Estimate(a / (a + b), low, high)
-
-
-def _warnings(point: OperatingPoint, counts: dict[Aim, int], aim: Aim, wanted: float) -> list[Notice]:
-    warnings = []
-    for name, count in counts.items():
-        needed = max(math.ceil(wanted / (1 - wanted) - 1e-9) if name == aim else 0, _FEWEST_ROWS)
-        if count < needed:
-            rate = getattr(point, name)
-            warnings.append(
-                notice(
-                    "few_rows_for_rate", rate=name, rows=count, needed=needed, low=rate.low, high=rate.high
-                )
-            )
-    return warnings

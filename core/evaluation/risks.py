@@ -7,8 +7,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from core.evaluation.estimates import Estimate, Sample, Z
-from core.numerics.arrays import Flags, Floats
+from core.evaluation.estimates import Estimate, Sample, Z, wilson
+from core.numerics.arrays import Flags, Floats, Ints
 
 _THRESHOLDS = np.arange(1, 100) / 100
 
@@ -48,8 +48,9 @@ class Threshold:
 
 def calibrate(is_case: Flags, risks: Floats, sample: Sample) -> Calibration:
     """Fit logit P(case) = intercept + logit(risk), and logit P(case) = a + slope · logit(risk)."""
-    expected = sample.mean(risks)
-    ratio = sample.estimate_proportion(is_case).divided_by(expected) if expected > _ROUNDING else None
+    observed, expected = wilson(sample.mean(is_case), sample.effective_size(is_case)), float(risks.mean())
+    ratio, known = observed.divided_by(expected) if expected > _ROUNDING else None, sample.weights > 0
+    is_case, risks, sample = is_case[known], risks[known], sample.take(known)
     doubt = np.minimum(risks, 1 - risks)
     if is_case.all() or not is_case.any() or not (doubt > _ROUNDING).any():
         return Calibration(None, None, ratio)
@@ -83,11 +84,9 @@ def _last_coefficient(is_case: Flags, x: Floats, offset: Floats, sample: Sample)
 
     start = np.zeros(x.shape[1])
     fitted = minimize(loss, start, jac=True, hess=curvature, method="trust-exact", tol=1e-10).x
-    scores = offset + x @ fitted
-    leverage = weights * (x @ np.linalg.pinv(curvature(fitted))[-1])
-    variance = np.square(leverage) @ (expit(scores) * expit(-scores))
-    reach = Z * math.sqrt(variance * sample.design_effect(leverage * (is_case - expit(scores))))
-    estimate = float(fitted[-1])
+    covariances = np.linalg.pinv(curvature(fitted))[-1]  # of the last coefficient, given one row
+    influence = x @ covariances * (is_case - expit(offset + x @ fitted))
+    estimate, reach = float(fitted[-1]), Z * math.sqrt(covariances[-1] / sample.effective_size(influence))
     return Estimate(estimate, estimate - reach, estimate + reach)
 
 
@@ -96,13 +95,15 @@ def tabulate_thresholds(
 ) -> list[Threshold]:
     """Net benefit is, per row, true positives − false positives × the odds of the threshold."""
     reached = np.searchsorted(thresholds, risks, "right")
-    total, table = float(sample.weights.sum()), []
-    # For cases and for the others: the weight below each threshold, and then the whole weight.
-    missed, cleared = (
-        np.bincount(reached, sample.weights * side, len(thresholds) + 1).cumsum().tolist()
-        for side in (is_case, ~is_case)
+    # For cases, the others and all rows: the weight below each threshold, and then the whole weight.
+    missed, cleared, unflagged = (
+        np.bincount(reached, weights, len(thresholds) + 1).cumsum().tolist()
+        for weights in (sample.weights * is_case, sample.weights * ~is_case, None)
     )
-    for threshold, false_negatives, true_negatives in zip(thresholds.tolist(), missed, cleared, strict=False):
+    total, table = missed[-1] + cleared[-1], []
+    for threshold, false_negatives, true_negatives, below in zip(
+        thresholds.tolist(), missed, cleared, unflagged, strict=False
+    ):
         true_positives, false_positives = missed[-1] - false_negatives, cleared[-1] - true_negatives
         table.append(
             Threshold(
@@ -111,7 +112,7 @@ def tabulate_thresholds(
                 specificity=_rate(true_negatives, false_positives),
                 ppv=_rate(true_positives, false_positives),
                 npv=_rate(true_negatives, false_negatives),
-                flagged=(true_positives + false_positives) / total,
+                flagged=(len(risks) - below) / len(risks),
                 net_benefit=(true_positives - false_positives * threshold / (1 - threshold)) / total,
             )
         )
@@ -122,18 +123,25 @@ def _rate(right: float, wrong: float) -> float | None:
     return right / (right + wrong) if right + wrong else None
 
 
-def bin_by_risk(is_case: Flags, risks: Floats, sample: Sample) -> list[tuple[float, Estimate]]:
-    """The mean risk and the observed proportion in bins of about equal size. Equal risks share a bin."""
-    count = min(max(len(risks) // _ROWS_PER_BIN, 2), _MOST_BINS)
-    middle_ranks = np.mean(
-        [np.searchsorted(np.sort(risks), risks, side) for side in ("left", "right")], axis=0
-    )
-    bins = (middle_ranks * count / len(risks)).astype(int)
-    members = [bins == place for place in np.unique(bins)]
-    return [
-        (sample.take(rows).mean(risks[rows]), sample.take(rows).estimate_proportion(is_case[rows]))
-        for rows in members
-    ]
+def calibration_points(
+    is_case: Flags, risks: Floats, sample: Sample, bins: Ints | None = None
+) -> list[tuple[float, float, int]]:
+    """Each bin's mean risk, observed proportion and effective number of rows.
+
+    By default the bins are of about equal size, and equal risks share one.
+    """
+    if bins is None:
+        count = min(max(int(np.count_nonzero(sample.weights)) // _ROWS_PER_BIN, 2), _MOST_BINS)
+        ordered = np.sort(risks)
+        bins = (
+            (ordered.searchsorted(risks) + ordered.searchsorted(risks, "right")) * count // (2 * len(risks))
+        )
+    points = []
+    for place in np.unique(bins[sample.weights > 0]):
+        inside, cases = sample.take(bins == place), is_case[bins == place]
+        size = max(round(inside.effective_size(cases)), 1)
+        points.append((inside.mean(risks[bins == place]), inside.mean(cases), size))
+    return points
 
 
 def roc_points(is_case: Flags, risks: Floats, sample: Sample) -> list[tuple[float, float]]:

@@ -1,13 +1,13 @@
-"""The figures and curves of held-out predictions."""
+"""The figures and curves of held-out predictions, as a model's evidence stores them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from core.data.rows import Rows
 from core.evaluation import metrics
 from core.evaluation.estimates import Sample
-from core.evaluation.risks import roc_points
+from core.evaluation.outcomes import Outcomes
+from core.evaluation.risks import calibration_points, roc_points
 from core.numerics.arrays import Floats
 
 _ROWS_FOR_TEN_BINS = 200  # of the calibration curve; fewer rows get five
@@ -28,47 +28,38 @@ class Scores:
     calibration: list[tuple[float, float, int]]
     brier: float | None = None
 
-    def without_rates(self) -> "Scores":
-        return replace(self, accuracy=None, auc=None, roc=[])
-
 
 @dataclass(frozen=True)
 class QuantityScores:
-    """Figures for a quantity. `r2` is None if the labels are all equal, or are not a random sample."""
+    """Figures for a quantity. `r2` is null if the labels are all equal, or are not a random sample."""
 
     rmse: float
     mae: float
     r2: float | None
 
-    def without_rates(self) -> "QuantityScores":
-        return replace(self, r2=None)
+
+def score_quantities(outcomes: Outcomes, predictions: Floats, is_random: bool = True) -> QuantityScores:
+    loss, variance = outcomes.loss(predictions), np.ptp(outcomes.y) and outcomes.loss_of_mean()
+    mae = outcomes.sample.mean(np.abs(predictions[:, 0] - outcomes.y))
+    return QuantityScores(loss**0.5, mae, 1 - loss / variance if variance and is_random else None)
 
 
-def score_predictions(rows: Rows, predictions: Floats, positive: int | None) -> Scores | QuantityScores:
-    """The curves are for the class `positive`. Without one, for the second of two, or pooled over more."""
-    if not rows.classes:
-        return score_quantities(rows.y, predictions[:, 0])
-    if positive is None and len(rows.classes) == 2:
+def score_classes(outcomes: Outcomes, predictions: Floats, is_random: bool) -> Scores:
+    """The curves are for the positive class. Without one, for the second of two, or pooled over more."""
+    y, sample, positive = outcomes.y, outcomes.sample, outcomes.positive
+    if positive is None and outcomes.target.width == 2:
         positive = 1
-    columns = np.unique(rows.y) if positive is None else np.array([positive])
-    is_case, risks = (rows.y[:, None] == columns).ravel(), predictions[:, columns].ravel()
-    bin_count = 5 if len(rows) < _ROWS_FOR_TEN_BINS else 10
-    bins = np.minimum((risks * bin_count).astype(int), bin_count - 1)
+    columns = np.unique(y) if positive is None else np.array([positive])
+    is_case, risks = (y[:, None] == columns).ravel(), predictions[:, columns].ravel()
+    pooled = Sample(sample.weights.repeat(len(columns)), np.arange(len(risks)))
+    bins = 5 if len(y) < _ROWS_FOR_TEN_BINS else 10
     return Scores(
-        accuracy=float((predictions.argmax(axis=1) == rows.y).mean()),
-        auc=metrics.auc_terms(rows.y, predictions)[0],
-        log_loss=metrics.log_loss(rows.y, predictions),
-        roc=roc_points(is_case, risks, Sample.of(len(risks))) if is_case.any() else [],
-        calibration=[
-            (float(risks[bins == b].mean()), float(is_case[bins == b].mean()), int((bins == b).sum()))
-            for b in np.unique(bins)
-        ],
-        brier=float(metrics.squared_errors(rows.target.outputs(rows.y), predictions).mean()),
-    )
-
-
-def score_quantities(y: Floats, values: Floats) -> QuantityScores:
-    error, variance = float(np.mean((values - y) ** 2)), float(y.var())
-    return QuantityScores(
-        error**0.5, float(np.abs(values - y).mean()), 1 - error / variance if variance else None
+        accuracy=sample.mean(predictions.argmax(axis=1) == y) if is_random else None,
+        auc=metrics.auc_terms(y, predictions, sample.weights)[0] if is_random else None,
+        log_loss=metrics.log_loss(y, predictions, sample.weights),
+        roc=roc_points(is_case, risks, pooled) if is_random and is_case.any() else [],
+        calibration=calibration_points(
+            is_case, risks, pooled, np.minimum(risks * bins, bins - 1).astype(int)
+        ),
+        brier=outcomes.loss(predictions),
     )

@@ -1,31 +1,42 @@
 """How well a fleet's model does at each site, on held-out rows."""
 
 import math
-from dataclasses import dataclass
+from typing import NotRequired
 
 import numpy as np
-from scipy.special import stdtrit
+from typing_extensions import TypedDict
 
 from core.data.schema import Value
 from core.data.target import Target
-from core.evaluation.estimates import CONFIDENCE, Estimate, Sample
+from core.evaluation.estimates import CONFIDENCE, Interval
 from core.evaluation.held_out import HeldOut
 from core.evaluation.metrics import squared_errors
+from core.evaluation.outcomes import Outcomes
 from core.numerics.arrays import Floats, Ints
 
-FEWEST_ROWS = 3
-"""With fewer, a site's figures would say nothing of the site, and would give away its rows' labels."""
+_FEWEST_ROWS = 3  # With fewer, a site's figures would say nothing of the site, and would reveal its labels.
+_LARGEST_LOG_FACTOR = 50
 
 
-@dataclass(frozen=True)
-class SiteFigures:
-    """`loss` is the Brier score, or the root mean squared error. `observed` and `predicted` are means."""
+class Loss(TypedDict):
+    brier: NotRequired[float | None]
+    rmse: NotRequired[float | None]
+
+
+class Site(Loss):
+    """
+    `observed` is the mean label, or the share of `positive` rows, and `predicted` is the mean held-out
+    prediction of the same. `interval` is that of `brier` or `rmse`, at 95%. The site is `worse` if all of it
+    lies above the fleet's figure. The figures are null with fewer than three labels, or if nobody at the site
+    was followed to the horizon. `site` is null for the rows that name none.
+    """
 
     site: Value | None
     labelled: int
-    observed: float | None = None
-    predicted: float | None = None
-    loss: Estimate | None = None
+    observed: float | None
+    predicted: float | None
+    interval: Interval | None
+    worse: bool
 
 
 def split_by_site(sites: Ints, count: int) -> list[Ints]:
@@ -36,33 +47,38 @@ def split_by_site(sites: Ints, count: int) -> list[Ints]:
 
 def measure_sites(
     held_out: HeldOut, names: tuple[Value, ...], target: Target, output: int | None
-) -> tuple[float, list[SiteFigures]]:
+) -> tuple[Loss, list[Site]]:
     """Return the whole fleet's loss, and the sites with the worst first. The means are those of `output`."""
+
+    def named(loss: float | None) -> Loss:
+        return Loss(brier=loss) if target.classes else Loss(rmse=loss and loss**0.5)
+
+    measured = held_out.sample()
     assert held_out.sites is not None
-    assert held_out.groups is not None
-    assert held_out.measured is not None
-    truth, power = target.outputs(held_out.y), 1 if target.classes else 0.5
-    errors = squared_errors(truth, held_out.predictions)
-    overall = float(errors[held_out.measured].mean())
-    variation = _variation_within(
-        errors[held_out.measured] / (overall or 1), held_out.sites[held_out.measured]
-    )
-    found = []
-    for name, labelled in zip([*names, None], split_by_site(held_out.sites, len(names)), strict=True):
-        rows = labelled[held_out.measured[labelled]]
-        groups, clusters = np.unique(held_out.groups[rows], return_inverse=True)
-        if len(groups) >= FEWEST_ROWS:
-            means = [
-                None if output is None else float(v[rows, output].mean())
-                for v in (truth, held_out.predictions)
-            ]
-            loss = _mean_error(errors[rows], Sample.of(len(rows), clusters), variation, target)
-            found.append(
-                SiteFigures(name, len(labelled), means[0], means[1], Estimate(*(v**power for v in loss)))
+    assert measured.sites is not None
+    fleet = Outcomes.of(target, measured.y, measured.groups)
+    overall, errors = fleet.loss(measured.predictions), squared_errors(fleet.truth, measured.predictions)
+    variation = _variation_within(errors[fleet.known] / (overall or 1), measured.sites[fleet.known])
+    labelled, members = (split_by_site(sites, len(names)) for sites in (held_out.sites, measured.sites))
+    sites = []
+    for name, count, rows in zip([*names, None], map(len, labelled), members, strict=True):
+        site = Site(site=name, labelled=count, observed=None, predicted=None, interval=None, worse=False)
+        outcomes, loss = fleet.take(rows), None
+        if outcomes.sample.units >= _FEWEST_ROWS:
+            loss, factor = outcomes.sample.mean(errors[rows]), _margin(errors[rows], outcomes, variation)
+            low, high = loss / factor, loss * factor
+            highest = 1.0 if target.width == 2 else 2.0  # that a Brier score can be
+            site["interval"] = (
+                Interval(low, min(high, highest)) if target.classes else Interval(low**0.5, high**0.5)
             )
-        elif name is not None or len(labelled):
-            found.append(SiteFigures(name, len(labelled)))
-    return overall**power, sorted(found, key=lambda s: (-s.loss.estimate if s.loss else 1, -s.labelled))
+            site["worse"] = low > overall
+            if output is not None:
+                site["observed"] = outcomes.sample.mean(outcomes.truth[:, output])
+                site["predicted"] = float(measured.predictions[rows, output].mean())
+        if name is not None or count:
+            entry: Site = {**site, **named(loss)}
+            sites.append((1 if loss is None else -loss, -count, entry))
+    return named(overall), [site for *_, site in sorted(sites, key=lambda entry: entry[:2])]
 
 
 def _variation_within(errors: Floats, sites: Ints) -> float:
@@ -73,16 +89,12 @@ def _variation_within(errors: Floats, sites: Ints) -> float:
     return math.sqrt(variances.sum() / (np.square(means[counts > 1]).sum() or 1))
 
 
-def _mean_error(
-    errors: Floats, sample: Sample, variation: float, target: Target
-) -> tuple[float, float, float]:
-    """The mean, and Student's interval on a logarithmic scale, since squared errors are skewed.
+def _margin(errors: Floats, outcomes: Outcomes, variation: float) -> float:
+    """The factor either way of Student's interval for the mean, on a log scale, as squared errors are skewed.
 
     A few rows seldom show how much errors vary, so their coefficient of variation is at least the fleet's.
     """
-    mean = float(errors.mean())
-    variation = max(variation, float((errors / (mean or 1)).std(ddof=1)))
-    quantile = float(stdtrit(sample.clusters.max(), (1 + CONFIDENCE) / 2))
-    factor = math.exp(min(quantile * variation / math.sqrt(sample.effective_size(errors / (mean or 1))), 50))
-    highest = math.inf if not target.classes else 1.0 if target.width == 2 else 2.0
-    return mean, mean / factor, min(mean * factor, highest)
+    relative = errors / (outcomes.sample.mean(errors) or 1)
+    variation = max(variation, float(relative[outcomes.known].std(ddof=1)))
+    variance = variation**2 / outcomes.sample.effective_size(relative)
+    return math.exp(outcomes.sample.student(0, variance, CONFIDENCE, _LARGEST_LOG_FACTOR).high)

@@ -1,11 +1,11 @@
 """Measure predictions against a table's labels, alone or beside another model's.
 
-There is one class of outcomes for each kind of target, and they have the same methods. Intervals are at 95%,
-and a figure that cannot be estimated is None.
+Intervals are at 95%, and a figure that cannot be estimated is None.
 """
 
 import math
 from dataclasses import dataclass, replace
+from typing import NotRequired
 
 import numpy as np
 from typing_extensions import TypedDict
@@ -13,8 +13,10 @@ from typing_extensions import TypedDict
 from core.data.schema import Value
 from core.evaluation import metrics
 from core.evaluation.estimates import CONFIDENCE, Estimate, Interval, Sample
+from core.evaluation.outcomes import Outcomes
 from core.evaluation.quality import Cut, decide
 from core.evaluation.risks import Calibration, Threshold, calibrate, tabulate_thresholds
+from core.evaluation.scores import score_quantities
 from core.numerics.arrays import Flags, Floats, Ints
 
 _ROUNDING = 1e-12
@@ -50,132 +52,35 @@ class ClassQuality:
     average_precision: float | None
 
 
-class ClassFigures(TypedDict):
+class RankFigures(TypedDict):
+    """
+    `observed` is the share of rows in the `positive` class. A score that only ranks rows has no `brier`,
+    `calibration` or `thresholds`. For a time to an event, `observed` is the Kaplan–Meier risk by the horizon,
+    and `concordance` is Harrell's, over all follow-up. If nobody reached the horizon, the rest are null.
+    """
+
+    auc: float | None
+    auc_interval: Interval | None
+    observed: float | None
+    calibration: Calibration | None
+    thresholds: list[Threshold] | None
+    brier: float | None
+    concordance: NotRequired[float | None]
+
+
+class ClassFigures(RankFigures):
     """
     With more than two classes, `auc` is one against the rest, weighted by prevalence, and `brier` is summed
     over the classes. `confusion` has a row for each true class, and a column for each predicted one.
-    `observed` is the share of rows in the `positive` class, and `predicted` is its mean probability.
-    Those two, `calibration` and `thresholds` are null if there is no such class.
+    `predicted` is the mean probability of the `positive` class. It, `observed`, `calibration` and
+    `thresholds` are null if there is no such class. For a time to an event, counts allow for censoring.
     """
 
     accuracy: float
-    auc: float | None
-    auc_interval: Interval | None
-    brier: float
     log_loss: float
     by_class: list[ClassQuality]
     confusion: list[list[int]]
-    observed: float | None
     predicted: float | None
-    calibration: Calibration | None
-    thresholds: list[Threshold] | None
-
-
-class ClassDifferences(TypedDict):
-    """Each is the evaluated model's figure less the other's, on the same rows."""
-
-    accuracy_difference: Estimate
-    auc_difference: Estimate | None
-    brier_difference: Estimate | None
-
-
-class RankFigures(TypedDict):
-    """A score that only ranks rows has an AUC, and none of the figures that need probabilities."""
-
-    auc: float | None
-    auc_interval: Interval | None
-    observed: float | None
-    brier: None
-    calibration: Calibration
-    thresholds: None
-
-
-class RankDifferences(TypedDict):
-    """The evaluated model's AUC less the other's, where one of them only ranks rows."""
-
-    auc_difference: Estimate | None
-
-
-@dataclass(frozen=True, eq=False)
-class ClassOutcomes:
-    """The classes of some rows. `y` and `positive` are indices into `classes`."""
-
-    y: Ints
-    sample: Sample
-    classes: tuple[Value, ...]
-    positive: int | None
-
-    @property
-    def is_case(self) -> Flags:
-        return np.asarray(self.y == self.positive)
-
-    def take(self, which: Ints | Flags) -> "ClassOutcomes":
-        return replace(self, y=self.y[which], sample=self.sample.take(which))
-
-    def measure(self, predictions: Predictions) -> ClassFigures | RankFigures:
-        y, sample, probabilities, count = self.y, self.sample, predictions.outputs, len(self.classes)
-        auc, auc_interval = metrics.estimate_auc(y, probabilities, sample)
-        observed = None if self.positive is None else sample.mean(self.is_case)
-        if predictions.only_ranks:
-            unknown = Calibration(None, None, None)
-            return RankFigures(
-                auc=auc,
-                auc_interval=auc_interval,
-                observed=observed,
-                brier=None,
-                calibration=unknown,
-                thresholds=None,
-            )
-        decided = decide(probabilities, predictions.cut)
-        confusion = np.bincount(y.astype(np.int64) * count + decided, minlength=count**2)
-        risks = None if self.positive is None else probabilities[:, self.positive]
-        return ClassFigures(
-            accuracy=sample.mean(decided == y),
-            auc=auc,
-            auc_interval=auc_interval,
-            brier=sample.mean(self._losses(predictions)),
-            log_loss=metrics.log_loss(y, probabilities, sample.weights),
-            by_class=[self._measure_class(k, probabilities[:, k], decided == k) for k in range(count)],
-            confusion=confusion.reshape(count, count).tolist(),
-            observed=observed,
-            predicted=None if risks is None else sample.mean(risks),
-            calibration=None if risks is None else calibrate(self.is_case, risks, sample),
-            thresholds=None if risks is None else tabulate_thresholds(self.is_case, risks, sample),
-        )
-
-    def compare(self, ours: Predictions, theirs: Predictions) -> ClassDifferences | RankDifferences:
-        y, sample, one_hot = self.y, self.sample, np.eye(len(self.classes))
-        auc = (
-            metrics.auc_difference(y, ours.outputs, theirs.outputs, CONFIDENCE, sample) if np.ptp(y) else None
-        )
-        if ours.only_ranks or theirs.only_ranks:
-            return RankDifferences(auc_difference=auc)
-        our_labels, their_labels = (one_hot[decide(one.outputs, one.cut)] for one in (ours, theirs))
-        return ClassDifferences(
-            accuracy_difference=metrics.accuracy_difference(y, our_labels, their_labels, CONFIDENCE, sample),
-            auc_difference=auc,
-            brier_difference=sample.estimate_mean(self._losses(ours) - self._losses(theirs)),
-        )
-
-    def _losses(self, predictions: Predictions) -> Floats:
-        return metrics.squared_errors(np.eye(len(self.classes))[self.y], predictions.outputs)
-
-    def _measure_class(self, k: int, probabilities: Floats, chosen: Flags) -> ClassQuality:
-        from sklearn.metrics import average_precision_score
-
-        inside, weights = self.y == k, self.sample.weights
-        hits = float(weights @ (inside & chosen))
-        return ClassQuality(
-            label=self.classes[k],
-            rows=int(inside.sum()),
-            predicted=int(chosen.sum()),
-            expected=float(weights @ probabilities),
-            precision=hits / float(weights @ chosen) if chosen.any() else None,
-            recall=hits / float(weights @ inside) if inside.any() else None,
-            average_precision=float(average_precision_score(inside, probabilities, sample_weight=weights))
-            if inside.any()
-            else None,
-        )
 
 
 class QuantityFigures(TypedDict):
@@ -196,68 +101,112 @@ class QuantityFigures(TypedDict):
     calibration: Calibration
 
 
-class QuantityDifferences(TypedDict):
-    """Each is the evaluated model's error less the other's, on the same rows. Below 0 is better."""
+def measure(outcomes: Outcomes, predictions: Predictions) -> ClassFigures | RankFigures | QuantityFigures:
+    if not outcomes.target.classes:
+        return _measure_quantity(outcomes, predictions)
+    y, sample, outputs, width = outcomes.y, outcomes.sample, predictions.outputs, outcomes.target.width
+    auc, auc_interval = metrics.estimate_auc(y, outputs, sample)
+    figures = RankFigures(
+        auc=auc,
+        auc_interval=auc_interval,
+        observed=sample.mean(outcomes.is_case) if outcomes.positive is not None and sample.units else None,
+        calibration=Calibration(None, None, None),
+        thresholds=None,
+        brier=None,
+    )
+    if outcomes.target.kind == "event":
+        figures["concordance"] = metrics.concordance(outcomes.labels, outputs[:, 1])
+    if predictions.only_ranks or not sample.units:
+        return figures
+    decided = decide(outputs, predictions.cut)
+    confusion = np.bincount(y.astype(np.int64) * width + decided, sample.weights, width**2)
+    risks = None if outcomes.positive is None else outputs[:, outcomes.positive]
+    return {
+        **figures,
+        "calibration": None if risks is None else calibrate(outcomes.is_case, risks, sample),
+        "thresholds": None if risks is None else tabulate_thresholds(outcomes.is_case, risks, sample),
+        "brier": outcomes.loss(outputs),
+        "accuracy": sample.mean(decided == y),
+        "log_loss": metrics.log_loss(y, outputs, sample.weights),
+        "by_class": [_measure_class(outcomes, k, outputs[:, k], decided == k) for k in range(width)],
+        "confusion": confusion.round().astype(int).reshape(width, width).tolist(),
+        "predicted": None if risks is None else float(risks.mean()),
+    }
 
-    rmse_difference: Estimate | None
-    mae_difference: Estimate | None
 
-
-@dataclass(frozen=True, eq=False)
-class QuantityOutcomes:
-    """The true values of some rows."""
-
-    y: Floats
-    sample: Sample
-
-    def take(self, which: Ints | Flags) -> "QuantityOutcomes":
-        return QuantityOutcomes(self.y[which], self.sample.take(which))
-
-    def measure(self, predictions: Predictions) -> QuantityFigures:
-        y, mean, values, ends = self.y, self.sample.mean, predictions.outputs[:, 0], predictions.intervals
-        losses = (y - values) ** 2
-        return QuantityFigures(
-            rmse=math.sqrt(mean(losses)),
-            rmse_interval=self._rmse_interval(losses),
-            mae=mean(np.abs(y - values)),
-            r2=1 - mean(losses) / variance if np.ptp(y) and (variance := mean((y - mean(y)) ** 2)) else None,
-            coverage=None if ends is None else mean((ends[:, 0] <= y) & (y <= ends[:, 1])),
-            width=None if ends is None else mean(ends[:, 1] - ends[:, 0]),
-            observed=mean(y),
-            predicted=mean(values),
-            calibration=self._calibrate(values),
-        )
-
-    def compare(self, ours: Predictions, theirs: Predictions) -> QuantityDifferences:
-        first, second = (np.abs(one.outputs[:, 0] - self.y) for one in (ours, theirs))
+def compare(outcomes: Outcomes, ours: Predictions, theirs: Predictions) -> dict[str, Estimate | None]:
+    """Our figures less theirs, paired by row."""
+    y, sample = outcomes.y, outcomes.sample
+    if not outcomes.target.classes:
+        first, second = (np.abs(one.outputs[:, 0] - y) for one in (ours, theirs))
         # √a − √b = (a − b) / (√a + √b)
-        roots = math.sqrt(self.sample.mean(first**2)) + math.sqrt(self.sample.mean(second**2))
-        return QuantityDifferences(
-            rmse_difference=self.sample.estimate_mean((first**2 - second**2) / (roots or 1)),
-            mae_difference=self.sample.estimate_mean(first - second),
-        )
-
-    def _rmse_interval(self, losses: Floats) -> Interval | None:
-        """Symmetric on a log scale, since squared errors are skewed."""
-        loss = self.sample.estimate_mean(losses)
-        if loss is None or not loss.estimate:
-            return None
-        rmse, factor = math.sqrt(loss.estimate), math.exp((loss.high / loss.estimate - 1) / 2)
-        return Interval(rmse / factor, rmse * factor)
-
-    def _calibrate(self, values: Floats) -> Calibration:
-        y, sample = self.y, self.sample
-        centred, slope, ratio = values - sample.mean(values), None, None
-        negligible = _ROUNDING * max(np.abs(y).max(), np.abs(values).max())
-        if len(y) > 2 and np.ptp(values) > negligible and (variance := sample.mean(centred**2)):
-            fitted = sample.mean(centred * (y - sample.mean(y))) / variance
-            # The slope plus each row's influence has the slope as its mean, and gives the sandwich variance.
-            slope = sample.estimate_mean(
-                fitted + centred * (y - sample.mean(y) - fitted * centred) / variance
-            )
-        if y.min() >= 0 and sample.mean(values) > negligible:  # A ratio needs a true zero.
-            ratio = sample.estimate_mean(1 + (y - values) / sample.mean(values))
-        return Calibration(sample.estimate_mean(y - values), slope, ratio)
+        roots = math.sqrt(sample.mean(first**2)) + math.sqrt(sample.mean(second**2))
+        return {
+            "rmse_difference": _estimate_mean(sample, (first**2 - second**2) / (roots or 1)),
+            "mae_difference": _estimate_mean(sample, first - second),
+        }
+    auc = None
+    if metrics.count_minority(y, sample):
+        auc = metrics.auc_difference(y, ours.outputs, theirs.outputs, CONFIDENCE, sample)
+    if ours.only_ranks or theirs.only_ranks or not sample.units:
+        return {"auc_difference": auc}
+    our_labels, their_labels = (decide(one.outputs, one.cut) for one in (ours, theirs))
+    return {
+        "auc_difference": auc,
+        "accuracy_difference": metrics.accuracy_difference(y, our_labels, their_labels, CONFIDENCE, sample),
+        "brier_difference": outcomes.gain(theirs.outputs, ours.outputs, CONFIDENCE)
+        if sample.units > 1
+        else None,
+    }
 
 
-Outcomes = ClassOutcomes | QuantityOutcomes
+def _measure_class(outcomes: Outcomes, k: int, probabilities: Floats, chosen: Flags) -> ClassQuality:
+    from sklearn.metrics import average_precision_score
+
+    inside, weights = outcomes.y == k, outcomes.sample.weights
+    hits, true, predicted = (float(weights @ rows) for rows in (inside & chosen, inside, chosen))
+    average = float(average_precision_score(inside, probabilities, sample_weight=weights)) if true else None
+    return ClassQuality(
+        label=outcomes.target.classes[k],
+        rows=round(true),
+        predicted=int(chosen.sum()),
+        expected=float(probabilities.sum()),
+        precision=hits / predicted if predicted else None,
+        recall=hits / true if true else None,
+        average_precision=average,
+    )
+
+
+def _measure_quantity(outcomes: Outcomes, predictions: Predictions) -> QuantityFigures:
+    y, sample, values, ends = outcomes.y, outcomes.sample, predictions.outputs[:, 0], predictions.intervals
+    scores, interval = score_quantities(outcomes, predictions.outputs), None
+    if (loss := _estimate_mean(sample, (y - values) ** 2)) and loss.estimate:
+        factor = math.exp((loss.high / loss.estimate - 1) / 2)  # on a log scale, as squared errors are skewed
+        interval = Interval(scores.rmse / factor, scores.rmse * factor)
+    return QuantityFigures(
+        rmse=scores.rmse,
+        rmse_interval=interval,
+        mae=scores.mae,
+        r2=scores.r2,
+        coverage=None if ends is None else sample.mean((ends[:, 0] <= y) & (y <= ends[:, 1])),
+        width=None if ends is None else sample.mean(ends[:, 1] - ends[:, 0]),
+        observed=sample.mean(y),
+        predicted=sample.mean(values),
+        calibration=_calibrate_quantity(y, values, sample),
+    )
+
+
+def _calibrate_quantity(y: Floats, values: Floats, sample: Sample) -> Calibration:
+    centred, deviations, slope, ratio = values - sample.mean(values), y - sample.mean(y), None, None
+    negligible = _ROUNDING * max(np.abs(y).max(), np.abs(values).max())
+    if len(y) > 2 and np.ptp(values) > negligible and (variance := sample.mean(centred**2)):
+        fitted = sample.mean(centred * deviations) / variance
+        # The slope plus each row's influence has the slope as its mean, and gives the sandwich variance.
+        slope = _estimate_mean(sample, fitted + centred * (deviations - fitted * centred) / variance)
+    if y.min() >= 0 and sample.mean(values) > negligible:  # A ratio needs a true zero.
+        ratio = _estimate_mean(sample, 1 + (y - values) / sample.mean(values))
+    return Calibration(_estimate_mean(sample, y - values), slope, ratio)
+
+
+def _estimate_mean(sample: Sample, values: Floats) -> Estimate | None:
+    return sample.estimate_mean(values) if sample.units > 1 else None

@@ -95,7 +95,7 @@ def fit_line(rows: Rows, fixed_slope: float | None) -> Linear:
     # Two classes' shifts are each half of the change in log-odds.
     scales = np.append(np.full(width, _SHIFT_SCALE / min(width, 2)), _SLOPE_SCALE * spread / unit)
     errors = (truth - (softmax(rows.x) if rows.classes else rows.x))[:, -1]
-    weight = 1 / Sample.of(len(rows), rows.group_numbers).design_effect(errors - errors.mean())
+    weight = Sample.of(len(rows), rows.group_numbers).effective_size(errors) / len(rows)
 
     def cost(unknowns: Floats) -> tuple[float, Floats]:
         scores = usual_slope * rows.x + unit * (unknowns[:-1] + unknowns[-1] * deviations)

@@ -53,9 +53,8 @@ def _aim(served: LoadedModel, positive: int, aim: Aim, wanted: float) -> Decisio
             "labels, with `evaluate: false` or only on sources that had seen the task's rows, or it is an "
             "old model or an exported file. Give a 'threshold' instead."
         )
-    rows = held_out.independent_rows()
-    cases, scores = held_out.y[rows] == positive, held_out.predictions[rows, positive]
-    point, warnings = choose_operating_point(cases, scores, aim, wanted)
+    cases, scores, weights = held_out.risks(served.model.target, positive)
+    point, warnings = choose_operating_point(cases, scores, aim, wanted, weights)
     if served.caveats:
         point, warnings = OperatingPoint(point.threshold, None, None), list(served.caveats)
     return Decision(Cut(positive, point.threshold), point, warnings=sentences(warnings))

@@ -7,9 +7,8 @@ from app.registry.catalog import VersionPaging
 from app.registry.paging import Page
 from app.registry.versions import MODELS
 from app.resources.models import service as models
-from app.resources.models.held_out import HeldOutPage, list_held_out
+from app.resources.models.held_out import HeldOutPage, SitePage, list_held_out, list_sites
 from app.resources.models.schemas import ModelFilter, ModelInfo, ModelSummary
-from app.resources.models.sites import SitePage, list_sites
 from app.resources.tasks.schemas import RowPaging
 from app.web.aliases import add_alias_routes
 from app.web.answers import Json

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from core.evaluation.estimates import Estimate
+from core.evaluation.estimates import Estimate, wilson
 
 Point = tuple[float, float]
 
@@ -83,15 +83,15 @@ def roc_chart(curves: Sequence[Series]) -> Chart:
     )
 
 
-def calibration_series(title: str, style: str, bins: Sequence[tuple[float, Estimate]]) -> Series:
-    """Each bin is a mean predicted risk, and the proportion that was observed."""
-    points = [(risk, observed.estimate) for risk, observed in bins]
-    whiskers = [(risk, observed.low, observed.high) for risk, observed in bins]
-    return Series(title, style, points, [(*point, 3.5) for point in points], whiskers)
-
-
-def calibration_chart(series: Sequence[Series]) -> Chart:
-    """The axes end near the highest point, so that a rare outcome does not huddle in a corner."""
+def calibration_chart(models: Iterable[tuple[str, str, Sequence[tuple[float, float, int]]]]) -> Chart:
+    """Each model has a title, a style and bins: a mean risk, the observed proportion and a number of rows."""
+    series = []
+    for title, style, bins in models:
+        points = [(risk, observed) for risk, observed, _ in bins]
+        estimates = [(risk, wilson(observed, rows)) for risk, observed, rows in bins]
+        whiskers = [(risk, observed.low, observed.high) for risk, observed in estimates]
+        series.append(Series(title, style, points, [(*point, 3.5) for point in points], whiskers))
+    # The axes end near the highest point, so that a rare outcome is not squeezed into a corner.
     highest = min(1.25 * max(max(point) for one in series for point in one.line), 1)
     return Chart(Axis.of_shares("Predicted risk", highest), Axis.of_shares("Observed", highest), series)
 

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from app.resources.models.schemas import ModelInfo
-from app.resources.pages.charts import Chart, Series, calibration_chart, calibration_series, roc_chart
+from app.resources.pages.charts import Chart, Series, calibration_chart, roc_chart
 from core.data.schema import Value
-from core.evaluation.estimates import wilson
 from core.evaluation.scores import Scores
 
 
@@ -42,6 +41,5 @@ def _draw(case: Value | None, compared: list[tuple[str, str, Scores]], *, mirror
             roc = [(1 - true, 1 - false) for false, true in reversed(roc)]
             bins = [(1 - predicted, 1 - observed, rows) for predicted, observed, rows in reversed(bins)]
         rocs.append(Series(title, style, roc))
-        estimates = [(predicted, wilson(observed, rows)) for predicted, observed, rows in bins]
-        calibrations.append(calibration_series(title, style, estimates))
+        calibrations.append((title, style, bins))
     return Curves(case, roc_chart(rocs) if rocs[0].line else None, calibration_chart(calibrations))

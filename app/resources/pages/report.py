@@ -10,9 +10,8 @@ from app.formats.warnings import sentences
 from app.platform.errors import Forbidden
 from app.registry.service import Service
 from app.resources.inference.explain.subject import ExplainedModel, load_subject, pinned
-from app.resources.models.held_out import HeldOutRow, list_held_out
+from app.resources.models.held_out import HeldOutRow, list_held_out, list_sites
 from app.resources.models.service import get_model
-from app.resources.models.sites import list_sites
 from app.resources.pages.charts import Axis, scatter_chart
 from app.resources.pages.held_out_charts import draw_curves
 from app.resources.pages.score_table import tabulate_score
@@ -178,7 +177,12 @@ def _source_models(subject: ExplainedModel) -> dict[str, Any]:
         "tree": tree,
         "root": tree and draw_tree(tree, task),
         "scores": [
-            (use, score, score and tabulate_score(score, task, subject.info["positive"]))
+            (
+                use,
+                score,
+                score
+                and tabulate_score(score, task, subject.info["positive"], subject.info.get("horizon", 0)),
+            )
             for use, score in scores
         ],
         "deleted": subject.deleted,

@@ -22,7 +22,7 @@ class TermRow:
     words: str
     coefficients: list[float]
     columns: list[TaskColumn]
-    odds_ratio: float | None
+    ratio: float | None
     reference: Value | None
     is_reference: bool
 
@@ -32,17 +32,22 @@ class ScoreTable:
     """`case` is the class whose log-odds the sum is, if it is a logistic score of two classes."""
 
     case: Value | None
+    ratio: str | None
+    survival: float | None
     intercept: list[float]
     terms: list[TermRow]
 
 
-def tabulate_score(model: SourceModel, task: TaskColumns, positive: Value | None) -> ScoreTable:
+def tabulate_score(
+    model: SourceModel, task: TaskColumns, positive: Value | None, horizon: float
+) -> ScoreTable:
     """The first terms, in the source's own order, since coefficients in different units cannot be ranked."""
     score, columns, case, sign = model.linear, task.match(model.features), None, 1
     assert score is not None
     if len(score.intercept) == 1 and score.link == "logistic" and len(model.classes) == 2:
         is_first = positive is not None and match_values([positive], model.classes)[0] == 0
         case, sign = model.classes[not is_first], -1 if is_first else 1
+    ratio = "hazard" if model.baseline else None if case is None else "odds"
     coefficients = sign * score.coefficients
     # What each category adds, by the terms that ask only for categories.
     effects = [np.zeros(len(feature.categories)) for feature in model.features]
@@ -58,10 +63,16 @@ def tabulate_score(model: SourceModel, task: TaskColumns, positive: Value | None
             change, is_reference = effect[codes[0]] - effect[base], base in codes
             reference = model.features[term[0].feature].categories[base]
         words = (_in_words(one, model.features[one.feature], columns[one.feature].is_date) for one in term)
-        odds_ratio = math.exp(change) if case is not None and abs(change) < _LARGEST_LOG_ODDS else None
+        odds_ratio = math.exp(change) if ratio and abs(change) < _LARGEST_LOG_ODDS else None
         used = [columns[factor.feature] for factor in term]
         rows.append(TermRow(" × ".join(words), values, used, odds_ratio, reference, is_reference))
-    return ScoreTable(case, (sign * score.intercept).tolist(), rows)
+    return ScoreTable(
+        case,
+        ratio,
+        math.exp(-model.baseline(horizon)) if model.baseline else None,
+        (sign * score.intercept).tolist(),
+        rows,
+    )
 
 
 def _in_words(factor: Factor, feature: Feature, is_date: bool) -> str:

@@ -13,7 +13,7 @@ from app.resources.policies.schemas import Promotion
 from core.data.rows import Rows
 from core.data.target import move_outputs
 from core.evaluation.evidence import CONFIDENCE
-from core.evaluation.metrics import loss_gain, squared_errors
+from core.evaluation.outcomes import Outcomes
 from core.methods.results import Trained
 from core.numerics.figures import figure, signed
 from core.predictors.model import Model
@@ -70,18 +70,24 @@ def judge(
     if (count := unseen.sum()) < _FEWEST_ROWS:
         return _uncompared(live, f"it takes {_FEWEST_ROWS} new or changed labels, and there are {count}")
     if (held_out := trained.hold_out()) is None:
-        return _uncompared(live, "it has no held-out predictions, as when nearly all labels are the same")
+        return _uncompared(
+            live, "it has no held-out predictions, as when nearly all outcomes are the same or censored"
+        )
 
     # Either version may know a class that the other does not.
     target, new = trained.model.target.unite([serving.target]), trained.model.target
-    labels, which = target.outputs(new.relabel(held_out.y, target)), unseen[held_out.rows]
-    ours = move_outputs(held_out.predictions[which], new.match(target), target.width)
-    x = task.take(held_out.rows[which]).under(serving.features).x
+    rows = held_out.take(unseen[held_out.rows])
+    outcomes = Outcomes.of(target, new.relabel(rows.y, target), rows.groups)
+    if (count := outcomes.known.sum()) < _FEWEST_ROWS:
+        needs = (
+            f"{_FEWEST_ROWS} new or changed rows with a known outcome, some of them followed to the horizon"
+        )
+        return _uncompared(live, f"it takes {needs}, and there are {count}")
+    ours = move_outputs(rows.predictions, new.match(target), target.width)
+    x = task.take(rows.rows).under(serving.features).x
     theirs = move_outputs(serving.predict(x), serving.target.match(target), target.width)
-    groups = None if held_out.groups is None else held_out.groups[which]
-    gain = loss_gain(labels[which], ours, theirs, CONFIDENCE, groups)
-    passes = gain.high >= -_TOLERANCE * float(squared_errors(labels, labels.mean(axis=0)).mean())
-    losses = [squared_errors(labels[which], predicted).mean() for predicted in (ours, theirs)]
+    gain, losses = outcomes.gain(ours, theirs, CONFIDENCE), [outcomes.loss(ours), outcomes.loss(theirs)]
+    passes = gain.high >= -_TOLERANCE * Outcomes.of(target, new.relabel(held_out.y, target)).loss_of_mean()
     return Promotion(
         promoted=passes,
         reason=f"It is {'not clearly' if passes else 'clearly'} worse than version {live.version}: on "

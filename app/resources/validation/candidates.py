@@ -1,220 +1,214 @@
-"""The models and sources that a request evaluates, behind one interface."""
+"""The models and sources that a request evaluates, the target that they share, and their predictions."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from typing import ClassVar
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from app.access import policy
 from app.access.caller import Caller
-from app.formats.tables import Plan, RowReader
+from app.formats.warnings import sentences
 from app.platform.errors import Forbidden
 from app.platform.limits import Limits
 from app.registry.model_loader import LoadedModel
 from app.registry.service import Service
-from app.registry.source_loader import SelectedSource
 from app.resources.inference.decisions import Decision, decision_for
-from app.resources.inference.predicting import reader_for
-from app.resources.inference.source_predictions import (
-    load_source_plan,
-    read_features,
-    source_outputs,
-    source_reader,
-)
-from app.resources.models.service import get_model
-from app.resources.sources.mapping import map_sources
+from app.resources.inference.predicting import interval_warnings
 from app.resources.sources.schemas import SourceInfo
-from app.resources.sources.service import get_source, load_shared_source
 from app.resources.validation.schemas import EvaluateRequest
+from app.resources.validation.sources import SharedSource, load_source
 from core.data.rows import Rows
-from core.data.schema import Value, sort_values
-from core.data.target import Classes, Target
+from core.data.schema import UNMATCHED, Value, match_values
+from core.data.target import Classes, Events, Target, move_outputs
 from core.errors import InputError
-from core.evaluation.positive import positive_class
+from core.evaluation.operating_point import OperatingPoint
+from core.evaluation.outcomes import Outcomes
+from core.evaluation.positive import positive_class, stored_positive
 from core.evaluation.quality import Cut
-from core.methods.results import SourceUse
+from core.evaluation.risks import count_certain_errors
+from core.evaluation.validation import Predictions
 from core.notice import Notice, notice
-from core.numerics.arrays import Floats
-from core.sources.alignment import main_feature_in_other_unit
-from core.sources.magnitudes import roughly
-from core.sources.model import SourceModel
-from core.sources.ranks import as_sum, only_ranks
-from core.sources.source import Source
-from core.sources.translation import Translator
+from core.numerics.arrays import Floats, Ints
+from core.sources.ranks import only_ranks
 
-_UNIT_ROWS = 200  # spread over the table
-_USES = TypeAdapter(list[SourceUse])
+LARGEST_VALUE = 1e50  # so that the variance of squared errors is finite
 
 
 @dataclass(frozen=True)
-class Candidate(ABC):
-    """Something to evaluate. `label` and `positive` are its defaults for those fields of a request."""
+class Candidate:
+    """A model or a source. `label` and `positive` are its defaults for those fields of a request."""
 
-    kind: ClassVar[str]
     name: str
     version: int
     owner: str
     target: Target
     label: str | None
     positive: Value | None
-    options: Plan
-    is_surrogate: bool
-    only_ranks: bool
-
-    @abstractmethod
-    def reader(self, request: EvaluateRequest) -> RowReader: ...
-
-    @abstractmethod
-    def predict(self, x: Floats) -> tuple[Floats, list[Notice]]:
-        """Return the outputs of `target` for rows from `reader`, and any warnings."""
-
-    @abstractmethod
-    def decide(self, request: EvaluateRequest) -> Decision: ...
-
-
-@dataclass(frozen=True)
-class ModelCandidate(Candidate):
-    kind = "model"
-    served: LoadedModel
-
-    def reader(self, request: EvaluateRequest) -> RowReader:
-        return reader_for(self.served, request)
-
-    def predict(self, x: Floats) -> tuple[Floats, list[Notice]]:
-        return self.served.model.predict(x), []
-
-    def decide(self, request: EvaluateRequest) -> Decision:
-        return decision_for(self.served, request)
-
-
-@dataclass(frozen=True)
-class SourceCandidate(Candidate):
-    kind = "source"
-    info: SourceInfo
-    source: Source
-    limits: Limits
-    optional: list[str]  # the features that the table may lack
+    loaded: LoadedModel | SharedSource
 
     @property
-    def model(self) -> SourceModel:
-        return self.source.model
+    def source(self) -> SourceInfo | None:
+        return self.loaded.info if isinstance(self.loaded, SharedSource) else None
 
-    def check_units(self, x: Floats) -> None:
-        """The reader checks only the ranges that a source declares, and most declare none."""
-        whole = np.full((min(len(x), _UNIT_ROWS), len(self.model.features)), np.nan)
-        whole[:, read_features(self.model)] = x[np.linspace(0, len(x) - 1, len(whole)).astype(int)]
-        if found := main_feature_in_other_unit(self.source, whole):
-            column, ratio = found
-            raise InputError(
-                f"The column {column!r} seems to be in another unit: it is about {roughly(ratio)} times what "
-                f"{self.name} expects. Convert it with `units`, or send extrapolate=true if it is meant."
-            )
-
-    def reader(self, request: EvaluateRequest) -> RowReader:
-        return source_reader(self.model, request.options(self.options), self.limits, self.optional)
-
-    def predict(self, x: Floats) -> tuple[Floats, list[Notice]]:
-        outputs, notices = source_outputs(
-            as_sum(self.model) if self.only_ranks else self.model, x, self.limits
-        )
-        if self.only_ranks:  # A higher sum favours the model's second class.
-            outputs = np.hstack([-outputs, outputs])[:, self.target.match(self.model.target)]
-        empty = [self.model.features[i].name for i in read_features(self.model)[np.isnan(x).all(axis=0)]]
-        if empty:
-            notices.append(notice("features_without_values", columns=empty))
-        return outputs, [*notices, notice("surrogate_evaluated")] if self.is_surrogate else notices
-
-    def decide(self, request: EvaluateRequest) -> Decision:
-        for field in ("sensitivity", "specificity", "level"):
-            if getattr(request, field) is not None:
-                raise InputError(
-                    f"{field!r} needs held-out predictions, which only a trained model has. "
-                    f"{self.name} is a source: give a 'threshold' instead, or train a model from it."
-                )
-        if self.only_ranks and request.threshold is not None:
-            raise InputError(f"A 'threshold' is a probability, and {self.name} only ranks rows.")
-        if request.threshold is None and request.positive is None:
-            return Decision()
-        if not self.target.classes:
-            raise InputError(
-                f"'positive' and 'threshold' are for classes, and {self.name} estimates a quantity."
-            )
-        if (positive := positive_class(self.target.classes, request.positive)) is None:
-            raise InputError("A 'threshold' needs 'positive', the class that it applies to.")
-        return Decision(Cut(positive) if request.threshold is None else Cut(positive, request.threshold))
+    @property
+    def only_ranks(self) -> bool:
+        return isinstance(self.loaded, SharedSource) and only_ranks(self.loaded.source.model)
 
 
-def load_model_candidate(service: Service, caller: Caller, reference: str) -> Candidate:
-    _require_role(caller, "models")
-    served = service.models.load(caller, reference)
-    return ModelCandidate(
-        name=served.name,
-        version=served.version,
-        owner=served.owner,
-        target=served.model.target,
-        label=served.label,
-        positive=served.positive,
-        options=served.options,
-        is_surrogate=False,
-        only_ranks=False,
-        served=served,
-    )
-
-
-def load_source_candidate(
-    service: Service, caller: Caller, reference: str, beside: Candidate | None = None
+def load_candidate(
+    service: Service, caller: Caller, resource: str, reference: str, beside: Candidate | None = None
 ) -> Candidate:
-    """A source that is compared with a model is read by that model's options, and mapped as it was."""
-    _require_role(caller, "sources")
-    source, optional = load_shared_source(service, caller, reference, part="use"), list[str]()
-    info = get_source(service, caller, f"{source.name}@{source.version}")
-    if isinstance(beside, ModelCandidate):
-        source, optional = _as_used_by(beside, source, _use_of(service, caller, beside, source))
-    model = source.model
-    if only_ranks(model) and not model.classes:
-        raise InputError(
-            f"{source.name} only ranks rows, so it has no errors to measure. Train a model from it with the "
-            "method 'recalibrate', and validate that."
-        )
-    return SourceCandidate(
-        name=source.name,
-        version=source.version,
-        owner=info["owner"],
-        target=Classes(sort_values(model.classes)) if model.classes else model.target,
-        label=info["label"],
-        positive=None,
-        options=beside.options if beside else load_source_plan(service, source),
-        is_surrogate=model.surrogate is not None,
-        only_ranks=only_ranks(model),
-        info=info,
-        source=source,
-        limits=service.settings,
-        optional=optional,
-    )
-
-
-def _as_used_by(model: ModelCandidate, source: Source, use: SourceUse | None) -> tuple[Source, list[str]]:
-    """The source in the terms of the model's task, and the features that it had to do without."""
-    own = model.served.model
-    task = Rows(own.features, own.target, np.empty((0, len(own.features))), own.target.unlabelled(0))
-    chosen = SelectedSource(source.name, source.version, 0, False, use.mapping if use else None)
-    source = Translator(task).translate(map_sources([source], [chosen], task, model.label)[0])
-    if not use or not use.alignment:
-        return source, []
-    # The table's column of that name is in another unit or coding, so the source must not read it.
-    unread = {name: f"{name} (mismatched)" for name in use.alignment.mismatched}
-    features = tuple(replace(f, name=unread.get(f.name, f.name)) for f in source.model.features)
-    return replace(source, model=source.model.under(features)), [*use.alignment.missing, *unread.values()]
-
-
-def _use_of(service: Service, caller: Caller, model: Candidate, source: Source) -> SourceUse | None:
-    uses = _USES.validate_python(get_model(service, caller, f"{model.name}@{model.version}")["sources"])
-    return next((use for use in uses if (use.name, use.version) == (source.name, source.version)), None)
-
-
-def _require_role(caller: Caller, resource: str) -> None:
-    """A comparison must not reach what the key could not evaluate directly."""
+    """`resource` is "models" or "sources". A comparison reaches only what the key could evaluate directly."""
     if caller.role not in policy.ROUTES[f"POST /v1/{resource}/{{name}}/evaluate"].roles:
         raise Forbidden(f"A key with the role {caller.role!r} may not evaluate {resource}.")
+    if resource == "models":
+        own = service.models.load(caller, reference)
+        return Candidate(own.name, own.version, own.owner, own.model.target, own.label, own.positive, own)
+    shared = load_source(service, caller, reference, beside.loaded if beside else None)
+    info = shared.info
+    return Candidate(info["name"], info["version"], info["owner"], shared.target, info["label"], None, shared)
+
+
+def label_target(candidates: Sequence[Candidate], request: EvaluateRequest) -> Target:
+    """What the table's labels are. Times to an event can also test a candidate that predicts two classes."""
+    first, targets = candidates[0], [one.target for one in candidates]
+    for other in candidates:
+        if bool(other.target.classes) != bool(first.target.classes):
+            raise InputError(f"Of {first.name} and {other.name}, one predicts classes and one a quantity.")
+    if request.time is None and request.horizon is None and all(one.kind != "event" for one in targets):
+        return first.target
+    if not first.target.classes:
+        raise InputError(
+            f"`time` and `horizon` are for a time to an event, and {first.name} predicts a quantity."
+        )
+    # A source has no horizon of its own, unless its baseline has a single time.
+    horizons = {request.horizon or 0, *(one.horizon for one in targets if isinstance(one, Events))} - {0}
+    baseline = isinstance(first.loaded, SharedSource) and first.loaded.source.model.baseline
+    if not horizons and baseline and len(baseline.times) == 1:
+        horizons = {float(baseline.times[0])}
+    if not horizons:
+        raise InputError(f"Give `horizon`, the time by which {first.name} is to predict the event.")
+    if len(horizons) > 1:
+        raise InputError(
+            f"The horizons {min(horizons):g} and {max(horizons):g} differ. A model predicts the risk only by "
+            "its own task's horizon."
+        )
+    return Events(horizon=horizons.pop())
+
+
+def shared_target(rows: Rows, candidates: Sequence[Candidate]) -> Target:
+    """The first candidate's classes, followed by any others of the table and of the other candidates."""
+    if rows.target.kind != "classes":
+        return rows.target
+    classes, labels = rows.classes, [rows.classes[k] for k in np.unique(rows.y)]
+    for candidate in candidates:
+        own = candidate.target.classes
+        unknown = _lacking(labels, own)
+        # A source of ill and well, on labels of ill and healthy, has one class under another name.
+        is_misnamed = candidate.source and len(own) == 2 and unknown and _lacking(own, labels)
+        expected = labels if candidate is candidates[0] else rows.classes
+        if is_misnamed or len(_lacking(expected, own)) == len(expected):
+            raise InputError(
+                f"The labels {list(unknown[:10])} are not among the classes of {candidate.name}, "
+                f"{list(own[:10])}. Convert them with 'label_map'."
+            )
+        classes += _lacking(own, classes)
+    return Classes(classes)
+
+
+def _lacking(values: Sequence[Value], known: Sequence[Value]) -> tuple[Value, ...]:
+    return tuple(
+        v for v, place in zip(values, match_values(values, known), strict=True) if place == UNMATCHED
+    )
+
+
+def _places(candidate: Candidate, target: Target, request: EvaluateRequest) -> Ints:
+    """The place of each of the candidate's outputs among the target's."""
+    if target.kind != "event" or candidate.target.kind == "event":
+        return candidate.target.match(target)
+    classes = candidate.target.classes
+    named = stored_positive(classes, request.positive)
+    event = positive_class(classes, candidate.positive if named is None else named)
+    if event is None or len(classes) != 2:
+        raise InputError(
+            f"To be tested on times, {candidate.name} needs two classes, and 'positive' must name "
+            f"the one that is the event. It has {list(classes[:10])}."
+        )
+    return np.array([1 - event, event], np.int32)
+
+
+def decide(candidate: Candidate, request: EvaluateRequest, outcomes: Outcomes) -> Decision:
+    """The threshold, operating point or level that the request asks of this candidate."""
+    if outcomes.target.kind == "event":
+        event = _places(candidate, outcomes.target, request).argmax()
+        request = request.model_copy(update={"positive": candidate.target.classes[event]})
+    if isinstance(candidate.loaded, LoadedModel):
+        return decision_for(candidate.loaded, request)
+    for field in ("sensitivity", "specificity", "level"):
+        if getattr(request, field) is not None:
+            raise InputError(
+                f"{field!r} needs held-out predictions, which only a trained model has. "
+                f"{candidate.name} is a source: give a 'threshold' instead, or train a model from it."
+            )
+    if request.threshold is None and request.positive is None:
+        return Decision()
+    if candidate.only_ranks and request.threshold is not None:
+        raise InputError(f"A 'threshold' is a probability, and {candidate.name} only ranks rows.")
+    if not candidate.target.classes:
+        raise InputError(
+            f"'positive' and 'threshold' are for classes, and {candidate.name} predicts a quantity."
+        )
+    if (positive := positive_class(candidate.target.classes, request.positive)) is None:
+        raise InputError("A 'threshold' needs 'positive', the class that it applies to.")
+    return Decision(Cut(positive) if request.threshold is None else Cut(positive, request.threshold))
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One candidate's predictions, and the operating point that its cut was chosen for."""
+
+    candidate: Candidate
+    predictions: Predictions
+    point: OperatingPoint | None = None
+
+    def heading(self) -> dict[str, Any]:
+        heading = {"model": self.candidate.name, "version": self.candidate.version}
+        return heading | {"operating_point": self.point} if self.point else heading
+
+
+def predict(
+    candidate: Candidate,
+    x: Floats,
+    outcomes: Outcomes,
+    decision: Decision,
+    request: EvaluateRequest,
+    limits: Limits,
+) -> tuple[Entry, list[str]]:
+    """`decision` is the first candidate's. Another model finds a threshold of its own for the same aim."""
+    loaded, target, positive = candidate.loaded, outcomes.target, outcomes.positive
+    served = loaded if isinstance(loaded, LoadedModel) else None
+    if isinstance(loaded, LoadedModel):
+        outputs, notices = loaded.model.predict(x), list[Notice]()
+    else:
+        outputs, notices = loaded.predict(x, outcomes, limits, request.extrapolate)
+    if not (np.abs(outputs) <= LARGEST_VALUE).all():
+        raise InputError(
+            f"{candidate.name} predicts a value beyond ±{LARGEST_VALUE:g}. Check the table's units."
+        )
+    outputs = move_outputs(outputs, _places(candidate, target, request), target.width)
+    if not target.classes:
+        intervals, level = served and served.model.intervals, decision.level
+        ends = intervals(outputs[:, 0], level, x) if intervals and intervals.can_estimate(level) else None
+        warnings = sentences(notices) + (interval_warnings(served, level) if served else [])
+        return Entry(candidate, Predictions(outputs, intervals=ends)), warnings
+    if candidate.only_ranks or positive is None:
+        return Entry(candidate, Predictions(outputs, only_ranks=candidate.only_ranks)), sentences(notices)
+    own = Decision(decision.cut)
+    if decision.point and served:
+        named = request.positive if target.kind == "event" else target.classes[positive]
+        own = decide(candidate, request.model_copy(update={"positive": named}), outcomes)
+    if rows := count_certain_errors(outcomes.is_case[outcomes.known], outputs[outcomes.known, positive]):
+        notices.append(notice("certain_errors", rows=rows))
+    predictions = Predictions(outputs, own.cut and Cut(positive, own.cut.threshold))
+    return Entry(candidate, predictions, own.point), [*own.warnings, *sentences(notices)]

@@ -52,8 +52,9 @@ def judge(results: Results) -> Findings:
     calibration, rows = results["calibration"], results["rows"]
     spread = _departure(calibration.slope)
     if "positive" in results:
-        cases, level = round(results["observed"] * rows), _departure(calibration.observed_expected)
-        return Findings(min(cases, rows - cases), _discrimination(results), level, spread)
+        cases, others = results["cases"], rows - results["cases"] - results.get("censored", 0)
+        fewest = 0 if results["observed"] is None else min(cases, others)
+        return Findings(fewest, _discrimination(results), _departure(calibration.observed_expected), spread)
     # A quantity may have no true zero, so its mean error is judged as a share of its RMSE.
     error = calibration.intercept and calibration.intercept.divided_by(results["rmse"] or 1)
     level = _departure(error and Estimate(*np.exp(np.clip([error.estimate, error.low, error.high], -9, 9))))

@@ -6,23 +6,17 @@ from typing import Any
 import numpy as np
 
 from app.platform.database import now
-from app.resources.pages.charts import (
-    Axis,
-    Chart,
-    Series,
-    calibration_chart,
-    calibration_series,
-    roc_chart,
-    scatter_chart,
-)
+from app.resources.pages.charts import Axis, Chart, Series, calibration_chart, roc_chart, scatter_chart
 from app.resources.validation import findings
-from app.resources.validation.results import Validation
+from app.resources.validation.service import Validation
 from core.data.rows import sample_indices
 from core.data.schema import listed
+from core.data.target import Classes
 from core.errors import InputError
-from core.evaluation.estimates import Estimate
-from core.evaluation.risks import bin_by_risk, roc_points, tabulate_thresholds
-from core.evaluation.validation import ClassOutcomes, QuantityOutcomes
+from core.evaluation.metrics import count_minority
+from core.evaluation.outcomes import Outcomes
+from core.evaluation.risks import calibration_points, roc_points, tabulate_thresholds
+from core.evaluation.validation import measure
 from core.numerics.arrays import Floats
 
 _MOST_DOTS = 1000
@@ -33,70 +27,77 @@ _LEAST_BENEFIT = 0.01  # of the cases: a smaller lead over the best default is n
 
 
 def report_values(validation: Validation) -> dict[str, Any]:
-    outcomes, by_class = validation.outcomes, None
-    if isinstance(outcomes, ClassOutcomes):
-        if outcomes.positive is None:
-            classes = listed(outcomes.classes)
-            raise InputError(f"The report needs 'positive', the class that counts as a case: {classes}.")
-        if len(outcomes.classes) > 2:
-            by_class = dict(outcomes.measure(validation.entries[0].predictions)).get("by_class")
-        validation, outcomes = _against_the_rest(validation, outcomes)
-        pictures = _risk_pictures(validation, outcomes)
-    else:
-        pictures = _quantity_pictures(outcomes, validation.entries[0].predictions.outputs[:, 0])
+    outcomes, ours, by_class = validation.outcomes, validation.entries[0].predictions, None
+    if outcomes.target.classes and outcomes.positive is None:
+        classes = listed(outcomes.target.classes)
+        raise InputError(f"The report needs 'positive', the class that counts as a case: {classes}.")
+    if outcomes.target.width > 2:
+        by_class, validation = dict(measure(outcomes, ours)).get("by_class"), _against_the_rest(validation)
     results = validation.answer()
-    rivals = [results["against"]] if "against" in results else []
-    rivals = [
-        rival
-        | {"candidate": entry.candidate, "lead": rival.get("brier_difference", rival.get("rmse_difference"))}
-        for rival, entry in zip(rivals + results.get("beside", []), validation.entries[1:], strict=True)
+    rivals = [*([results["against"]] if validation.has_against else []), *results.get("beside", [])]
+    for rival, entry in zip(rivals, validation.entries[1:], strict=True):
+        rival |= {
+            "candidate": entry.candidate,
+            "lead": rival.get("brier_difference", rival.get("rmse_difference")),
+        }
+    # The scale of a quantity's errors covers all but the smallest subgroups.
+    groups = [
+        group for group in [results, *results.get("groups", [])] if group["rows"] >= findings.FEWEST_CASES
     ]
     return {
-        "validation": validation,
+        "request": validation.request,
         "subject": validation.entries[0].candidate,
         "results": results,
         "rivals": rivals,
-        "lead_axis": Axis.around_zero([rival["lead"] for rival in rivals]),
-        "group_axes": _group_axes([results, *results.get("groups", [])]),
+        "axes": {
+            "lead": Axis.around_zero(rival["lead"] for rival in rivals),
+            "error": Axis.around_zero(group["calibration"].intercept for group in groups),
+            "auc": Axis("", [0.4, 1]),
+            "ratio": Axis("", [0, 2]),
+        },
         "by_class": by_class,
         "findings": findings,
         "made_at": now(),
-        **pictures,
+        **(
+            _risk_pictures(validation)
+            if outcomes.target.classes
+            else _quantity_pictures(outcomes, ours.outputs[:, 0])
+        ),
     }
 
 
-def _against_the_rest(validation: Validation, outcomes: ClassOutcomes) -> tuple[Validation, ClassOutcomes]:
+def _against_the_rest(validation: Validation) -> Validation:
     """The same validation with two classes: the rest, and the positive one."""
-    assert outcomes.positive is not None
-    positive, entries = outcomes.positive, []
+    outcomes, positive, entries = validation.outcomes, validation.outcomes.positive, []
+    assert positive is not None
     for entry in validation.entries:
         risks, cut = entry.predictions.outputs[:, positive], entry.predictions.cut
-        predictions = replace(
-            entry.predictions,
-            outputs=np.column_stack([1 - risks, risks]),
-            cut=cut and replace(cut, positive=1),
-        )
-        entries.append(replace(entry, predictions=predictions))
-    two = ClassOutcomes(outcomes.is_case.astype(int), outcomes.sample, ("", outcomes.classes[positive]), 1)
-    return replace(validation, outcomes=two, entries=entries), two
+        outputs, cut = np.column_stack([1 - risks, risks]), cut and replace(cut, positive=1)
+        entries.append(replace(entry, predictions=replace(entry.predictions, outputs=outputs, cut=cut)))
+    target = Classes(("", outcomes.target.classes[positive]))
+    two = Outcomes.of(target, outcomes.is_case.astype(int), outcomes.sample.clusters, positive=1)
+    return replace(validation, outcomes=two, entries=entries)
 
 
-def _risk_pictures(validation: Validation, outcomes: ClassOutcomes) -> dict[str, Any]:
+def _risk_pictures(validation: Validation) -> dict[str, Any]:
+    outcomes, entries = validation.outcomes, validation.entries
     is_case, sample = outcomes.is_case, outcomes.sample
     models = [
-        (entry.candidate.name, f"rival-{place}" if place else "ours", entry.predictions.outputs[:, 1])
-        for place, entry in enumerate(validation.entries)
+        (
+            entry.candidate.name,
+            f"rival-{place}" if place else "ours",
+            entry.predictions.outputs[:, outcomes.positive],
+        )
+        for place, entry in enumerate(entries)
     ]
     ours, prevalence, roc = models[0][2], sample.mean(is_case), None
-    if 0 < prevalence < 1:
+    if count_minority(outcomes.y, sample):
         roc = roc_chart(
             [Series(title, style, roc_points(is_case, risks, sample)) for title, style, risks in models]
         )
-    if validation.entries[0].predictions.only_ranks:
+    if entries[0].predictions.only_ranks:
         return {"roc": roc}
-    models = [
-        one for one, entry in zip(models, validation.entries, strict=True) if not entry.predictions.only_ranks
-    ]
+    models = [one for one, entry in zip(models, entries, strict=True) if not entry.predictions.only_ranks]
     # The axis leaves out the highest risks, where few rows lie, so that a rare outcome fills the picture.
     axis = Axis.of_shares("Threshold of risk", max(float(np.quantile(ours, 0.99)), min(2 * prevalence, 1)))
     grid = axis.ticks[-1] * np.arange(1, 100) / 100
@@ -108,15 +109,13 @@ def _risk_pictures(validation: Validation, outcomes: ClassOutcomes) -> dict[str,
     curves = [(title, style, benefit) for (title, style, _), benefit in zip(models, benefits, strict=True)]
     curves += [("Flag all", "every", flag_all), ("Flag none", "none", 0 * grid)]
     tabled = _ROUND_THRESHOLDS[axis.ticks[-1] > _ROUND_THRESHOLDS][-_TABLED_THRESHOLDS:]
-    cut = validation.entries[0].predictions.cut
-    chosen = [cut.threshold] if cut and validation.has_threshold and cut.threshold < 1 else []
+    threshold = entries[0].point.threshold if entries[0].point else validation.request.threshold
+    chosen = [threshold] if threshold is not None and threshold < 1 else []
     return {
         "roc": roc,
         "calibration": calibration_chart(
-            [
-                calibration_series(title, style, bin_by_risk(is_case, risks, sample))
-                for title, style, risks in models[: 1 + validation.has_against]
-            ]
+            (title, style, calibration_points(is_case, risks, sample))
+            for title, style, risks in models[: 1 + validation.has_against]
         ),
         "distribution": _distribution_chart(outcomes, ours, replace(axis, title="Predicted risk")),
         "decision": Chart(
@@ -131,7 +130,7 @@ def _risk_pictures(validation: Validation, outcomes: ClassOutcomes) -> dict[str,
     }
 
 
-def _distribution_chart(outcomes: ClassOutcomes, risks: Floats, axis: Axis) -> Chart:
+def _distribution_chart(outcomes: Outcomes, risks: Floats, axis: Axis) -> Chart:
     """Cases rise from the middle line, and non-cases hang from it."""
     cases, others = (
         _histogram(risks[rows], outcomes.sample.weights[rows], axis)
@@ -143,7 +142,7 @@ def _distribution_chart(outcomes: ClassOutcomes, risks: Floats, axis: Axis) -> C
     return Chart(axis, replace(heights, signed=False), series, diagonal=False)
 
 
-def _quantity_pictures(outcomes: QuantityOutcomes, values: Floats) -> dict[str, Chart]:
+def _quantity_pictures(outcomes: Outcomes, values: Floats) -> dict[str, Chart]:
     shown, errors = sample_indices(len(values), _MOST_DOTS, seed=0), outcomes.y - values
     axis = Axis.over("Error", [0, *np.quantile(errors, [0.01, 0.99])])
     bars = _histogram(errors, outcomes.sample.weights, axis)
@@ -158,14 +157,4 @@ def _histogram(values: Floats, weights: Floats, axis: Axis) -> list[tuple[float,
     """Each bar's two edges and its share of the values. Those off the axis count in the outer bars."""
     edges = np.linspace(axis.ticks[0], axis.ticks[-1], _HISTOGRAM_BINS + 1)
     counts = np.histogram(values.clip(edges[0], edges[-1]), edges, weights=weights)[0]
-    return list(
-        zip(edges.tolist(), edges[1:].tolist(), (counts / (counts.sum() or 1)).tolist(), strict=False)
-    )
-
-
-def _group_axes(groups: list[dict[str, Any]]) -> dict[str, Axis]:
-    """The scales of the subgroups' intervals. That of a quantity covers all but the smallest groups."""
-    errors: list[Estimate | None] = [
-        group["calibration"].intercept for group in groups if group["rows"] >= findings.FEWEST_CASES
-    ]
-    return {"auc": Axis("", [0.4, 1]), "ratio": Axis("", [0, 2]), "error": Axis.around_zero(errors)}
+    return list(zip(edges[:-1], edges[1:], counts / (counts.sum() or 1), strict=True))

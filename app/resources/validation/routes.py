@@ -1,3 +1,5 @@
+"""Routes that validate a model or a source on a labelled table."""
+
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Response
@@ -8,7 +10,7 @@ from app.registry.service import Service
 from app.resources.inference.schemas import DECISIONS
 from app.resources.models.routes import ModelReference
 from app.resources.pages.rendering import render
-from app.resources.validation.candidates import Candidate, load_model_candidate, load_source_candidate
+from app.resources.validation.candidates import Candidate, load_candidate
 from app.resources.validation.report import report_values
 from app.resources.validation.schemas import EvaluateRequest, Evaluation, QuantityEvaluation, RankEvaluation
 from app.resources.validation.service import validate
@@ -44,12 +46,12 @@ def evaluate_model(name: ModelReference, body: TheBody, service: TheService, cal
     Discrimination, calibration and net benefit, or a quantity's errors, with 95% intervals. Rows that the
     model was trained on are left out. With `Accept: text/html` the answer is a report to print or pass on.
     """
-    return _evaluate(service, caller, load_model_candidate(service, caller, name), body)
+    return _evaluate(service, caller, load_candidate(service, caller, "models", name), body)
 
 
 @router.post(
     "/sources/{name}/evaluate",
-    **_evaluation("Validate a source as it is", "positive", "threshold"),
+    **_evaluation("Validate a source as it is", "positive", "threshold", "time", "horizon"),
 )
 def evaluate_source(
     name: Annotated[str, reference_in_path(examples.OWN_SOURCE)],
@@ -58,7 +60,7 @@ def evaluate_source(
     caller: TheCaller,
 ) -> Response:
     """The same figures and report for another site's model, before anything is adapted."""
-    return _evaluate(service, caller, load_source_candidate(service, caller, name), body)
+    return _evaluate(service, caller, load_candidate(service, caller, "sources", name), body)
 
 
 def _evaluate(service: Service, caller: Caller, subject: Candidate, body: Body) -> Response:

@@ -10,30 +10,22 @@ from app.registry.names import Reference
 from app.resources.inference.schemas import Aimed, Decisions
 from app.web.answers import Warnings
 from core.data.schema import Value
-from core.evaluation.estimates import Interval
-from core.evaluation.validation import (
-    ClassDifferences,
-    ClassFigures,
-    QuantityDifferences,
-    QuantityFigures,
-    RankDifferences,
-    RankFigures,
-)
+from core.evaluation.estimates import Estimate
+from core.evaluation.validation import ClassFigures, QuantityFigures, RankFigures
 
-MOST_BESIDE = 5
-
-_BESIDE = TypeAdapter(Annotated[list[Reference], Field(max_length=MOST_BESIDE)] | None)
+_BESIDE = TypeAdapter(Annotated[list[Reference], Field(max_length=5)] | None)
 
 
 class EvaluateRequest(Decisions):
     label: str | None = Field(None, description="The column of true labels, if it is not the stored one.")
-    by: str | None = Field(
-        None, description="A column whose values are subgroups, to measure one by one. For a fleet, the site."
+    horizon: float | None = Field(
+        None, gt=0, le=1e15, description="With `time`, the time by which a source's risk is measured."
     )
+    by: str | None = Field(None, description="A column of subgroups to measure. For a fleet, the site.")
     against: Reference | None = Field(None, description="A model to compare with, on the same rows.")
-    against_source: Reference | None = Field(None, description="Or a source, as it is.")
+    against_source: Reference | None = Field(None, description="A source to compare with, unadapted.")
     beside: Annotated[Names, AfterValidator(_BESIDE.validate_python)] = Field(
-        None, description=f"Up to {MOST_BESIDE} more sources to compare with, as they are."
+        None, description="Up to five more sources to compare with, unadapted."
     )
 
 
@@ -43,65 +35,64 @@ class Evaluated(TypedDict):
     operating_point: NotRequired[Aimed]
 
 
-class Counted(TypedDict):
-    rows: Annotated[int, Field(description="How many labelled rows were used.")]
-
-
 class Summary(Evaluated):
     left_out: Annotated[
-        int | None,
-        Field(description="How many rows were left out as training rows. Null if they could not be checked."),
+        int | None, Field(description="Training rows left out. Null if they were not checked.")
     ]
     warnings: Warnings
 
 
-class Comparison(Evaluated, ClassFigures, ClassDifferences):
-    """Another model's figures. Each difference is the evaluated model's figure less this one's."""
+class RankComparison(Evaluated, RankFigures):
+    """Another model's figures. Each difference is the evaluated model's figure minus this one's."""
 
+    auc_difference: Estimate | None
     confidence: float
 
 
-class RankComparison(Evaluated, RankDifferences):
-    """Another model's figures, where it or the evaluated one only ranks rows."""
-
-    auc: float | None
-    auc_interval: Interval | None
-    confidence: float
+class Comparison(RankComparison, ClassFigures):
+    accuracy_difference: Estimate
+    brier_difference: Estimate | None
 
 
-class Compared(Counted):
+class RankResults(RankFigures):
+    rows: Annotated[int, Field(description="How many labelled rows were used.")]
     positive: Annotated[Value | None, Field(description="The class that counts as a case.")]
+    cases: Annotated[
+        int | None, Field(description="How many are `positive`, or had the event by the horizon.")
+    ]
+    censored: NotRequired[Annotated[int, Field(description="How many were censored before the horizon.")]]
     against: NotRequired[Comparison | RankComparison]
     beside: NotRequired[list[Comparison | RankComparison]]
 
 
-class ClassGroup(Compared, ClassFigures):
+class RankGroup(RankResults):
     value: Annotated[Value | None, Field(description="Null for the rows that have none.")]
 
 
-class Evaluation(Summary, Compared, ClassFigures):
-    classes: Annotated[list[Value], Field(description="The model's, then any others that were met.")]
-    groups: NotRequired[list[ClassGroup]]
+class ClassGroup(RankGroup, ClassFigures):
+    """A subgroup that has every figure."""
 
 
-class RankGroup(Compared, RankFigures):
-    value: Value | None
+class RankEvaluation(Summary, RankResults):
+    classes: Annotated[list[Value], Field(description="The model's, then any others in the table.")]
+    horizon: NotRequired[Annotated[float, Field(description="For a time to an event.")]]
+    groups: NotRequired[list[ClassGroup | RankGroup]]
 
 
-class RankEvaluation(Summary, Compared, RankFigures):
-    """Of a source whose link is `rank`."""
-
-    classes: list[Value]
-    groups: NotRequired[list[RankGroup]]
+class Evaluation(RankEvaluation, ClassFigures):
+    """The validation of predicted probabilities."""
 
 
-class QuantityComparison(Evaluated, QuantityFigures, QuantityDifferences):
-    """Another model's figures. Each difference is the evaluated model's error less this one's."""
+class QuantityComparison(Evaluated, QuantityFigures):
+    """Another model's figures. Each difference is the evaluated model's error minus this one's."""
 
+    rmse_difference: Estimate | None
+    mae_difference: Estimate | None
     confidence: float
 
 
-class QuantityResults(Counted, QuantityFigures):
+class QuantityResults(QuantityFigures):
+    rows: Annotated[int, Field(description="How many labelled rows were used.")]
     against: NotRequired[QuantityComparison]
     beside: NotRequired[list[QuantityComparison]]
 

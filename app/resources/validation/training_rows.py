@@ -1,4 +1,7 @@
-"""Find the rows of a table that a model was trained on."""
+"""Leave out the rows of a table that a model was trained on."""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import sqlalchemy as sa
@@ -14,26 +17,58 @@ from app.registry.task_store import TaskStore
 from app.registry.task_summary import load_summary
 from core.data.rows import Rows
 from core.data.schema import Value
+from core.data.target import Classes
+from core.errors import InputError
 from core.evaluation.fingerprints import known_rows
-from core.numerics.arrays import Flags
+from core.notice import Notice, notice
+from core.numerics.arrays import Flags, Ints
 
 
-def find_training_rows(
-    service: Service, caller: Caller, served: LoadedModel, batch: Batch, labels: Rows
-) -> Flags | None:
-    """Flag the rows of `batch` that had a label in training: by their id, or by equality beyond chance.
+def choose_unseen_rows(
+    service: Service,
+    caller: Caller,
+    served: Sequence[LoadedModel | None],
+    batches: Sequence[Batch],
+    labels: Rows,
+) -> tuple[Ints, int | None, list[Notice]]:
+    """Return the labelled rows that no model was trained on, how many others were left out, and warnings.
 
-    Return None for a key that may not read the task's rows, which could otherwise learn who is among them.
+    `served` has None for a source, whose training rows are never looked for.
     """
-    try:
-        policy.require_own_rows(caller, served.name, served.owner)
-    except Forbidden:
-        return None
-    found = (
-        _match_ids(service, served, batch.roles["id"]) if "id" in batch.roles else np.zeros(len(labels), bool)
-    )
+    labelled = labels.target.known(labels.y)
+    kept, is_checked, notices = labelled.copy(), served[0] is not None, []
+    for model, batch in ((model, batch) for model, batch in zip(served, batches, strict=True) if model):
+        try:  # A key that may not read the task's rows must not learn who is among them.
+            policy.require_own_rows(caller, model.name, model.owner)
+        except Forbidden:
+            is_checked = False
+            notices.append(notice("training_rows_unchecked"))
+            continue
+        if (found := labelled & _find_training_rows(service, model, batch, labels)).any():
+            kept &= ~found
+            notices += [
+                notice("training_rows_left_out", model=model.name, rows=int(found.sum())),
+                *model.caveats,
+            ]
+        if not kept.any():
+            raise InputError(
+                f"No row is left to evaluate on: {model.name} was trained on these rows, or on rows with the "
+                "same ids. Send rows that it has not seen, or read its `evidence`."
+            )
+    left_out = int(labelled.sum() - kept.sum())
+    return np.flatnonzero(kept), left_out if is_checked or left_out else None, notices
+
+
+def _find_training_rows(service: Service, served: LoadedModel, batch: Batch, labels: Rows) -> Flags:
+    """Flag the rows of `batch` that had a label in training: by their id, or by equality beyond chance."""
+    ids = batch.roles.get("id")
+    found = np.zeros(len(labels), bool) if ids is None else _match_ids(service, served, ids)
     rest, target = ~found & labels.target.known(labels.y), served.model.target
     if rest.any() and (summary := load_summary(service.db, served)):
+        if (
+            target.kind == "classes" and labels.target.kind == "event"
+        ):  # Its labels were the event indicators.
+            labels = replace(labels, target=Classes(labels.classes), y=(labels.y > 0).astype(np.int32))
         rows = Rows(
             served.model.features, target, batch.x[rest], labels.target.relabel(labels.y[rest], target)
         )

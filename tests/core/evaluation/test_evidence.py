@@ -170,7 +170,7 @@ def test_copies_of_rows_do_not_narrow_the_gain():
     copied = replace(task, groups=np.arange(30)).take(np.repeat(np.arange(30), 4))
     once, repeated = (judge(rows, oracle).gain_over_sources for rows in (task, copied))
     assert vars(repeated) == pytest.approx(vars(once))
-    assert len(gather(copied, oracle)[1].independent_rows()) == 30
+    assert len(gather(copied, oracle)[1].risks(task.target, 1)[0]) == 30
 
 
 def test_a_few_groups_give_no_verdict_however_many_rows_they_have():
@@ -185,7 +185,7 @@ def test_rates_come_from_the_random_rows_or_are_withheld():
     evidence, held_out = gather(task, oracle, suggested=20)
     assert evidence.rows == 60
     assert evidence.model.auc == pytest.approx(roc_auc_score(task.y[20:], oracle(task, task.x)[20:, 1]))
-    assert held_out.independent_rows().tolist() == list(range(20, 80))
+    assert held_out.risks(task.target, 1)[1].tolist() == held_out.predictions[20:, 1].tolist()
     withheld = judge(task, oracle, suggested=40)
     for scores in (withheld.model, withheld.target_only, withheld.sources_alone):
         assert (scores.auc, scores.accuracy, scores.roc) == (None, None, [])

@@ -4,6 +4,7 @@ from scipy import stats
 from sklearn.metrics import log_loss, roc_auc_score
 
 from core.evaluation import metrics
+from core.evaluation.estimates import Sample
 
 
 def predictions(rng, y, class_count, signal=1.0):
@@ -37,7 +38,11 @@ def test_the_variance_is_delongs():
     )
 
 
-@pytest.mark.parametrize("difference", [metrics.auc_difference, metrics.accuracy_difference])
+def accuracy_difference(y, ours, theirs, confidence):
+    return metrics.accuracy_difference(y, ours.argmax(1), theirs.argmax(1), confidence, Sample.of(len(y)))
+
+
+@pytest.mark.parametrize("difference", [metrics.auc_difference, accuracy_difference])
 def test_intervals_cover_the_truth_and_are_not_idly_wide(difference):
     rng, y = np.random.default_rng(0), np.arange(30) % 2
 
@@ -51,7 +56,7 @@ def test_intervals_cover_the_truth_and_are_not_idly_wide(difference):
 
 def test_models_that_agree_still_get_an_interval():
     y = np.arange(10) % 2
-    for difference in (metrics.auc_difference, metrics.accuracy_difference):
+    for difference in (metrics.auc_difference, accuracy_difference):
         found = difference(y, np.eye(2)[y], np.eye(2)[y], 0.9)
         assert found.low < -0.1 < found.estimate == 0 < 0.1 < found.high
     assert found.high == pytest.approx(stats.t.ppf(0.95, 9) / 12)

@@ -1,5 +1,7 @@
 """The figures of a validation, against statsmodels, dcurves and scikit-learn."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,11 +10,14 @@ from scipy.special import expit, logit, ndtri
 from sklearn import metrics
 from statsmodels.stats.proportion import proportion_confint
 
+from core.data.target import Classes, Quantity
+from core.evaluation import validation
 from core.evaluation.estimates import Sample
 from core.evaluation.metrics import estimate_auc
+from core.evaluation.outcomes import Outcomes
 from core.evaluation.quality import Cut, decide
-from core.evaluation.risks import bin_by_risk, calibrate, count_certain_errors, roc_points
-from core.evaluation.validation import ClassOutcomes, Predictions, QuantityOutcomes
+from core.evaluation.risks import calibrate, calibration_points, count_certain_errors, roc_points
+from core.evaluation.validation import Predictions
 
 
 def miscalibrated(rows, seed=0, intercept=-0.5, slope=0.7):
@@ -22,8 +27,9 @@ def miscalibrated(rows, seed=0, intercept=-0.5, slope=0.7):
 
 
 def measure(is_case, risks, sample=None, positive=1):
-    outcomes = ClassOutcomes(is_case.astype(int), sample or Sample.of(len(risks)), ("well", "ill"), positive)
-    return outcomes.measure(Predictions(np.column_stack([1 - risks, risks])))
+    outcomes = Outcomes.of(Classes(("well", "ill")), is_case.astype(int), positive=positive)
+    predictions = Predictions(np.column_stack([1 - risks, risks]))
+    return validation.measure(replace(outcomes, sample=sample or outcomes.sample), predictions)
 
 
 def noisy_probabilities(random, y, classes, strength):
@@ -82,11 +88,15 @@ def test_a_weight_counts_as_repeating_the_row():
     weights = np.random.default_rng(1).integers(1, 5, 150)
     weighted = measure(is_case, risks, Sample(weights.astype(float), np.arange(150)))
     repeated = measure(is_case.repeat(weights), risks.repeat(weights))
-    for key in ("accuracy", "auc", "brier", "log_loss", "observed", "predicted"):
+    for key in ("accuracy", "auc", "brier", "log_loss", "observed"):
         assert weighted[key] == pytest.approx(repeated[key])
-    for key, value in vars(weighted["calibration"]).items():
-        assert value.estimate == pytest.approx(getattr(repeated["calibration"], key).estimate, abs=1e-6)
-    assert vars(weighted["thresholds"][20]) == pytest.approx(vars(repeated["thresholds"][20]))
+    for key in ("intercept", "slope"):
+        ours, theirs = (getattr(found["calibration"], key).estimate for found in (weighted, repeated))
+        assert ours == pytest.approx(theirs, abs=1e-6)
+    # Weights stand in for unknown outcomes. Every risk is known, so figures of the risks alone ignore them.
+    expected = vars(repeated["thresholds"][20]) | {"flagged": (risks >= 0.21).mean()}
+    assert vars(weighted["thresholds"][20]) == pytest.approx(expected)
+    assert weighted["predicted"] == pytest.approx(risks.mean())
 
 
 def test_copies_in_a_cluster_do_not_narrow_the_intervals():
@@ -140,9 +150,9 @@ def test_the_points_of_the_charts():
     assert len(false) < 210
     assert np.trapezoid(true, false) == pytest.approx(metrics.roc_auc_score(is_case, risks), abs=0.002)
     tenths = np.argsort(risks).reshape(10, 500)
-    found = [(risk, observed.estimate) for risk, observed in bin_by_risk(is_case, risks, Sample.of(5000))]
+    found = [point[:2] for point in calibration_points(is_case, risks, Sample.of(5000))]
     assert np.allclose(found, np.column_stack([risks[tenths].mean(axis=1), is_case[tenths].mean(axis=1)]))
-    assert [risk for risk, _ in bin_by_risk(is_case, risks.round(), Sample.of(5000))] == [0, 1]
+    assert [risk for risk, *_ in calibration_points(is_case, risks.round(), Sample.of(5000))] == [0, 1]
 
 
 def test_a_cut_chooses_the_positive_class_or_the_best_of_the_rest():
@@ -157,7 +167,7 @@ def test_three_classes_match_scikit_learn():
     y = random.choice(3, 300, p=[0.6, 0.3, 0.1])
     predictions = noisy_probabilities(random, y, 3, 1)
     probabilities, labels = predictions.outputs, predictions.outputs.argmax(axis=1)
-    found = ClassOutcomes(y, Sample.of(300), ("a", "b", "c"), 2).measure(predictions)
+    found = validation.measure(Outcomes.of(Classes(("a", "b", "c")), y, positive=2), predictions)
     assert found["accuracy"] == pytest.approx(metrics.accuracy_score(y, labels))
     assert found["auc"] == pytest.approx(
         metrics.roc_auc_score(y, probabilities, multi_class="ovr", average="weighted")
@@ -176,11 +186,16 @@ def test_three_classes_match_scikit_learn():
 
 def test_differences_cover_equal_models_and_tell_unequal_ones_apart():
     random, y = np.random.default_rng(1), np.arange(200) % 2
-    outcomes = ClassOutcomes(y, Sample.of(200), ("a", "b"), 1)
-    pairs = [outcomes.compare(*(noisy_probabilities(random, y, 2, 1) for _ in "ab")) for _ in range(300)]
+    outcomes = Outcomes.of(Classes(("a", "b")), y)
+    pairs = [
+        validation.compare(outcomes, *(noisy_probabilities(random, y, 2, 1) for _ in "ab"))
+        for _ in range(300)
+    ]
     for key in pairs[0]:
         assert 0.91 < np.mean([pair[key].low <= 0 <= pair[key].high for pair in pairs]) < 0.99
-    better = outcomes.compare(noisy_probabilities(random, y, 2, 2), noisy_probabilities(random, y, 2, 0))
+    better = validation.compare(
+        outcomes, noisy_probabilities(random, y, 2, 2), noisy_probabilities(random, y, 2, 0)
+    )
     assert (
         min(better["accuracy_difference"].low, better["auc_difference"].low, -better["brier_difference"].high)
         > 0
@@ -191,7 +206,7 @@ def test_a_quantity_matches_statsmodels():
     random = np.random.default_rng(0)
     values = random.uniform(10, 50, 200)
     y = 5 + 0.8 * values * random.normal(1, 0.1, 200)
-    found = QuantityOutcomes(y, Sample.of(200)).measure(Predictions(values[:, None]))
+    found = validation.measure(Outcomes.of(Quantity(), y), Predictions(values[:, None]))
     calibration = found["calibration"]
     assert ends(calibration.intercept) == pytest.approx(last(sm.OLS(y - values, np.ones(200)).fit()))
     robust = sm.OLS(y, sm.add_constant(values)).fit(cov_type="HC1", use_t=True)
@@ -199,5 +214,5 @@ def test_a_quantity_matches_statsmodels():
     assert calibration.observed_expected.estimate == pytest.approx(y.mean() / values.mean())
     assert found["rmse_interval"].low < found["rmse"] < found["rmse_interval"].high
 
-    one_row = QuantityOutcomes(np.array([-1.0]), Sample.of(1)).measure(Predictions(np.ones((1, 1))))
+    one_row = validation.measure(Outcomes.of(Quantity(), np.array([-1.0])), Predictions(np.ones((1, 1))))
     assert [one_row["r2"], one_row["rmse_interval"], *vars(one_row["calibration"]).values()] == [None] * 5

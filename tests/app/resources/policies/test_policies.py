@@ -8,6 +8,7 @@ from app.platform.settings import Settings
 from core.evaluation.metrics import squared_errors
 from core.numerics.figures import figure
 from tests.promises.test_stored_data import restored
+from tests.support.events import add_event_task, cox_document, make_patients
 from tests.support.keys import holder, revoke, share
 from tests.support.registry import (
     add_source,
@@ -62,6 +63,16 @@ def ended_job(site, model, version):
 
 def live_version(site, model):
     return answer(site.http.get(f"/v1/models/{model}@live"))["version"]
+
+
+def test_times_to_an_event_are_compared_once_new_rows_reach_the_horizon(site):
+    task = add_event_task(site, make_patients(30))
+    model = go_live(site, task, [add_source(site, model=cox_document())], "recalibrate")
+    add_rows(site, task, make_patients(30, seed=1, longest=3))
+    assert "followed to the horizon, and there are 0" in ended_job(site, model, 2)["promotion"]["reason"]
+    add_rows(site, task, make_patients(200, seed=2))
+    assert "on 230 rows that neither saw, its Brier score" in ended_job(site, model, 3)["promotion"]["reason"]
+    assert live_version(site, model) == 3
 
 
 def test_enough_labels_retrain_and_promote_and_one_call_rolls_back(eager, site):
