@@ -37,7 +37,8 @@ from core.sources.alignment import AlignedSource
 
 # The priors, as standard deviations of a log hazard, each with its probability. They were chosen by the Brier
 # score on tuning draws of `benchmarks.events`.
-_LEVELS = {0.05: 0.95, 0.8: 0.05}  # of the site's level, beyond what the sources' disagreement suggests
+_LEVELS = {0.05: 0.9, 0.7: 0.1}  # of the site's level, beyond what the sources' disagreement suggests
+_LONE_LEVEL = 0.3  # stands in for that disagreement where there is one view, and fades with more
 _CORRECTIONS = {0.1: 0.8, 0.3: 0.17, 0.8: 0.03}  # of φ · β, where the sources apply
 _UNRELATED = {0.3: 0.002, 0.8: 0.002}  # and where they do not
 _SLOPE, _WEIGHT, _INTERVAL = 0.1, 0.2, 0.2  # of the weights together and apart, and of one interval's level
@@ -219,7 +220,7 @@ def _likely_priors(
         )
         weights = Prior(shares, spread) if slope is None else Prior(slope * shares, 0 * spread)
         level = float(shares @ means)
-        disagreement = float(shares @ (means - level) ** 2)
+        disagreement = float(shares @ (means - level) ** 2) + (_LONE_LEVEL / count) ** 2
         for (deviation, first), (size, second) in product(_LEVELS.items(), _CORRECTIONS.items()):
             levels = _level_prior(level, np.sqrt(deviation**2 + disagreement))
             candidates.append((_joined(weights, _ridge(width, size), levels), first * second))

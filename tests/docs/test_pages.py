@@ -20,6 +20,7 @@ PAGES = {
     "docs/quantities.md": "nine times in ten",
     "docs/fleets.md": "Version 2 is in production",
     "docs/export.md": "agree",
+    "docs/events.md": "Updated observed",
 }
 
 
