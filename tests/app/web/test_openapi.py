@@ -87,7 +87,7 @@ def test_every_example_works_from_top_to_bottom_and_then_again(empty, receiver, 
     for again, order in enumerate([operations_by_section, operations_by_path]):
         for method, path, operation in order(document):
             values = example_values(operation, "path")
-            if again and "version" in values:  # version 1 was deleted, and no number is used twice
+            if again and "version" in values:  # As Swagger UI does, since no number is used twice.
                 values["version"] = answer(empty.http.get(f"/v1/models/{values['name']}"))["version"]
             url = path.format(**values)
             query = example_values(operation, "query")
