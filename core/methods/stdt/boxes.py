@@ -54,16 +54,20 @@ def boxes_of(target: Forest, space: Space) -> Boxes:
 
 def box_similarities(forests: Forest, trees: Ints, outputs: Ints, boxes: Boxes, bandwidth: float) -> Floats:
     """The path similarity of joined forests, which are in the task's columns and have so many `trees`."""
-    by_tree = _by_tree(*forests, outputs, boxes, bandwidth)
+    nodes, values = forests
+    if not bandwidth:  # The loop then only multiplies, to get the affinity of two probabilities.
+        values, boxes = np.sqrt(values), boxes._replace(values=np.sqrt(boxes.values))
+    by_tree = _by_tree(nodes, values, outputs, boxes, bandwidth, nodes.tree_sizes.max())
     return np.asarray(np.minimum(np.add.reduceat(by_tree, np.cumsum(trees) - trees) / trees, 1.0))
 
 
 @compiled
-def _by_tree(nodes: Nodes, values: Floats, outputs: Ints, boxes: Boxes, bandwidth: float) -> Floats:
+def _by_tree(
+    nodes: Nodes, theirs: Floats, outputs: Ints, boxes: Boxes, bandwidth: float, most: int
+) -> Floats:
     roots, feature, threshold, left, right, _, set_start, set_codes, cover = nodes
-    code_start, box_volume, box_low, box_high, box_shown, box_values = boxes
-    ours, theirs = (box_values, values) if bandwidth else (np.sqrt(box_values), np.sqrt(values))
-    count, most = len(box_volume), np.diff(np.append(roots, len(feature))).max()
+    code_start, box_volume, box_low, box_high, box_shown, ours = boxes
+    count = len(box_volume)
     parent, similarities = np.full(len(feature), -1, np.int32), np.empty(len(roots))
     # A stack of nodes, and the volume that each shares with each box.
     stack, volume = np.empty(most, np.int32), np.empty((most, count))
