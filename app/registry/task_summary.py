@@ -9,9 +9,8 @@ from app.platform.database import Database
 from app.platform.tables import model_contents
 from app.registry.model_loader import LoadedModel
 from core.data.rows import Rows
-from core.evaluation.drift import ColumnCounts, count_columns
+from core.evaluation.drift import ColumnCounts, SiteCounts, count_columns, count_sites
 from core.evaluation.fingerprints import fingerprints
-from core.evaluation.site_drift import SiteCounts, count_sites
 from core.numerics.arrays import Ints
 from core.predictors.model import Model
 

@@ -1,4 +1,4 @@
-"""How sure a model should be, from held-out predictions: a slope for classes, intervals for a quantity."""
+"""Calibrate a model on held-out predictions: a softmax slope for classes, or intervals for regression."""
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -7,8 +7,8 @@ from core.numerics.arrays import Floats, Ints
 from core.predictors.intervals import Intervals
 from core.predictors.scores import Curve
 
-_WILD = 10  # times the usual error, beyond which one says no more about their growth
-_GROWTH_SPREAD = 0.3  # of the logarithm of errors' growth, for each deviation of the predictions
+_OUTLIER = 10  # Errors are clipped at this many times a large one before their growth is fitted.
+_GROWTH_SPREAD = 0.3  # the prior deviation of the errors' log size, per deviation of the predictions
 
 
 def fit_slope(y: Ints, scores: Floats, usual: float, spread: float) -> float:
@@ -21,31 +21,29 @@ def fit_slope(y: Ints, scores: Floats, usual: float, spread: float) -> float:
 
     def cost(shift: float) -> float:
         slope = usual * np.exp(shift)
-        return float(
-            np.log(np.exp(slope * leads).sum(axis=1)).sum() - slope * true_lead + (shift / spread) ** 2 / 2
-        )
+        loss = np.log(np.exp(slope * leads).sum(axis=1)).sum() - slope * true_lead
+        return float(loss + (shift / spread) ** 2 / 2)
 
     return float(usual * np.exp(minimize_scalar(cost, bounds=(-4, 3), options={"xatol": 1e-3}).x))
 
 
 def fit_intervals(y: Floats, held_out: Floats, scales: Floats | float = 1.0) -> Intervals:
-    """From labels and held-out predictions. Errors may grow with the prediction, as a skewed label's do.
+    """Fit prediction intervals. Errors may grow with the prediction, as they do for a skewed label.
 
     `scales` are the sizes that the rows' errors are expected to have for other reasons.
     """
     errors = np.abs(y - held_out) / scales
     if len(y) < 3 or not held_out.std() or not errors.any():
         return Intervals(np.sort(errors), Curve(np.zeros(1), np.ones(1)))
-    usual = errors.clip(max=_WILD * np.quantile(errors, 0.8) or np.inf)
+    usual = errors.clip(max=_OUTLIER * np.quantile(errors, 0.8) or np.inf)
     places = ((held_out - held_out.mean()) / held_out.std()).clip(-3, 3)
 
     def cost(rate: float) -> float:
-        """Of Laplace errors whose size is proportional to exp(rate · place)."""
+        """The negative log posterior of Laplace errors whose size is proportional to exp(rate · place)."""
         size = np.mean(usual * np.exp(-rate * places))
         return float(len(y) * np.log(size) + rate * places.sum() + (rate / _GROWTH_SPREAD) ** 2 / 2)
 
     grid = np.linspace(places.min(), places.max(), 9)
-    growth = Curve(
-        held_out.mean() + grid * held_out.std(), np.exp(minimize_scalar(cost, bounds=(-1, 1)).x * grid)
-    )
+    rate = minimize_scalar(cost, bounds=(-1, 1)).x
+    growth = Curve(held_out.mean() + grid * held_out.std(), np.exp(rate * grid))
     return Intervals(np.sort(errors / np.interp(held_out, *growth)), growth)

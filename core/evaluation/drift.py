@@ -1,12 +1,12 @@
-"""Whether a batch of rows comes from where a task's rows came from, column by column.
+"""Test, column by column, whether a batch of rows has the same distribution as a task's rows.
 
-A column is known only by how many rows say yes to a few questions: is it empty, is it above this quantile,
-is it that category? Fisher's exact test says whether the batch says yes more often than the task did.
+A column is summarised by counting the answers to a few questions: is it missing, is it above this quantile,
+is it that category? Fisher's exact test checks whether the batch answers yes more often than the task did.
 Bonferroni's rule over a column's questions, and Holm's over the columns, bound the chance of any false alarm.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -14,20 +14,23 @@ import numpy as np
 from core.data.disclosure import FEWEST_ROWS
 from core.data.rows import Rows
 from core.data.schema import UNMATCHED, Feature
+from core.evaluation.sites import split_by_site
 from core.numerics.arrays import Flags, Floats, Ints
 
 FALSE_ALARMS = 0.05
 
 _FEWEST_ROWS = 5  # between two quantiles, and in a category that has questions of its own
+_FEWEST_SITE_ROWS = 10  # at a site that has counts of its own, so that they describe no single row
+_MOST_COUNTS = 4_000_000  # beyond this, only the largest sites have their own
 _MARKS = 11
-_GAPS, _FILLED, _UNSEEN = range(3)  # the questions that come before two for each mark
+_MISSING, _FILLED, _UNSEEN = range(3)  # the questions that come before two for each mark
 
 Change = Literal["more gaps", "fewer gaps", "other categories", "lower", "higher"]
 
 
 @dataclass(frozen=True, eq=False)
 class ColumnCounts:
-    """All that is kept of a task's columns. It does not say which values shared a row."""
+    """The stored summary of a task's columns. It does not reveal which values shared a row."""
 
     marks: Floats  # (features, _MARKS): quantiles, or the codes of common categories; then NaN
     yes: Ints  # (features, questions)
@@ -35,14 +38,14 @@ class ColumnCounts:
 
     @property
     def rows(self) -> int:
-        return int(self.yes[0, _GAPS] + self.yes[0, _FILLED])
+        return int(self.yes[0, _MISSING] + self.yes[0, _FILLED])
 
 
 @dataclass(frozen=True)
 class FeatureDrift:
     """`p_value` allows for the number of columns. `change` is what was seen, if the column has drifted.
 
-    `distance` is the widest gap between the batch's share and the task's, over the column's questions.
+    `distance` is the largest difference between the batch's share and the task's, over all questions.
     """
 
     name: str
@@ -76,7 +79,7 @@ def count_columns(task: Rows) -> ColumnCounts:
         else:
             found = _quantiles(np.sort(values)) if len(values) >= FEWEST_ROWS else np.empty(0)
         marks[column, : len(found)] = found
-    yes = count_answers(task.features, marks, task.x)
+    yes = _count_answers(task.features, marks, task.x)
     yes[:, _UNSEEN] = single  # these rows would be unseen, had they come last (Good and Turing)
     return ColumnCounts(marks, yes, rare)
 
@@ -88,21 +91,19 @@ def find_drift(
     dates: Sequence[bool] = (),
     site: int | None = None,
 ) -> list[FeatureDrift]:
-    """`x` has a row or more, under the features that the task was counted by.
+    """`x` has at least one row, under the features that the task was counted by.
 
-    `dates` marks the features that hold dates. These move on at any site, so later ones are not drift.
+    `dates` marks the features that hold dates. Dates advance at any site, so later ones are not drift.
     Nor is another mix of a fleet's sites, whose column is `site`.
     """
     from scipy.stats import hypergeom
 
-    old, new = task.yes, count_answers(features, task.marks, x)
+    old, new = task.yes, _count_answers(features, task.marks, x)
     old_rows, new_rows = _asked(old), _asked(new)
     is_category = np.array([feature.type == "category" for feature in features])
-    # A question counts unless it does not apply, or the task always said yes, which no batch can beat.
-    counts = np.column_stack(
-        [np.ones((len(old), 2), bool), is_category, ~np.isnan(task.marks).repeat(2, axis=1)]
-    )
-    counts &= old < old_rows
+    # A question counts unless it does not apply, or the task always answered yes, which no batch can exceed.
+    has_mark = ~np.isnan(task.marks).repeat(2, axis=1)
+    counts = np.column_stack([np.ones((len(old), 2), bool), is_category, has_mark]) & (old < old_rows)
     counts[np.flatnonzero(dates), _UNSEEN + 2 :: 2] = False  # The questions "is it above this mark?"
     if site is not None:
         counts[site, _UNSEEN:] = False
@@ -111,28 +112,23 @@ def find_drift(
     p[more] = hypergeom.sf(new[more] - 1, (old_rows + new_rows)[more], (old + new)[more], new_rows[more])
     # The rare categories count too: each had its chance to seem common.
     p_values = _holm(p.min(axis=1) * (counts.sum(axis=1) + task.rare).clip(1))
-    return [
-        FeatureDrift(
-            feature.name,
-            drifted := p_value <= FALSE_ALARMS,
-            p_value,
-            distance,
-            _change(feature, question) if drifted else None,
+    found = []
+    for place, (feature, p_value) in enumerate(zip(features, p_values.tolist(), strict=True)):
+        change = _change(feature, int(p[place].argmin())) if p_value <= FALSE_ALARMS else None
+        found.append(
+            FeatureDrift(feature.name, change is not None, p_value, float(excess[place].max()), change)
         )
-        for feature, p_value, distance, question in zip(
-            features, p_values.tolist(), excess.max(axis=1).tolist(), p.argmin(axis=1).tolist(), strict=True
-        )
-    ]
+    return found
 
 
 def _quantiles(ordered: Floats) -> Floats:
-    """The two ends, which a model shows anyway, and points midway between neighbours."""
+    """The minimum and maximum, which a model shows anyway, and points midway between neighbours."""
     parts = min(max(len(ordered) // _FEWEST_ROWS, 1), _MARKS - 1)
     ranks = np.arange(1, parts) * len(ordered) // parts
     return np.unique(np.r_[ordered[:1], ordered[ranks - 1] / 2 + ordered[ranks] / 2, ordered[-1:]])
 
 
-def count_answers(features: Sequence[Feature], marks: Floats, x: Floats) -> Ints:
+def _count_answers(features: Sequence[Feature], marks: Floats, x: Floats) -> Ints:
     """(features, questions). Each mark has two: below it and above it, or that category and another."""
     yes = np.zeros((len(features), _UNSEEN + 1 + 2 * _MARKS), np.int64)
     for feature, own, column, counts in zip(features, marks, x.T, yes, strict=True):
@@ -142,7 +138,7 @@ def count_answers(features: Sequence[Feature], marks: Floats, x: Floats) -> Ints
         if feature.type == "category":
             first, second = up_to - below, first + second
             counts[_UNSEEN] = (values == UNMATCHED).sum()
-        counts[[_GAPS, _FILLED]] = len(column) - len(values), len(values)
+        counts[[_MISSING, _FILLED]] = len(column) - len(values), len(values)
         counts[_UNSEEN + 1 :] = np.column_stack([first, second]).ravel()
     return yes
 
@@ -150,7 +146,7 @@ def count_answers(features: Sequence[Feature], marks: Floats, x: Floats) -> Ints
 def _asked(yes: Ints) -> Ints:
     """How many rows each question was put to: those about values only to the rows that have one."""
     rows = np.repeat(yes[:, [_FILLED]], yes.shape[1], axis=1)
-    rows[:, [_GAPS, _FILLED]] += yes[:, [_GAPS]]
+    rows[:, [_MISSING, _FILLED]] += yes[:, [_MISSING]]
     return rows
 
 
@@ -161,8 +157,43 @@ def _holm(p: Floats) -> Floats:
 
 
 def _change(feature: Feature, question: int) -> Change:
-    if question in (_GAPS, _FILLED):
-        return "more gaps" if question == _GAPS else "fewer gaps"
+    if question in (_MISSING, _FILLED):
+        return "more gaps" if question == _MISSING else "fewer gaps"
     if feature.type == "category":
         return "other categories"
     return "lower" if (question - _UNSEEN) % 2 else "higher"
+
+
+@dataclass(frozen=True, eq=False)
+class SiteCounts:
+    """Each site's answers to its fleet's questions. Sites differ, so a row is compared with its own site."""
+
+    sites: Ints  # their codes, sorted
+    yes: Ints  # (sites, features, questions)
+
+    def of_site(self, fleet: ColumnCounts, place: int) -> ColumnCounts:
+        return replace(fleet, yes=self.yes[place].astype(np.int64))
+
+    def in_mix_of(self, fleet: ColumnCounts, sites: Ints) -> ColumnCounts:
+        """The task's counts, reweighted to the mix of `sites`, and scaled to their effective size (Kish).
+
+        A site with no counts of its own has the whole fleet's.
+        """
+        places = np.where(np.isin(sites, self.sites), self.sites.searchsorted(sites), len(self.sites))
+        places, wanted = np.unique(places, return_counts=True)
+        own = [fleet if place == len(self.sites) else self.of_site(fleet, place) for place in places]
+        weights = wanted / [counts.rows for counts in own]
+        weights *= wanted.sum() / (weights @ wanted)
+        yes = np.tensordot(weights, [counts.yes for counts in own], 1)
+        return replace(fleet, yes=yes.round().astype(np.int64))
+
+
+def count_sites(task: Rows, fleet: ColumnCounts) -> SiteCounts | None:
+    if task.site_column is None:
+        return None
+    members = split_by_site(task.sites, len(task.features[task.site_column].categories))[:-1]
+    sizes = np.array(list(map(len, members)))
+    largest = np.argsort(-sizes, kind="stable")[: _MOST_COUNTS // fleet.yes.size]
+    sites = np.sort(largest[sizes[largest] >= _FEWEST_SITE_ROWS])
+    yes = [_count_answers(task.features, fleet.marks, task.x[members[site]]) for site in sites]
+    return SiteCounts(sites, np.array(yes, np.int32).reshape(-1, *fleet.yes.shape))

@@ -62,18 +62,15 @@ class Sample:
     def effective_size(self, values: Floats | Flags) -> float:
         """How many independent rows of equal weight would give as precise a mean of the values."""
         deviations = values - self.mean(values)
-        deviations = (
-            deviations / size if (size := np.abs(self.weights * deviations).max()) else 1 + 0 * values
-        )
+        size = np.abs(self.weights * deviations).max()
+        deviations = deviations / size if size else np.ones(len(values))
         return self.mean(deviations**2) / self.variance(self.weights * deviations / self.weights.sum())
 
-    def student(
-        self, estimate: float, variance: float, confidence: float, limit: float = math.inf
-    ) -> Estimate:
+    def student(self, mean: float, variance: float, confidence: float, limit: float = math.inf) -> Estimate:
         """Student's interval, kept within ±limit. Unequal weights cost degrees of freedom (Kish)."""
         size = min(self.units, self.weights.sum() ** 2 / np.square(self.weights).sum())
         reach = float(stdtrit(max(size - 1, 1), (1 + confidence) / 2) * math.sqrt(variance))
-        return Estimate(estimate, max(estimate - reach, -limit), min(estimate + reach, limit))
+        return Estimate(mean, max(mean - reach, -limit), min(mean + reach, limit))
 
     def estimate_mean(self, values: Floats, confidence: float = CONFIDENCE) -> Estimate:
         mean, units = self.mean(values), self.units

@@ -34,11 +34,8 @@ _UPPER_ARM = 1.7
 _LEAST_Z = 1.96
 
 Verdict = Literal["helped", "harmed", "unclear"]
-_OPENINGS = {
-    "helped": "Transfer helped",
-    "harmed": "Transfer did harm",
-    "unclear": "It is unclear whether transfer helped",
-}
+_OPENINGS = {"helped": "Transfer helped", "harmed": "Transfer did harm"}
+_UNCLEAR = "It is unclear whether transfer helped"
 
 
 @dataclass(frozen=True)
@@ -87,9 +84,8 @@ def gather_evidence(
     rows = task.take(measured)
     outcomes = Outcomes.of(task.target, rows.y, rows.groups, positive_class(task.classes, task.positive))
     if lacking := _lacking(outcomes, _FEWEST_FOR_FIGURES):
-        return Evidence(
-            "unclear", f"The model cannot be tested until the task has {lacking}.", len(task)
-        ), None
+        summary = f"The model cannot be tested until the task has {lacking}."
+        return Evidence("unclear", summary, len(task)), None
     folds = deal_folds(task, seed)
     ours = theirs = cross_predict(task, folds, rivals.model, within(progress, 0, 0.7))
     if rivals.target_only is not rivals.model:
@@ -106,12 +102,9 @@ def with_leak(evidence: Evidence | None, seen_by: list[str], rows: int) -> Evide
     seems, it = ("seems", "it") if len(seen_by) == 1 else ("seem", "them")
     leak = f"{listed(seen_by)} {seems} to have been trained on the task's rows, so those cannot test {it}."
     if evidence is None:
-        return Evidence("unclear", f"It is unclear whether transfer helped. {leak}", rows, seen_by=seen_by)
-    return replace(
-        evidence,
-        summary=f"{leak} The figures are those of the model without {it}. {evidence.summary}",
-        seen_by=seen_by,
-    )
+        return Evidence("unclear", f"{_UNCLEAR}. {leak}", rows, seen_by=seen_by)
+    summary = f"{leak} The figures are those of the model without {it}. {evidence.summary}"
+    return replace(evidence, summary=summary, seen_by=seen_by)
 
 
 def _compare(
@@ -145,12 +138,15 @@ def _compare(
     truth = outcomes.target.outputs(outcomes.labels)
     is_informed = max(_z(truth, sources), _z(truth, ours) - _z(truth, theirs)) > _LEAST_Z
     verdict, needed, remark = _decide(outcomes, gain, is_informed)
+    summary = (
+        f"{_OPENINGS.get(verdict, _UNCLEAR)}: {result}, against {figure(outcomes.loss(theirs))} for auto on "
+        f"the task's rows alone (lower is better; {CONFIDENCE:.0%} interval for the gain: "
+        f"{signed(gain.low)} to {signed(gain.high)}). {remark}"
+    )
     return replace(
         evidence,
         verdict=verdict,
-        summary=f"{_OPENINGS[verdict]}: {result}, against {figure(outcomes.loss(theirs))} for auto on the "
-        f"task's rows alone (lower is better; {CONFIDENCE:.0%} interval for the gain: {signed(gain.low)} to "
-        f"{signed(gain.high)}). {remark}".strip(),
+        summary=summary.strip(),
         sources_alone=score(outcomes, sources, is_random),
         gain_over_sources=outcomes.gain(ours, sources, CONFIDENCE),
         labels_needed=needed,
@@ -163,11 +159,7 @@ def _decide(outcomes: Outcomes, gain: Estimate, is_informed: bool) -> tuple[Verd
     if lacking := _lacking(outcomes, FEWEST_FOR_VERDICT):
         return "unclear", None, f"It leans {way}. These rows are too few: a verdict needs {lacking}."
     if gain.low > 0 and not is_informed:
-        return (
-            "unclear",
-            None,
-            "The model did better, but the rows do not show that the sources predict them.",
-        )
+        return "unclear", None, "It did better, but the rows do not show that the sources predict them."
     if gain.low > 0 or gain.high < 0:
         return "helped" if gain.low > 0 else "harmed", None, ""
     needed = _labels_needed(gain, len(outcomes.y))

@@ -31,6 +31,5 @@ def _forms(rows: Rows) -> list[Floats]:
 def _hashes(cells: Floats) -> Ints:
     """They are stored, so never change how they are made."""
     cells = (np.nan_to_num(cells, nan=np.inf) + 0.0).astype("<f8")
-    return np.frombuffer(
-        b"".join(hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in cells), "<i8"
-    )
+    digests = (hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in cells)
+    return np.frombuffer(b"".join(digests), "<i8")

@@ -13,7 +13,7 @@ from core.numerics.progress import Progress, quietly
 from core.predictors.model import Model
 
 Learner = Callable[[Rows, Floats], Floats]
-"""Learns from the rows, and from nothing else of the task's labels, and predicts for x."""
+"""Fits a model to the rows, using no other label of the task, and returns its predictions for x."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ def cross_predict(task: Rows, folds: Ints, learner: Learner, progress: Progress 
 
 
 def as_learner(fit: Callable[[Rows], Model]) -> Learner:
-    """For a `fit` whose models may have other categories and classes than the rows."""
+    """Wrap a `fit` whose models may have other categories and classes than the rows."""
 
     def learner(rows: Rows, x: Floats) -> Floats:
         model, asked = fit(rows), Rows(rows.features, rows.target, x, rows.target.unlabelled(len(x)))

@@ -3,7 +3,7 @@
 A flexible model has a spike at each of its training rows, where it fits that row's noise. So its median
 prediction over close neighbours of those rows is clearly worse than its prediction at the rows themselves.
 On new rows the two are about equally good. A median removes spikes, but unlike a mean it keeps a sharp
-boundary, so a model that is simply right is not accused.
+boundary, so a model that is simply right is not flagged.
 """
 
 from functools import cached_property
@@ -19,7 +19,7 @@ from core.predictors.parts import Part
 
 _MOST_ROWS, _FEWEST_ROWS, _NEIGHBOURS = 300, 8, 16
 # These were chosen on a grid, to find the most boosters and forests that had seen a task's rows while
-# accusing about 1% of honest models, on tuning draws of the accuracy benchmark and on noise-free rules.
+# flagging about 1% of honest models, on tuning draws of the accuracy benchmark and on noise-free rules.
 _JITTER = 0.06  # the standard deviation of a number's move, in quantiles of its column
 _FEW_VALUES, _SWAP_CHANCE = 5, 0.25  # a column of so few values is swapped with a row of a similar label
 _LOSS_RATIO, _LEAST_T = 0.9, 1.5  # of the rows' loss to their neighbours', and its paired t statistic

@@ -1,4 +1,4 @@
-"""The threshold at which a model is expected to reach a sensitivity or a specificity on new rows.
+"""Thresholds: apply one, or choose the one that should reach a sensitivity or specificity on new rows.
 
 A new case's score is as likely to fall in any of the n + 1 gaps among those of n held-out cases. So a
 threshold at the r-th lowest misses a share of new cases that follows Beta(r, n + 1 − r), of mean r / (n + 1).
@@ -14,7 +14,7 @@ from scipy.special import betaincinv
 from core.errors import InputError
 from core.evaluation.estimates import CONFIDENCE, Estimate
 from core.notice import Notice, notice
-from core.numerics.arrays import Flags, Floats
+from core.numerics.arrays import Flags, Floats, Ints
 
 Aim = Literal["sensitivity", "specificity"]
 
@@ -23,11 +23,25 @@ _WORTH = 0.5  # of a held-out row in a count, since the final model differs a li
 
 
 @dataclass(frozen=True)
-class OperatingPoint:
-    """What to expect on new rows of predicting the positive class when its probability reaches `threshold`.
+class Cut:
+    """Predict the class `positive` whenever its probability reaches `threshold`."""
 
-    The rates are None if the model's labelled rows were not a random sample.
-    """
+    positive: int
+    threshold: float = 0.5
+
+
+def decide(probabilities: Floats, cut: Cut | None = None) -> Ints:
+    """Each row's likeliest class. With a cut: the positive class, or else the likeliest of the others."""
+    ranks = probabilities
+    if cut is not None:
+        ranks = probabilities.copy()
+        ranks[:, cut.positive] = np.where(ranks[:, cut.positive] >= cut.threshold, np.inf, -np.inf)
+    return np.asarray(ranks.argmax(axis=1))
+
+
+@dataclass(frozen=True)
+class OperatingPoint:
+    """A threshold, and the rates to expect on new rows. They are null without a random sample."""
 
     threshold: float
     sensitivity: Estimate | None
@@ -59,10 +73,8 @@ def choose_operating_point(
     for name, count in (("sensitivity", len(cases)), ("specificity", len(others))):
         needed = max(math.ceil(wanted / (1 - wanted) - 1e-9) if name == aim else 0, _FEWEST_ROWS)
         if count < needed:
-            low, high = getattr(point, name).low, getattr(point, name).high
-            warnings.append(
-                notice("few_rows_for_rate", rate=name, rows=count, needed=needed, low=low, high=high)
-            )
+            ends = {end: getattr(getattr(point, name), end) for end in ("low", "high")}
+            warnings.append(notice("few_rows_for_rate", rate=name, rows=count, needed=needed, **ends))
     return point, warnings
 
 

@@ -30,9 +30,8 @@ class Outcomes:
         cls, target: Target, labels: Labels, groups: Ints | None = None, positive: int | None = None
     ) -> "Outcomes":
         rows, weights = Rows((), target, np.empty((len(labels), 0)), labels, groups).at_horizon()
-        return cls(
-            target, labels, rows.y, rows.target.outputs(rows.y), Sample(weights, rows.group_numbers), positive
-        )
+        sample = Sample(weights, rows.group_numbers)
+        return cls(target, labels, rows.y, rows.target.outputs(rows.y), sample, positive)
 
     def take(self, which: Ints | Flags) -> "Outcomes":
         """A subgroup has censoring weights of its own, since it may have been followed for longer or less."""

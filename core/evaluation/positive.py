@@ -32,10 +32,8 @@ def stored_positive(classes: Sequence[Value], named: Value | None) -> Value | No
 def check_positive(target: Target, named: Value | None) -> None:
     """Refuse a task's `positive` if it names no class, unless the labels do not show two classes yet."""
     if named is not None and target.kind == "quantity":
-        raise InputError("'positive' is for classes, and the task's target is a quantity.")
+        raise InputError("'positive' is for classes, and the target is a quantity.")
     if target.kind == "event" and positive_class(target.classes, named) != 1:
-        raise InputError(
-            "For a time to an event, 'positive' is always true: the event happens by the horizon."
-        )
+        raise InputError("For a time to an event, 'positive' is always true: the event by the horizon.")
     if target.width > 1:
         positive_class(target.classes, named)

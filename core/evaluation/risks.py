@@ -16,8 +16,7 @@ _THRESHOLDS = np.arange(1, 100) / 100
 # extreme other risk if that is closer. A forest of 500 trees cannot tell a smaller risk from 0.
 _CERTAINTY_MARGIN = 0.001
 _ROUNDING = 1e-12
-_ROWS_PER_BIN = 20
-_MOST_BINS = 10
+_ROWS_PER_BIN, _MOST_BINS = 20, 10
 _ROC_STEPS = 200
 
 
@@ -25,7 +24,7 @@ _ROC_STEPS = 200
 class Calibration:
     """How predictions agree with outcomes. Ideally `intercept` is 0, and the others are 1.
 
-    The intercept is fitted with the slope fixed at 1. A figure that cannot be estimated is None.
+    The intercept is fitted with the slope fixed at 1. A figure that cannot be estimated is null.
     """
 
     intercept: Estimate | None
@@ -35,7 +34,7 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Threshold:
-    """The result of flagging each row whose risk is at least `threshold`. A rate of no rows is None."""
+    """The result of flagging each row whose risk is at least `threshold`. A rate of no rows is null."""
 
     threshold: float
     sensitivity: float | None
@@ -95,27 +94,18 @@ def tabulate_thresholds(
 ) -> list[Threshold]:
     """Net benefit is, per row, true positives − false positives × the odds of the threshold."""
     reached = np.searchsorted(thresholds, risks, "right")
-    # For cases, the others and all rows: the weight below each threshold, and then the whole weight.
+    # The weight of the cases and of the others below each threshold. The last entry is their whole weight.
     missed, cleared, unflagged = (
         np.bincount(reached, weights, len(thresholds) + 1).cumsum().tolist()
         for weights in (sample.weights * is_case, sample.weights * ~is_case, None)
     )
-    total, table = missed[-1] + cleared[-1], []
-    for threshold, false_negatives, true_negatives, below in zip(
-        thresholds.tolist(), missed, cleared, unflagged, strict=False
-    ):
-        true_positives, false_positives = missed[-1] - false_negatives, cleared[-1] - true_negatives
-        table.append(
-            Threshold(
-                threshold,
-                sensitivity=_rate(true_positives, false_negatives),
-                specificity=_rate(true_negatives, false_positives),
-                ppv=_rate(true_positives, false_positives),
-                npv=_rate(true_negatives, false_negatives),
-                flagged=(len(risks) - below) / len(risks),
-                net_benefit=(true_positives - false_positives * threshold / (1 - threshold)) / total,
-            )
-        )
+    table = []
+    for place, threshold in enumerate(thresholds.tolist()):
+        fn, tn = missed[place], cleared[place]
+        tp, fp = missed[-1] - fn, cleared[-1] - tn
+        rates = _rate(tp, fn), _rate(tn, fp), _rate(tp, fp), _rate(tn, fn)
+        net_benefit = (tp - fp * threshold / (1 - threshold)) / (missed[-1] + cleared[-1])
+        table.append(Threshold(threshold, *rates, 1 - unflagged[place] / len(risks), net_benefit))
     return table
 
 
@@ -133,9 +123,8 @@ def calibration_points(
     if bins is None:
         count = min(max(int(np.count_nonzero(sample.weights)) // _ROWS_PER_BIN, 2), _MOST_BINS)
         ordered = np.sort(risks)
-        bins = (
-            (ordered.searchsorted(risks) + ordered.searchsorted(risks, "right")) * count // (2 * len(risks))
-        )
+        ranks = ordered.searchsorted(risks) + ordered.searchsorted(risks, "right")  # twice the middle rank
+        bins = ranks * count // (2 * len(risks))
     points = []
     for place in np.unique(bins[sample.weights > 0]):
         inside, cases = sample.take(bins == place), is_case[bins == place]
@@ -151,6 +140,4 @@ def roc_points(is_case: Flags, risks: Floats, sample: Sample) -> list[tuple[floa
     curve = np.column_stack(roc_curve(is_case, risks, sample_weight=sample.weights)[:2])
     # One point for each equal step along the curve, so that a steep part keeps its shape.
     kept = np.unique(np.ceil(curve.sum(axis=1) * _ROC_STEPS / 2), return_index=True)[1]
-    return [
-        (round(false, 4), round(true, 4)) for false, true in curve[np.union1d(kept, len(curve) - 1)].tolist()
-    ]
+    return [(false, true) for false, true in curve[np.union1d(kept, len(curve) - 1)].round(4).tolist()]

@@ -52,14 +52,13 @@ def score_classes(outcomes: Outcomes, predictions: Floats, is_random: bool) -> S
     columns = np.unique(y) if positive is None else np.array([positive])
     is_case, risks = (y[:, None] == columns).ravel(), predictions[:, columns].ravel()
     pooled = Sample(sample.weights.repeat(len(columns)), np.arange(len(risks)))
-    bins = 5 if len(y) < _ROWS_FOR_TEN_BINS else 10
+    count = 5 if len(y) < _ROWS_FOR_TEN_BINS else 10
+    bins = np.minimum(risks * count, count - 1).astype(int)
     return Scores(
         accuracy=sample.mean(predictions.argmax(axis=1) == y) if is_random else None,
         auc=metrics.auc_terms(y, predictions, sample.weights)[0] if is_random else None,
         log_loss=metrics.log_loss(y, predictions, sample.weights),
         roc=roc_points(is_case, risks, pooled) if is_random and is_case.any() else [],
-        calibration=calibration_points(
-            is_case, risks, pooled, np.minimum(risks * bins, bins - 1).astype(int)
-        ),
+        calibration=calibration_points(is_case, risks, pooled, bins),
         brier=outcomes.loss(predictions),
     )

@@ -68,9 +68,8 @@ def measure_sites(
             loss, factor = outcomes.sample.mean(errors[rows]), _margin(errors[rows], outcomes, variation)
             low, high = loss / factor, loss * factor
             highest = 1.0 if target.width == 2 else 2.0  # that a Brier score can be
-            site["interval"] = (
-                Interval(low, min(high, highest)) if target.classes else Interval(low**0.5, high**0.5)
-            )
+            ends = (low, min(high, highest)) if target.classes else (low**0.5, high**0.5)
+            site["interval"] = Interval(*ends)
             site["worse"] = low > overall
             if output is not None:
                 site["observed"] = outcomes.sample.mean(outcomes.truth[:, output])

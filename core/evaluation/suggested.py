@@ -1,4 +1,4 @@
-"""Rows that active learning suggested for labelling are harder than most, so they do not measure a site."""
+"""Rows that active learning chose for labelling are harder than most, so they are not a random sample."""
 
 from collections.abc import Iterable
 
@@ -16,7 +16,7 @@ _CODE = "suggested_labels"
 
 
 def random_sample(y: Labels, suggested: Flags) -> Flags | None:
-    """Which labelled rows can stand for the site, or None if too many of them were suggested."""
+    """Which labelled rows are a random sample, or None if too many of them were suggested."""
     if suggested.sum() <= _HARMLESS_SHARE * len(suggested):
         return np.ones(len(suggested), bool)
     counts = np.unique(y[~suggested], return_counts=True)[1]

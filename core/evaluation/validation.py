@@ -13,8 +13,8 @@ from typing_extensions import TypedDict
 from core.data.schema import Value
 from core.evaluation import metrics
 from core.evaluation.estimates import CONFIDENCE, Estimate, Interval, Sample
+from core.evaluation.operating_point import Cut, decide
 from core.evaluation.outcomes import Outcomes
-from core.evaluation.quality import Cut, decide
 from core.evaluation.risks import Calibration, Threshold, calibrate, tabulate_thresholds
 from core.evaluation.scores import score_quantities
 from core.numerics.arrays import Flags, Floats, Ints
@@ -135,7 +135,7 @@ def measure(outcomes: Outcomes, predictions: Predictions) -> ClassFigures | Rank
 
 
 def compare(outcomes: Outcomes, ours: Predictions, theirs: Predictions) -> dict[str, Estimate | None]:
-    """Our figures less theirs, paired by row."""
+    """Our figures minus theirs, paired by row."""
     y, sample = outcomes.y, outcomes.sample
     if not outcomes.target.classes:
         first, second = (np.abs(one.outputs[:, 0] - y) for one in (ours, theirs))
@@ -150,13 +150,12 @@ def compare(outcomes: Outcomes, ours: Predictions, theirs: Predictions) -> dict[
         auc = metrics.auc_difference(y, ours.outputs, theirs.outputs, CONFIDENCE, sample)
     if ours.only_ranks or theirs.only_ranks or not sample.units:
         return {"auc_difference": auc}
+    brier = outcomes.gain(theirs.outputs, ours.outputs, CONFIDENCE)
     our_labels, their_labels = (decide(one.outputs, one.cut) for one in (ours, theirs))
     return {
         "auc_difference": auc,
         "accuracy_difference": metrics.accuracy_difference(y, our_labels, their_labels, CONFIDENCE, sample),
-        "brier_difference": outcomes.gain(theirs.outputs, ours.outputs, CONFIDENCE)
-        if sample.units > 1
-        else None,
+        "brier_difference": brier if sample.units > 1 else None,
     }
 
 

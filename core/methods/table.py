@@ -11,7 +11,7 @@ from core.data.rows import Rows
 from core.data.target import Events
 from core.errors import InputError
 from core.evaluation.evidence import Evidence, Rivals, gather_evidence, with_leak
-from core.evaluation.grouping import arrange
+from core.evaluation.folds import arrange
 from core.evaluation.held_out import HeldOut, as_learner
 from core.evaluation.positive import check_positive
 from core.evaluation.suggested import sampling_warnings

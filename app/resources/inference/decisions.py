@@ -8,9 +8,8 @@ from app.formats.warnings import sentences
 from app.registry.model_loader import LoadedModel
 from app.resources.inference.schemas import DEFAULT_LEVEL, Decisions
 from core.errors import InputError
-from core.evaluation.operating_point import Aim, OperatingPoint, choose_operating_point
+from core.evaluation.operating_point import Aim, Cut, OperatingPoint, choose_operating_point
 from core.evaluation.positive import positive_class
-from core.evaluation.quality import Cut
 
 
 @dataclass(frozen=True)

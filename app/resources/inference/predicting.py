@@ -12,7 +12,7 @@ from app.resources.inference.decisions import decision_for
 from app.resources.inference.schemas import PredictRequest
 from app.web.uploads import TableUpload
 from core.data.schema import listed
-from core.evaluation.quality import decide
+from core.evaluation.operating_point import decide
 from core.notice import notice
 from core.numerics.arrays import Floats
 

@@ -22,10 +22,9 @@ from core.data.rows import Rows
 from core.data.schema import UNMATCHED, Value, match_values
 from core.data.target import Classes, Events, Target, move_outputs
 from core.errors import InputError
-from core.evaluation.operating_point import OperatingPoint
+from core.evaluation.operating_point import Cut, OperatingPoint
 from core.evaluation.outcomes import Outcomes
 from core.evaluation.positive import positive_class, stored_positive
-from core.evaluation.quality import Cut
 from core.evaluation.risks import count_certain_errors
 from core.evaluation.validation import Predictions
 from core.notice import Notice, notice

@@ -3,8 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from core.evaluation.folds import deal_folds
-from core.evaluation.grouping import arrange
+from core.evaluation.folds import arrange, deal_folds
 from tests.core.builders import amounts, draw, fit, numbers, source
 
 

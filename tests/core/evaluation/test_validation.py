@@ -14,8 +14,8 @@ from core.data.target import Classes, Quantity
 from core.evaluation import validation
 from core.evaluation.estimates import Sample
 from core.evaluation.metrics import estimate_auc
+from core.evaluation.operating_point import Cut, decide
 from core.evaluation.outcomes import Outcomes
-from core.evaluation.quality import Cut, decide
 from core.evaluation.risks import calibrate, calibration_points, count_certain_errors, roc_points
 from core.evaluation.validation import Predictions
 

@@ -7,7 +7,7 @@ import pytest
 
 from core.errors import InputError
 from core.evaluation import evidence
-from core.evaluation.grouping import arrange
+from core.evaluation.folds import arrange
 from core.methods.table import METHODS, check, train
 from core.sources.source import SourceRequest
 from core.storage import dump_model
