@@ -34,7 +34,7 @@ def read_exactly(
     """Return the model's document and, if `checked`, made-up rows with its predictions for them."""
     import numpy
 
-    from treegraft_models import builder, check, document, fitted
+    from treegraft_models import check, fitted
 
     with _as_unsupported(_ADVICE):
         read = fitted.read_fitted(
@@ -42,21 +42,21 @@ def read_exactly(
         )
         lists = missing_values.values() if isinstance(missing_values, Mapping) else [missing_values]
         missing = [value for listed in lists for value in numpy.ravel(listed) if value is not None]
-        return document.write(builder.build(read)), check.check_rows(model, read, missing) if checked else []
+        return read.document, check.check_rows(model, read, missing) if checked else []
 
 
 def surrogate_document(
     model: Any, sample: Any, columns: Sequence[str] | None, classes: Sequence[Any] | None = None
 ) -> Json:
     try:
-        from treegraft_models import builder, document, imitation
+        from treegraft_models import imitation
     except ModuleNotFoundError as error:
         raise UnsupportedModel(
             "A surrogate needs scikit-learn: install treegraft-client[sklearn]."
         ) from error
     with _as_unsupported():
         classes = None if classes is None else list(classes)
-        return document.write(builder.build(imitation.imitate(model, sample, columns, classes)))
+        return imitation.imitate(model, sample, columns, classes)
 
 
 @contextmanager

@@ -1,8 +1,8 @@
-"""Describe a fitted model in Treegraft's terms. Both the client and the service build on this package.
+"""Turn fitted models and model files into model documents. Both the client and the service use this package.
 
-A reader turns its format into `columns` (functions of the raw inputs), `trees` and `scores`. The `builder`
-validates those, and `document` writes the result as JSON. Where a format computes its prediction in steps,
-its reader follows them with `formulas`. A model that no reader can describe gets a `surrogate`.
+A reader follows a pipeline's `steps` on `columns`, which are functions of the raw inputs, and follows any
+arithmetic on predictions with `formulas`. It writes the result with `documents`, and the service validates
+that. A model that no reader can describe gets a `surrogate`.
 
 Only `errors` can be imported without NumPy, which every library that fits models brings with it.
 Nothing here is public: use `treegraft_client`.

@@ -11,12 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from treegraft_models.columns import Input
+from treegraft_models.documents import Cell, Input, Json, Model, as_list
 from treegraft_models.fitted import as_table, predict
 from treegraft_models.floats import widen
-from treegraft_models.model import Model
-from treegraft_models.scores import Json
-from treegraft_models.trees import Cell, Split
 
 _ROWS, _FEWEST_ROWS, _MOST_CELLS = 300, 30, 300_000
 _GROUPS = 30  # The last ones each have missing values in their own features.
@@ -29,7 +26,9 @@ def check_rows(fitted: Any, model: Model, missing: Sequence[Cell] = ()) -> list[
 
     The source is told that the values in `missing` are missing, and the object is not, so no row has them.
     """
-    random, inputs = np.random.default_rng(0), model.inputs
+    random, inputs, document = np.random.default_rng(0), model.inputs, model.document
+    times = [point["time"] for point in document.get("baseline", ())]
+    horizons = np.quantile(times, [0.1, 0.3, 0.5, 0.7, 1], method="lower").tolist() if times else []
     size = min(max(_MOST_CELLS // len(inputs), _FEWEST_ROWS), _ROWS) // _GROUPS * _GROUPS
     groups = np.arange(size).reshape(_GROUPS, -1)
     cells = dict(zip(inputs, _made_up(model, size, random), strict=True))
@@ -42,22 +41,23 @@ def check_rows(fitted: Any, model: Model, missing: Sequence[Cell] = ()) -> list[
 
     def ask(rows: Any) -> Any:
         columns = {source.original or source.name: _column(source, cells[source][rows]) for source in inputs}
-        return predict(
-            fitted,
-            as_table(columns, framed=any(source.original or source.pandas_categories for source in inputs)),
-        )
+        framed = any(source.original or source.pandas_categories for source in inputs)
+        return predict(fitted, as_table(columns, framed), horizons)
 
     answered = [pair for pair in _accepted(ask, groups) if np.isfinite(pair[1]).all()]
-    if model.classes is None and answered:
+    if "classes" not in document and not horizons and answered:
         # Libraries add in float32, so a sum that nearly cancels is noise at the precision of the check.
         floor = np.median([abs(answer[0]) for _, answer in answered]) / 20
         answered = [pair for pair in answered if abs(pair[1][0]) >= floor]
-    names = ["prediction"] if model.classes is None else [f"probability_{_text(c)}" for c in model.classes]
-    return [
-        {source.name: cells[source][row] for source in used}
-        | dict(zip(names[::-1], answer[::-1], strict=False))
-        for row, answer in answered
-    ]
+    names = [f"probability_{_text(value)}" for value in document.get("classes", ())] or ["prediction"]
+
+    def outputs(row: int, answer: list[float]) -> Json:
+        if horizons:  # The rows take turns at them.
+            turn = row % len(horizons)
+            return {"prediction_horizon": horizons[turn], "probability_true": answer[turn]}
+        return dict(zip(names[::-1], answer[::-1], strict=False))
+
+    return [{source.name: cells[source][row] for source in used} | outputs(row, one) for row, one in answered]
 
 
 def _text(value: Cell) -> str:
@@ -90,12 +90,15 @@ def _made_up(model: Model, size: int, random: np.random.Generator) -> Iterator[A
     edges: defaultdict[str, set[float]] = defaultdict(set)
     slopes: defaultdict[str, float] = defaultdict(float)
     lows: defaultdict[str, float] = defaultdict(float)  # Above these, logarithms and roots are defined.
-    for score in model.scores:
-        for node in (node for tree in score.trees for node in tree.nodes if isinstance(node, Split)):
-            edges[node.test.feature].add(node.test.threshold)
-        for term, weights in score.terms:
+    for body in model.document.get("mean", [model.document]):
+        for node in (node for tree in body.get("trees", ()) for node in tree["nodes"]):
+            if node.get("threshold") is not None:
+                edges[node["feature"]].add(node["threshold"])
+        for term in body.get("linear", {}).get("terms", ()):
             edges[term["feature"]].update(end for end in term.get("between", ()) if end is not None)
-            slopes[term["feature"]] += max(map(abs, weights)) * ("is_missing" not in term)
+            slopes[term["feature"]] += max(map(abs, as_list(term["coefficient"]))) * (
+                "is_missing" not in term
+            )
             lows[term["feature"]] = max(lows[term["feature"]], term.get("center", 0) - term.get("offset", 0))
     for source in model.inputs:
         if source.categories:

@@ -6,17 +6,17 @@ That turns a weight on the column into terms on the input, and a split on it int
 
 import math
 from collections.abc import Callable, Container, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
 from treegraft_models import formulas
+from treegraft_models.documents import Cell, Input, Json, Tree, unshare
 from treegraft_models.errors import ModelError, show, unreadable
 from treegraft_models.floats import LARGEST, last_float, to_float32
 from treegraft_models.formulas import Formula, term, weighted_sum
-from treegraft_models.trees import Cell, Leaf, Split, Test, Tree, unshare
 
 UNSEEN = math.nan
 """Stands for every category that the model does not name: it passes any cast, and equals nothing."""
@@ -26,27 +26,6 @@ _FAR = 1e30  # Past this, terms ignore where arithmetic overflows.
 
 class Invalid(Exception):
     """The model allows no prediction for this value."""
-
-
-@dataclass(eq=False)
-class Input:
-    """A raw input. It holds numbers until something gives it `categories`, which grow as more are named."""
-
-    name: str
-    categories: dict[Cell, None] | None = None
-    facts: dict[str, Cell] = field(default_factory=dict)
-    """Other keys of its feature in a document, such as `min`."""
-    used: bool = False
-    original: str | None = None
-    """Its name in the data frames that the original model takes, if it takes any."""
-    blank: Cell = math.nan
-    """How the original model wants a missing value written."""
-    pandas_categories: list[Cell] | None = None
-    """If the original model wants the input as a pandas category, its categories."""
-
-    def points(self, cuts: Sequence[float]) -> list[Cell]:
-        """Every category, or the last number of each stretch."""
-        return [*cuts, LARGEST] if self.categories is None else [*self.categories, UNSEEN]
 
 
 @dataclass(eq=False)
@@ -199,12 +178,16 @@ class ColumnSplit(NamedTuple):
     right: int
 
 
+Node = ColumnSplit | Json
+"""A split on a column, or a leaf as a document writes it."""
+
+
 class Columns:
     """The columns that one estimator sees. Making this marks their inputs as used."""
 
     def __init__(self, columns: Sequence[Column]) -> None:
         self._columns = columns
-        self._tests: dict[tuple[object, ...], tuple[list[Test], bool, bool | None]] = {}
+        self._tests: dict[tuple[object, ...], tuple[list[Json], bool]] = {}
         for source in inputs_of(columns):
             source.used = True
 
@@ -214,32 +197,30 @@ class Columns:
             1, intercept
         )
 
-    def tree(self, nodes: Sequence[ColumnSplit | Leaf], output: int | None = None) -> Tree:
+    def tree(self, nodes: Sequence[Node], output: int | None = None) -> Tree:
         """The same tree, on the raw inputs."""
-        converted: list[Split | Leaf] = []
-        added: list[Split] = []
+        converted: list[Json] = []
+        added: list[Json] = []
         for node in nodes:
-            if isinstance(node, Leaf):
+            if isinstance(node, dict):
                 converted.append(node)
                 continue
             if (key := node[:3]) not in self._tests:
                 self._tests[key] = self._raw_tests(*key)
-            tests, passes_left, missing_left = self._tests[key]
+            tests, passes_left = self._tests[key]
             passed, failed = (node.left, node.right) if passes_left else (node.right, node.left)
-            missing = None if missing_left is None else missing_left == passes_left
             # Stretches go to each child in turn, so every test but the last hands the rest to the next.
             last = len(tests) - 1
             for place in range(last, -1, -1):
                 own, other = (failed, passed) if place % 2 else (passed, failed)
                 rest = other if place == last else len(nodes) + len(added) - 1
-                side = None if missing is None else missing != bool(place % 2)
-                (added if place else converted).append(Split(tests[place], own, rest, side))
+                (added if place else converted).append({**tests[place], "left": own, "right": rest})
         return Tree(unshare([*converted, *added]) if added else converted, output)
 
     def _raw_tests(
         self, index: int, test: float | Container[float], missing_left: bool | None
-    ) -> tuple[list[Test], bool, bool | None]:
-        """The tests, whether the rows that pass the first go left, and whether a missing value does."""
+    ) -> tuple[list[Json], bool]:
+        """The same test as tests on the raw input, and whether the rows that pass the first go left."""
         if not 0 <= index < len(self._columns):
             raise ModelError(f"A tree splits on column {index}, but there are {len(self._columns)}.")
 
@@ -251,19 +232,30 @@ class Columns:
         column = self._columns[index]
         assert column.input
         name, missing = column.input.name, is_left(column.at(None))
+
+        def write(tests: list[Json], passes_left: bool) -> tuple[list[Json], bool]:
+            for place, one in enumerate(tests if missing is not None else ()):
+                one["missing"] = "left" if (missing == passes_left) != place % 2 else "right"
+            return [{"feature": name} | one for one in tests], passes_left
+
+        def up_to(end: float) -> Json:
+            if end == math.inf:
+                return {"threshold": None}
+            return {"threshold": max(end, -LARGEST), "float32": column.rounds}
+
         if column.categories is not None:
             # An unseen category fails every test, so list those that go the other way.
             passes_left = not is_left(column.at(UNSEEN))
-            listed = (key for key, value in column.categories.items() if bool(is_left(value)) == passes_left)
-            return [Test(name, categories=tuple(listed))], passes_left, missing
+            listed = [key for key, value in column.categories.items() if bool(is_left(value)) == passes_left]
+            return write([{"categories": listed}], passes_left)
         if not isinstance(test, float | int):
             if column.line:
                 raise unreadable("a split by category on the numbers of", name)
         elif column.verbatim and not column.cuts:
-            return [Test(name, max(test, -LARGEST), float32=column.rounds)], True, missing
+            return write([up_to(test)], True)
         crossings = column.crossings(test) if isinstance(test, float | int) else []
         points = sorted({*column.cuts, *crossings, LARGEST})
         sides = [bool(is_left(column.at(point))) for point in points]
         ends = [point for point, side, after in zip(points, sides, sides[1:], strict=False) if side != after]
-        ends = [max(to_float32(end), -LARGEST) for end in ends] if column.rounds else ends
-        return [Test(name, end, float32=column.rounds) for end in ends or [math.inf]], sides[0], missing
+        ends = list(map(to_float32, ends)) if column.rounds else ends
+        return write(list(map(up_to, ends or [math.inf])), sides[0])

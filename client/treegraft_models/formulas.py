@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
 
+from treegraft_models.documents import Tree
 from treegraft_models.errors import unreadable
-from treegraft_models.trees import Tree
 
 Term = tuple[tuple[tuple[str, Any], ...], ...]
 """A product of factors. Each factor is the items of its object in a model document."""

@@ -13,14 +13,13 @@ from typing import Any
 import numpy as np
 
 from treegraft_models.columns import name_inputs
+from treegraft_models.documents import Cell, Json
 from treegraft_models.errors import ModelError
-from treegraft_models.fitted import as_table
+from treegraft_models.fitted import as_table, is_survival
 from treegraft_models.fitted import predict as predict_numbers
-from treegraft_models.model import Model
+from treegraft_models.readers.regressions import result_classes
 from treegraft_models.readers.scikit.objects import as_cell, classes_of
-from treegraft_models.readers.statsmodels import is_result, result_classes
 from treegraft_models.surrogate import Examples, Feature, common_categories, fit_surrogate, hold_out
-from treegraft_models.trees import Cell
 
 _BATCH, _MOST_ROWS, _MOST_CELLS = 5000, 60_000, 2_000_000
 _MOST_SECONDS = 20  # Of asking a slow model.
@@ -29,9 +28,9 @@ _FEW_VALUES = 10  # A column with no more takes only the values that it has.
 _DAY_ZERO = np.datetime64("1899-12-30")  # The service counts dates from it.
 
 
-def imitate(fitted: Any, sample: Any, names: Sequence[str] | None, classes: Sequence[Cell] | None) -> Model:
+def imitate(fitted: Any, sample: Any, names: Sequence[str] | None, classes: Sequence[Cell] | None) -> Json:
     """`classes` names the outputs of an object that does not, such as a function."""
-    classes = (result_classes if is_result(fitted) else classes_of)(fitted) or classes
+    classes = classes_of(fitted) or result_classes(fitted) or classes
     if isinstance(sample, Sequence) and sample and isinstance(sample[0], Mapping):
         sample = as_table({name: [row.get(name) for row in sample] for name in sample[0]}, framed=True)
     if hasattr(sample, "columns"):  # It may have more columns than the model takes.
@@ -52,17 +51,17 @@ def imitate(fitted: Any, sample: Any, names: Sequence[str] | None, classes: Sequ
     outputs = held_out.y.shape[1]
     if outputs > 1 and not np.allclose(held_out.y.sum(axis=1), 1, atol=1e-3):
         raise ModelError("The model's outputs are neither one number nor the probabilities of classes.")
-    wanted, started = (
-        min(_MOST_CELLS / len(table.columns) / max(outputs - 1, 1), _MOST_ROWS),
-        time.monotonic(),
-    )
+    wanted = min(_MOST_CELLS / len(table.columns) / max(outputs - 1, 1), _MOST_ROWS)
+    started = time.monotonic()
     tuning, *batches = (ask(table.made_up(learning, random)) for _ in range(2))
     while len(batches) * _BATCH < wanted and time.monotonic() - started < _MOST_SECONDS:
         batches.append(ask(table.made_up(learning, random)))
     training = Examples(*map(np.concatenate, zip(*batches, strict=True)))
     features = zip(name_inputs(table.names, names, len(table.columns)), table.categories, strict=True)
     named = None if outputs == 1 else classes or list(range(outputs))
-    return fit_surrogate(list[Feature](features), named, training, tuning, held_out, table.size)
+    return fit_surrogate(
+        list[Feature](features), named, training, tuning, held_out, table.size, is_survival(fitted)
+    )
 
 
 def _without_unused(fitted: Any, frame: Any, classes: Sequence[Cell] | None) -> Any:
@@ -81,9 +80,8 @@ def _without_unused(fitted: Any, frame: Any, classes: Sequence[Cell] | None) -> 
 def _predict(fitted: Any, table: Any, classes: Sequence[Cell] | None) -> Any:
     """A classifier that gives no probabilities is taken to be sure of its labels."""
     if classes and hasattr(fitted, "classes_") and not hasattr(fitted, "predict_proba"):
-        return np.array(
-            [[label == one for one in classes] for label in np.ravel(fitted.predict(table))], float
-        )
+        labels = np.ravel(fitted.predict(table))
+        return np.array([[label == one for one in classes] for label in labels], float)
     found = predict_numbers(fitted, table)
     return np.column_stack([1 - found, found]) if classes and found.shape[1] == 1 else found
 
@@ -93,17 +91,12 @@ class _Sample:
 
     def __init__(self, sample: Any) -> None:
         self.frame = sample if hasattr(sample, "columns") else None
+        self.keys = list(getattr(sample, "columns", ()))
+        self.names = list(map(str, self.keys)) or None
         if self.frame is None:
-            self.names, self.columns = (
-                None,
-                list(np.asarray(sample.toarray() if hasattr(sample, "toarray") else sample).T),
-            )
+            self.columns = list(np.asarray(sample.toarray() if hasattr(sample, "toarray") else sample).T)
         else:
-            self.keys = list(sample.columns)
-            self.names, self.columns = (
-                list(map(str, self.keys)),
-                [sample[key].to_numpy() for key in self.keys],
-            )
+            self.columns = [sample[key].to_numpy() for key in self.keys]
         if not self.columns or np.ndim(self.columns[0]) != 1:
             raise ModelError("`sample` must be a table: a data frame, or an array with a row for each case.")
         self.size = len(self.columns[0])
@@ -111,9 +104,8 @@ class _Sample:
 
     def _categories(self, place: int) -> list[Cell] | None:
         column = self.columns[place]
-        declared = self.frame is not None and str(self.frame[self.keys[place]].dtype).lower().startswith(
-            ("categor", "enum")
-        )
+        kind = "" if self.frame is None else str(self.frame[self.keys[place]].dtype)
+        declared = kind.lower().startswith(("categor", "enum"))
         if column.dtype.kind == "M" or (column.dtype.kind in "iuf" and not declared):
             return None
         if any(isinstance(cell, date) for cell in column):
@@ -121,11 +113,8 @@ class _Sample:
         cells = [as_cell(cell) for cell in column]
         if not declared and all(type(cell) in (int, float) or cell is None for cell in cells):
             return None
-        codes = {
-            cell: code
-            for code, cell in enumerate(dict.fromkeys(cell for cell in cells if cell not in (None, "")))
-        }
-        listed = list(codes)
+        listed = list(dict.fromkeys(cell for cell in cells if cell not in (None, "")))
+        codes = {cell: code for code, cell in enumerate(listed)}
         return [listed[code] for code in common_categories(np.array([codes.get(cell, -1) for cell in cells]))]
 
     def made_up(self, rows: Any, random: np.random.Generator) -> list[Any]:
@@ -151,8 +140,7 @@ class _Sample:
         if hasattr(self.frame, "astype"):
             return type(self.frame)(cells).astype(self.frame.dtypes[self.keys])
         lists = {
-            key: [as_cell(cell) for cell in own] if own.dtype.kind in "Of" else own
-            for key, own in cells.items()
+            key: list(map(as_cell, own)) if own.dtype.kind in "Of" else own for key, own in cells.items()
         }
         return type(self.frame)(lists).cast({key: self.frame.schema[key] for key in self.keys})
 

@@ -1,58 +1,17 @@
-"""A score is what a model's trees or terms add up to, with its link. A model is a mean of scores."""
+"""Recognise the formulas that a reader has worked out as scores, which a document can express."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
+import numpy as np
+
+from treegraft_models.documents import Json, Score, Tree, as_list, leaf
 from treegraft_models.errors import unreadable
 from treegraft_models.formulas import Formula, Linked, Output, Part, Share, Term, constant
-from treegraft_models.trees import Leaf, Tree
-
-Json = dict[str, Any]
 
 _TOLERANCE = 1e-6  # Files store the weights of a mean as float32.
-
-
-class Curve(NamedTuple):
-    """A piecewise-linear map through the points (x, y), flat past its ends."""
-
-    x: list[float]
-    y: list[float]
-
-
-@dataclass(frozen=True)
-class Score:
-    """calibration(link(base + scale · z)), where z comes from `trees`, or else from `terms`.
-
-    There is one output for a quantity or for the second of two classes, and otherwise one for each class.
-    `base`, `scale`, `calibration` and each term's coefficients have an entry for each output.
-    """
-
-    base: Sequence[float]
-    trees: Sequence[Tree] = ()
-    terms: Sequence[tuple[Json, Sequence[float]]] = ()
-    """Each term as a document writes it, and its coefficients."""
-    scale: Sequence[float] | None = None
-    combine: str = "sum"
-    link: str = "identity"
-    calibration: Sequence[Curve] = ()
-    counted: bool = False
-    """Whether the leaves' values are their numbers of rows in each class, of which they predict the share."""
-    weight: float = 1.0
-    rows: float | None = None
-
-    def rescaled(self, factors: Sequence[float], shifts: Sequence[float] | None = None) -> "Score":
-        """Multiply and shift each output before the link."""
-        shifts, scale = shifts or [0.0] * len(factors), self.scale or [1.0] * len(factors)
-        return replace(
-            self,
-            base=[base * by + shift for base, by, shift in zip(self.base, factors, shifts, strict=True)],
-            scale=[own * by for own, by in zip(scale, factors, strict=True)],
-        )
-
-    def linked(self, link: str, factor: float = 1.0) -> "Score":
-        """Multiply the score by `factor`, and then put it through `link`."""
-        return replace(self.rescaled([factor] * len(self.base)), link=link)
+_INSTANT = 1e-9  # How long a jump in a baseline takes, as a share of its time.
 
 
 def score_of(outputs: Sequence[Formula], link: str = "identity") -> Score:
@@ -115,6 +74,24 @@ def class_scores(row: Sequence[Formula]) -> list[Score]:
     return scores
 
 
+def cox_score(score: Score, times: Any, hazards: Any, stepwise: bool) -> Score:
+    """A log relative hazard, with its cumulative baseline hazard at these times.
+
+    A document's baseline is linear between its points, so a step needs a point on each side. Before the first
+    time, lifelines and scikit-survival both give its hazard.
+    """
+    knots = np.unique([times[-1] * _INSTANT, *times, *(times * (1 - _INSTANT) if stepwise else ())])
+    knots = knots[knots > 0]
+    steps = hazards[(np.searchsorted(times, knots, "right") - 1).clip(0)]
+    levels = steps if stepwise else np.interp(knots, times, hazards)
+    needed = np.pad(levels[2:] > levels[:-2], 1, constant_values=True)
+    # The baseline may be for a row that is far from any real one, where survival rounds to 0 or 1.
+    scale = 1.0 if 1e-3 < levels[-1] < 100 else levels[-1]
+    points = zip(knots[needed].tolist(), np.exp(-levels[needed] / scale).tolist(), strict=True)
+    header = score.header | {"baseline": [{"time": time, "survival": left} for time, left in points]}
+    return replace(score.rescaled([1.0], [float(np.log(scale))]), link="rank", header=header)
+
+
 def _member(outputs: Sequence[Formula]) -> Score:
     """The score that has these outputs after its link."""
     shares = [part for formula in outputs for part in formula.weights if isinstance(part, Share)]
@@ -127,7 +104,8 @@ def _member(outputs: Sequence[Formula]) -> Score:
 
 
 def _nested(factors: Term) -> Json:
-    return dict(factors[0]) | ({"times": _nested(factors[1:])} if factors[1:] else {})
+    factor = {key: list(value) if key == "between" else value for key, value in factors[0]}
+    return factor | ({"times": _nested(factors[1:])} if factors[1:] else {})
 
 
 def _mixed(tree: Tree, uses: Sequence[tuple[Output, int, float]], width: int, scale: int) -> Tree:
@@ -135,11 +113,11 @@ def _mixed(tree: Tree, uses: Sequence[tuple[Output, int, float]], width: int, sc
     places = {place for _, place, _ in uses}
     alone = len(places) == 1
 
-    def mix(leaf: Leaf) -> Leaf:
-        values = [0.0] * (1 if alone else width)
+    def mix(node: Json) -> Json:
+        own, values = as_list(node["value"]), [0.0] * (1 if alone else width)
         for output, place, weight in uses:
-            values[0 if alone else place] += scale * weight * leaf.value[output.index]
-        return Leaf(values, leaf.cover)
+            values[0 if alone else place] += scale * weight * own[output.index]
+        return leaf(values, node.get("cover"))
 
-    nodes = [mix(node) if isinstance(node, Leaf) else node for node in tree.nodes]
+    nodes = [node if "left" in node else mix(node) for node in tree.nodes]
     return Tree(nodes, places.pop() if alone and width > 1 else None)

@@ -1,23 +1,21 @@
 """What a pipeline can do to a column on its way to the model. Each step returns a new column."""
 
 import math
-import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from operator import add, mul, sub, truediv
 from typing import Any
 
 from treegraft_models import formulas
 from treegraft_models.columns import UNSEEN, Column, inputs_of
+from treegraft_models.documents import Cell
 from treegraft_models.errors import ModelError, show, unreadable
 from treegraft_models.floats import before, rounding_edge, to_float32
 from treegraft_models.formulas import Formula
-from treegraft_models.trees import Cell
 
 # Each rises or falls throughout each side of 0, in any one argument.
-ARITHMETIC: dict[str, Callable[..., Cell]] = {
-    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "pow": math.pow,
-    "exp": math.exp, "ln": math.log, "log10": math.log10, "sqrt": math.sqrt, "abs": abs,
-}  # fmt: skip
+ARITHMETIC: dict[str, Callable[..., Cell]] = {"+": add, "-": sub, "*": mul, "/": truediv, "pow": math.pow}
+ARITHMETIC |= {"exp": math.exp, "ln": math.log, "log10": math.log10, "sqrt": math.sqrt, "abs": abs}
 _INVERSES = {"+": "-", "-": "+", "*": "/", "/": "*"}
 
 
@@ -213,7 +211,14 @@ def as_category(column: Column, categories: Iterable[Cell]) -> Column:
     return replace(column, line=None, cuts=())
 
 
-def missing_key(column: Column, keys: Sequence[Cell], spellings: Sequence[str] = ("",)) -> int | None:
+def pandas_category(column: Column, categories: Iterable[Cell]) -> Column:
+    """Note that the original model takes this column as a pandas category."""
+    if column.input and column.verbatim:
+        column.input.pandas_categories = list(categories)
+    return column
+
+
+def _missing_key(column: Column, keys: Sequence[Cell], spellings: Sequence[str] = ("",)) -> int | None:
     """The position of the key that stands for a missing value: None, or else the first of `spellings`."""
     for key in (None, *spellings):
         if key in keys:
@@ -224,14 +229,10 @@ def missing_key(column: Column, keys: Sequence[Cell], spellings: Sequence[str] =
 
 
 def encode(
-    column: Column,
-    table: Mapping[Cell, Cell],
-    other: Cell,
-    missing: Cell,
-    spellings: Sequence[str] = ("",),
+    column: Column, table: Mapping[Cell, Cell], other: Cell, missing: Cell, spellings: Sequence[str] = ("",)
 ) -> Column:
     """An ordinal encoder. It gives `missing` unless one of the table's keys stands for a missing value."""
-    place = missing_key(column, list(table), spellings)
+    place = _missing_key(column, list(table), spellings)
     missing = missing if place is None else list(table.values())[place]
     return lookup(as_category(column, table), table, other, missing, "double")
 
@@ -244,7 +245,7 @@ def one_hot(
     spellings: Sequence[str] = ("",),
 ) -> list[Column]:
     """A column for each code, which is 1 for the keys that have it. `unknown` is any other value's code."""
-    place = missing_key(column, keys, spellings)
+    place = _missing_key(column, keys, spellings)
     column, missing = as_category(column, keys), unknown if place is None else codes[place]
     tables: list[dict[Cell, Cell]] = [{} for _ in range(max(codes, default=-1) + 1)]
     for key, code in zip(keys, codes, strict=True):

@@ -20,11 +20,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from treegraft_models import steps
 from treegraft_models.columns import Column, inputs_of, raw
+from treegraft_models.documents import Cell, Json, Score, Tree, write_model
 from treegraft_models.errors import ModelError
-from treegraft_models.model import Model
 from treegraft_models.readers.scikit.estimators import score_on
-from treegraft_models.scores import Score
-from treegraft_models.trees import Cell, Tree
 
 Feature = tuple[str, Sequence[Cell] | None]
 """A name, and the categories whose codes its column holds, or None for numbers."""
@@ -85,10 +83,12 @@ def fit_surrogate(
     tuning: Examples,
     held_out: Examples,
     rows: int,
-) -> Model:
+    ranks: bool = False,
+) -> Json:
     """`tuning` chooses among surrogates, and `held_out` measures the chosen one.
 
     `rows` is how many real rows there are, which stands in for the size of the original's training set.
+    With `ranks`, the predictions are a survival model's risk scores, of which only the order is kept.
     """
     features, (training, tuning, held_out) = _trimmed(features, training, tuning, held_out)
     categorical = np.array([categories is not None for _, categories in features])
@@ -120,10 +120,9 @@ def fit_surrogate(
         else steps.encode(raw(name), dict(zip(categories, range(len(categories)), strict=True)), None, None)
         for name, categories in features
     ]
-    score = replace(best.score(columns), rows=rows)
-    model = Model.of(inputs_of(columns), classes, [score])
-    model.header["surrogate"] = {"mean_difference": float(f"{measured:.3g}")}
-    return model
+    header = {"rows": rows, "surrogate": {"mean_difference": float(f"{measured:.3g}")}}
+    score = replace(best.score(columns), header=header)
+    return write_model(inputs_of(columns), classes, [score.linked("rank") if ranks else score]).document
 
 
 def _trimmed(features: Sequence[Feature], *parts: Examples) -> tuple[list[Feature], list[Examples]]:

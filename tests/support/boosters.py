@@ -69,9 +69,9 @@ def pmml_files():
 class Upload:
     """A model file, as the service reads it."""
 
-    def __init__(self, content, classes=(), **limits):
+    def __init__(self, content, classes=(), target=None, **limits):
         content = content if isinstance(content, dict) else bytes(content)
-        self.model, notices = read_model(content, None, Limits(**limits), classes=classes)
+        self.model, notices = read_model(content, None, Limits(**limits), classes=classes, target=target)
         self.warnings = sentences(notices)
         self.document = write_document(self.model)
         self.names = [feature["name"] for feature in self.document["features"]]

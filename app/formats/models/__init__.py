@@ -1,16 +1,16 @@
 """Models from other programs. Every file is read as data, so that no upload can run code."""
 
 from app.formats.models.check import check_model
-from app.formats.models.files import model_format
-from app.formats.models.naming import has_names, name_classes
 from app.formats.models.options import (
     OPEN_QUESTIONS,
     apply_options,
     check_options,
+    has_names,
     mark_missing,
+    name_classes,
     settle_questions,
 )
-from app.formats.models.read import read_model
+from app.formats.models.read import model_format, read_model
 from app.formats.models.stand_ins import score_column, surrogate_of_table
 
 __all__ = [

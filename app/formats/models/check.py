@@ -6,18 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from app.formats.limits import Limits
 from app.formats.models.read import OTHER_WAY_IN
 from app.formats.options import TableOptions
 from app.formats.tables import Data, RowReader
+from app.platform.limits import Limits
 from core.data.schema import Feature, Value, listed, value_key
 from core.errors import InputError
+from core.numerics.arrays import Floats
 from core.sources.model import SourceModel
 from core.sources.ranks import as_sum, only_ranks
 
 TOLERANCE = 1e-4
 """Of the difference, which is relative for predictions above 1."""
 
+_HORIZON = "prediction_horizon"
+_MOST_HORIZONS = 100
 _ANY = 1e300  # A range that every number lies in.
 
 
@@ -27,13 +30,15 @@ def check_model(
     """Return `rows` and `largest_difference`, or refuse. The table may name classes as `own_classes` does."""
     used = model.used_features.tolist() or [0]
     outputs = _output_columns(model, own_classes)
-    columns = [*(model.features[index] for index in used), *(Feature(name, "number") for name in outputs)]
-    reader = RowReader(list(map(_unbounded, columns)), options, limits, optional=outputs)
+    numbers = [*outputs, _HORIZON] if model.baseline else list(outputs)
+    columns = [*(model.features[index] for index in used), *(Feature(name, "number") for name in numbers)]
+    unbounded = [replace(f, min=-_ANY, max=_ANY) if f.type == "number" else f for f in columns]
+    reader = RowReader(unbounded, options, limits, optional=numbers)
     try:
         cells = reader.read(table, extrapolate=True).x
     except InputError as error:
         raise type(error)(f"In `check`: {error}") from None
-    expected = cells[:, len(used) :]
+    expected = cells[:, len(used) : len(used) + len(outputs)]
     compared = ~np.isnan(expected)
     if not compared.any():
         raise InputError(f"`check` needs the original model's predictions, as {listed(list(outputs))}.")
@@ -41,7 +46,7 @@ def check_model(
     limits.check("cells", len(cells) * len(model.features))
     x = np.full((len(cells), len(model.features)), np.nan)
     x[:, used] = cells[:, : len(used)]
-    found = (as_sum(model) if only_ranks(model) else model).predict(x)[:, list(outputs.values())]
+    found = _predict(model, x, cells[:, -1])[:, list(outputs.values())]
     differences = np.where(compared, np.abs(found - expected) / np.maximum(np.abs(expected), 1), 0)
     row, column = np.unravel_index(differences.argmax(), differences.shape)
     if (largest := float(differences[row, column])) > TOLERANCE:
@@ -55,6 +60,23 @@ def check_model(
     return {"rows": int(compared.any(axis=1).sum()), "largest_difference": largest}
 
 
+def _predict(model: SourceModel, x: Floats, horizons: Floats) -> Floats:
+    """A Cox model gives each row's risk by its `horizons`, which default to a baseline's only time."""
+    if not model.baseline:
+        return (as_sum(model) if only_ranks(model) else model).predict(x)
+    if len(model.baseline.times) == 1:
+        horizons = np.nan_to_num(horizons, nan=model.baseline.times[0])
+    if not (horizons > 0).all() or len(distinct := np.unique(horizons)) > _MOST_HORIZONS:
+        raise InputError(
+            f"For a Cox model, `check` needs the column {_HORIZON!r}: the time by which each row's risk is "
+            f"given. It may have up to {_MOST_HORIZONS} different values, all above 0."
+        )
+    found = np.empty((len(x), 2))
+    for horizon in distinct.tolist():
+        found[horizons == horizon] = model.at(horizon).predict(x[horizons == horizon])
+    return found
+
+
 def _output_columns(model: SourceModel, own_classes: Sequence[Value]) -> dict[str, int]:
     """Each name that a column of predictions may have, and its output."""
     if not model.classes or only_ranks(model):
@@ -64,7 +86,3 @@ def _output_columns(model: SourceModel, own_classes: Sequence[Value]) -> dict[st
         for output, value in (*enumerate(model.classes), *enumerate(own_classes)):
             columns.setdefault(f"probability_{spell(value)}", output)
     return columns
-
-
-def _unbounded(feature: Feature) -> Feature:
-    return replace(feature, min=-_ANY, max=_ANY) if feature.type == "number" else feature

@@ -1,9 +1,10 @@
 """Give a source's model, or its stored rows, other names, classes, categories and units."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -35,11 +36,48 @@ ValueMap = Mapping[str, Value | None]
 Entry = TypeVar("Entry")
 
 OPEN_QUESTIONS = ("zeros_were_missing", "categories_by_position")
-"""What a reader notes of a file that leaves its meaning open. These are never shown as warnings."""
+"""The codes by which a reader says that a file is ambiguous. These are never shown as warnings."""
+
+
+def has_names(model: SourceModel) -> bool:
+    """Readers call the inputs of a file that names none x0, x1 and so on."""
+    return any(feature.name != f"x{place}" for place, feature in enumerate(model.features))
+
+
+def name_inputs(model: SourceModel, columns: Sequence[str]) -> SourceModel:
+    names = [name.strip() for name in columns]
+    if len(names) != len(model.features):
+        raise InputError(
+            f"'columns' has {len(names)} names, and the model has {len(model.features)} inputs "
+            f"({listed([feature.name for feature in model.features])}). Name every one, in order."
+        )
+    return model.under(_with_names(model.features, dict(enumerate(names))))
+
+
+def name_classes(model: SourceModel, classes: Sequence[Value]) -> SourceModel:
+    """Classes 0, 1 and so on take their names by number, and any others by position."""
+    if not model.classes:
+        raise InputError("The model predicts a quantity, so it takes no 'classes'.")
+    if len(classes) != len(model.classes):
+        raise InputError(
+            f"'classes' has {len(classes)} names, and the model has {len(model.classes)} classes "
+            f"({listed(model.classes)}). Name every one, in order."
+        )
+    _refuse_repeats("classes", [value_key(value) for value in classes])
+    numbers = match_values(model.classes, range(len(classes))).tolist()
+    if UNMATCHED in numbers and UNMATCHED not in match_values(model.classes, classes):
+        return model  # it has these names already
+    named = classes if UNMATCHED in numbers else [classes[number] for number in numbers]
+    return model.under(model.features, Classes(tuple(named)))
+
+
+def _refuse_repeats(kind: str, names: Sequence[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"Two {kind} of the model cannot both have the name {repeated[0]!r}.")
 
 
 def apply_options(model: SourceModel, options: TableOptions, label: str | None = None) -> SourceModel:
-    """An entry that fits nothing in the model is passed over, since a table sent with it may use it."""
+    """Entries that name nothing in the model are ignored, since they may be for a table sent with it."""
     value_maps = _by_feature(model.features, options, options.value_map or {})
     units = _by_feature(model.features, options, options.units or {})
     coded = _by_feature(model.features, options, dict.fromkeys(options.categorical or ()))
@@ -50,11 +88,8 @@ def apply_options(model: SourceModel, options: TableOptions, label: str | None =
     if lookups := {f: _lookup(model.features[f], mapping) for f, mapping in value_maps.items() if mapping}:
         model = Recoding(lookups, len(model.features))(model)
     if coded:
-        marked = (
-            replace(f, coded=True) if i in coded and f.type == "number" else f
-            for i, f in enumerate(model.features)
-        )
-        model = model.under(tuple(marked))
+        numbers = [column for column in coded if model.features[column].type == "number"]
+        model = model.under(_changed(model.features, "coded", dict.fromkeys(numbers, True)))
     for column in units:
         if (feature := model.features[column]).type == "category" or feature.coded:
             raise InputError(f"`units` names {feature.name!r}, which does not hold numbers.")
@@ -67,10 +102,12 @@ def apply_options(model: SourceModel, options: TableOptions, label: str | None =
 
 def mark_missing(model: SourceModel, options: TableOptions) -> SourceModel:
     """Make the model take the number in `missing_values` for a missing value, as XGBoost's `missing` does."""
-    features = list(model.features)
-    for column, number in _missing_numbers(features, options).items():
-        features[column] = replace(features[column], missing_value=number)
-    return model.under(tuple(features))
+    return model.under(_changed(model.features, "missing_value", _missing_numbers(model.features, options)))
+
+
+def _changed(features: Sequence[Feature], field: str, values: Mapping[int, Any]) -> tuple[Feature, ...]:
+    """The features, with new values of one field at some positions."""
+    return tuple(replace(f, **{field: values[i]}) if i in values else f for i, f in enumerate(features))
 
 
 def _missing_numbers(features: Sequence[Feature], options: TableOptions) -> dict[int, float]:
@@ -78,9 +115,8 @@ def _missing_numbers(features: Sequence[Feature], options: TableOptions) -> dict
         return {}
     found = {}
     every = dict.fromkeys(range(len(features)), given)
-    for column, values in (
-        _by_feature(features, options, given) if isinstance(given, dict) else every
-    ).items():
+    listings = _by_feature(features, options, given) if isinstance(given, dict) else every
+    for column, values in listings.items():
         numbers = {float(number_key(value)) for value in values or () if is_numeric(value)}
         if numbers and features[column].type == "number":
             if len(numbers) > 1:
@@ -95,7 +131,7 @@ def _missing_numbers(features: Sequence[Feature], options: TableOptions) -> dict
 def settle_questions(
     model: SourceModel, notices: Sequence[Notice], options: TableOptions
 ) -> tuple[SourceModel, TableOptions]:
-    """Refuse a file that leaves its meaning open, unless the options settle it.
+    """Refuse an ambiguous file, unless the options say what it means.
 
     Returns the model with every position that `value_map` names, and the options that name just those.
     """
@@ -225,18 +261,15 @@ def _label_key(target: Target, options: TableOptions, label: str | None) -> str 
 
 
 def _renamed(features: Sequence[Feature], rename: Mapping[str, str]) -> tuple[Feature, ...]:
-    renamed = list(features)
-    for column, name in zip(_find(list(rename), features), rename.values(), strict=True):
-        if column != UNMATCHED:
-            renamed[column] = replace(renamed[column], name=name.strip())
-    seen = set()
-    for feature in renamed:
-        if not feature.name:
-            raise InputError("rename leaves a feature of the model with no name.")
-        if feature.name in seen:
-            raise InputError(f"rename gives two features of the model the name {feature.name!r}.")
-        seen.add(feature.name)
-    return tuple(renamed)
+    return _with_names(features, dict(zip(_find(list(rename), features), rename.values(), strict=True)))
+
+
+def _with_names(features: Sequence[Feature], names: Mapping[int, str]) -> tuple[Feature, ...]:
+    renamed = _changed(features, "name", {column: name.strip() for column, name in names.items()})
+    if not all(feature.name for feature in renamed):
+        raise InputError("A feature of the model cannot be given an empty name.")
+    _refuse_repeats("features", [feature.name for feature in renamed])
+    return renamed
 
 
 def _map_classes(model: SourceModel, mapping: ValueMap) -> SourceModel:
@@ -246,9 +279,7 @@ def _map_classes(model: SourceModel, mapping: ValueMap) -> SourceModel:
     if (trees := model.trees) and trees.counts is not None:
         counts = move_outputs(trees.counts, np.array(places), len(classes))
         if not counts.any(axis=1).all():
-            raise InputError(
-                "label_map cannot drop a class from the model: a leaf would be left with no rows."
-            )
+            raise InputError("label_map cannot drop that class: a leaf would be left with no rows.")
         merged = TreeEnsemble.from_counts(trees.nodes, counts, trees.precision, surrogates=trees.surrogates)
         rows = None if UNMATCHED in places else model.rows
         return SourceModel.of(model.features, Classes(classes), merged, rows=rows, surrogate=model.surrogate)
@@ -267,12 +298,8 @@ def _lookup(feature: Feature, mapping: ValueMap) -> Lookup:
         inputs = [_number(key, feature) for key in mapping]
     kept = [code != UNMATCHED for code in codes]
     other = UNMATCHED if feature.type == "category" else np.nan
-    return Lookup(
-        Feature(feature.name, "category", categories),
-        list(compress(codes, kept)),
-        list(compress(inputs, kept)),
-        other,
-    )
+    mapped = Feature(feature.name, "category", categories)
+    return Lookup(mapped, list(compress(codes, kept)), list(compress(inputs, kept)), other)
 
 
 def _mapped(values: Sequence[Value], mapping: ValueMap) -> list[Value | None]:

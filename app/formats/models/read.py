@@ -1,19 +1,32 @@
-"""Read an uploaded model: a file in any format, or a parsed document."""
+"""Read an uploaded model. A file's format is told from its content, and it is parsed in a capped child."""
 
-from collections.abc import Sequence
+import json
+import re
+from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import Any
 
-from app.formats.json import parse_json
-from app.formats.limits import Limits
-from app.formats.models.files import format_of, parse_file
-from app.formats.models.naming import has_names, name_inputs
+import numpy as np
+
+from app.formats.json import check_structure, parse_json
+from app.formats.models.options import has_names, name_inputs
+from app.formats.models.pmml.read import read_pmml
+from app.formats.models.skops_file import SCHEMA, read_skops
+from app.formats.models.ubjson import parse_ubjson
 from app.formats.tree_document import read_document
-from app.formats.tree_document.source_model import to_source_model
+from app.platform.errors import UnknownFormat
 from app.platform.isolation import run_isolated
+from app.platform.limits import Limits
 from core.data.schema import Value
 from core.errors import InputError
 from core.notice import Notice
+from core.sources.codecs import dump_source_model, load_source_model
 from core.sources.model import SourceModel
+from treegraft_models.documents import Model, Note
+from treegraft_models.errors import ModelError
+from treegraft_models.readers.catboost import read_catboost
+from treegraft_models.readers.lightgbm import read_lightgbm
+from treegraft_models.readers.xgboost import read_xgboost
 
 OTHER_WAY_IN = (
     "Any model can go in as a surrogate: send a table of rows with its predictions, and name their column in "
@@ -25,6 +38,72 @@ OTHER_WAY_IN = (
 _BASE_SECONDS, _BYTES_PER_SECOND = 2, 100_000
 _BASE_MEMORY, _MEMORY_PER_BYTE = 64 * 2**20, 200
 _DEFLATION = 3  # A skops file may be compressed.
+_ONNX_READER = "app.formats.models.onnx.read"  # It is slow to import, and seldom needed.
+
+_BOM = rb"(\xef\xbb\xbf)?"
+_XML = rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff\0)?\s*<"
+_SIGNATURES = {
+    "LightGBM": _BOM + rb"tree\r?\n",
+    "XGBoost": rb"\{[iUIlL]\x00*\x07learner|" + _BOM + rb'\s*\{\s*("version"\s*:[\d\s,\[\]]*)?"learner"',
+    "CatBoost": _BOM + rb'\s*\{\s*"(ctr_data|features_info|model_info|oblivious_trees)"',
+    "PMML": _XML + rb"(?s:.{0,2000}?)PMML\s",
+    "ONNX": rb"\x08",  # the tag of its first field, the version
+    "document": _BOM + rb'\s*\{(?s:.*?)"format"\s*:\s*"treegraft/',
+}
+# Other files that those libraries write, each with the call that gives a readable one.
+_NEAR_MISSES = (
+    (rb'\s*\{\s*"name"\s*:\s*"tree"', "a dump from LightGBM", 'save_model("model.txt")'),
+    (rb'booster\[0\]|\s*\[\s*\{\s*"nodeid"', "a dump from XGBoost", 'save_model("model.json")'),
+    (
+        rb"(?s)binf|.{0,250}\0{7}(gbtree|gblinear|dart)",
+        "in XGBoost's old binary format",
+        'save_model("model.json")',
+    ),
+    (rb"\{[iUIlL]\x00*\x06Config", "XGBoost's memory snapshot", 'save_model("model.json")'),
+    (rb"CBM1", "in CatBoost's binary format", 'save_model("model.json", format="json")'),
+)
+_PICKLE = (
+    rb"\x80[\x02-\x05]|c[\w.]+\n\w+\n|[(\]}][dlq]"  # binary and text protocols
+    rb"|\x78[\x01\x5e\x9c\xda]|\x1f\x8b|BZh|\xfd7zXZ|\x5d\x00|ZF0x|\x04\x22\x4d\x18"  # joblib's compressors
+)
+_TABLE = (
+    rb"PAR1|PK(?s:.*)(xl/|content\.xml)|\xd0\xcf\x11\xe0|\$FL[23]|[^\n\0]*[,;\t][^\n\0]*\n|"
+    + _BOM
+    + rb"\s*\["
+)
+
+
+def model_format(content: bytes) -> str | None:
+    """Name the format, if the content is surely a model and not a table."""
+    if content.startswith(b"PK"):
+        return "skops" if SCHEMA.encode() in content else None
+    return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, content)), None)
+
+
+def _format_of(content: bytes) -> str:
+    """Name the format of what was sent as a model, or refuse a file that is in none."""
+    if kind := model_format(content):
+        return kind
+    for opening, what, call in _NEAR_MISSES:
+        if re.match(opening, content):
+            raise UnknownFormat(f"The model is {what}, which is not read. Save it with {call}.")
+    # Their own readers say what is wrong with these.
+    if re.match(_BOM + rb"\s*\{", content):
+        return "document"
+    if re.match(_XML, content):
+        return "PMML"
+    if re.match(_PICKLE, content):
+        raise UnknownFormat(
+            "The model looks like a pickle or a joblib file, or a compressed one such as R's .rds. It was "
+            "not read, because loading one can run any code. Load it on your own machine and send it with "
+            'treegraft_client, or save it with skops.io.dump(model, "model.skops").'
+        )
+    if re.match(_TABLE, content):
+        raise UnknownFormat("The file in 'model' looks like a table, which goes in 'data', with its 'label'.")
+    raise UnknownFormat(
+        "The file in 'model' is not a model document (JSON in UTF-8), a skops, ONNX or PMML file, nor a file "
+        "from XGBoost, LightGBM or CatBoost."
+    )
 
 
 def read_model(
@@ -33,12 +112,27 @@ def read_model(
     limits: Limits,
     keep_names: bool = False,
     classes: Sequence[Value] = (),
+    target: str | None = None,
 ) -> tuple[SourceModel, list[Notice]]:
-    """`columns` names the model's inputs: with `keep_names`, only if it has no names of its own."""
-    kind, notices = "document", list[Notice]()
+    """`columns` names the model's inputs: with `keep_names`, only if it has no names of its own.
+
+    `classes` and `target` are the upload's. They settle what a file leaves open.
+    """
+    notes: Sequence[Note] = ()
     try:
-        if isinstance(model, bytes) and (kind := format_of(model)) != "document":
-            found, notices = _read_file(model, kind, columns, classes, limits)
+        kind = _format_of(model) if isinstance(model, bytes) else "document"
+        if kind != "document":
+            size = len(model) * (_DEFLATION if kind == "skops" else 1)
+            stored, notes = run_isolated(
+                _parse_file,
+                *(model, kind, list(columns or ()), len(classes), target),
+                limits=limits,
+                subject=f"The {kind} file",
+                imports=["app.formats.models.warm", *([_ONNX_READER] if kind == "ONNX" else [])],
+                memory=min(_BASE_MEMORY + _MEMORY_PER_BYTE * size, 4 * limits.max_unpacked_bytes),
+                cpu_seconds=_BASE_SECONDS + size // _BYTES_PER_SECOND,
+            )
+            found = load_source_model(stored)
     except InputError as error:
         raise type(error)(f"{error} {OTHER_WAY_IN}") from None
     if kind == "document":
@@ -47,23 +141,38 @@ def read_model(
     named = kind in ("document", "skops", "ONNX") and {f.name for f in found.features} <= set(columns or ())
     if columns and not named and not (keep_names and has_names(found)):
         found = name_inputs(found, columns)
-    return found, notices
+    return found, [Notice(*note) for note in notes]
 
 
-def _read_file(
-    content: bytes, kind: str, columns: Sequence[str] | None, classes: Sequence[Value], limits: Limits
-) -> tuple[SourceModel, list[Notice]]:
-    size = len(content) * (_DEFLATION if kind == "skops" else 1)
-    described, notes = run_isolated(
-        parse_file,
-        content,
-        kind,
-        list(columns or ()),
-        list(classes),
-        limits=limits,
-        subject=f"The {kind} file",
-        imports=["app.formats.models.onnx.read"] if kind == "ONNX" else [],
-        memory=min(_BASE_MEMORY + _MEMORY_PER_BYTE * size, 4 * limits.max_unpacked_bytes),
-        cpu_seconds=_BASE_SECONDS + size // _BYTES_PER_SECOND,
-    )
-    return to_source_model(described), [Notice(*note) for note in notes]
+def _parse_file(
+    content: bytes, kind: str, columns: list[str], classes: int, target: str | None, limits: Limits
+) -> tuple[bytes, Sequence[Note]]:
+    """Runs in the child. Returns the model in its stored form, and the reader's warnings."""
+
+    def parsed() -> Any:
+        if re.match(rb"\{[iUIlL]", content):
+            return parse_ubjson(content)
+        check_structure(content, limits)
+        return json.loads(content)  # Unlike `parse_json`, this takes the NaN that XGBoost writes.
+
+    readers: dict[str, Callable[[], Model]] = {
+        "LightGBM": lambda: read_lightgbm(content.decode(), range(classes)).model(),
+        "XGBoost": lambda: read_xgboost(parsed(), quantity=target == "quantity").model(),
+        "CatBoost": lambda: read_catboost(parsed()).model(),
+        "PMML": lambda: read_pmml(content, limits),
+        "skops": lambda: read_skops(content, columns, limits),
+        "ONNX": lambda: import_module(_ONNX_READER).read_onnx(content, columns),
+    }
+    try:
+        with np.errstate(all="ignore"):  # `read_document` refuses what is not finite.
+            model = readers[kind]()
+        return dump_source_model(read_document(model.document, limits)), model.notes
+    except (InputError, MemoryError):
+        raise
+    except ModelError as error:
+        raise InputError(str(error)) from None
+    except RecursionError:
+        raise InputError(f"The {kind} model has more steps, one within another, than can be read.") from None
+    except Exception as error:  # Its parts are absent, of another type, or at odds with each other.
+        cause = ascii(str(error)[:200])
+        raise InputError(f"The {kind} file is damaged, or its model is incomplete: {cause}.") from error

@@ -14,10 +14,11 @@ import numpy as np
 from numpy.lib import format as npy
 
 from app.formats.json import parse_json
-from app.formats.limits import Limits
+from app.platform.limits import Limits
 from core.errors import InputError
-from treegraft_models.model import Model
-from treegraft_models.readers.scikit import StandIn, read_estimator
+from treegraft_models.documents import Model
+from treegraft_models.readers.scikit.estimators import read_estimator
+from treegraft_models.readers.scikit.objects import StandIn
 
 SCHEMA = "schema.json"
 
@@ -62,10 +63,10 @@ class _SkopsFile:
         """Unlike np.load, this allocates nothing on the header's word."""
         content = self.read(name)
         file = io.BytesIO(content)
-        read_header = (
-            npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-        )
-        shape, fortran_order, dtype = read_header(file)
+        is_first_version = npy.read_magic(file) == (1, 0)
+        shape, fortran_order, dtype = (
+            npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+        )(file)
         flat = np.frombuffer(content, dtype, math.prod(shape), file.tell())
         # Only leaf values have three dimensions. Any other entry costs about as much as a node.
         self.limits.check("cells" if len(shape) == 3 else "nodes", flat.size, "The model")

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from app.formats.limits import Limits
 from app.formats.lists import split_list
 from app.formats.models.options import apply_options
 from app.formats.options import TableOptions
 from app.formats.tables import Data, Table, read_training
 from app.formats.tree_document import read_document
-from app.formats.tree_document.source_model import describe, to_source_model
+from app.platform.limits import Limits
 from core.data.schema import UNMATCHED, Value, listed, match_names
+from core.data.target import TargetKind
 from core.errors import InputError
 from core.numerics.arrays import Floats
 from core.sources.model import SourceModel
@@ -23,9 +23,10 @@ _ROUNDING = 0.02  # Of the sum of probabilities that were printed to a few digit
 
 
 def _require_kind(option: str, classes: Sequence[Value] | None, target: str | None) -> None:
-    if bool(classes) == (target == "quantity"):
+    if bool(classes) == (target in ("quantity", "event")):
         raise InputError(
-            f"`{option}` needs either `classes`, to be the probability of the second, or target=quantity."
+            f"`{option}` needs either `classes`, to be the probability of the second; or target=quantity; or "
+            "target=event, for a score that rises with the risk. For a risk by one horizon, give `classes`."
         )
 
 
@@ -36,12 +37,14 @@ def score_column(
     _require_kind("score", classes, target)
     if classes and len(classes) != 2:
         raise InputError("A `score` is for two `classes`, or for a quantity.")
+    if target == "event" and link not in (None, "rank"):
+        raise InputError("With target=event, a `score` only ranks. For a risk, give `classes` in its place.")
     document = {
         "format": "treegraft/2",
         "features": [{"name": name.strip(), "type": "number"}],
-        **({"classes": list(classes)} if classes else {"target": "quantity"}),
+        **({"classes": list(classes)} if classes else {"target": target}),
         "linear": {"terms": [{"feature": name.strip(), "coefficient": 1}]},
-        "link": link or "identity",
+        "link": link or ("rank" if target == "event" else "identity"),
     }
     return read_document(document, limits)
 
@@ -57,28 +60,23 @@ def surrogate_of_table(
 ) -> tuple[SourceModel, Table]:
     """Fit a surrogate to the column `prediction`. For more than two classes, that lists a column for each.
 
-    The table's true `label`, if it has one, is left out.
+    The table's true `label` and `time`, if it has them, are left out.
     """
-    from treegraft_models.surrogate import (
-        Examples,
-        fit_surrogate,
-        hold_out,
-    )  # scikit-learn is slow to import.
+    from treegraft_models.surrogate import Examples, fit_surrogate, hold_out  # It is slow to import.
 
     _require_kind("prediction", classes, target)
     names = split_list(prediction) if len(classes or ()) > 2 else [prediction]
     names = [(options.rename or {}).get(name, name) for name in names]
     if classes and len(classes) != max(len(names), 2):
         raise InputError("With other than two `classes`, `prediction` must list a column for each of them.")
-    table = read_training(data, label, options, limits, target="classes" if classes else "quantity")
+    kind: TargetKind = "event" if options.time else "quantity" if target == "quantity" else "classes"
+    table = read_training(data, label, options, limits, target=kind)
     rows = table.rows.sample(_MOST_ROWS, seed=0)
     places = match_names(names, [feature.name for feature in rows.features]).tolist()
     for name, place in zip(names, places, strict=True):
         if place == UNMATCHED or rows.features[place].type != "number":
             columns = listed([feature.name for feature in rows.features if feature.type == "number"])
-            raise InputError(
-                f"`prediction` names {name!r}, but the table's columns of numbers are {columns}."
-            )
+            raise InputError(f"`prediction` names {name!r}, but the columns of numbers are {columns}.")
 
     y = _as_probabilities(rows.x[:, places], names) if classes else rows.x[:, places]
     known = ~np.isnan(y).any(axis=1)
@@ -93,13 +91,13 @@ def surrogate_of_table(
     ]
     try:
         training, held_out = map(examples.take, hold_out(len(examples.y)))
-        model = fit_surrogate(features, classes or None, training, held_out, held_out, len(table.rows))
-        described = describe(model, limits)
+        parts = training, held_out, held_out
+        document = fit_surrogate(features, classes or None, *parts, len(table.rows), target == "event")
     except ModelError as error:
         raise InputError(str(error)) from None
     # These rows need no labels.
     warnings = [one for one in table.warnings if one.code != "unlabelled_left_out"]
-    mapped = apply_options(to_source_model(described), TableOptions(label_map=options.label_map))
+    mapped = apply_options(read_document(document, limits), TableOptions(label_map=options.label_map))
     return mapped, replace(table, warnings=warnings)
 
 

@@ -2,6 +2,6 @@
 
 from app.formats.tree_document.read import read_document
 from app.formats.tree_document.schemas import DocumentFeature, Surrogate, TreeDocument
-from app.formats.tree_document.source_model import write_document, write_feature
+from app.formats.tree_document.write import write_document, write_feature
 
 __all__ = ["DocumentFeature", "Surrogate", "TreeDocument", "read_document", "write_document", "write_feature"]

@@ -1,25 +1,39 @@
-"""The keys and types of a document. Pydantic checks them, and OpenAPI shows them. Null means absent.
+"""The keys, types and ranges of a document. Pydantic checks them, and OpenAPI shows them. Null means absent.
 
 Most are dictionaries, since a model object for each node would be too slow.
 """
 
 from typing import Annotated, Any, Literal, Required, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, SkipValidation, Tag, with_config
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    SkipValidation,
+    Tag,
+    TypeAdapter,
+    ValidationError,
+    with_config,
+)
 from typing_extensions import TypedDict
 
 from core.data.schema import Value
 from core.data.target import TargetKind
 from core.predictors.scores import LinkName
+from treegraft_models.documents import Json, stated
+from treegraft_models.errors import ModelError, show
 
 Item = TypeVar("Item")
 Items = Annotated[list[Item], Field(fail_fast=True)]
 Values = Items[SkipValidation[Value]]  # The builder checks these.
-Output = float | Items[float]
+# These bounds are far enough from overflow that the numbers can be summed and squared.
+Number = Annotated[float, Field(ge=-1e50, le=1e50)]
+Count = Annotated[float, Field(ge=0, le=1e18)]
+Output = Number | Items[Number]
 Side = Literal["left", "right"]
 
 _STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
-_strict = with_config(_STRICT)
 
 
 def _about(text: str) -> Any:
@@ -39,19 +53,16 @@ class DocumentFeature(BaseModel):
     coded: bool | None = Field(None, description="A category whose codes the model reads as numbers.")
 
 
-@_strict
 class DocumentTest(TypedDict, total=False):
     feature: Required[str]
     threshold: Annotated[float | None, _about("At most this goes left. Null: every value does.")]
     categories: Annotated[Values | None, _about("These go left, and any other goes right.")]
 
 
-@_strict
 class DocumentSurrogate(DocumentTest):
     goes: Annotated[Side, _about("The side for a row that passes this test.")]
 
 
-@_strict
 class DocumentSplit(DocumentTest, total=False):
     surrogates: Annotated[Items[DocumentSurrogate] | None, _about("Tried in order for a missing value.")]
     missing: Annotated[Side | None, _about("By default, the larger child.")]
@@ -59,15 +70,13 @@ class DocumentSplit(DocumentTest, total=False):
     right: Required[int]
 
 
-@_strict
 class DocumentLeaf(TypedDict):
-    counts: Annotated[Items[float], _about("Training rows, in the order of `classes`.")]
+    counts: Annotated[Items[Count], _about("Training rows, in the order of `classes`.")]
 
 
-@_strict
 class DocumentValueLeaf(TypedDict, total=False):
     value: Required[Output]
-    cover: Annotated[float | None, _about("The training weight that reached it, in any unit.")]
+    cover: Annotated[Count | None, _about("The training weight that reached it, in any unit.")]
 
 
 def _kind_of_node(node: Any) -> str:
@@ -83,53 +92,47 @@ DocumentNode = Annotated[
 ]
 
 
-@_strict
 class DocumentTree(TypedDict, total=False):
     nodes: Required[Annotated[Items[DocumentNode], _about("Node 0 is the root.")]]
     output: Annotated[int | None, _about("The one class that its leaves' numbers concern, from 0.")]
 
 
-@_strict
 class DocumentFactor(TypedDict, total=False):
     """The feature's number after `offset`, `log`, `center` and `power`; or 1 or 0, by a test."""
 
     feature: Required[str]
-    offset: float | None
+    offset: Number | None
     log: bool | None
-    center: float | None
-    power: float | None
+    center: Number | None
+    power: Number | None
     category: Value | None
     categories: Values | None
     between: Annotated[
-        Annotated[list[float | None], Field(min_length=2, max_length=2)] | None,
+        Annotated[list[Number | None], Field(min_length=2, max_length=2)] | None,
         _about("Two ends, of which the lower is included."),
     ]
     is_missing: bool | None
-    missing: Annotated[Value | None, _about("The raw value that stands in for a missing one.")]
-    if_missing: Annotated[float | None, _about("The factor itself, where the value is missing.")]
+    missing: Annotated[Number | str | bool | None, _about("The raw value that stands in for a missing one.")]
+    if_missing: Annotated[Number | None, _about("The factor itself, where the value is missing.")]
     times: "DocumentFactor | None"
 
 
-@_strict
 class DocumentTerm(DocumentFactor):
     coefficient: Output
 
 
-@_strict
 class DocumentLinear(TypedDict, total=False):
     intercept: Output | None
     terms: Required[Items[DocumentTerm]]
 
 
-@_strict
 class DocumentCurve(TypedDict):
     """A piecewise-linear map, flat past its ends."""
 
-    x: Items[float]
-    y: Items[float]
+    x: Items[Number]
+    y: Items[Number]
 
 
-@_strict
 class DocumentBody(TypedDict, total=False):
     trees: Items[DocumentTree] | None
     combine: Annotated[Literal["mean", "sum"] | None, _about("Of the trees. By default, `mean`.")]
@@ -139,27 +142,25 @@ class DocumentBody(TypedDict, total=False):
     calibration: Annotated[Items[DocumentCurve] | None, _about("For each output, after the link.")]
 
 
-@_strict
 class DocumentMember(DocumentBody, total=False):
-    weight: Annotated[float, Field(default=1)]
+    weight: Annotated[Count, Field(default=1)]
 
 
-@_strict
+@with_config(_STRICT)
 class Surrogate(TypedDict):
     """The model is not the original, but was fitted to the original's predictions."""
 
     mean_difference: Annotated[float, Field(ge=0, description="From the original, on held-out rows.")]
 
 
-@_strict
 class DocumentSurvival(TypedDict):
     """The chance of no event by this time, for a row whose sum is 0."""
 
-    time: float
-    survival: float
+    time: Annotated[float, Field(gt=0, le=1e50)]
+    survival: Annotated[float, Field(gt=0, le=1)]
 
 
-@_strict
+@with_config(_STRICT)  # The dictionaries inside it inherit this.
 class TreeDocument(DocumentBody, total=False):
     """A model: `trees`, a `linear` score, or the `mean` of several.
 
@@ -184,6 +185,37 @@ class TreeDocument(DocumentBody, total=False):
             "For a Cox model, whose sum is the log of the relative hazard. Without it, the model only ranks."
         ),
     ]
-    rows: Annotated[float | None, _about("The size of the training set.")]
+    rows: Annotated[float | None, Field(ge=1, le=1e18, description="The size of the training set.")]
     surrogate: Surrogate | None
     mean: Items[DocumentMember] | None
+
+
+_DOCUMENT = TypeAdapter(TreeDocument)
+_PLACES = {"mean": "Model {} of the mean:", "trees": "Tree {},", "nodes": "node {}:", "terms": "Term {}:"}
+_PLACES |= {"features": "Feature {}:", "baseline": "Point {} of the baseline:"}
+_BOUNDS = {"gt": "above", "ge": "at least", "le": "at most"}
+
+
+def validate(document: Any) -> Json:
+    """Return the document with its defaults, or raise an error that names the tree and node, or the term."""
+    try:
+        return dict(_DOCUMENT.validate_python(stated(document) if isinstance(document, dict) else document))
+    except ValidationError as failure:
+        # Where a key may have several types, explain the one that it has.
+        error = min(failure.errors()[::-1], key=lambda error: error["type"].endswith("_type"))
+    places, key, part = [], "model", document
+    for step in error["loc"]:
+        if isinstance(step, int) and key in _PLACES:
+            places.append(_PLACES[key].format(step))
+        if isinstance(part, dict) and (step in part or step is error["loc"][-1]):
+            key, part = str(step), part.get(step)
+        elif isinstance(part, list) and isinstance(step, int):
+            part = part[step]
+    bounds = [f"should be {_BOUNDS[k]} {n:g}" for k, n in error.get("ctx", {}).items() if k in _BOUNDS]
+    rule = bounds[0] if bounds else error["msg"].removeprefix("Input ")
+    problem = {
+        "recursion_loop": f'"{key}" is nested too deeply',
+        "extra_forbidden": f"it cannot have {show(key)}",
+        "missing": f'it needs "{key}"',
+    }.get(error["type"], f'"{key[:60]}" {rule}, not {show(error["input"])}')
+    raise ModelError(f"{' '.join(places).rstrip(',:') or 'The model document'}: {problem}.")

@@ -180,7 +180,9 @@ def _read_checked(
     inputs, options = upload.columns, upload.options()
     if inputs and upload.has_table:  # then they name all of the table's columns
         inputs = [column for column in inputs if column not in (upload.label, *upload.left_out)]
-    model, notices = read_model(upload.model, inputs, limits, upload.has_table, upload.classes or ())
+    model, notices = read_model(
+        upload.model, inputs, limits, upload.has_table, upload.classes or (), upload.target
+    )
     _check_target(upload, model.target.kind, "model")
     if not upload.has_table and not inputs and not has_names(model):
         notices.append(_NO_NAMES)

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from app.formats.models import apply_options, check_options, mark_missing, name_classes
-from app.formats.models.naming import name_inputs
-from app.formats.models.options import apply_to_rows, locate
+from app.formats.models.options import apply_to_rows, locate, name_inputs
 from app.formats.options import TableOptions, Unit
 from app.registry.source_loader import SelectedSource
 from app.resources.sources.schemas import SourceMapping

@@ -5,11 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from treegraft_models.columns import Column, inputs_of, raw_columns
+from treegraft_models.documents import Cell, Model, Note, Score, write_model
 from treegraft_models.errors import ModelError, unreadable
-from treegraft_models.model import Model, Note
-from treegraft_models.scores import Score
-from treegraft_models.steps import encode
-from treegraft_models.trees import Cell
+from treegraft_models.steps import encode, pandas_category
 
 
 @dataclass(frozen=True)
@@ -19,7 +17,7 @@ class Booster:
     width: int
     names: Sequence[str] | None
     score: Callable[[list[Column]], Score]
-    """Its score on these columns, before the link."""
+    """Its score on these columns. The link is applied later."""
     link: str
     outputs: int
     labels: Sequence[Cell] = ()
@@ -27,7 +25,7 @@ class Booster:
 
     @property
     def classes(self) -> list[Cell] | None:
-        if self.link in ("identity", "exp"):
+        if self.link in ("identity", "exp", "rank"):
             return None
         count = max(self.outputs, 2)
         return list(self.labels) if len(self.labels) == count else list(range(count))
@@ -39,7 +37,7 @@ class Booster:
             raise ValueError(f"{len(names)} names for {self.width} features")
         columns = raw_columns(names, self.names)
         score = self.score(columns).linked(self.link)
-        return Model.of(inputs_of(columns), self.classes, [score], self.notes)
+        return write_model(inputs_of(columns), self.classes, [score], self.notes)
 
 
 def link_of(objective: str, links: dict[str, str]) -> str:
@@ -51,9 +49,7 @@ def link_of(objective: str, links: dict[str, str]) -> str:
 def by_code(column: Column, categories: Iterable[Cell], other: Cell) -> Column:
     """A pandas category, as the positions that the booster splits on."""
     table = {category: code for code, category in enumerate(categories)}
-    if column.input and column.verbatim:
-        column.input.pandas_categories = list(table)
-    return encode(column, table, other, None)
+    return encode(pandas_category(column, table), table, other, None)
 
 
 def at(items: Sequence[Any], index: int) -> Any:

@@ -5,13 +5,11 @@ from typing import Any
 import numpy as np
 
 from treegraft_models import steps
-from treegraft_models.columns import Column, Columns, ColumnSplit
+from treegraft_models.columns import Column, Columns, ColumnSplit, Node
+from treegraft_models.documents import Json, Note, Score, leaf
 from treegraft_models.errors import unreadable
 from treegraft_models.floats import to_float32
-from treegraft_models.model import Note
 from treegraft_models.readers.boosters import Booster, at, link_of
-from treegraft_models.scores import Json, Score
-from treegraft_models.trees import Leaf
 
 _LINKS = {
     **dict.fromkeys(("RMSE", "MAE", "MAPE", "Quantile", "Expectile", "Huber", "Lq", "LogCosh"), "identity"),
@@ -84,28 +82,28 @@ class _Reader:
             )
         return steps.encode(column, {self.names[hashed]: hashed for hashed in hashes}, None, None)
 
-    def oblivious(self, tree: Json) -> list[ColumnSplit | Leaf]:
+    def oblivious(self, tree: Json) -> list[Node]:
         """A full tree, in the order of a heap. The last split is the root, and gives a leaf's highest bit."""
         splits = tree["splits"] or []
         values = self._values(tree["leaf_values"], 2 ** len(splits))
-        nodes: list[ColumnSplit | Leaf] = []
+        nodes: list[Node] = []
         for split in reversed(splits):
             column, test, missing, left, right = self._split(split, 1, 2)
             level = range(len(nodes), 2 * len(nodes) + 1)
             nodes += [ColumnSplit(column, test, missing, 2 * node + left, 2 * node + right) for node in level]
         covers = tree.get("leaf_weights") or [0] * len(values)
-        return nodes + [Leaf(*leaf) for leaf in zip(values, covers, strict=True)]
+        return nodes + [leaf(*pair) for pair in zip(values, covers, strict=True)]
 
-    def nested(self, root: Json) -> list[ColumnSplit | Leaf]:
+    def nested(self, root: Json) -> list[Node]:
         """A tree grown depthwise or leaf by leaf."""
-        nodes: list[ColumnSplit | Leaf] = []
+        nodes: list[Node] = []
         order = [root]
         for node in order:
             if "split" in node:
                 nodes.append(self._split(node["split"], len(order), len(order) + 1))
                 order += node["left"], node["right"]
             else:
-                nodes.append(Leaf(self._values(node["value"], 1)[0], node.get("weight")))
+                nodes.append(leaf(self._values(node["value"], 1)[0], node.get("weight")))
         return nodes
 
     def _values(self, values: Any, leaves: int) -> list[list[float]]:

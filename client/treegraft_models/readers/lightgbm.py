@@ -10,13 +10,11 @@ from typing import Any
 import numpy as np
 
 from treegraft_models import steps
-from treegraft_models.columns import Column, Columns, ColumnSplit
+from treegraft_models.columns import Column, Columns, ColumnSplit, Node
+from treegraft_models.documents import Cell, Note, Score, leaf
 from treegraft_models.errors import ModelError, unreadable
 from treegraft_models.floats import before
-from treegraft_models.model import Note
 from treegraft_models.readers.boosters import Booster, at, by_code, link_of
-from treegraft_models.scores import Score
-from treegraft_models.trees import Cell, Leaf
 
 _LINKS = {
     **dict.fromkeys(("regression", "regression_l1", "huber", "fair", "quantile", "mape"), "identity"),
@@ -53,7 +51,7 @@ def read_lightgbm(content: str, classes: Sequence[Cell] = ()) -> Booster:
         trees = [seen.tree(nodes, index % outputs) for index, nodes in enumerate(forest.trees)]
         # Without bagging, every tree is grown on all the rows.
         whole = len(forest.rows) == 1 and re.search(r"^\[bagging_freq: 0\]$", tail, re.MULTILINE)
-        return Score([0.0] * outputs, trees, rows=min(forest.rows) if whole else None)
+        return Score([0.0] * outputs, trees, header={"rows": min(forest.rows) if whole else None})
 
     unnamed = all(name == f"Column_{place}" for place, name in enumerate(names))
     return Booster(width, None if unnamed else names, score, link, outputs, classes, notes)
@@ -160,13 +158,13 @@ class _Forest:
             raise unreadable("trees fitted both with and without zero_as_missing")
         return steps.number_missing(column, 0)
 
-    def _nodes(self, tree: dict[str, str]) -> list[ColumnSplit | Leaf]:
+    def _nodes(self, tree: dict[str, str]) -> list[Node]:
         if tree.get("is_linear", "0") != "0":
             raise unreadable("linear trees")
         size = int(tree["num_leaves"])
         values = [[value * self.scale] for value in _items(tree["leaf_value"], size, float)]
         if size == 1:
-            return [Leaf(values[0])]
+            return [leaf(values[0])]
         covers = _items(tree["leaf_count"], size, int)
         self.rows.add(sum(covers))
 
@@ -175,7 +173,7 @@ class _Forest:
             for key in ("split_feature", "decision_type", "left_child", "right_child")
         )
         thresholds, sets = _items(tree["threshold"], size - 1, float), _code_sets(tree, size)
-        nodes: list[ColumnSplit | Leaf] = []
+        nodes: list[Node] = []
         for column, kind, threshold, *children in zip(columns, kinds, thresholds, lefts, rights, strict=True):
             left, right = (child if child >= 0 else size - 1 + ~child for child in children)
             if kind & _CATEGORICAL:
@@ -186,7 +184,7 @@ class _Forest:
             missing_left = threshold >= 0 if missing == _NOTHING_IS_MISSING else bool(kind & _DEFAULT_LEFT)
             threshold = before(threshold) if threshold == -_ZERO else threshold
             nodes.append(ColumnSplit(column, threshold, missing_left, left, right))
-        return nodes + list(map(Leaf, values, covers))
+        return nodes + list(map(leaf, values, covers))
 
 
 def _code_sets(tree: dict[str, str], size: int) -> list[frozenset[int]]:

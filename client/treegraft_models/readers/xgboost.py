@@ -10,28 +10,31 @@ from typing import Any
 import numpy as np
 
 from treegraft_models import steps
-from treegraft_models.columns import Column, Columns, ColumnSplit
+from treegraft_models.columns import Column, Columns, ColumnSplit, Node
+from treegraft_models.documents import Json, Note, Score, leaf
 from treegraft_models.errors import unreadable
-from treegraft_models.model import Note
 from treegraft_models.readers.boosters import Booster, at, by_code, link_of
-from treegraft_models.scores import Json, Score, score_of
-from treegraft_models.trees import Leaf
+from treegraft_models.scores import score_of
 
 _LINKS = {
     **dict.fromkeys(("reg:squarederror", "reg:linear", "reg:squaredlogerror"), "identity"),
     **dict.fromkeys(("reg:pseudohubererror", "reg:absoluteerror"), "identity"),
     **dict.fromkeys(("reg:quantileerror", "reg:expectileerror"), "identity"),
-    **dict.fromkeys(("count:poisson", "reg:gamma", "reg:tweedie", "survival:aft"), "exp"),
+    **dict.fromkeys(("count:poisson", "reg:gamma", "reg:tweedie"), "exp"),
+    **dict.fromkeys(("survival:cox", "survival:aft"), "rank"),
     **dict.fromkeys(("binary:logistic", "binary:logitraw", "reg:logistic"), "logistic"),
     **dict.fromkeys(("multi:softprob", "multi:softmax"), "softmax"),
 }
 _LEAF = -1
 
 
-def read_xgboost(model: Json, wrapper: Json | None = None, sparse: bool = False) -> Booster:
+def read_xgboost(
+    model: Json, wrapper: Json | None = None, sparse: bool = False, quantity: bool = False
+) -> Booster:
     """`wrapper` has the `missing` and `classes_` of the scikit-learn class, which only XGBoost 1 saved.
 
     With `sparse`, the model is given sparse matrices, in which it takes a zero for a missing value.
+    A survival model ranks rows by their risk. With `quantity`, it predicts a time or a hazard ratio instead.
     """
     learner = model["learner"]
     sizes, booster = learner["learner_model_param"], learner["gradient_booster"]
@@ -53,7 +56,18 @@ def read_xgboost(model: Json, wrapper: Json | None = None, sparse: bool = False)
         score = partial(forest.score, base, missing, sparse)
     else:
         raise unreadable("the booster", booster["name"])
-    return Booster(int(sizes["num_feature"]), names, score, link, outputs, wrapper.get("classes_", ()), notes)
+    link = "exp" if quantity and link == "rank" else link
+    sign = -1 if (objective, link) == ("survival:aft", "rank") else 1  # A longer time is a lower risk.
+    labels = wrapper.get("classes_", ())
+    return Booster(
+        int(sizes["num_feature"]),
+        names,
+        lambda c: score(c).linked("identity", sign),
+        link,
+        outputs,
+        labels,
+        notes,
+    )
 
 
 def _single(numbers: Any) -> Any:
@@ -68,7 +82,7 @@ def _base(text: str, link: str, outputs: int) -> list[float]:
         raise ValueError("base_score does not fit the classes")
     if link == "logistic":
         return [math.log(base[0] / (1 - base[0]))]
-    return [math.log(base[0])] if link == "exp" else base * (outputs // len(base))
+    return [math.log(base[0])] if link in ("exp", "rank") else base * (outputs // len(base))
 
 
 def _linear(weights: Any, base: list[float], columns: list[Column]) -> Score:
@@ -173,7 +187,7 @@ def _names(encoding: Json, version: list[int]) -> list[Any]:
     return [text[start:end].decode() for start, end in pairwise(ends)]
 
 
-def _nodes(tree: Json, weight: float) -> list[ColumnSplit | Leaf]:
+def _nodes(tree: Json, weight: float) -> list[Node]:
     """The nodes that the root reaches: pruning leaves others in the file."""
     size = len(tree["left_children"])
     lefts, rights, columns, defaults = (
@@ -190,11 +204,11 @@ def _nodes(tree: Json, weight: float) -> list[ColumnSplit | Leaf]:
         for node, start, count in zip(*parts, strict=True)
     }
 
-    nodes: list[ColumnSplit | Leaf] = []
+    nodes: list[Node] = []
     order = [0]
     for node in order:
         if at(lefts, node) == _LEAF:
-            nodes.append(Leaf(values[node], covers[node]))
+            nodes.append(leaf(values[node], covers[node]))
             continue
         left, default = len(order), bool(defaults[node])
         if left >= size:

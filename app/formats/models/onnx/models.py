@@ -2,21 +2,23 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from app.formats.models.onnx.operators import Attributes, Unsupported, encode
+from app.formats.models.onnx.operators import Attributes, Frequencies, encode, require
+from treegraft_models import documents
 from treegraft_models.columns import Column, Columns, ColumnSplit
-from treegraft_models.errors import ModelError
+from treegraft_models.documents import Cell, Tree
+from treegraft_models.errors import ModelError, unreadable
 from treegraft_models.formulas import Formula, Output, link, softmax
-from treegraft_models.trees import Cell, Leaf, Tree
 
 Weights = dict[int, float]
 """A leaf: what it adds to each output that it names."""
 RawTree = list[ColumnSplit | Weights]
+Nodes = dict[Any, ColumnSplit | Weights]
+"""Every tree's nodes, by the keys with which splits name their children."""
 
 # How the operator TreeEnsemble numbers what the older ones spell out.
 _MODES = [f"BRANCH_{test}" for test in ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ", "MEMBER")]
@@ -28,14 +30,9 @@ _DISPUTED_TRANSFORM = (
 )
 
 
-class Frequencies(Tree):
-    """A tree of a forest, whose leaves hold the classes' frequencies."""
-
-
 def _transformed(attributes: Attributes, row: list[Formula]) -> list[Formula]:
     transform = attributes.get("post_transform", "NONE")
-    if transform not in ("NONE", "LOGISTIC", "SOFTMAX"):
-        raise Unsupported
+    require(transform in ("NONE", "LOGISTIC", "SOFTMAX"))
     if transform == "SOFTMAX":
         return softmax(row)
     return [link("logistic", formula) for formula in row] if transform == "LOGISTIC" else row
@@ -48,8 +45,7 @@ def stated_classes(attributes: Attributes) -> list[Cell] | None:
 
 def _linear(attributes: Attributes, columns: list[Column]) -> list[Formula]:
     weights = np.reshape(attributes["coefficients"], (-1, len(columns)))
-    if len(weights) == 1 and len(stated_classes(attributes) or ()) == 2:
-        raise Unsupported  # runtimes disagree on what one row means for two classes
+    require(len(weights) > 1 or len(stated_classes(attributes) or ()) != 2)  # Runtimes disagree on that.
     intercepts = np.broadcast_to(attributes.get("intercepts") or 0.0, len(weights)).tolist()
     return _transformed(attributes, list(map(Columns(columns).weighted, weights.tolist(), intercepts)))
 
@@ -64,132 +60,83 @@ def _listed_ensemble(attributes: Attributes, columns: list[Column]) -> list[Form
     """TreeEnsembleClassifier and TreeEnsembleRegressor, which list each node with its tree."""
     classes = stated_classes(attributes)
     prefix = "target" if classes is None else "class"
-    tree_ids, node_ids = attributes["nodes_treeids"], attributes["nodes_nodeids"]
-
-    # A tree's root is the first of its nodes in the file.
-    places: defaultdict[int, dict[int, int]] = defaultdict(dict)
-    for tree, node in zip(tree_ids, node_ids, strict=True):
-        if node in places[tree]:
-            raise ModelError(f"Tree {tree}, node {node}: the ONNX model lists it twice.")
-        places[tree][node] = len(places[tree])
-
     leaves: defaultdict[tuple[int, int], Weights] = defaultdict(dict)
-    for tree, node, output, weight in zip(
-        *(attributes[f"{prefix}_{name}"] for name in ("treeids", "nodeids", "ids")),
-        _numbers(attributes, f"{prefix}_weights"),
-        strict=True,
-    ):
+    places = (attributes[f"{prefix}_{name}"] for name in ("treeids", "nodeids", "ids"))
+    for tree, node, output, weight in zip(*places, _numbers(attributes, f"{prefix}_weights"), strict=True):
         leaves[tree, node][output] = leaves[tree, node].get(output, 0.0) + weight
 
-    trees: dict[int, RawTree] = {tree: [] for tree in places}
-    for tree, node, mode, column, value, missing_true, *children in zip(
-        tree_ids,
-        node_ids,
-        attributes["nodes_modes"],
-        attributes["nodes_featureids"],
-        _numbers(attributes, "nodes_values"),
-        attributes.get("nodes_missing_value_tracks_true") or [0] * len(node_ids),
-        attributes["nodes_truenodeids"],
-        attributes["nodes_falsenodeids"],
-        strict=True,
-    ):
-        if mode == "LEAF":
-            trees[tree].append(leaves[tree, node])
-        elif all(child in places[tree] for child in children):
-            trees[tree].append(
-                _split(mode, column, [value], missing_true, [places[tree][c] for c in children])
-            )
-        else:
-            raise ModelError(f"Tree {tree}, node {node}: a child is not in the ONNX model.")
+    nodes: Nodes = {}
+    roots: dict[int, tuple[int, int]] = {}  # A tree's root is the first of its nodes in the file.
+    names = ("treeids", "nodeids", "modes", "featureids", "truenodeids", "falsenodeids")
+    fields = [*(attributes[f"nodes_{name}"] for name in names), _numbers(attributes, "nodes_values")]
+    fields.append(attributes.get("nodes_missing_value_tracks_true") or [0] * len(fields[0]))
+    for tree, node, mode, column, true, false, value, missing_true in zip(*fields, strict=True):
+        if (key := (tree, node)) in nodes:
+            raise ModelError(f"Tree {tree}, node {node}: the ONNX model lists it twice.")
+        roots.setdefault(tree, key)
+        children = [(tree, true), (tree, false)]
+        nodes[key] = leaves[key] if mode == "LEAF" else _split(mode, column, [value], missing_true, children)
     outputs = attributes["n_targets"] if classes is None else len(classes)
     if outputs == 1 and attributes.get("post_transform", "NONE") != "NONE":
         raise ModelError(_DISPUTED_TRANSFORM)
-    return _ensemble(attributes, columns, [_join_chains(tree) for tree in trees.values()], outputs)
-
-
-def _join_chains(tree: RawTree) -> RawTree:
-    """A set of categories is written as a chain of equality tests that share a child. Make it one split."""
-    joined: dict[int, ColumnSplit | Weights] = dict(enumerate(tree))
-    for place in range(len(tree)):
-        node = joined.get(place)
-        if not isinstance(node, ColumnSplit) or not isinstance(node.test, frozenset):
-            continue
-        members = set(node.test)
-        while (
-            node.right not in (0, place)
-            and isinstance(link := joined.get(node.right), ColumnSplit)
-            and isinstance(link.test, frozenset)
-            and (link.column, link.left, len(link.test)) == (node.column, node.left, 1)
-        ):
-            del joined[node.right]
-            members |= link.test
-            node = node._replace(right=link.right, missing_left=node.missing_left or link.missing_left)
-        joined[place] = node._replace(test=frozenset(members))
-    places = {old: new for new, old in enumerate(joined)}
-    return [
-        node._replace(left=places[node.left], right=places[node.right])
-        if isinstance(node, ColumnSplit)
-        else node
-        for node in joined.values()
-    ]
+    return _ensemble(attributes, columns, [_take_tree(nodes, root) for root in roots.values()], outputs)
 
 
 def _linked_ensemble(attributes: Attributes, columns: list[Column]) -> list[Formula]:
     """TreeEnsemble (ai.onnx.ml 5), which lists splits and leaves apart, and gives each tree's root."""
     if attributes.get("post_transform"):
         raise ModelError(_DISPUTED_TRANSFORM)
-    modes = [_MODES[mode] for mode in attributes["nodes_modes"].tolist()]
-    members = _member_sets(attributes.get("membership_values", np.empty(0)))
-    values = [
-        next(members, []) if mode == "BRANCH_MEMBER" else [value]
-        for mode, value in zip(modes, attributes["nodes_splits"].tolist(), strict=True)
-    ]
-    missing_true = attributes.get("nodes_missing_value_tracks_true") or [0] * len(modes)
-    leaves = list(zip(attributes["leaf_targetids"], attributes["leaf_weights"].tolist(), strict=True))
-
-    trees: list[RawTree] = []
-    unvisited = set(range(len(modes)))
-    for root in attributes["tree_roots"]:
-        tree: RawTree = []
-        waiting = [(root, 0)]
-        for node, is_leaf in waiting:
-            if is_leaf and 0 <= node < len(leaves):
-                tree.append(dict([leaves[node]]))
-                continue
-            if is_leaf or node not in unvisited:
-                raise ModelError(
-                    f"Tree {len(trees)}: node {node} is reached twice, or is not in the ONNX model."
-                )
-            unvisited.remove(node)
-            branches = [
-                (attributes[f"nodes_{side}nodeids"][node], attributes[f"nodes_{side}leafs"][node])
-                for side in ("true", "false")
-            ]
-            if (
-                node == root and branches[0] == branches[1] and branches[0][1]
-            ):  # how a tree of one leaf is written
-                waiting.append(branches[0])
-                continue
-            column, children = attributes["nodes_featureids"][node], [len(waiting), len(waiting) + 1]
-            tree.append(_split(modes[node], column, values[node], missing_true[node], children))
-            waiting += branches
-        trees.append(tree)
+    members = attributes.get("membership_values", np.empty(0))  # NaN ends each set.
+    sets = (part[~np.isnan(part)].tolist() for part in np.split(members, np.flatnonzero(np.isnan(members))))
+    leaves = zip(attributes["leaf_targetids"], attributes["leaf_weights"].tolist(), strict=True)
+    nodes: Nodes = {(True, index): {output: weight} for index, (output, weight) in enumerate(leaves)}
+    names = ("featureids", "trueleafs", "truenodeids", "falseleafs", "falsenodeids")
+    fields = [attributes["nodes_modes"].tolist(), attributes["nodes_splits"].tolist()]
+    fields.append(attributes.get("nodes_missing_value_tracks_true") or [0] * len(fields[0]))
+    fields += [attributes[f"nodes_{name}"] for name in names]
+    for index, (mode, value, missing_true, column, *sides) in enumerate(zip(*fields, strict=True)):
+        children = [tuple(sides[:2]), tuple(sides[2:])]
+        values = next(sets, []) if _MODES[mode] == "BRANCH_MEMBER" else [value]
+        split = _split(_MODES[mode], column, values, missing_true, children)
+        # A tree of one leaf is written as a split whose branches both go to it.
+        nodes[False, index] = nodes[children[0]] if children[0] == children[1] and sides[0] else split
+    trees = [_take_tree(nodes, (False, root)) for root in attributes["tree_roots"]]
     spelt = {"aggregate_function": _AGGREGATES[attributes.get("aggregate_function", 1)]}
     return _ensemble(spelt, columns, trees, attributes["n_targets"])
 
 
-def _member_sets(values: NDArray[Any]) -> Iterator[list[float]]:
-    """The sets in a list where NaN ends each."""
-    for part in np.split(values, np.flatnonzero(np.isnan(values))):
-        yield part[~np.isnan(part)].tolist()
+def _take_tree(nodes: Nodes, root: Any) -> RawTree:
+    """Number the nodes under the root. Its splits are removed from `nodes`, so none can be reached twice."""
+    tree: RawTree = []
+    order = [root]
+    for key in order:
+        if key not in nodes:
+            raise ModelError(f"Node {key[1]} of a tree is reached twice, or is not in the ONNX model.")
+        if isinstance(node := nodes[key], dict):
+            tree.append(node)
+            continue
+        del nodes[key]
+        column, test, missing_left, left, right = node
+        if isinstance(test, frozenset):  # A set of categories may be a chain of tests that share a child.
+            members = set(test)
+            while isinstance(link := nodes.get(right), ColumnSplit) and isinstance(link.test, frozenset):
+                if (link.column, link.left) != (column, left):
+                    break
+                del nodes[right]
+                members |= link.test
+                missing_left, right = missing_left or link.missing_left, link.right
+            test = frozenset(members)
+        tree.append(ColumnSplit(column, test, missing_left, len(order), len(order) + 1))
+        order += left, right
+    return tree
 
 
 def _split(
-    mode: str, column: int, values: list[float], missing_true: int, children: list[int]
+    mode: str, column: int, values: list[float], missing_true: int, children: list[Any]
 ) -> ColumnSplit:
     """`children` are where a row goes if the test is true, and if it is false."""
     if mode not in _MODES:
-        raise ModelError(f"The ONNX test {mode[:50]!r} is not known.")
+        raise unreadable("the test", mode)
     test: float | Container[float]
     if mode in ("BRANCH_EQ", "BRANCH_NEQ", "BRANCH_MEMBER"):
         test = frozenset(values)
@@ -208,21 +155,16 @@ def _ensemble(
     transform, base = attributes.get("post_transform", "NONE"), _numbers(attributes, "base_values")
     aggregate = attributes.get("aggregate_function", "SUM")
     if aggregate not in ("SUM", "AVERAGE"):
-        raise ModelError(
-            f"The ONNX trees are combined by {aggregate[:50]}. Only SUM and AVERAGE can be read."
-        )
+        raise unreadable("trees that are combined by", aggregate, "SUM and AVERAGE can be.")
     leaves = [node for tree in trees for node in tree if isinstance(node, dict)]
     named = {output for leaf in leaves for output in leaf}
-    if not all(0 <= k < outputs for k in named) or len(base) not in (
-        0,
-        1 if outputs <= 2 else outputs,
-        outputs,
-    ):
+    base_sizes = (0, 1, outputs) if outputs == 2 else (0, outputs)
+    if not all(0 <= k < outputs for k in named) or len(base) not in base_sizes:
         raise ValueError("the trees' outputs are not those that it states")
     scale, seen = 1 / len(trees) if aggregate == "AVERAGE" else 1.0, Columns(_with_categories(columns, trees))
 
     def convert(tree: RawTree, value: Callable[[Weights], Sequence[float]]) -> Tree:
-        return seen.tree([Leaf(value(node)) if isinstance(node, dict) else node for node in tree])
+        return seen.tree([documents.leaf(value(node)) if isinstance(node, dict) else node for node in tree])
 
     # With two classes, one weight may stand alone. It is the second class's, whichever id it carries.
     lone, whole = outputs == 2 and len(named) == 1, scale * len(trees)
@@ -235,9 +177,7 @@ def _ensemble(
         return min(shares(leaf)) > -_TOLERANCE and abs(sum(shares(leaf)) - 1) < _TOLERANCE
 
     if outputs > 1 and transform == "NONE" and not any(base) and all(map(are_frequencies, leaves)):
-        forest = [
-            Frequencies(convert(tree, lambda leaf: _without_noise(shares(leaf))).nodes) for tree in trees
-        ]
+        forest = [Frequencies(convert(one, lambda leaf: _without_noise(shares(leaf))).nodes) for one in trees]
         row = [Formula({Output(tree, k, True): 1 / len(forest) for tree in forest}) for k in range(outputs)]
         return [row[1].scaled(-1, 1), row[1]] if outputs == 2 else row
 
@@ -252,10 +192,9 @@ def _ensemble(
         return _transformed(attributes, list(map(Formula.scaled, row, [1] * outputs, base or [0] * outputs)))
 
     # Runtimes disagree on two base values, and on a softmax of one weight.
-    if lone and len(base) < 2 and transform != "SOFTMAX":
+    require(len(base) < 2 and transform != "SOFTMAX" if lone else not any(base))
+    if lone:
         second = row[named.pop()].scaled(1, sum(base))
-    elif lone or any(base):
-        raise Unsupported
     elif all(leaf.get(0, 0.0) == -leaf.get(1, 0.0) for leaf in leaves):
         second = row[1]
     else:
@@ -282,9 +221,7 @@ def _with_categories(columns: list[Column], trees: list[RawTree]) -> list[Column
         if index not in codes or not column.line or not column.input:
             return column
         if index in compared:
-            raise ModelError(
-                f"The ONNX trees test {column.input.name!r} both for equality and against thresholds."
-            )
+            raise unreadable("tests both for equality and against thresholds on", column.input.name)
         return encode(column, {code: code for code in sorted(codes[index])}, math.inf, None)
 
     return [coded(index, column) for index, column in enumerate(columns)]

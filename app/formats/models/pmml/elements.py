@@ -2,44 +2,32 @@
 
 import re
 from xml.etree.ElementTree import Element, TreeBuilder
-from xml.sax import ContentHandler, SAXParseException
-from xml.sax.xmlreader import AttributesImpl
+from xml.parsers import expat
 
-from defusedxml import DefusedXmlException, sax
-
-from app.formats.limits import Limits
+from app.platform.limits import Limits
 from treegraft_models.errors import ModelError, unreadable
 
 _ITEM = re.compile(r'"((?:\\"|[^"])*+)"|(\S+)')
 
 
-class _Builder(ContentHandler):
-    """Leaves out namespaces, which differ with the version of PMML."""
-
-    def __init__(self) -> None:
-        self.tree = TreeBuilder()
-
-    def startElement(self, name: str, attrs: AttributesImpl) -> None:
-        self.tree.start(name.rpartition(":")[2], dict(attrs.items()))
-
-    def endElement(self, name: str) -> None:
-        self.tree.end(name.rpartition(":")[2])
-
-    def characters(self, content: str) -> None:
-        self.tree.data(content)
-
-
 def parse(content: bytes, limits: Limits) -> Element:
+    """Namespaces differ with the version of PMML, so they are left out. A DOCTYPE could define entities."""
+
+    def refuse_doctype(*_: object) -> None:
+        raise ModelError("The XML has a DOCTYPE, which PMML does not need. Delete it.")
+
     limits.check("nodes", content.count(b"<") - content.count(b"</"), "The model")
-    builder = _Builder()
+    builder, parser = TreeBuilder(), expat.ParserCreate()
+    parser.StartDoctypeDeclHandler = refuse_doctype
+    parser.StartElementHandler = lambda name, attributes: builder.start(name.rpartition(":")[2], attributes)
+    parser.EndElementHandler = lambda name: builder.end(name.rpartition(":")[2])
+    parser.CharacterDataHandler = builder.data
     try:
-        sax.parseString(content, builder, forbid_dtd=True)
-    except DefusedXmlException:
-        raise ModelError("The XML has a DOCTYPE, which PMML does not need. Delete it.") from None
-    except SAXParseException as error:
-        place = f"line {error.getLineNumber()}, column {error.getColumnNumber()}"
-        raise ModelError(f"The XML is not valid at {place}: {error.getMessage()}.") from None
-    root = builder.tree.close()
+        parser.Parse(content, True)
+    except expat.ExpatError as error:
+        place = f"line {error.lineno}, column {error.offset}"
+        raise ModelError(f"The XML is not valid at {place}: {expat.ErrorString(error.code)}.") from None
+    root = builder.close()
     if root.tag != "PMML":
         raise ModelError(f"The model is XML, but not PMML: it opens with {root.tag[:60]!r}.")
     return root

@@ -6,15 +6,15 @@ from functools import partial, reduce
 from itertools import pairwise
 from xml.etree.ElementTree import Element
 
-from app.formats.limits import Limits
 from app.formats.models.pmml.elements import parts
 from app.formats.models.pmml.functions import NUMERIC, apply, cast, compare, parse_cell, read_cell
+from app.platform.limits import Limits
 from treegraft_models import formulas, steps
-from treegraft_models.columns import UNSEEN, Column, Input, Invalid, inputs_of
+from treegraft_models.columns import UNSEEN, Column, Invalid, inputs_of
+from treegraft_models.documents import Cell, Input
 from treegraft_models.errors import ModelError, unreadable
 from treegraft_models.formulas import Formula
 from treegraft_models.steps import choose, constant
-from treegraft_models.trees import Cell
 
 Value = Column | Formula
 

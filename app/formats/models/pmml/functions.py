@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from treegraft_models import steps
 from treegraft_models.columns import UNSEEN, Column
+from treegraft_models.documents import Cell
 from treegraft_models.errors import unreadable
 from treegraft_models.floats import before, to_float32
 from treegraft_models.steps import choose, constant, derive, lookup
-from treegraft_models.trees import Cell
 
 NUMERIC = ("integer", "float", "double")
 

@@ -2,18 +2,17 @@
 
 from xml.etree.ElementTree import Element
 
-from app.formats.limits import Limits
 from app.formats.models.pmml.defects import refuse_defects
 from app.formats.models.pmml.elements import parse, parts
 from app.formats.models.pmml.fields import File, Scope, as_formula
 from app.formats.models.pmml.functions import parse_cell
 from app.formats.models.pmml.models import Classes, declared_classes, read_model, target_field
+from app.platform.limits import Limits
 from core.data.schema import value_key
+from treegraft_models.documents import Cell, Model, Note, Score, write_model
 from treegraft_models.errors import ModelError, unreadable
 from treegraft_models.formulas import Formula, Linked, Output, constant
-from treegraft_models.model import Model, Note
-from treegraft_models.scores import Score, class_scores, quantity_scores
-from treegraft_models.trees import Cell, Leaf
+from treegraft_models.scores import class_scores, quantity_scores
 
 _NOT_MODELS = ("Header", "MiningBuildTask", "DataDictionary", "TransformationDictionary")
 
@@ -33,12 +32,12 @@ def read_pmml(content: bytes, limits: Limits) -> Model:
         classes, scores = _classes(prediction, model, scope)
 
     inputs = [file.inputs[name] for name in file.declared if name in file.inputs]
-    described = Model.of(inputs, classes, scores, notes)
-    leaves = [node for tree in scores[0].trees[:1] for node in tree.nodes if isinstance(node, Leaf)]
-    if leaves and all(leaf.cover is None for leaf in leaves):
+    described = write_model(inputs, classes, scores, notes)
+    leaves = [node for tree in scores[0].trees[:1] for node in tree.nodes if "value" in node]
+    if leaves and not any("cover" in node for node in leaves):
         notes.append(("no_leaf_counts", {"format": "PMML"}))
     elif model.tag == "TreeModel" and (rows := float(model.findall("Node")[0].get("recordCount", 0))) > 1:
-        described.header["rows"] = rows
+        described.document["rows"] = rows
     if file.unanswered:
         notes.append(("pmml_no_prediction", {"features": list(file.unanswered)}))
     for source, length in file.shortened:

@@ -14,11 +14,13 @@ from app.formats.models.pmml.elements import array, parts
 from app.formats.models.pmml.fields import File, Scope
 from app.formats.models.pmml.functions import apply, compare, read_cell
 from treegraft_models import steps
-from treegraft_models.columns import Column, Input, Invalid
+from treegraft_models.columns import UNSEEN, Column, Invalid
+from treegraft_models.documents import Cell, Input, Json, Tree, leaf, unshare
 from treegraft_models.errors import ModelError, unreadable
-from treegraft_models.trees import Cell, Leaf, Split, Test, Tree, unshare
+from treegraft_models.floats import LARGEST
 
 _STRATEGIES = ("none", "defaultChild", "lastPrediction", "nullPrediction")
+_SIDES = {True: "left", False: "right"}
 _SETTLING = {"and": (False,), "or": (True,), "surrogate": (False, True), "xor": ()}
 
 
@@ -43,7 +45,7 @@ _Rule = tuple[_Predicate, Target]
 
 
 class _Switch(NamedTuple):
-    """Where each of an input's points goes, and a missing value."""
+    """Where a missing value goes, and each point: every category, or the last number of each stretch."""
 
     source: Input
     points: tuple[Cell, ...]
@@ -60,7 +62,7 @@ def read_tree(model: Element, scope: Scope, value: Callable[[Element], Sequence[
     elements = model.findall("Node")[:1]
     for node in elements:
         elements += node.findall("Node")
-    nodes: list[Split | Leaf] = []
+    nodes: list[Json] = []
     built: dict[Element, Target] = {}
     for node in reversed(elements):
         if node.find("Regression") is not None or node.find("DecisionTree") is not None:
@@ -68,7 +70,7 @@ def read_tree(model: Element, scope: Scope, value: Callable[[Element], Sequence[
         children, own = node.findall("Node"), None
         if "score" in node.attrib or node.find("ScoreDistribution") is not None:
             own = _Subtree(len(nodes), 1)
-            nodes.append(Leaf(value(node), _own_rows(node)))
+            nodes.append(leaf(value(node), _own_rows(node)))
         default = next((built[c] for c in children if c.get("id") == node.get("defaultChild", "")), None)
         unknown = {"defaultChild": default, "lastPrediction": own}.get(strategy)
         target = own if stops or not children else None
@@ -163,9 +165,7 @@ def _runs(rules: list[_Rule]) -> list[list[_Rule]]:
 class _Router:
     """The first rule that holds takes a row. If it `halts`, an unknown one sends the row to `unknown`."""
 
-    def __init__(
-        self, nodes: list[Split | Leaf], rest: Target, unknown: Target, halts: bool, file: File
-    ) -> None:
+    def __init__(self, nodes: list[Json], rest: Target, unknown: Target, halts: bool, file: File) -> None:
         self.nodes, self.rest, self.unknown, self.halts, self.file = nodes, rest, unknown, halts, file
         self.explored: dict[tuple[_Rule, ...], Target | _Switch] = {}
         self.made: dict[_Switch, Target] = {}
@@ -200,7 +200,7 @@ class _Router:
             if test.input is source
             for cut in test.cuts
         }
-        points = tuple(source.points(sorted(cuts)))
+        points = (*sorted(cuts), LARGEST) if source.categories is None else (*source.categories, UNSEEN)
         return _Switch(source, points, tuple(self._settle(follow(point)) for point in points), follow(None))
 
     def _settle(self, found: Target | _Switch) -> Target:
@@ -222,7 +222,7 @@ class _Router:
 
         None if there is no target, or if surrogates cannot express it.
         """
-        parted: list[tuple[Split, bool, _Subtree]] = []
+        parted: list[tuple[Json, bool, _Subtree]] = []
         while (
             len(targets := [t for t in dict.fromkeys([*(t for s in chain for t in s.targets), missing]) if t])
             > 1
@@ -244,30 +244,31 @@ class _Router:
                 end = next(place for place, t in enumerate(listed) if t and t is not target)
                 tests = [_part(chain[0], [place < end for place in range(len(listed))])]
                 chain = [chain[0]._replace(targets=(None,) * end + listed[end:])]
-            (test, left), *others = filter(None, tests)
-            side = (missing is target) == left if missing else None
+            (split, left), *others = filter(None, tests)
+            if others:
+                split["surrogates"] = [test | {"goes": _SIDES[passes == left]} for test, passes in others]
+            if missing:
+                split["missing"] = _SIDES[(missing is target) == left]
             missing = None if missing is target else missing
-            parted.append(
-                (Split(test, 0, 0, side, [(t, passes == left) for t, passes in others]), left, target)
-            )
+            parted.append((split, left, target))
         tree = targets[0] if targets else None
         for split, left, target in reversed(parted):
             assert tree
             first, second = (target, tree) if left else (tree, target)
-            tree = _Subtree(len(self.nodes), 1 + len(split.surrogates) + target.size + tree.size)
+            tree = _Subtree(len(self.nodes), 1 + len(split.get("surrogates", ())) + target.size + tree.size)
             self.file.limits.check("nodes", tree.size, "The model, as binary trees,")
-            self.nodes.append(split._replace(left=first.root, right=second.root))
+            self.nodes.append(split | {"left": first.root, "right": second.root})
         return tree
 
 
-def _part(switch: _Switch, wanted: list[bool | None]) -> tuple[Test, bool] | None:
+def _part(switch: _Switch, wanted: list[bool | None]) -> tuple[Json, bool] | None:
     """One test that parts the wanted points from the others, and whether they are those that pass it."""
     name = switch.source.name
     known = [(point, flag) for point, flag in zip(switch.points, wanted, strict=True) if flag is not None]
     changes = [point for (point, flag), (_, following) in pairwise(known) if flag != following]
     if not changes:
-        return Test(name), bool(known and known[0][1])
+        return {"feature": name, "threshold": None}, bool(known and known[0][1])
     if switch.source.categories is not None:  # The last point is the unseen category, which fails any test.
-        listed = tuple(point for point, flag in known if flag != bool(wanted[-1]))
-        return Test(name, categories=listed), not wanted[-1]
-    return (Test(name, changes[0]), known[0][1]) if len(changes) == 1 else None
+        listed = [point for point, flag in known if flag != bool(wanted[-1])]
+        return {"feature": name, "categories": listed}, not wanted[-1]
+    return ({"feature": name, "threshold": changes[0]}, known[0][1]) if len(changes) == 1 else None

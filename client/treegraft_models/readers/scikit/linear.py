@@ -1,13 +1,14 @@
-"""scikit-learn's linear and generalised linear models, as scores."""
+"""scikit-learn's linear and generalised linear models, and scikit-survival's Cox models, as scores."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from treegraft_models.columns import Column, Columns
+from treegraft_models.documents import Score
 from treegraft_models.errors import ModelError
 from treegraft_models.readers.scikit.objects import Responses, class_name, classes_of, version
-from treegraft_models.scores import Curve, Score, score_of
+from treegraft_models.scores import cox_score, score_of
 
 _REGRESSORS = (
     *("LinearRegression", "Ridge", "RidgeCV", "Lasso", "LassoCV", "ElasticNet", "ElasticNetCV"),
@@ -62,8 +63,22 @@ def _discriminant_analysis(model: Any, columns: list[Column]) -> Responses:
 def _sgd_classifier(model: Any, columns: list[Column]) -> Responses:
     score = _score(model, columns)
     if model.loss == "modified_huber":
-        return Responses(replace(score, calibration=[Curve([-1, 1], [0, 1])] * len(score.base)), score)
+        return Responses(replace(score, calibration=[{"x": [-1, 1], "y": [0, 1]}] * len(score.base)), score)
     return Responses(score.linked("logistic") if model.loss in ("log_loss", "log") else None, score)
+
+
+def _cox(model: Any, columns: list[Column]) -> Responses:
+    """scikit-survival's Cox models. Of a Coxnet's path of penalties, `predict` takes the last."""
+    if hasattr(model, "offset_"):
+        weights, intercept = model.coef_[:, -1], -float(model.offset_[-1])
+        baseline = (model._baseline_models or [None])[-1]
+    else:
+        weights, intercept, baseline = model.coef_, 0.0, model._baseline_model
+    score = score_of([Columns(columns).weighted(weights.tolist(), intercept)], "rank")
+    if baseline is None:
+        return Responses(score)
+    hazard = baseline.cum_baseline_hazard_
+    return Responses(cox_score(score, hazard.x, hazard.y, stepwise=True))
 
 
 READERS: dict[str, Callable[[Any, list[Column]], Responses]] = {
@@ -71,6 +86,8 @@ READERS: dict[str, Callable[[Any, list[Column]], Responses]] = {
     "LogisticRegressionCV": _logistic_regression,
     "LinearDiscriminantAnalysis": _discriminant_analysis,
     "SGDClassifier": _sgd_classifier,
+    "sksurv.linear_model.coxph.CoxPHSurvivalAnalysis": _cox,
+    "sksurv.linear_model.coxnet.CoxnetSurvivalAnalysis": _cox,
     **dict.fromkeys(_WITHOUT_PROBABILITIES, lambda model, columns: Responses(None, _score(model, columns))),
     **dict.fromkeys(_REGRESSORS, _regressor),
 }

@@ -1,13 +1,15 @@
 """What is asked of any scikit-learn object, live or saved: its class, its version, its values as cells."""
 
-import math
 import re
 import sys
 from typing import Any, NamedTuple
 
+from treegraft_models.documents import Cell, Score
 from treegraft_models.errors import ModelError
-from treegraft_models.scores import Score
-from treegraft_models.trees import Cell
+
+EPSILON = 2.0**-52
+BOOSTERS = ("xgboost", "lightgbm", "catboost")
+_LIBRARIES = (*BOOSTERS, "statsmodels", "lifelines", "sksurv")
 
 
 class StandIn:
@@ -24,11 +26,14 @@ class Responses(NamedTuple):
 
 
 def class_path(thing: Any) -> str:
-    return (
-        thing.saved_class
-        if isinstance(thing, StandIn)
-        else f"{type(thing).__module__}.{type(thing).__name__}"
-    )
+    kind = type(thing)
+    return thing.saved_class if isinstance(thing, StandIn) else f"{kind.__module__}.{kind.__name__}"
+
+
+def library_of(model: Any) -> str:
+    """The package of a live object's class or of its base class, if it needs special handling, or else ""."""
+    packages = (kind.__module__.partition(".")[0] for kind in type(model).__mro__)
+    return next((package for package in packages if package in _LIBRARIES), "")
 
 
 def class_name(thing: Any) -> str:
@@ -42,13 +47,6 @@ def classes_of(estimator: Any) -> list[Cell] | None:
     holder = estimator if hasattr(estimator, "classes_") else getattr(estimator, "_label_binarizer", None)
     classes = getattr(holder, "classes_", None)
     return None if classes is None else as_cells(classes)
-
-
-def input_count(step: Any) -> int:
-    """How many columns a step takes. A SelectFromModel leaves that to its estimator."""
-    if class_name(step) == "SelectFromModel":
-        step = getattr(step, "estimator_", step.estimator)
-    return int(step.n_features_in_)
 
 
 def version(estimator: Any) -> tuple[int, ...]:
@@ -67,10 +65,8 @@ def as_cells(array: Any) -> list[Cell]:
 def as_cell(value: Any) -> Cell:
     value = value.item() if hasattr(value, "dtype") else value
     if (
-        value is None
-        or class_name(value).endswith(".NAType")
-        or (isinstance(value, float) and math.isnan(value))
-    ):
+        value is None or class_name(value).endswith(".NAType") or value != value
+    ):  # Only NaN differs from itself.
         return None
     if not isinstance(value, str | int | float):
         raise ModelError(f"A class or category is a {class_name(value)}, not text, a number or a boolean.")

@@ -1,14 +1,14 @@
 """Which columns each of scikit-learn's feature selectors keeps.
 
-A selector saves its scores and not its choice, so the choice is made again here, by the same rules.
+A selector saves its scores and not its choice, so for a file the choice is made again, by the same rules.
 """
 
-import math
-import sys
-from statistics import fmean, median
 from typing import Any
 
+import numpy as np
+
 from treegraft_models.errors import ModelError
+from treegraft_models.floats import LARGEST
 from treegraft_models.readers.scikit.linear import coefficients
 from treegraft_models.readers.scikit.objects import StandIn, class_name
 
@@ -18,95 +18,76 @@ _UNIVARIATE = {
     "SelectFpr": ("fpr", "alpha"),
     "SelectFdr": ("fdr", "alpha"),
     "SelectFwe": ("fwe", "alpha"),
+    "GenericUnivariateSelect": (None, "param"),
 }
 SELECTORS = (
-    *("VarianceThreshold", "GenericUnivariateSelect", "SelectFromModel"),
-    *("RFE", "RFECV", "SequentialFeatureSelector", *_UNIVARIATE),
+    "VarianceThreshold",
+    "SelectFromModel",
+    "RFE",
+    "RFECV",
+    "SequentialFeatureSelector",
+    *_UNIVARIATE,
 )
 
 
-def selected(step: Any, width: int) -> list[int]:
-    """The positions of those of `width` columns that the selector keeps, in order."""
-    kind = class_name(step)
-    if not isinstance(step, StandIn):
-        return [int(index) for index in step.get_support(indices=True)]
-    saved: Any = step
+def support(step: Any, width: int) -> Any:
+    """Whether the selector keeps each of `width` columns."""
+    kind, is_saved = class_name(step), isinstance(step, StandIn)
+    if not is_saved:
+        return step.get_support()
     if kind in _UNIVARIATE:
         mode, parameter = _UNIVARIATE[kind]
-        return sorted(_univariate(saved, mode, getattr(saved, parameter)))
-    if kind == "GenericUnivariateSelect":
-        return sorted(_univariate(saved, saved.mode, saved.param))
+        return _univariate(step, mode or step.mode, getattr(step, parameter), width)
     if kind == "SelectFromModel":
-        return sorted(_from_model(saved, width))
-    return _positions(saved.variances_ > saved.threshold if kind == "VarianceThreshold" else saved.support_)
+        return _from_model(step, width)
+    return step.variances_ > step.threshold if kind == "VarianceThreshold" else step.support_
 
 
-def _positions(mask: Any) -> list[int]:
-    return list(mask.nonzero()[0].tolist())
-
-
-def _univariate(step: Any, mode: str, parameter: Any) -> list[int]:
+def _univariate(step: Any, mode: str, parameter: Any, width: int) -> Any:
     if mode in ("fpr", "fwe"):
-        return _positions(step.pvalues_ < parameter / (len(step.pvalues_) if mode == "fwe" else 1))
+        return step.pvalues_ < parameter / (width if mode == "fwe" else 1)
     if mode == "fdr":
-        rising = sorted(p for p in step.pvalues_.tolist() if not math.isnan(p))
-        passed = [p for rank, p in enumerate(rising, 1) if p <= parameter / len(step.pvalues_) * rank]
-        return _positions(step.pvalues_ <= max(passed, default=-1))
-
-    scores = [-sys.float_info.max if math.isnan(score) else score for score in step.scores_.tolist()]
-    order = sorted(range(len(scores)), key=scores.__getitem__)
-    if parameter == 0:
-        return []
+        rising = np.sort(step.pvalues_)
+        return step.pvalues_ <= rising[rising <= parameter / width * np.arange(1, width + 1)].max(initial=-1)
+    scores = np.where(np.isnan(step.scores_), -LARGEST, step.scores_)
     if mode == "k_best":
-        return order if parameter == "all" else order[-parameter:]
-    if parameter == 100:
-        return order
-    place = (len(scores) - 1) * ((100 - parameter) / 100)
-    below, above = scores[order[math.floor(place)]], scores[order[math.ceil(place)]]
-    threshold = below + (above - below) * (place % 1)
-    kept = [index for index, score in enumerate(scores) if score > threshold]
-    ties = [index for index, score in enumerate(scores) if score == threshold]
-    return kept + ties[: int(len(scores) * parameter / 100) - len(kept)]
+        return scores.argsort(kind="stable").argsort() >= (0 if parameter == "all" else width - parameter)
+    threshold = np.percentile(scores, 100 - parameter)
+    kept, ties = scores > threshold, scores == threshold
+    return kept | (ties & (ties.cumsum() <= int(width * parameter / 100) - kept.sum()))
 
 
-def _from_model(step: Any, width: int) -> list[int]:
-    model = getattr(step, "estimator_", step.estimator)
-    if step.importance_getter != "auto":
-        raise _client_only("has an importance_getter")
-    scores, threshold = _importances(model, step.norm_order, width), step.threshold
+def _from_model(step: Any, width: int) -> Any:
+    model, threshold = getattr(step, "estimator_", step.estimator), step.threshold
+    kind = class_name(model)
+    if step.importance_getter == "auto" and hasattr(model, "coef_"):
+        scores = np.linalg.norm(coefficients(model), step.norm_order, axis=0)
+    elif step.importance_getter == "auto" and kind.startswith(("DecisionTree", "ExtraTree", "RandomForest")):
+        scores = _impurity_decreases(model, width)
+    else:
+        raise ModelError(
+            f"The file does not tell which columns a SelectFromModel keeps with a {kind}, or with an "
+            "importance_getter. Send the fitted model through the client."
+        )
     if threshold is None:
         ratio = getattr(model, "l1_ratio_", getattr(model, "l1_ratio", None))
-        kind = class_name(model)
-        pure: Any = kind.startswith(("ElasticNet", "LogisticRegression")) and ratio is not None and ratio == 1
-        lasso = "Lasso" in kind or getattr(model, "penalty", None) == "l1"
-        threshold = 1e-5 if lasso or (pure.all() if hasattr(pure, "all") else pure) else "mean"
+        is_lasso = kind.startswith(("ElasticNet", "LogisticRegression")) and np.all(ratio == 1)
+        threshold = 1e-5 if is_lasso or "Lasso" in kind or getattr(model, "penalty", None) == "l1" else "mean"
     if isinstance(threshold, str):
         factor, _, average = threshold.rpartition("*")
-        threshold = float(factor or 1) * (median(scores) if average.strip() == "median" else fmean(scores))
-    best = sorted(range(len(scores)), key=lambda index: -scores[index])
-    return [i for i in best[: getattr(step, "max_features_", step.max_features)] if scores[i] >= threshold]
+        threshold = float(factor or 1) * (np.median(scores) if average.strip() == "median" else scores.mean())
+    most, ranks = (
+        getattr(step, "max_features_", step.max_features),
+        (-scores).argsort(kind="stable").argsort(),
+    )
+    return (scores >= threshold) & (ranks < (width if most is None else most))
 
 
-def _importances(model: Any, order: float, width: int) -> list[float]:
-    """The norms of a linear model's weights, or the mean decreases in impurity of a tree or forest."""
-    if hasattr(model, "coef_"):
-        sizes = [[abs(weight) for weight in weights] for weights in zip(*coefficients(model), strict=True)]
-        return [max(own) if order == math.inf else sum(w**order for w in own) ** (1 / order) for own in sizes]
-    if not class_name(model).startswith(("DecisionTree", "ExtraTree", "RandomForest")):
-        raise _client_only(f"takes its importances from a {class_name(model)}")
-    totals = dict.fromkeys(range(width), 0.0)
+def _impurity_decreases(model: Any, width: int) -> Any:
+    totals = np.zeros(width)
     for tree in getattr(model, "estimators_", [model]):
         nodes = tree.tree_["nodes"]
         impurity, splits = nodes["impurity"] * nodes["weighted_n_node_samples"], nodes["left_child"] >= 0
         gains = (impurity - impurity[nodes["left_child"]] - impurity[nodes["right_child"]])[splits]
-        for column, gain in zip(nodes["feature"][splits].tolist(), gains / (gains.sum() or 1), strict=True):
-            totals[column] += float(gain)
-    whole = sum(totals.values()) or 1
-    return [total / whole for total in totals.values()]
-
-
-def _client_only(why: str) -> ModelError:
-    return ModelError(
-        f"The SelectFromModel {why}, so a file does not tell which columns it keeps. "
-        "Send the fitted model through the client."
-    )
+        np.add.at(totals, nodes["feature"][splits], gains / (gains.sum() or 1))
+    return totals / (totals.sum() or 1)

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import compress
 from typing import Any
 
 from treegraft_models import steps
 from treegraft_models.columns import Column
+from treegraft_models.documents import Cell
 from treegraft_models.errors import ModelError
 from treegraft_models.readers.scikit.objects import as_cell, as_cells, class_name, class_path
-from treegraft_models.readers.scikit.selectors import SELECTORS, selected
-from treegraft_models.trees import Cell
+from treegraft_models.readers.scikit.selectors import SELECTORS, support
 
 _PIPELINES = ("Pipeline", "imblearn.pipeline.Pipeline")
 _SEARCHES = ("GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV")
@@ -25,6 +26,8 @@ def flatten(name: str, step: Any) -> list[tuple[str, Any]]:
         return [found for inner in step.steps for found in flatten(*inner)]
     if kind == "FrozenEstimator":
         return flatten(name, step.estimator)
+    if kind.startswith("sksurv.metrics."):  # It changes only how a search scores the estimator.
+        return flatten(name, step.estimator_)
     if kind in _SEARCHES:
         if not hasattr(step, "best_estimator_"):
             raise ModelError(f"The {kind} is not fitted, or was fitted with refit=False.")
@@ -85,10 +88,6 @@ def _standard_scaler(step: Any, columns: list[Column], sparse: bool) -> list[Col
     return _rescale(columns, step.mean_ if step.with_mean else None, step.scale_, sparse)
 
 
-def _robust_scaler(step: Any, columns: list[Column], sparse: bool) -> list[Column]:
-    return _rescale(columns, step.center_, step.scale_, sparse)
-
-
 def _max_abs_scaler(step: Any, columns: list[Column], sparse: bool) -> list[Column]:
     columns = _rescale(columns, None, step.scale_, sparse)
     return [steps.clip(column, -1.0, 1.0) for column in columns] if getattr(step, "clip", False) else columns
@@ -97,9 +96,8 @@ def _max_abs_scaler(step: Any, columns: list[Column], sparse: bool) -> list[Colu
 def _min_max_scaler(step: Any, columns: list[Column], sparse: bool) -> list[Column]:
     columns = _each(partial(steps.calculate, "*"), columns, step.scale_)
     columns = _each(partial(steps.calculate, "+"), columns, step.min_)
-    return (
-        [steps.clip(column, *map(float, step.feature_range)) for column in columns] if step.clip else columns
-    )
+    low, high = map(float, step.feature_range)
+    return [steps.clip(column, low, high) for column in columns] if step.clip else columns
 
 
 def _marked(step: Any, column: Column) -> Column:
@@ -165,8 +163,16 @@ def _encoder_inputs(
         yield column, keys, codes, None if group is None else max(codes)
 
 
-def _selector(step: Any, columns: list[Column], sparse: bool) -> list[Column]:
-    return [columns[index] for index in selected(step, len(columns))]
+def _survival_encoder(step: Any, columns: list[Column], sparse: bool) -> list[Column]:
+    """scikit-survival's OneHotEncoder encodes categorical columns in place, without their first category."""
+    encoded = []
+    for name, column in zip(step.feature_names_in_, columns, strict=True):
+        keys = as_cells(step.categories_[name]) if name in step.categories_ else None
+        if keys is None or (len(keys) < 2 and not step.allow_drop):
+            encoded.append(column)
+        else:
+            encoded += steps.one_hot(steps.pandas_category(column, keys), keys, range(len(keys)))[1:]
+    return encoded
 
 
 _TRANSFORMS: dict[str, Callable[[Any, list[Column], bool], list[Column]]] = {
@@ -175,8 +181,9 @@ _TRANSFORMS: dict[str, Callable[[Any, list[Column], bool], list[Column]]] = {
     "StandardScaler": _standard_scaler,
     "MinMaxScaler": _min_max_scaler,
     "MaxAbsScaler": _max_abs_scaler,
-    "RobustScaler": _robust_scaler,
+    "RobustScaler": lambda step, columns, sparse: _rescale(columns, step.center_, step.scale_, sparse),
     "OneHotEncoder": _one_hot_encoder,
     "OrdinalEncoder": _ordinal_encoder,
-    **dict.fromkeys(SELECTORS, _selector),
+    "sksurv.preprocessing.OneHotEncoder": _survival_encoder,
+    **dict.fromkeys(SELECTORS, lambda step, columns, _: list(compress(columns, support(step, len(columns))))),
 }

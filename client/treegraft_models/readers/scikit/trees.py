@@ -1,18 +1,17 @@
 """scikit-learn's trees, forests and gradient boosting, as scores."""
 
 import math
-from collections.abc import Callable, Container, Set
+from collections.abc import Container, Set
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from treegraft_models.columns import Column, Columns, ColumnSplit
-from treegraft_models.errors import ModelError
-from treegraft_models.readers.scikit.objects import Responses, class_name, version
+from treegraft_models.columns import Column, Columns, ColumnSplit, Node
+from treegraft_models.documents import Json, Score, leaf
+from treegraft_models.errors import ModelError, unreadable
+from treegraft_models.readers.scikit.objects import EPSILON, Responses, class_name, version
 from treegraft_models.readers.scikit.transformers import transform
-from treegraft_models.scores import Score
 from treegraft_models.steps import as_float32
-from treegraft_models.trees import Leaf
 
 CATEGORY_ENCODERS = ("_preprocessor", "_categorical_encoder")
 """The attributes in which a model keeps the encoder of its `categorical_features`."""
@@ -28,7 +27,6 @@ _HISTOGRAM_NODE_FIELDS = {
 _TREE_PARTS = {"nodes", "values", "max_depth", "node_count"}
 _NUMERIC, _BITSET, _HASHED = range(3)  # the values of `split_kind`
 _WORDS = 8  # in a bitset
-_EPSILON = 2.0**-52
 
 
 @dataclass(frozen=True)
@@ -71,22 +69,18 @@ def _forest(model: Any, columns: list[Column]) -> Responses:
     ]
     outputs = len(model.classes_) if classifies and len(model.classes_) > 2 else 1
     rows = _root_rows(model) if alone else getattr(model, "_n_samples", None)
-    return Responses(Score([0.0] * outputs, trees, combine="mean", counted=classifies, rows=rows))
+    return Responses(Score([0.0] * outputs, trees, combine="mean", header={"rows": rows}))
 
 
 def _gradient_boosting(model: Any, columns: list[Column]) -> Responses:
     if any(getattr(model, name, None) is not None for name in ("is_categorical_", *CATEGORY_ENCODERS)):
-        raise _unknown(f"The {class_name(model)}", "categorical features")
+        raise unreadable("categorical features in a", class_name(model))
     stages, seen = model.estimators_.tolist(), Columns(list(map(as_float32, columns)))
-    trees = [seen.tree(_nodes(tree, False), k) for stage in stages for k, tree in enumerate(stage)]
-    outputs = len(stages[0])
+    rate, outputs = float(model.learning_rate), len(stages[0])
+    trees = [seen.tree(_nodes(tree, False, rate), k) for stage in stages for k, tree in enumerate(stage)]
     factor = 2.0 if model.loss == "exponential" else 1.0
-    score = Score(
-        [start / factor for start in _initial_score(model, outputs)],
-        trees,
-        scale=[float(model.learning_rate)] * outputs,
-        rows=_root_rows(stages[0][0]) if model.subsample == 1 else None,
-    )
+    header = {"rows": _root_rows(stages[0][0]) if model.subsample == 1 else None}
+    score = Score([start / factor for start in _initial_score(model, outputs)], trees, header=header)
     if class_name(model).endswith("Regressor"):
         _check_loss(model, ("squared_error", "absolute_error", "huber", "quantile"))
         return Responses(score)
@@ -102,10 +96,8 @@ def _initial_score(model: Any, outputs: int) -> list[float]:
     if class_name(start) == "DummyRegressor":
         return [float(start.constant_.item())]
     if class_name(start) != "DummyClassifier" or start.strategy != "prior":
-        raise ModelError(
-            f"The {class_name(model)} starts from a {class_name(start)}. Fit it with the default `init`."
-        )
-    shares = [min(max(share, _EPSILON), 1 - _EPSILON) for share in start.class_prior_.tolist()]
+        raise unreadable("the `init` estimator", class_name(start), "Fit it with the default one.")
+    shares = [min(max(share, EPSILON), 1 - EPSILON) for share in start.class_prior_.tolist()]
     if outputs == 1:
         return [math.log(shares[1] / (1 - shares[1]))]
     logs = [math.log(share) for share in shares]
@@ -124,7 +116,7 @@ def _histogram_boosting(model: Any, columns: list[Column]) -> Responses:
     ]
     base = model._baseline_prediction.ravel().tolist()
     rows = int(model._predictors[0][0].nodes["count"][0])
-    score = Score(base, trees, rows=rows)
+    score = Score(base, trees, header={"rows": rows})
     if class_name(model).endswith("Regressor"):
         _check_loss(model, ("squared_error", "absolute_error", "quantile", "poisson", "gamma"))
         return Responses(score.linked("exp") if model.loss in ("poisson", "gamma") else score)
@@ -148,58 +140,54 @@ def _encoded(model: Any, columns: list[Column], encoder: str) -> list[Column]:
     return [next(codes, column) if flag else column for column, flag in marked]
 
 
-def _nodes(estimator: Any, classifies: bool) -> list[ColumnSplit | Leaf]:
+def _nodes(estimator: Any, classifies: bool, rate: float = 1.0) -> list[Node]:
     state = _tree_state(estimator)
     if unknown := state.keys() - _TREE_PARTS:
-        raise _unknown("A tree", f"the attribute {min(unknown)!r}")
+        raise unreadable("a tree with the unknown attribute", min(unknown))
     fields = _node_fields(state["nodes"], _NODE_FIELDS)
     # Before version 1.3 a tree has no direction for missing values, and before 1.10 no categories.
     missing, kinds = fields.get("missing_go_to_left"), fields.get("split_kind")
-    values = state["values"][:, 0].tolist()
+    values = (state["values"][:, 0] * rate).tolist()
 
     def test(node: int) -> float | Container[float]:
         if kinds is None or kinds[node] == _NUMERIC:
             return float(fields["threshold"][node])
         if kinds[node] not in (_BITSET, _HASHED):
-            raise _unknown("A tree", f"a split_kind of {kinds[node]}")
+            raise unreadable("a tree with the unknown split_kind", kinds[node])
         words = state["nodes"]["left_cat_bitset"][node][:_WORDS].tolist()
         return _Bitset(tuple(words)) if kinds[node] == _BITSET else _HashedSet(words[0])
 
-    def leaf(node: int) -> Leaf:
+    def read_leaf(node: int) -> Json:
         cover = fields["weighted_n_node_samples"][node]
         if not classifies:
-            return Leaf(values[node], cover)
+            return leaf(values[node], cover)
         # A classifier's leaf holds shares since version 1.4, and counts before it.
         total = sum(values[node]) or 1
         counts = (value / total * cover for value in values[node])
-        return Leaf(
-            [round(count) if abs(count - round(count)) <= 1e-12 * count else count for count in counts]
-        )
+        return {"counts": [round(n) if abs(n - round(n)) <= 1e-12 * n else n for n in counts]}
 
     links = zip(fields["feature"], fields["left_child"], fields["right_child"], strict=True)
     return [
         ColumnSplit(column, test(node), None if missing is None else bool(missing[node]), left, right)
         if left >= 0
-        else leaf(node)
+        else read_leaf(node)
         for node, (column, left, right) in enumerate(links)
     ]
 
 
-def _histogram_nodes(predictor: Any) -> list[ColumnSplit | Leaf]:
+def _histogram_nodes(predictor: Any) -> list[Node]:
     fields = _node_fields(predictor.nodes, _HISTOGRAM_NODE_FIELDS)
 
-    def describe(node: int) -> ColumnSplit | Leaf:
+    def describe(node: int) -> Node:
         if fields["is_leaf"][node]:
-            return Leaf([fields["value"][node]], fields["count"][node])
+            return leaf([fields["value"][node]], fields["count"][node])
         test = fields["num_threshold"][node]
         if fields["is_categorical"][node]:
             test = _Bitset(
                 tuple(predictor.raw_left_cat_bitsets[fields["bitset_idx"][node]][:_WORDS].tolist())
             )
-        missing_left = bool(fields["missing_go_to_left"][node])
-        return ColumnSplit(
-            fields["feature_idx"][node], test, missing_left, fields["left"][node], fields["right"][node]
-        )
+        column, missing_left = fields["feature_idx"][node], bool(fields["missing_go_to_left"][node])
+        return ColumnSplit(column, test, missing_left, fields["left"][node], fields["right"][node])
 
     return [describe(node) for node in range(len(predictor.nodes))]
 
@@ -209,7 +197,7 @@ def _node_fields(nodes: Any, known: Set[str]) -> dict[str, list[Any]]:
     names = nodes.dtype.names
     for name in names:
         if name not in known and nodes[name].any():
-            raise _unknown("A tree", f"the node field {name!r}")
+            raise unreadable("a tree with the unknown node field", name)
     return {name: nodes[name].tolist() for name in names if name in known and nodes[name].ndim == 1}
 
 
@@ -219,26 +207,9 @@ def _root_rows(estimator: Any) -> int:
 
 def _check_loss(model: Any, known: tuple[str, ...]) -> None:
     if model.loss not in known:
-        loss = model.loss if isinstance(model.loss, str) else class_name(model.loss)
-        raise _unknown(f"The {class_name(model)}", f"the loss {loss!r}")
+        raise unreadable("the loss", model.loss if isinstance(model.loss, str) else class_name(model.loss))
 
 
-def _unknown(subject: str, what: str) -> ModelError:
-    return ModelError(
-        f"{subject} has {what}, which this version of Treegraft does not know, and which may change its "
-        "predictions."
-    )
-
-
-READERS: dict[str, Callable[[Any, list[Column]], Responses]] = {
-    family + task: reader
-    for family, reader in {
-        "DecisionTree": _forest,
-        "ExtraTree": _forest,
-        "RandomForest": _forest,
-        "ExtraTrees": _forest,
-        "GradientBoosting": _gradient_boosting,
-        "HistGradientBoosting": _histogram_boosting,
-    }.items()
-    for task in ("Classifier", "Regressor")
-}
+_FAMILIES = dict.fromkeys(("DecisionTree", "ExtraTree", "RandomForest", "ExtraTrees"), _forest)
+_FAMILIES |= {"GradientBoosting": _gradient_boosting, "HistGradientBoosting": _histogram_boosting}
+READERS = {name + task: reader for name, reader in _FAMILIES.items() for task in ("Classifier", "Regressor")}

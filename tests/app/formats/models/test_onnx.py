@@ -297,9 +297,9 @@ def test_the_newer_tree_ensemble(changes):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"nodes_truenodeids": [0, 0, 2, 4]}, "node 0 is reached twice"),
-        ({"nodes_truenodeids": [1, -1, 2, 4]}, "node -1"),
-        ({"nodes_featureids": [0, 0, 0, 0]}, "'dose' both for equality and against thresholds"),
+        ({"nodes_truenodeids": [0, 0, 2, 4]}, "Node 0 of a tree is reached twice"),
+        ({"nodes_truenodeids": [1, -1, 2, 4]}, "Node -1"),
+        ({"nodes_featureids": [0, 0, 0, 0]}, "both for equality and against thresholds on 'dose'"),
         ({"post_transform": 2}, "disagree"),
         ({"aggregate_function": 3}, "MAX"),
         ({"outputs": 3}, "several quantities"),
@@ -349,8 +349,8 @@ def test_every_comparison(mode, missing_true):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"nodes_truenodeids": [0, 0, 0]}, "node 0.*cycle"),
-        ({"nodes_truenodeids": [9, 0, 0]}, "node 0: a child"),
+        ({"nodes_truenodeids": [0, 0, 0]}, "Node 0 .*reached twice"),
+        ({"nodes_truenodeids": [9, 0, 0]}, "Node 9 .*not in the ONNX model"),
         ({"nodes_nodeids": [0, 1, 1]}, "node 1.*twice"),
         ({"nodes_featureids": [4, 0, 0]}, "column 4"),
         ({"nodes_modes": ["BRANCH_ODD", "LEAF", "LEAF"]}, "BRANCH_ODD"),

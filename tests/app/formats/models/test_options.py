@@ -5,8 +5,7 @@ import pytest
 
 from app.formats.limits import Limits
 from app.formats.models import apply_options, check_options, mark_missing
-from app.formats.models.naming import name_classes, name_inputs
-from app.formats.models.options import apply_to_rows
+from app.formats.models.options import apply_to_rows, name_classes, name_inputs
 from app.formats.options import TableOptions
 from app.formats.tree_document import read_document, write_document
 from app.formats.warnings import sentences
@@ -115,8 +114,8 @@ def test_so_do_booleans():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"rename": {"Sex": "ward"}}, "two features.*'ward'"),
-        ({"rename": {"Sex": " "}}, "no name"),
+        ({"rename": {"Sex": "ward"}}, "Two features.*'ward'"),
+        ({"rename": {"Sex": " "}}, "empty name"),
         ({"units": {"ward": {"times": 2}}}, "'ward', which does not hold numbers"),
         ({"units": {"sex": {"times": 1e300}}}, "too large"),
         ({"label_map": {"0": None}}, "no rows"),
@@ -228,5 +227,5 @@ def test_columns_and_classes_name_by_position():
         (name_inputs, "abc"),
         (name_inputs, "aa"),
     ):
-        with pytest.raises(InputError, match=r"in order|twice"):
+        with pytest.raises(InputError, match=r"in order|both have the name"):
             rename(model, list(names))

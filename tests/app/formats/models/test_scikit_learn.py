@@ -107,7 +107,7 @@ def test_what_a_later_version_may_add_is_refused():
     read_model(with_node_field(model, "is_oblique", 0), ["x"], Limits())
     with pytest.raises(InputError, match="node field 'is_oblique'"):
         read_model(with_node_field(model, "is_oblique", 1), ["x"], Limits())
-    with pytest.raises(InputError, match="split_kind of 3"):
+    with pytest.raises(InputError, match="split_kind 3"):
         read_model(with_node_field(model, "split_kind", 3), ["x"], Limits())
     model._scaler = StandardScaler()
     with pytest.raises(InputError, match="StandardScaler as '_scaler'"):

@@ -46,8 +46,6 @@ from tests.support.pipelines import (
     usual_steps,
 )
 from treegraft_client import Client, UnsupportedModel, tree_document
-from treegraft_models.builder import build
-from treegraft_models.document import write
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:Found unknown categories", "ignore::sklearn.exceptions.ConvergenceWarning"
@@ -58,7 +56,7 @@ METHODS = ["sigmoid", "isotonic", "temperature"]
 def assert_same_predictions(model, rows, tolerance=1e-9):
     """The live model and its skops file give one document, which predicts what the model does."""
     document = json.dumps(tree_document(model), allow_nan=False).encode()
-    assert write(build(read_skops(skops.io.dumps(model), None, Limits()))) == json.loads(document)
+    assert read_skops(skops.io.dumps(model), None, Limits()).document == json.loads(document)
     source, _ = read_model(document, None, Limits())
     hard = pd.concat([rows, hard_rows(source, rows, 400)], ignore_index=True)
     expected = model.predict(hard)[:, None] if is_regressor(model) else model.predict_proba(hard)
@@ -254,7 +252,7 @@ def test_a_sampler_acts_only_in_fitting():
         (linear.SGDClassifier(), "SGDClassifier gives no probabilities"),
         (
             GradientBoostingClassifier(n_estimators=1, init=linear.LogisticRegression()),
-            "starts from a Logistic",
+            "`init` estimator 'Logistic",
         ),
         (GridSearchCV(linear.Ridge(), {"alpha": [1]}, cv=2, refit=False), "refit=False"),
         (CalibratedClassifierCV(CalibratedClassifierCV(cv=2), cv=2), "inside another"),

@@ -75,7 +75,7 @@ def test_other_objectives(label, settings):
     y = LABELS[label]
     data = xgboost.DMatrix(ROWS, y, label_lower_bound=y, label_upper_bound=y, enable_categorical=True)
     booster = xgboost.train(settings | {"nthread": 1}, data, 5)
-    Upload(booster.save_raw()).check(ROWS, booster.predict(data))
+    Upload(booster.save_raw(), target="quantity").check(ROWS, booster.predict(data))
 
 
 @pytest.mark.parametrize("label", LABELS)
@@ -127,7 +127,7 @@ def test_names_that_are_not_ascii_are_read_only_where_they_were_saved_whole():
     ("objective", "y", "cause"),
     [
         ("binary:hinge", LABELS["two"], "objective 'binary:hinge'"),
-        ("survival:cox", LABELS["quantity"], "objective 'survival:cox'"),
+        ("rank:pairwise", LABELS["two"], "objective 'rank:pairwise'"),
         ("reg:squarederror", np.c_[LABELS["two"], LABELS["three"]], "several targets"),
     ],
 )
