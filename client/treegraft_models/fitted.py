@@ -70,8 +70,8 @@ def predict(fitted: Any, table: Any, horizons: Sequence[float] = ()) -> Any:
             table = step.transform(table)
         if horizons and library == "lifelines":
             return 1 - _as_rows(last.predict_survival_function(table, times=horizons).T)
-        if horizons:
-            return 1 - _as_rows([survival(horizons) for survival in last.predict_survival_function(table)])
+        if horizons:  # scikit-survival's own survival is 1 for every row where its baseline rounds to 1.
+            return -np.expm1([-hazard(horizons) for hazard in last.predict_cumulative_hazard_function(table)])
         found = _as_rows(_PREDICTORS[library](last, table))
     return found / found.sum(axis=1, keepdims=True) if found.shape[1] > 1 else found
 

@@ -45,7 +45,7 @@ def assert_same_risks(client, name, model, survivals):
     source = client.add_source(name, model=model)
     assert (source["target"], source["surrogate"]) == ("event", None)
     assert isinstance(model, bytes) or source["checked"]["rows"] >= 100
-    for horizon, expected in zip(HORIZONS, np.transpose(survivals), strict=True):
+    for horizon, expected in zip(HORIZONS, np.asarray(survivals).T, strict=True):
         found = client.predict_source(name, ROWS, horizon=horizon)["probabilities"]
         np.testing.assert_allclose(np.array(found)[:, 0], expected, atol=1e-6)
 
@@ -53,6 +53,10 @@ def assert_same_risks(client, name, model, survivals):
 def assert_ranks(client, name, least=0.8):
     assert client.source(name)["target"] == "event"
     assert spearmanr(client.predict_source(name, ROWS)["values"], log_hazard(PATIENTS))[0] > least
+
+
+def survivals_of(model, rows):
+    return np.exp([-hazard(HORIZONS) for hazard in model.predict_cumulative_hazard_function(rows)])
 
 
 def fit_lifelines(fitter, *columns, **options):
@@ -91,13 +95,12 @@ def test_lifelines_cox(client, name, formula):
 )
 def test_scikit_survival_cox(client, name, steps, columns):
     model = (make_pipeline(*steps) if len(steps) > 1 else steps[0]).fit(ROWS[columns], LABELS)
-    assert_same_risks(client, name, model, [f(HORIZONS) for f in model.predict_survival_function(ROWS[columns])])
+    assert_same_risks(client, name, model, survivals_of(model, ROWS[columns]))
 
 
-def test_a_cox_model_in_a_skops_file_serves_a_task(client, name):
-    model = linear_model.CoxPHSurvivalAnalysis().fit(ROWS[["age", "late"]], LABELS)
-    survivals = [survival(HORIZONS) for survival in model.predict_survival_function(ROWS[["age", "late"]])]
-    assert_same_risks(client, name, skops.io.dumps(model), survivals)
+def test_a_cox_model_in_a_skops_file(client, name):
+    model = linear_model.CoxPHSurvivalAnalysis().fit(NUMBERS, LABELS)
+    assert_same_risks(client, name, skops.io.dumps(model), survivals_of(model, NUMBERS))
 
 
 def test_a_coxnet_without_a_baseline_ranks(client, name):
@@ -107,10 +110,10 @@ def test_a_coxnet_without_a_baseline_ranks(client, name):
 
 
 @pytest.mark.parametrize(
-    ("options", "cause"), [({"strata": "late"}, "strata"), ({"formula": "bs(age, df=3) + late"}, "bs")]
+    ("options", "cause"), [({"strata": "grade"}, "strata"), ({"formula": "bs(age, df=3) + late"}, "bs")]
 )
 def test_a_cox_model_that_cannot_be_read_is_named(options, cause):
-    model = fit_lifelines(lifelines.CoxPHFitter(), "age", "late", **options)
+    model = fit_lifelines(lifelines.CoxPHFitter(), "age", "late", "grade", **options)
     with pytest.raises(UnsupportedModel, match=f"{cause}.*sample=X"):
         tree_document(model)
 
@@ -124,7 +127,7 @@ def time_varying():
     "fit",
     [
         lambda: fit_lifelines(lifelines.WeibullAFTFitter(), "age", "late"),
-        lambda: fit_lifelines(lifelines.CoxPHFitter(), "age", "late", strata="late"),
+        lambda: fit_lifelines(lifelines.CoxPHFitter(), "age", "late", "grade", strata="grade"),
         time_varying,
         lambda: ensemble.RandomSurvivalForest(5, max_depth=3, random_state=0).fit(NUMBERS, LABELS),
         lambda: ensemble.GradientBoostingSurvivalAnalysis(n_estimators=10).fit(NUMBERS, LABELS),
@@ -132,7 +135,7 @@ def time_varying():
     ],
 )
 def test_other_survival_models_become_surrogates_that_rank(client, name, fit):
-    assert client.add_source(name, model=fit(), sample=NUMBERS[::-1])["surrogate"]
+    assert client.add_source(name, model=fit(), sample=NUMBERS.assign(grade=ROWS.grade)[::-1])["surrogate"]
     assert_ranks(client, name, least=0.5)
 
 

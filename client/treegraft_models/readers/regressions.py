@@ -127,7 +127,7 @@ class _Design:
     def _formulaic(self, spec: Any, scoped: Any) -> list[Formula]:
         text, state = scoped.factor.expr, spec.encoder_state[scoped.factor.expr][1]
         code = re.sub(r"`([^`]*)`", lambda quoted: f"Q({quoted[1]!r})", text)
-        code = f"Q({text!r})" if scoped.factor.eval_method.value == "lookup" else code
+        code = f"Q({text!r})" if scoped.factor.factor.eval_method.value == "lookup" else code
         if "contrasts" in state:
             matrix = state["contrasts"].get_coding_matrix(reduced_rank=scoped.reduced)
             return self._categorical(code, state["categories"], matrix.to_numpy())
