@@ -42,7 +42,8 @@ _LONE_LEVEL = 0.3  # stands in for that disagreement where there is one view, an
 _CORRECTIONS = {0.1: 0.8, 0.3: 0.17, 0.8: 0.03}  # of φ · β, where the sources apply
 _UNRELATED = {0.3: 0.002, 0.8: 0.002}  # and where they do not
 _SLOPE, _WEIGHT, _INTERVAL = 0.1, 0.2, 0.2  # of the weights together and apart, and of one interval's level
-_POOL_SHARE, _POOL_EFFECTS = 0.5, 1.0  # the weight of the pooled rows' view, and the size of its φ · β
+_POOL_EFFECTS = 1.0  # of φ · β in the model of the sources' pooled rows
+_POOLING_ROWS = 500  # Sources of this size count as much by themselves as in the pool.
 _UNKNOWN_LEVEL = 3.0
 _NEGLIGIBLE = 0.01  # of the likeliest prior's probability
 
@@ -67,7 +68,8 @@ class HazardFitter(Fitter):
         sizes = np.sqrt([sources[place].model.rows or 500 for place in weighed])
         shares, shape = sizes / sizes.sum(), _shape(sources, task)
         if shared := {i: s.rows.under(features, target) for i, s in enumerate(sources) if s.rows}:
-            pooled = _POOL_SHARE * len(shared) / len(sources)
+            usual = np.median([len(some) for some in shared.values()])
+            pooled = len(shared) / len(sources) * _POOLING_ROWS / (_POOLING_ROWS + usual)
             views.append(_pooled(shared, shape, self._seed))
             shares = np.append((1 - pooled) * shares, pooled)
         return used, _update(task, rows, views, shares, shape, _Basis(task))

@@ -4,6 +4,7 @@ What they stored is recorded as requests with their answers, which any later rel
 """
 
 from tests.support.documents import DOCUMENTS, reference, some_rows
+from tests.support.events import add_event_source, add_event_task, make_patients
 from tests.support.jobs import job_now
 from tests.support.keys import holder, share
 from tests.support.registry import add_source, add_task, answer, set_labels, to_csv, train, with_ids
@@ -63,6 +64,10 @@ def _train_models(site):
     train(site, "amounts", _OF_A_QUANTITY, "stdt", name="amounts-stdt", params={})
     add_task(site, _fleet_rows(60, 5), name="fleet", target="quantity", site="ward")
     train(site, "fleet", ["least-squares"], "auto", name="fleet", params={})
+    add_event_task(site, make_patients(60), name="survival")
+    train(
+        site, "survival", [add_event_source(site, make_patients(90, 1))], "auto", name="survival", params={}
+    )
 
 
 def _fleet_rows(count, seed):
@@ -109,7 +114,8 @@ def fill_network(api, url):
     requests += [(site, "/v1/models/life/drift", new_rows), (site, "/v1/models/life/policy", None)]
     fleet_rows = to_csv(_fleet_rows(12, 6)).decode()
     requests += [(site, f"/v1/models/fleet/{part}", fleet_rows) for part in ("predict", "drift")]
-    requests += [(site, "/v1/models/fleet/sites", None)]
+    requests += [(site, "/v1/models/fleet/sites", None), (site, "/v1/tasks/survival/rows", None)]
+    requests += [(site, "/v1/models/survival/predict", to_csv(make_patients(12, 2)).decode())]
     requests += [(site, f"/v1/webhooks/{webhook}", None), (site, "/v1/jobs?model=life", None)]
     recorded = [{"key": caller.key, "path": path, "table": table} for caller, path, table in requests]
     return [request | {"answer": ask(api, request)} for request in recorded]

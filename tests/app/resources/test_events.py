@@ -23,6 +23,7 @@ from tests.support.registry import (
     train,
     with_ids,
 )
+from tests.support.runtime import open_onnx, run_onnx
 
 NEW = make_patients(300, seed=99)
 
@@ -227,3 +228,22 @@ def test_a_cox_model_with_no_baseline_takes_the_tasks(server, task, method):
 def test_an_event_source_is_not_used_for_classes(server, sources):
     task = add_task(server, [{"age": row["age"], "y": row["died"]} for row in make_patients(30)])
     assert "a time to an event" in refusal(submit(server, task, sources, "auto"), 422)
+
+
+@pytest.mark.parametrize("method", ["auto", "recalibrate", "stdt"])
+def test_an_event_model_is_exported_explained_and_served_as_a_classifier(server, task, method):
+    model = train(server, task, [add_source(server, model=cox_document())], method, params={})
+    path, rows = f"/v1/models/{model}", [{"age": row["age"], "stage": row["stage"]} for row in NEW[:40]]
+    expected = risks(server, model, rows)
+    exported = run_onnx(open_onnx(server.http.get(f"{path}/export", params={"format": "onnx"}).content), rows)
+    np.testing.assert_allclose(exported["probabilities"][:, 1], expected, atol=1e-6)
+    assert predict(server, model, rows, threshold=0.8)["labels"] == (expected >= 0.8).tolist()
+    inputs = [
+        {"name": name, "shape": [len(rows)], "datatype": kind, "data": [row[name] for row in rows]}
+        for name, kind in (("age", "FP64"), ("stage", "BYTES"))
+    ]
+    outputs = answer(server.http.post(f"/v2/models/{model}/infer", json={"inputs": inputs}))["outputs"]
+    (served,) = [output["data"] for output in outputs if output["name"] == "probabilities"]
+    np.testing.assert_allclose(served[1::2], expected)
+    assert "age" in str(answer(server.http.post(f"{path}/explain", json={"rows": rows[:1]})))
+    assert "horizon" in server.http.get(f"{path}/report").text
