@@ -31,6 +31,8 @@ LABELS = 300  # of a task. Its other rows have none.
 SOURCE: dict[str, Any] = {"label": "y", "ignore": ["id", "site"]}
 TASK: dict[str, Any] = {"label": "y", "id": "id", "site": "site"}
 _SOURCE_FLAGS, _TASK_FLAGS = "--label y --ignore id,site", "--label y --id id --site site"
+_CPU_STEP = 0.01
+_QUICK = {"evaluate": False}
 _EVENTS = ["job.failed"]  # No job fails, so nothing is delivered.
 
 
@@ -66,7 +68,7 @@ class Bench:
         self.client.add_source("spare", self.rows, **SOURCE)
 
     def spare_model(self) -> None:
-        self.client.train("spare", "main", sources=["main"], method="recalibrate", params={"evaluate": False})
+        self.client.train("spare", "main", sources=["main"], params=_QUICK)
 
     def aliases(self) -> None:
         self.client.set_source_alias("main", "live", 1)
@@ -204,9 +206,9 @@ ROUTES = {
     "list_rows": Route(lambda c, _: c.rows("main"), "tasks rows main", query=_PAGES),
     "score_task": Route(lambda c, _: c.score("main"), "score main", {}),
     "train_model": Route(
-        lambda c, _: c.train("spare", "main", method="recalibrate"),
-        "train spare --task main --method recalibrate",
-        {"name": "spare", "task": "main", "method": "recalibrate"},
+        lambda c, _: c.train("spare", "main", params=_QUICK),
+        "train spare --task main -p evaluate=false",
+        {"name": "spare", "task": "main", "params": _QUICK},
         query={"wait": 600},
     ),
     "list_jobs": _lists("jobs", "jobs list"),
@@ -315,7 +317,7 @@ def compare(bench: Bench, route: Route, where: tuple[str, str], clock: Callable[
             start = clock()
             run()
             times.append(clock() - start)
-        return max(min(times), 1e-6)
+        return max(min(times), _CPU_STEP if clock is cpu_seconds else 0)
 
     call, command = route.call, route.command
     plain = least(lambda: by_http(bench, route, *where), 3)

@@ -167,8 +167,9 @@ def held_out(client: Client, model: Reference, *, as_json: AsJson = False) -> No
 
     def view(rows: list[Json]) -> None:
         headings = [f"probability_{name}" for name in client.model(model)["classes"]] or ["value"]
-        lines = ([row["id"], row["label"], *(row.get("probabilities") or [row["value"]])] for row in rows)
-        output.table(["id", "label", *headings], lines)
+        own = views.outcome_keys(rows)
+        lines = ([*map(row.get, own), *(row.get("probabilities") or [row["value"]])] for row in rows)
+        output.table([*own, *headings], lines)
         if not rows:
             output.warn(["There are none: the model was not evaluated, or its task's rows are gone."])
 

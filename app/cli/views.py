@@ -68,10 +68,13 @@ def task(found: Json) -> None:
     _features(found["features"])
 
 
+def outcome_keys(rows: list[Json]) -> list[str]:
+    return ["id", "label", "time"] if rows and "time" in rows[0] else ["id", "label"]
+
+
 def rows(found: list[Json]) -> None:
-    first = found[0] if found else {"values": {}}
-    own = ["id", "label", "time"] if "time" in first else ["id", "label"]
-    table([*own, *first["values"]], ([*map(row.get, own), *row["values"].values()] for row in found))
+    own, features = outcome_keys(found), found[0]["values"] if found else ()
+    table([*own, *features], ([*map(row.get, own), *row["values"].values()] for row in found))
 
 
 def scores(found: Json) -> None:
@@ -136,8 +139,10 @@ def drift(found: Json) -> None:
 
 def evaluation(found: Json) -> None:
     others = [*filter(None, [found.get("against")]), *found.get("beside", ())]
-    compared = [found, *(other | {"rows": found["rows"]} for other in others)]
-    listing(compared, f"model version rows horizon {_FIGURES}")
+    shared = {key: found[key] for key in ("rows", "cases", "censored", "horizon", "level") if key in found}
+    listing(
+        [shared | one for one in (found, *others)], f"model version rows cases censored horizon {_FIGURES}"
+    )
     say()
     if interval := found.get("auc_interval"):
         _estimate("AUC", interval | {"estimate": found["auc"]})

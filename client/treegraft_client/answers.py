@@ -184,8 +184,20 @@ class Model(ModelSummary):
 class HeldOutRow(TypedDict):
     id: Value
     label: Value
+    time: NotRequired[float]
     probabilities: NotRequired[list[float]]
     value: NotRequired[float]
+
+
+class Site(TypedDict):
+    brier: NotRequired[float | None]
+    rmse: NotRequired[float | None]
+    site: Value | None
+    labelled: int
+    observed: float | None
+    predicted: float | None
+    interval: Json | None
+    worse: bool
 
 
 class SourcePredictions(TypedDict):
@@ -240,14 +252,18 @@ class Performance(TypedDict):
     model: str
     version: int
     operating_point: NotRequired[OperatingPoint]
-    accuracy: NotRequired[float]
     auc: NotRequired[float | None]
     auc_interval: NotRequired[Json | None]
+    observed: float | None
+    calibration: Json | None
+    thresholds: NotRequired[list[Json] | None]
+    brier: NotRequired[float | None]
+    concordance: NotRequired[float | None]
+    accuracy: NotRequired[float]
     log_loss: NotRequired[float]
     by_class: NotRequired[list[ClassQuality]]
     confusion: NotRequired[list[list[int]]]
     predicted: NotRequired[float | None]
-    thresholds: NotRequired[list[Json] | None]
     rmse: NotRequired[float]
     rmse_interval: NotRequired[Json | None]
     mae: NotRequired[float]
@@ -261,13 +277,10 @@ class Difference(Rate):
 
 
 class Comparison(Performance):
-    brier: NotRequired[float]
-    observed: NotRequired[float | None]
-    calibration: NotRequired[Json | None]
-    accuracy_difference: NotRequired[Difference]
     auc_difference: NotRequired[Difference | None]
-    brier_difference: NotRequired[Difference | None]
     confidence: float
+    accuracy_difference: NotRequired[Difference]
+    brier_difference: NotRequired[Difference | None]
     rmse_difference: NotRequired[Difference | None]
     mae_difference: NotRequired[Difference | None]
 
@@ -277,12 +290,12 @@ class Evaluation(Performance):
     warnings: list[str]
     rows: int
     positive: NotRequired[Value | None]
+    cases: NotRequired[int | None]
+    censored: NotRequired[int]
     against: NotRequired[Comparison]
     beside: NotRequired[list[Comparison]]
-    brier: NotRequired[float | None]
-    observed: float | None
-    calibration: Json | None
     classes: NotRequired[list[Value]]
+    horizon: NotRequired[float]
     groups: NotRequired[list[Json]]
     level: NotRequired[float]
 

@@ -131,12 +131,11 @@ class SourcePredictOptions(TableOptions, total=False):
 
 class EvaluateOptions(Decisions, total=False):
     label: Annotated[str | None, "The column of true labels, if it is not the stored one."]
-    by: Annotated[
-        str | None, "A column whose values are subgroups, to measure one by one. For a fleet, the site."
-    ]
+    horizon: Annotated[float | None, "With `time`, the time by which a source's risk is measured."]
+    by: Annotated[str | None, "A column of subgroups to measure. For a fleet, the site."]
     against: Annotated[str | None, "A model to compare with, on the same rows."]
-    against_source: Annotated[str | None, "Or a source, as it is."]
-    beside: Annotated[Sequence[str] | None, "Up to 5 more sources to compare with, as they are."]
+    against_source: Annotated[str | None, "A source to compare with, unadapted."]
+    beside: Annotated[Sequence[str] | None, "Up to five more sources to compare with, unadapted."]
 
 
 class ExplainOptions(TableOptions, total=False):

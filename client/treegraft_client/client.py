@@ -286,7 +286,7 @@ class Client:
         """List the cross-validated prediction for each labelled row of a model's task."""
         return self._list("models", model, "held-out", limit=_LONG_PAGE)
 
-    def sites(self, model: Reference) -> list[Json]:
+    def sites(self, model: Reference) -> list[answers.Site]:
         """List a fleet's sites with the model's held-out figures at each, worst first."""
         return self._list("models", model, "sites", limit=_LONG_PAGE)
 

@@ -13,7 +13,18 @@ from hatchling.builders.wheel import WheelBuilder
 from tests.support.servers import environment
 
 ROOT = Path(__file__).parents[2]
-WHERE = "import treegraft_client as client; client.Client; print(client.__file__)"
+WHERE = "import treegraft_client; print(treegraft_client.__file__)"
+CLIENT_ALONE = """
+import importlib.util, sys, treegraft_client
+print(importlib.util.find_spec("app"), treegraft_client.Client(sys.argv[1]).is_ready())
+"""
+PRIVATE_SERVICE = """
+import treegraft_client
+with treegraft_client.local() as client:
+    print(client.load_example()["task"] in [task["name"] for task in client.tasks()])
+"""
+
+pytestmark = pytest.mark.slow
 
 
 class Environment:
@@ -48,7 +59,13 @@ def empty(tmp_path, users_project):
     return Environment(tmp_path, users_project)
 
 
-def test_the_wheels_install_alone_and_together(empty, tmp_path):
+def check_the_client_alone(empty, wanted, server):
+    empty.install(wanted)
+    assert empty.client_folder() == empty.site
+    assert empty.run("python", "-P", "-c", CLIENT_ALONE, server.url) == "None True\n"
+
+
+def test_the_wheels_install_and_run(empty, server, tmp_path):
     service, client = (
         next(WheelBuilder(str(folder)).build(directory=str(tmp_path), versions=["standard"]))
         for folder in (ROOT, ROOT / "client")
@@ -57,14 +74,17 @@ def test_the_wheels_install_alone_and_together(empty, tmp_path):
     assert not [name for name in ours.namelist() if name.endswith(".pth")]
     assert all(ours.read(name) == theirs.read(name) for name in theirs.namelist() if "dist-info" not in name)
 
-    for wheel in (service, client):
-        empty.install(wheel)
-        assert empty.client_folder() == empty.site
-    assert "is up to date" in empty.run("treegraft", "migrate")
+    check_the_client_alone(empty, client, server)
+    empty.install(service)
+    assert "Budapest with its partners" in empty.run("treegraft", "demo", "--once", "--port", "0")
+
+    empty.pip("uninstall", "--yes", "treegraft-client")
+    empty.install(service)
+    assert empty.client_folder() == empty.site
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="There is no `git` on PATH.")
-def test_both_install_from_a_git_url(empty, tmp_path):
+def test_both_install_and_run_from_a_git_url(empty, server, tmp_path):
     repository = tmp_path / "repository"
     left_out = shutil.ignore_patterns(".*", "__pycache__", "tests", "docs", "benchmarks")
     shutil.copytree(ROOT, repository, ignore=left_out)
@@ -73,7 +93,8 @@ def test_both_install_from_a_git_url(empty, tmp_path):
         subprocess.run(["git", *command], cwd=repository, check=True, capture_output=True)
 
     url = f"git+{repository.as_uri()}"
-    empty.install(url, f"{url}#subdirectory=client")
+    check_the_client_alone(empty, f"{url}#subdirectory=client", server)
+    empty.pip("uninstall", "--yes", "treegraft-client")
+    empty.install(url)
     assert empty.client_folder() == empty.site
-    assert "serve" in empty.run("treegraft", "--help")
-    assert (empty.site / "app" / "examples" / "penguins.csv").exists()
+    assert empty.run("python", "-P", "-c", PRIVATE_SERVICE) == "True\n"

@@ -55,6 +55,7 @@ ANSWERS = {
     "Model": "get_model",
     "Weighted": "Model.sources",
     "HeldOutRow": "get_held_out",
+    "Site": "get_sites",
     "SourcePredictions": "predict_with_source",
     "Predictions": "predict",
     "OperatingPoint": "*.operating_point",

@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from scipy.sparse import csr_array
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import cross_val_score
@@ -45,6 +47,18 @@ def test_it_keeps_to_the_version_that_it_trained(classifier, client, name):
     assert probabilities.tolist() == client.predict(f"{name}@1", x)["probabilities"]
     assert fitted.classes_.tolist() == [0, 1]
     assert fitted.predict(x.to_numpy()).tolist() == probabilities.argmax(axis=1).tolist()
+
+
+@pytest.mark.parametrize("size", [30, 60])
+def test_every_kind_of_x_gives_the_same_predictions(classifier, relay, size):
+    x, y = points(1, size)
+    fitted = classifier.set_params(columns=list(x)).fit(x.to_numpy(), y)
+    expected = fitted.set_params(url=relay.url).predict_proba(x.to_numpy())
+    assert (b"Treegraft frame" in relay.seen[0].body) == (size == 60)
+    for table in (x.to_numpy().tolist(), x.to_numpy(object), csr_array(x.to_numpy())):
+        assert np.array_equal(fitted.predict_proba(table), expected)
+    with pytest.warns(UserWarning, match="feature names"):
+        assert np.array_equal(fitted.predict_proba(pl.DataFrame(x.to_dict("list"))), expected)
 
 
 def test_a_failed_fit_leaves_no_task(classifier, client):

@@ -15,6 +15,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 
 from tests.client.generate_types import generate
+from tests.support.events import EVENT, cox_document, make_patients, true_risks
 from tests.support.pipelines import NUMBERS, classifier, patients, usual_steps
 from treegraft_client import BadArgument, Client, ServiceError, answers, tree_document
 
@@ -103,6 +104,19 @@ def test_the_life_of_a_model(client, name):
     for find, gone in [(client.model, name), (client.task, name), (client.source, f"{name}-a")]:
         with pytest.raises(ServiceError, match=name):
             find(gone)
+
+
+def test_a_time_to_an_event(client, name):
+    rows = pd.DataFrame(patients := make_patients(80))
+    client.add_source(name, model=cox_document())
+    predicted = client.predict_source(name, rows, horizon=5)
+    assert np.array(predicted["probabilities"])[:, 1] == pytest.approx(true_risks(patients))
+    assert client.add_source(name, rows, **EVENT)["target"] == "event"
+
+    assert client.add_task(name, rows.reset_index(), id="index", horizon=5, **EVENT)["horizon"] == 5
+    later = rows[:2].assign(died=[True, False], years=[9.5, 12])
+    client.set_labels(name, later.died, times=later.years[::-1])
+    assert [(row["label"], row["time"]) for row in client.rows(name)[:2]] == [(True, 9.5), (False, 12)]
 
 
 def test_every_kind_of_table_gives_one_task(client, name, tmp_path):

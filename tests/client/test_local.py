@@ -114,6 +114,7 @@ def test_a_bad_source_is_named_and_leaves_nothing(own):
     assert is_empty(own)
 
 
+@pytest.mark.slow
 def test_it_ends_when_the_notebook_is_killed(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     with subprocess.Popen([sys.executable, "-c", NOTEBOOK], stdout=subprocess.PIPE) as notebook:

@@ -268,5 +268,13 @@ def test_a_time_to_an_event(run, tmp_path):
     header, first = (line.split() for line in run("tasks", "rows", name).stdout.splitlines()[:2])
     assert (header[:3], first[:3]) == (["id", "label", "time"], ["p0", "true", "4.500"])
     assert "no label" in run("tasks", "label", name, "p0=1", "--time", "p1=2", code=2).stderr
-    trained = run("train", name, "--task", name, "--sources", name, "-p", "evaluate=false")
+    trained = run("train", name, "--task", name, "--sources", name, "--method", "recalibrate")
     assert "horizon" in trained.stdout
+    assert run("models", "held-out", name).stdout.split()[:3] == ["id", "label", "time"]
+
+    later = to_csv(make_patients(200, seed=1))
+    for command in (["evaluate", name, "-"], ["sources", "evaluate", name, "-", *event]):
+        found = json.loads(run(*command, "--json", input=later).stdout)
+        header, line = (line.split() for line in run(*command, input=later).stdout.splitlines()[:2])
+        shown = dict(zip(header, line, strict=True))
+        assert (shown["horizon"], shown["concordance"]) == ("5.000", f"{found['concordance']:.3f}")
