@@ -1,7 +1,7 @@
 """Unpack workbooks, Parquet, and SPSS, Stata and SAS files into plain data, in an isolated child.
 
 Their readers are native code that allocates whatever a file declares: a workbook with cells in two far
-corners is a dense range of 500 GB. This module stands apart from `tables/`, so that the child imports little.
+corners is a dense range of 500 GB. This module is outside `tables/`, so that the child imports little.
 """
 
 import io
@@ -13,19 +13,19 @@ from datetime import date, time, timedelta
 from typing import Any
 from xml.etree import ElementTree
 
-from app.formats.errors import UnknownFormat
-from app.formats.limits import Limits
+from app.platform.errors import UnknownFormat
+from app.platform.limits import Limits
 from core.errors import InputError
 
 WORKBOOK, PARQUET, STATISTICS = "The workbook", "The Parquet file", "The SPSS, Stata or SAS file"
 
 Worksheet = tuple[str, list[Any], int]
-"""Its name, its rows, and the last line that has a cell merged across columns."""
+"""A sheet's name, its rows, and the last line that has a cell merged across columns."""
 
 _NO_RESULT = "#NO_RESULT!"
 _RECALCULATE = "Open the workbook in a spreadsheet program and save it"
 ERRORS: dict[Any, str] = {
-    _NO_RESULT: f"stands for a formula that was never calculated. {_RECALCULATE}, or `ignore` the column.",
+    _NO_RESULT: f"is a formula that was never calculated. {_RECALCULATE}, or `ignore` the column.",
     **dict.fromkeys(
         ("#DIV/0!", "#NAME?", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!"),
         "is a spreadsheet's error. Correct the formula, or list the error in `missing_values`.",
@@ -35,6 +35,10 @@ ERRORS: dict[Any, str] = {
 
 _FORMULA = re.compile(  # A cell's place, and the result that was saved with its formula.
     rb'<((?:\w+:)?)c( r="\w+")?[^<>]*>\s*<\1f\b[^<>]*?(?:/>|>[^<]*</\1f>)\s*(?:<\1v ?/>|<\1v>([^<]*)</\1v>)?'
+)
+_ROOT_LINKS = (
+    '<Relationships><Relationship Id="r" Target="xl/workbook.xml" Type="http://schemas.openxmlformats.org'
+    '/officeDocument/2006/relationships/officeDocument"/></Relationships>'
 )
 _RECALCULATES = re.compile(rb'fullCalcOnLoad="(1|true)"')
 _ODS_FORMULA = re.compile(
@@ -55,7 +59,7 @@ def unpack_parquet(data: bytes, limits: Limits) -> tuple[list[str], bytes]:
     )
     footer, fields = file.metadata, list(file.schema_arrow)
     groups = range(footer.num_row_groups)
-    _check_shape(footer.num_rows, len(fields), limits, PARQUET)
+    check_shape(footer.num_rows, len(fields), limits, PARQUET)
     limits.check("unpacked_bytes", sum(footer.row_group(group).total_byte_size for group in groups), PARQUET)
 
     def plain(kind: Any) -> Any:
@@ -71,11 +75,11 @@ def unpack_parquet(data: bytes, limits: Limits) -> tuple[list[str], bytes]:
     schema = pa.schema([(str(i), kind) for i, kind in enumerate(kinds) if fields[i].name not in nested])
     options, size, rows = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False), 0, 0
     with pa.ipc.new_stream(sink := io.BytesIO(), schema, options=options) as stream:
-        # A few rows at a time, since a long text that is stored once may stand in every row.
+        # A few rows at a time, since a long text that is stored once may be repeated in every row.
         for batch in file.reader.iter_batches(512, groups, leaves, use_threads=False):
             batch = batch.rename_columns(schema.names).cast(schema)
             size, rows = size + batch.get_total_buffer_size(), rows + len(batch)
-            _check_shape(rows, len(fields), limits, PARQUET)
+            check_shape(rows, len(fields), limits, PARQUET)
             limits.check("unpacked_bytes", size, PARQUET)
             stream.write_batch(batch)
     return [field.name for field in fields], sink.getvalue()
@@ -89,10 +93,10 @@ def unpack_statistics(
 
     read, options = getattr(pyreadstat, f"read_{kind}"), {"output_format": "dict", "encoding": encoding}
     _, about = read(io.BytesIO(data), metadataonly=True, **options)
-    _check_shape(about.number_rows or 0, about.number_columns, limits, STATISTICS)
+    check_shape(about.number_rows or 0, about.number_columns, limits, STATISTICS)
     most = min(limits.max_rows, limits.max_cells // about.number_columns) + 1  # Not every format has a count.
     columns, about = read(io.BytesIO(data), row_limit=most, **options)
-    _check_shape(about.number_rows, about.number_columns, limits, STATISTICS)
+    check_shape(about.number_rows, about.number_columns, limits, STATISTICS)
     plain = {}
     for name, cells in columns.items():
         is_single = about.readstat_variable_types[name] == "float"
@@ -107,7 +111,7 @@ def _shortest(cell: Any) -> Any:
     return float(str(np.float32(cell))) if isinstance(cell, float) else cell
 
 
-def _check_shape(rows: int, columns: int, limits: Limits, subject: str) -> None:
+def check_shape(rows: int, columns: int, limits: Limits, subject: str = "The table") -> None:
     limits.check("rows", rows, subject)
     limits.check("columns", columns, subject)
     limits.check("cells", rows * columns, subject)
@@ -118,7 +122,14 @@ def unpack_workbook(data: bytes, wanted: str, limits: Limits) -> tuple[list[str]
     import python_calamine as calamine
 
     try:
-        return _read_sheets(calamine, data, wanted, limits)
+        is_zip = data.startswith(b"PK")
+        is_ods = is_zip and "content.xml" in zipfile.ZipFile(io.BytesIO(data)).namelist()
+        package = _standard_package(data, limits) if is_zip else data
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(package))
+        sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet]
+        named = [sheet.name for sheet in sheets if sheet_key(sheet.name) == sheet_key(wanted)]
+        visible = [sheet.name for sheet in sheets if sheet.visible == calamine.SheetVisibleEnum.Visible]
+        return [sheet.name for sheet in sheets], list(_read_sheets(book, named or visible, is_ods, limits))
     except calamine.CalamineError as error:
         if isinstance(error, calamine.PasswordError) or "EncryptedPackage".encode("utf-16-le") in data:
             raise UnknownFormat("The workbook has a password. Save it without one.") from None
@@ -126,20 +137,9 @@ def unpack_workbook(data: bytes, wanted: str, limits: Limits) -> tuple[list[str]
         raise
 
 
-def _read_sheets(
-    calamine: Any, data: bytes, wanted: str, limits: Limits
-) -> tuple[list[str], list[Worksheet]]:
-    is_zip = data.startswith(b"PK")
-    is_ods = is_zip and "content.xml" in zipfile.ZipFile(io.BytesIO(data)).namelist()
-    book = calamine.CalamineWorkbook.from_filelike(
-        io.BytesIO(_standard_package(data, limits) if is_zip else data)
-    )
-    listed = [sheet for sheet in book.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet]
-    named = [sheet.name for sheet in listed if sheet_key(sheet.name) == sheet_key(wanted)]
-    sheets, cells, size = [], 0, 0
-    for name in named or [
-        sheet.name for sheet in listed if sheet.visible == calamine.SheetVisibleEnum.Visible
-    ]:
+def _read_sheets(book: Any, names: list[str], is_ods: bool, limits: Limits) -> Iterator[Worksheet]:
+    cells = size = 0
+    for name in names:
         sheet = book.get_sheet_by_name(name, load_merged_cells=not is_ods)
         if sheet.start is None or sheet.end is None:
             continue
@@ -151,10 +151,7 @@ def _read_sheets(
             rows.append(list(map(_plain_cell, row)))
             size += sum(len(cell) for cell in row if type(cell) is str)
             limits.check("unpacked_bytes", size, WORKBOOK)
-        sheets.append(
-            (name, rows, max((end[0] + 1 for start, end in merged if end[1] > start[1]), default=0))
-        )
-    return [sheet.name for sheet in listed], sheets
+        yield name, rows, max((end[0] + 1 for start, end in merged if end[1] > start[1]), default=0)
 
 
 def sheet_key(name: str) -> str:
@@ -197,10 +194,8 @@ def _standard_package(data: bytes, limits: Limits) -> bytes:
         folder, name = posixpath.split(path)
         listing = names.get(posixpath.join(folder, "_rels", f"{name}.rels"))
         for link in ElementTree.fromstring(source.read(listing)) if listing else ():
-            target = (
-                posixpath.normpath(posixpath.join("/", folder, link.attrib["Target"])).lstrip("/").lower()
-            )
-            if target in names:
+            target = posixpath.normpath(posixpath.join("/", folder, link.attrib["Target"]))
+            if (target := target.lstrip("/").lower()) in names:
                 yield link.attrib["Type"].rpartition("/")[2], target, link
 
     if "content.xml" in names:
@@ -222,31 +217,25 @@ def _standard_package(data: bytes, limits: Limits) -> bytes:
                 package.writestr(f"xl/{target}", part)
         package.writestr("xl/workbook.xml", workbook)
         package.writestr("xl/_rels/workbook.xml.rels", ElementTree.tostring(listing))
-        office = "http://schemas.openxmlformats.org/officeDocument/2006/relationships/officeDocument"
-        root = (
-            f'<Relationships><Relationship Id="r" Type="{office}" Target="xl/workbook.xml"/></Relationships>'
-        )
-        package.writestr("_rels/.rels", root)
+        package.writestr("_rels/.rels", _ROOT_LINKS)
     return copy.getvalue()
 
 
 def _check_ods(content: bytes) -> None:
     """Calamine reports neither merged cells nor formulas of an ods file."""
     if re.search(rb'number-rows-spanned="(?!1")', content):
-        raise InputError(
-            "The ods workbook has cells that are merged over rows. Unmerge them, or save it as xlsx."
-        )
+        raise InputError("The ods workbook has cells merged over rows. Unmerge them, or save it as xlsx.")
     if _ODS_FORMULA.search(content):
         raise InputError(f"The workbook has a formula that was never calculated. {_RECALCULATE}.")
 
 
 def _mark_uncalculated(sheet: bytes, recalculates: bool) -> bytes:
-    """Calamine would read a formula with no result as an empty cell, and a stand-in 0 as a result."""
+    """Calamine would read a formula with no result as an empty cell, and a placeholder 0 as a result."""
     results = {formula[3] for formula in _FORMULA.finditer(sheet) if formula[3]}
-    stand_ins = recalculates and results == {b"0"}
+    are_placeholders = recalculates and results == {b"0"}
 
     def marked(formula: re.Match[bytes]) -> bytes:
-        if (formula[3] or b't="str"' in formula[0]) and not stand_ins:
+        if (formula[3] or b't="str"' in formula[0]) and not are_placeholders:
             return formula[0]
         return formula.expand(rb'<\1c\2 t="str"><\1v>%b</\1v>' % _NO_RESULT.encode())
 

@@ -17,7 +17,6 @@ import safetensors.numpy
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from app.formats.tables.labels import as_labels
 from app.platform.database import batches
 from app.platform.limits import Limits
 from app.platform.tables import task_blocks
@@ -25,7 +24,7 @@ from app.registry.id_lookup import find_numbers, update_lookup
 from app.registry.row_index import NO_ROWS, STATE, RowIndex, id_key
 from app.registry.task_blocks import Blocks, Kind
 from app.registry.task_columns import ColumnTotals, decode, encode, extremes, recount
-from core.data.rows import Rows
+from core.data.rows import Rows, as_labels
 from core.data.schema import Feature, Value
 from core.data.target import Classes, Target, TargetKind, empty_target
 from core.numerics.arrays import Floats, Ints

@@ -17,19 +17,45 @@ _NINES = [10.0**digits - 1 for digits in range(2, 10)]
 _LARGE_CODES = [*_NINES, 888, 998, 999.9, 9998, 9999.9]
 MISSING_CODES = np.array([*_LARGE_CODES, *(-code for code in (1, 8, 9, 88, 99.9, *_LARGE_CODES))])
 USUAL_VALUES = 15
-"""How many different values a range is taken to rest on, if they were not counted."""
+"""How many different values a range is assumed to have, if they were not counted."""
 
-_FEWEST_VALUES, _ENOUGH_VALUES = 5, 50
-_FEWEST_PAIRS = 75  # 5 values all lie above 15 others of their kind only once in 15,000 times.
+_FEWEST_VALUES, _ENOUGH_VALUES = (
+    5,
+    50,
+)  # Different values, for a range to be judged at all, and trusted fully.
+_WIDE = 10  # A range with this ratio between its ends may be a counter's, which can grow,
+_GROWTH = 20  # and by as much as this factor.
+
+# The middle of a batch.
 _LEAST_CHANGE = 1.8  # Pounds for kilograms is 2.2, and a spreadsheet's day for SAS's is 1.9.
-_LEAST_FALL = 1.2  # So far must a batch lie below the least value, however wide the range.
-_WIDE = 10  # A range of this ratio may be a counter's,
-_GROWTH = 20  # which may well grow so many times.
-_USUAL_WIDTHS, _USUAL_FACTOR = 10, 1.5  # Most values lie within so many widths, over the number of values.
-_PLAIN_FACTOR = 3  # A batch that lies this far out is in another unit, whatever its other columns do.
-_SINGLE_WIDTHS = 110  # Likewise for a single value, whose distance goes with the square root.
-_SINGLE_FALL, _SINGLE_RISE = 5, 10  # Unless the range is very narrow, a single value may lie this far out.
-_STRAY_FACTOR = 15  # One value this far from a narrow, well-known range is wrong, however many others fit.
+_LEAST_FALL = 1.2  # It must lie this far below the least value, however wide the range is.
+_FEWEST_PAIRS = 75  # 5 values all lie above 15 others of their kind only once in 15,000 times.
+_PLAIN_FACTOR = 3  # This far out, it is in another unit even if other columns have moved too.
+
+# Single values. A number of widths is divided by the number of different values in the range.
+_USUAL_WIDTHS, _USUAL_FACTOR = 10, 1.5  # Most values lie within so many widths, or within this factor.
+_SINGLE_WIDTHS = 110  # All lie within the square root of so many widths,
+_SINGLE_FALL, _SINGLE_RISE = 5, 10  # or within these factors, unless the range is very narrow.
+_STRAY_FACTOR, _STRAY_POWER, _STRAY_WIDTHS = 12, 1.3, 50  # For one value in a batch: see `_beyond_gap`.
+
+
+class Range(NamedTuple):
+    """What is known about a column's numbers."""
+
+    low: float
+    high: float
+    least: float  # The same as `low`, or if that is zero, the least value above it.
+    distinct: int
+
+    @classmethod
+    def of(cls, numbers: Floats) -> "Range":
+        low, high = extremes(numbers).tolist()
+        return cls(low, high, low or float(least_positive(numbers)), int(count_distinct(numbers)))
+
+
+def extremes(x: Floats) -> Floats:
+    """Return each column's least value and its greatest, as two rows. An empty column gives NaN."""
+    return np.array([extreme.reduce(x, axis=0, initial=np.nan) for extreme in (np.fmin, np.fmax)])
 
 
 def count_distinct(x: Floats) -> Ints:
@@ -48,7 +74,7 @@ def least_positive(x: Floats) -> Floats:
 def overlapping_ranges(
     features: Sequence[Feature], others: Iterable[Sequence[Feature]]
 ) -> dict[str, tuple[float, float]]:
-    """Unite the ranges that others have for each feature. One that lies apart may be in another unit."""
+    """Unite the others' ranges of each feature. One that does not overlap may be in another unit."""
     united: dict[str, tuple[float, float]] = {}
     for theirs in others:
         places = match_names([feature.name for feature in features], [other.name for other in theirs])
@@ -62,50 +88,49 @@ def overlapping_ranges(
     return united
 
 
-def missing_codes(low: float, high: float, distinct: int) -> Floats:
-    """Return the numbers, such as -999, that can only mean missing beside values from `low` to `high`."""
-    codes, size = MISSING_CODES, float(max(-low, high))
-    is_known, is_narrow = distinct >= _FEWEST_VALUES, low > high / _WIDE and distinct > 2
-    # An account may be overdrawn by 99, a count or a price may reach 999, and a temperature may fall to -9.
+def missing_codes(known: Range) -> Floats:
+    """Return the numbers, such as -999, that can only mean missing beside a column's other values."""
+    (low, high, least, distinct), codes = known, MISSING_CODES
+    size, is_known = max(-low, high), distinct >= _FEWEST_VALUES
+    is_narrow = low > high / _WIDE and distinct > 2
+    # An account may be overdrawn by 99, and a temperature may fall to -9.
     negative = (-codes > 5 * size) | ((low >= 0) & ((codes <= -999) | (size < 1000)))
     negative = np.where(codes < -9, negative, (codes < 0) & (is_known and is_narrow and low >= 18))
-    factor = (
-        5 if is_narrow or (low, high, distinct) == (0, 1, 2) else np.where(is_known & (codes > 99), 8, 100)
-    )
+    # A count may reach 99, and a price may be 999 like its neighbour 499. A measurement seldom is.
+    is_measured = least > high / _WIDE and round(high % 50, 2) != 49 and round(high % 1, 2) != 0.99
+    factor = np.where(is_known & (codes > 99), 1.5 if is_measured else 8, 100)
+    factor = np.minimum(factor, 5) if is_narrow or (low, high, distinct) == (0, 1, 2) else factor
     return codes[np.flatnonzero(negative | ((codes > factor * size) & (distinct > 1)))]
 
 
-class Outliers(NamedTuple):
-    column: int
-    rows: Flags
-    other_unit: bool  # Whether they are too many, or too far, to be real.
-
-
 class SizeBounds:
-    """Bounds on each column's absolute values. Zeros are never judged, and nor is a range of NaN.
+    """Bounds on each column's absolute values, as (columns, 2) arrays. Zeros are never judged.
 
     The middle of a real batch lies within `batch`, most values within `usual`, and all within `single`.
+    Nothing within `quiet` needs a closer look.
     """
 
-    def __init__(self, ranges: Floats, distinct: Ints, elsewhere: Floats) -> None:
-        """`ranges` has each column's least and greatest value, and `elsewhere` those of other sites."""
-        judged = (distinct >= _FEWEST_VALUES) & (ranges[:, 0] < ranges[:, 1])
-        self._seen, self._distinct = np.where(judged[:, None], _sizes(ranges), [0, np.inf]), distinct
-        (least, most), (other_least, other_most) = self._seen.T, _sizes(elsewhere).T
-        # A range may start at 0 only because 0 stands for a missing value, so it vouches for no tiny one.
+    def __init__(
+        self, known: Sequence[Range | None], elsewhere: Sequence[tuple[float, float] | None]
+    ) -> None:
+        """`elsewhere` has the least and the greatest value that other sites have in each column."""
+        _, high, low, distinct = np.array([one or (0, 0, 0, 1) for one in known], float).T
+        judged = (distinct >= _FEWEST_VALUES) & (low < high)
+        self._seen, self._distinct = np.where(judged[:, None], _sizes(low, high), [0, np.inf]), distinct
+        least, most = self._seen.T
+        other_least, other_most = _sizes(*np.array([one or (np.nan, np.nan) for one in elsewhere]).T).T
+        # A range may start at 0 only because 0 stands for a missing value, so it does not allow tiny values.
         other_least = np.where(other_least == 0, other_most / _GROWTH, other_least)
 
         def widened(down: Floats, up: Floats) -> Floats:
-            low, high = least / np.exp(down), most * np.exp(up)
-            return np.column_stack([np.fmin(low, other_least), np.fmax(high, other_most)])
+            return np.column_stack(
+                [np.fmin(least / np.exp(down), other_least), np.fmax(most * np.exp(up), other_most)]
+            )
 
         with np.errstate(all="ignore"):
             width = np.log(most / least)
-            is_wide = ~(width <= np.log(_WIDE))
-            stray = np.where(is_wide | (distinct < _ENOUGH_VALUES), np.inf, np.log(_STRAY_FACTOR))
-            self._stray = widened(stray, stray)
             change = np.log(_LEAST_CHANGE) - width / 2  # From the middle of the range.
-            growth = np.where(is_wide, np.log(_GROWTH), np.maximum(change, width / 3))
+            growth = np.where(width <= np.log(_WIDE), np.maximum(change, width / 3), np.log(_GROWTH))
             self.batch = widened(np.maximum(change, np.log(_LEAST_FALL)), growth)
             usual = np.maximum(np.log(_USUAL_FACTOR), _USUAL_WIDTHS * width / distinct)
             self.usual = widened(usual, np.minimum(usual, np.log(_GROWTH)))
@@ -113,10 +138,15 @@ class SizeBounds:
             allowed = _SINGLE_WIDTHS * width / distinct
             floors = (6 * width).clip(np.log(_LEAST_CHANGE), np.log([[_SINGLE_FALL], [_SINGLE_RISE]]))
             self.single = widened(*np.maximum(floors, np.maximum(np.sqrt(allowed), allowed / 5)))
+        self.quiet = np.clip(self.batch, self.single[:, :1], self.single[:, 1:])
 
-    def find_outliers(self, lines: Floats) -> list[Outliers]:
-        """`lines` has a line for each column."""
-        if np.isinf(self._seen[:, 1]).all():  # As for a first table.
+    def find_outliers(self, lines: Floats) -> list[tuple[int, Flags, bool]]:
+        """Return each column that has far values, their rows, and whether they cannot be real.
+
+        `lines` has a line for each column.
+        """
+        low, high = extremes(lines.T)
+        if not _outside(_sizes(low, high), self.quiet).any():
             return []
         sizes = np.abs(lines)
         sizes[sizes == 0] = np.nan
@@ -126,20 +156,34 @@ class SizeBounds:
         if not (moved.any() or far.any()):
             return []
         moved &= self._have_moved(sizes, filled, np.flatnonzero(moved))
-        # A row that is also unusual in other columns is an unusual case, rather than in another unit.
-        unusual = _outside(sizes, self.usual) & ~far
-        isolated = far & (unusual.sum(axis=0) < 2)
-        count = isolated.sum(axis=1)
-        # Real data has stray values too, but a long tail has others on the way to its far ones.
-        strays = (5 * count >= filled) | (isolated & _outside(sizes, self._stray)).any(axis=1)
-        other_unit = moved | (2 * count >= filled) | (strays & ~unusual.any(axis=1))
+        # A row that is also unusual in other columns is an unusual case, and not a mistake.
+        unusual = (_outside(sizes, self.usual) & ~far).sum(axis=0)
+        isolated = far & (unusual < 2)
+        strays = far & (unusual == 0) & (far.sum(axis=0) < 3) & self._beyond_gap(sizes, far)
+        is_wrong = moved | (2 * isolated.sum(axis=1) >= filled) | strays.any(axis=1)
         return [
-            Outliers(i, next(rows[i] for rows in (isolated, far, shifted) if rows[i].any()), other_unit[i])
+            (i, next(rows[i] for rows in (strays, isolated, far, shifted) if rows[i].any()), is_wrong[i])
             for i in np.flatnonzero(moved | far.any(axis=1)).tolist()
         ]
 
+    def _beyond_gap(self, sizes: Floats, far: Flags) -> Flags:
+        """Mark the values that lie beyond a wide gap from the known range and from the rest of their batch.
+
+        A long tail has other values on the way to its far ones, and a mistake does not.
+        """
+        least, most = extremes(np.hstack([np.where(far, np.nan, sizes), self._seen]).T)
+        count = self._distinct + (sizes > 0).sum(axis=1)
+        # The more columns there are, the more likely it is that one of them has a real spike.
+        factor = max(_STRAY_FACTOR, np.isfinite(most).sum() ** _STRAY_POWER)
+        with np.errstate(all="ignore"):
+            gap = np.maximum(factor, (most / least) ** (1 + _STRAY_WIDTHS / count))
+            beyond = _outside(sizes, np.column_stack([least / gap, most * gap]))
+        # A small value with one digit, such as 0.01, is just the instrument's nearest reading to zero.
+        beyond[beyond] = [size > 1 or size != float(f"{size:.1g}") for size in sizes[beyond].tolist()]
+        return beyond
+
     def _have_moved(self, sizes: Floats, filled: Ints, suspects: Ints) -> Flags:
-        """Mark the suspects that lie apart from their range, in a way that neither chance nor a site does."""
+        """Mark the suspects that lie apart from their range, more than chance or another site explains."""
         counts = np.zeros_like(filled)
         counts[suspects] = count_distinct(sizes[suspects].T)
         enough = (counts >= _FEWEST_VALUES) & (counts * self._distinct >= _FEWEST_PAIRS)
@@ -150,9 +194,8 @@ class SizeBounds:
         return np.asarray(enough & (beyond >= 0.9 * filled) & (plain | ~is_other_site))
 
 
-def _sizes(ranges: Floats) -> Floats:
+def _sizes(low: Floats, high: Floats) -> Floats:
     """Return the least and the greatest absolute value in each range."""
-    low, high = ranges.T
     return np.column_stack([np.maximum(np.maximum(low, -high), 0), np.maximum(-low, high)])
 
 

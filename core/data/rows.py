@@ -8,7 +8,7 @@ import numpy as np
 
 from core.data.follow_up import censoring_weights
 from core.data.schema import UNMATCHED, Feature, Value, match_names, match_values, recode
-from core.data.target import Classes, Events, Labels, Target
+from core.data.target import UNLABELLED, Classes, Events, Labels, Target
 from core.numerics.arrays import Flags, Floats, Ints
 
 
@@ -141,6 +141,11 @@ class Rows:
         if target is None:
             return replace(self, features=features, x=x)
         return replace(self, features=features, target=target, x=x, y=self.target.relabel(self.y, target))
+
+
+def as_labels(line: Floats, target: Target) -> Labels:
+    """Convert numbers or class codes, with NaN for no label, to the type of `Rows.y`."""
+    return np.nan_to_num(line, nan=UNLABELLED).astype(np.int32) if target.kind == "classes" else line.copy()
 
 
 def site_codes(x: Floats, column: int) -> Ints:

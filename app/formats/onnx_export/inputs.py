@@ -16,8 +16,8 @@ from app.formats.onnx_export.graph import DOUBLE, INT, ML, Graph, Tensor
 from app.formats.onnx_export.spellings import find_spellings
 from app.formats.tables import Plan, RowReader
 from app.formats.tables.cells import ALWAYS_MISSING, MARKERS
-from app.formats.tables.columns import earliest_day_number, largest_fraction
-from app.formats.tables.ranges import RangeCheck, earliest_usual_day, known_codes
+from app.formats.tables.checks import earliest_usual_day, known_codes, size_bounds
+from app.formats.tables.dates import earliest_day_number
 from app.formats.tables.rules import Rule, rules_for
 from core.data.ranges import SizeBounds
 from core.data.schema import UNMATCHED, Feature, Value, is_numeric, number_key
@@ -43,7 +43,7 @@ def read_inputs(
         columns.append(_number(given, rule, plan, extrapolate) if is_number else _code(given, rule, plan))
     x = graph.op("Concat", *columns, axis=1)
     unread = x.op("Abs").equals(np.inf)
-    refused = unread if extrapolate else unread | _in_another_unit(x, RangeCheck(rules, plan).bounds)
+    refused = unread if extrapolate else unread | _in_another_unit(x, size_bounds(rules))
     return unread.where(np.nan, x), refused.count() > 0.0
 
 
@@ -60,14 +60,14 @@ def _number(given: Tensor, rule: Rule, plan: Plan, extrapolate: bool) -> Tensor:
     value = given
     if rule.kind == "date":
         value = (given < earliest_day_number(rule)).where(np.inf, day_from_number(given))
-    elif (largest := largest_fraction(rule, plan)) < np.inf:
+    elif (largest := rule.largest_fraction) < np.inf:
         value = (given.op("Abs") > largest).where(np.inf, given)
     if rule.unit:
         value = value * float(rule.unit.times) + float(rule.unit.plus)
     if rule.kind == "date" and not extrapolate:
         value = ((value < earliest_usual_day(rule)) & (given.op("Abs") < 1e5)).where(np.inf, value)
     mapped = [float(key) for key in map(number_key, rule.mapping) if is_numeric(key)]
-    special = dict.fromkeys([*known_codes(rule, plan).tolist(), *sorted(rule.missing.numbers)], np.nan)
+    special = dict.fromkeys([*known_codes(rule).tolist(), *sorted(rule.missing.numbers)], np.nan)
     special |= {number: _read([number], rule, plan)[0] for number in mapped}
     if not special:
         return value

@@ -1,24 +1,17 @@
-"""Reading tables, in four steps that every route shares.
+"""Read tables. Every route takes the same three steps.
 
-1. `files.py` opens any format as a `Sheet` of named columns.
-2. `matching.py` picks the features, and the columns that have a role: the label, the id and so on.
-3. `columns.py` infers the type of each column that the `Plan` does not know yet.
-4. `columns.py`, `categories.py` and `labels.py` convert the cells by the plan.
+1. `files.open_table` opens any format as named columns of raw cells.
+2. `matching` picks the features and the columns that have a role, such as the label or the id.
+3. `pipeline.infer_plan` decides what the stored `Plan` leaves open, and `apply_plan` converts the cells.
 
-`training.py` stores what it infers in the plan. `reader.py` only applies a plan, to rows to predict.
+`training` returns the inferred plan, to be stored with the rows. `reader` discards it after each request.
 """
 
 from app.formats.tables.files import Data
+from app.formats.tables.pipeline import EarlierRows, Table
 from app.formats.tables.plan import Plan
 from app.formats.tables.reader import Batch, RowReader
-from app.formats.tables.training import (
-    EarlierRows,
-    Table,
-    append_labels,
-    append_rows,
-    read_groups,
-    read_training,
-)
+from app.formats.tables.training import append_rows, read_groups, read_training
 
 __all__ = [
     "Batch",
@@ -27,7 +20,6 @@ __all__ = [
     "Plan",
     "RowReader",
     "Table",
-    "append_labels",
     "append_rows",
     "read_groups",
     "read_training",

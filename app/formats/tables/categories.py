@@ -1,4 +1,4 @@
-"""Columns of categories, as sorted values and each row's index among them."""
+"""Read columns of categories, and of ids."""
 
 import re
 from collections import defaultdict
@@ -7,26 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.formats.tables.cells import EXACT, Column, is_marker, says_none
-from app.formats.tables.messages import Warnings
+from app.formats.tables.cells import EXACT, Column, has_none, is_marker
 from app.formats.tables.rules import Rule, differ_by_zeros
-from core.data.schema import (
-    UNMATCHED,
-    Value,
-    is_numeric,
-    loose_key,
-    match_values,
-    number_key,
-    recode,
-    sort_values,
-    value_key,
-)
+from core.data import schema
+from core.data.schema import UNMATCHED, Value, is_numeric, loose_key, number_key, recode, value_key
 from core.numerics.arrays import Floats, Ints
 
 EMPTY = -1
 
 _WITH_COMMA = re.compile(r"-?(0|[1-9][0-9]{0,14}),[0-9]{1,2}")
-_GENOTYPE = re.compile(r"(([a-z])/?\2)+")  # In AA, Aa and aa the case is the meaning.
+_GENOTYPE = re.compile(r"(([a-z])/?\2)+")  # In AA, Aa and aa, the letter case matters.
 
 
 class CodedValues(NamedTuple):
@@ -39,22 +29,19 @@ class CodedValues(NamedTuple):
     def of(cls, values: Sequence[Value | None], codes: Ints) -> "CodedValues":
         """Sort the values and merge those that are equal. None stands for a missing value."""
         keys = [None if value is None else value_key(value) for value in values]
+        # Of 1 and "1", keep the number, whichever row came first.
+        present = [(value, key) for value, key in zip(values, keys, strict=True) if value is not None]
+        present.sort(key=lambda pair: (isinstance(pair[0], str), str(pair[0])))
         chosen: dict[str | None, Value] = {}
-        for key, value in zip(keys, values, strict=True):
-            # Of 1 and "1", keep the number, whichever row came first.
-            if value is not None and (key not in chosen or _rank(value) < _rank(chosen[key])):
-                chosen[key] = value
-        ordered = sort_values(sorted(chosen.values(), key=_rank))
-        index = {(type(value), value): position for position, value in enumerate(ordered)}
-        places = [EMPTY if key is None else index[type(chosen[key]), chosen[key]] for key in keys]
-        return cls(ordered, recode(codes, np.array(places, dtype=np.int32)))
+        for value, key in present:
+            chosen.setdefault(key, value)
+        order = sorted(chosen, key=lambda key: (isinstance(chosen[key], str), chosen[key]))
+        index = {key: place for place, key in enumerate(order)}
+        places = np.array([index.get(key, EMPTY) for key in keys], dtype=np.int32)
+        return cls(tuple(chosen[key] for key in order), recode(codes, places))
 
     def counts(self) -> Ints:
         return np.bincount(self.codes[self.codes != EMPTY], minlength=len(self.values))
-
-
-def _rank(value: Value) -> tuple[bool, str]:
-    return isinstance(value, str), str(value)
 
 
 def _with_points(column: Column, rule: Rule) -> list[Value | None]:
@@ -69,17 +56,17 @@ def _with_points(column: Column, rule: Rule) -> list[Value | None]:
     return [number_key(str(value).replace(",", ".")) if value in commas else value for value in values]
 
 
-def read_values(column: Column, rule: Rule, *, codes: bool = True) -> CodedValues:
-    """Read a column of categories or classes. `codes` says that 0.50 is a code, and not the amount 0.5."""
+def read_values(column: Column, rule: Rule) -> CodedValues:
+    """Read a column of categories or classes, without yet matching them with the known ones."""
     known, found = rule.feature.categories, _with_points(column, rule)
     keys = {value_key(value) for value in (*found, *known) if value is not None}
     found = [v[1:] if isinstance(v, str) and v[:1] == "+" and v[1:] in keys else v for v in found]
     others = [value for value in (*found, *known) if value is not None and not is_marker(value)]
     numeric = all(map(is_numeric, others)) and not any(map(is_marker, known))
-    numeric &= bool(others) or not says_none(found)
-    as_numbers = numeric and not _zeros_matter(others, known, codes=codes)
-    # Each program has its own way to write true and false.
-    booleans = not rule.label and set() < {str(value).lower() for value in others} <= {"true", "false"}
+    numeric &= bool(others) or not has_none(found)
+    as_numbers = numeric and not _zeros_matter(others, known, codes=rule.categorical or rule.role != "label")
+    # Programs write true and false in different letter cases.
+    booleans = rule.role != "label" and set() < {str(value).lower() for value in others} <= {"true", "false"}
     mapped = {to for to in rule.mapping.values() if isinstance(to, str)}
     values: list[Value | None] = []
     for value in found:
@@ -94,7 +81,7 @@ def read_values(column: Column, rule: Rule, *, codes: bool = True) -> CodedValue
 
 
 def _zeros_matter(values: Sequence[Value], known: Sequence[Value], *, codes: bool) -> bool:
-    """Whether 345.10 differs from 345.1. Not among whole numbers, nor amounts that all have two decimals."""
+    """Whether 345.10 differs from 345.1. It does not among whole numbers, or amounts of equal precision."""
     keys = list(map(value_key, values))
     if any(value_key(value) != number_key(value) for value in known):
         return True
@@ -143,20 +130,19 @@ def joined(coded: CodedValues, groups: Sequence[Sequence[int]]) -> CodedValues:
     return CodedValues.of([coded.values[first.get(i, i)] for i in range(len(coded.values))], coded.codes)
 
 
-def read_categories(column: Column, rule: Rule, warnings: Warnings) -> CodedValues:
-    """Read a feature's categories. `Male` and `male` are one, unless `categorical` names the column."""
-    coded = read_values(column, rule)
+def join_spellings(coded: CodedValues, column: Column, rule: Rule) -> CodedValues:
+    """Make one category of `Male` and `male`, unless `categorical` names the column."""
     if not (groups := lookalikes(coded, rule.feature.categories)):
         return coded
     apart = rule.categorical or all(_GENOTYPE.fullmatch(loose_key(value)) for value in coded.values)
     alike = [coded.values[index] for group in groups for index in group]
-    warnings.add("spellings_apart" if apart else "spellings_joined", column=rule.name, values=alike[:20])
+    column.warn("spellings_apart" if apart else "spellings_joined", values=alike[:20])
     return coded if apart else joined(coded, groups)
 
 
 def _match(values: Sequence[Value], known: Sequence[Value], exact_codes: bool) -> Ints:
     """Return each value's index among the known ones. With `exact_codes`, "345.10" is not 345.1."""
-    found = match_values(values, known)
+    found = schema.match_values(values, known)
     for place, (value, index) in enumerate(zip(values, found.tolist(), strict=True)):
         if exact_codes and index != UNMATCHED and differ_by_zeros(value, known[index]):
             found[place] = UNMATCHED
@@ -175,8 +161,9 @@ def extend(known: Sequence[Value], coded: CodedValues, exact_codes: bool) -> Cod
     return CodedValues((*known, *(coded.values[index] for index in new)), recode(coded.codes, found))
 
 
-def category_codes(values: Sequence[Value | None], known: Sequence[Value], exact_codes: bool) -> Floats:
+def category_codes(values: Sequence[Value | None], rule: Rule) -> Floats:
     """Code values as in `Rows.x`. A value's code never depends on the other values."""
+    known, exact_codes = rule.feature.categories, rule.plan.findings.exact_codes
     codes = _match(["" if value is None else value for value in values], known, exact_codes).astype(float)
     numeric = UNMATCHED in codes and all(map(is_numeric, known))
     codes[[value is None or (numeric and is_marker(value)) for value in values]] = np.nan

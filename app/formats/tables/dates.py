@@ -1,22 +1,25 @@
-"""Dates as people write them, as days since 30 December 1899, which is how spreadsheets count them."""
+"""Parse dates as people write them, into days since 30 December 1899, which is how spreadsheets count."""
 
 import calendar
 import math
 import re
-from contextlib import suppress
+from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from app.formats.tables.cells import Column, cast_text
-from core.data.schema import DAY_ZERO
+from app.formats.tables.cells import Column, is_marker
+from app.formats.tables.numbers import parse_amount
+from app.formats.tables.rules import Rule
+from core.data.schema import DAY_ZERO, Value
 from core.numerics.arrays import Floats
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-
 UNIX_DAY = 25569
+
+_YEARS_AND_CODES = 10_000  # Among recent dates, a number below this, such as 2023 or -999, is not a day.
+_BIRTH = re.compile(r"(?i)birth|born|(?<![a-z])dob(?![a-z])|geburt|geboren|naissance|nacimiento")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d)?")
 _MOMENT = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>.{6,24}?)(?:(?:t|,? |:)(?P<hour>[01]?\d|2[0-4])"
@@ -59,11 +62,11 @@ class Day(NamedTuple):
     dmy: float
     mdy: float
     dotted: bool = False  # Written with points, where the day comes first unless the caller says otherwise.
-    short_year: int | None = None  # What a year of two digits was taken for.
+    short_year: int | None = None  # The full year that was assumed for one of two digits.
 
 
 def parse_date(text: str, last_year: int = 2099) -> Day | None:
-    """Return None for text that is no date. A year of two digits falls in the century up to `last_year`."""
+    """Return None if it is not a date. A two-digit year falls in the century up to `last_year`."""
     if len(text) > 60 or not (moment := _MOMENT.fullmatch(" ".join(text.lower().split()))):
         return None
     matches = ((kind, pattern.fullmatch(moment["day"])) for kind, pattern in _SPELLINGS)
@@ -95,7 +98,7 @@ def _day_number(year: int, month: int, day: int) -> float:
 
 
 def _time_of_day(moment: re.Match[str]) -> float:
-    """Return it in UTC, as a fraction of a day."""
+    """Return the time in UTC, as a fraction of a day."""
     if not moment["hour"]:
         return 0
     hour, minute, second, hours, minutes = (
@@ -114,16 +117,6 @@ def iso_day(text: str) -> float:
         raise ValueError
     moment = datetime.fromisoformat(text) - DAY_ZERO
     return moment.days + moment.seconds / 86_400
-
-
-def iso_days(column: Column) -> Floats | None:
-    """Read a whole column at once, if it has only ISO dates, either all with a time zone or all without."""
-    for zone in (None, "UTC") if column.is_text else ():
-        with suppress(pa.ArrowInvalid):
-            moments = np.asarray(cast_text(column.cells, pa.timestamp("us", zone)).cast(pa.timestamp("us")))
-            days, day = moments.astype("datetime64[D]"), np.timedelta64(1, "D")
-            return np.asarray((days - np.datetime64(DAY_ZERO, "D")) / day + (moments - days) / day)
-    return None
 
 
 def iso_date(days: float) -> str | float:
@@ -147,3 +140,54 @@ def day_from_number(number: float) -> float:
     if 1e8 <= abs(number) < 1e13:
         return number / (86_400 if abs(number) < 1e10 else 86_400_000) + UNIX_DAY
     return math.nan
+
+
+def holds_dates(values: Sequence[Value | None]) -> bool:
+    """Whether at least half of a sample of the texts are dates."""
+    texts = [value for value in values if isinstance(value, str) and not is_marker(value)]
+    texts = texts[:: len(texts) // 200 + 1]
+    return 0 < 2 * sum(parse_date(text) is not None for text in texts) >= len(texts)
+
+
+def parse_dates(column: Column, rule: Rule) -> tuple[Floats, Floats]:
+    """Return the column's day numbers if the day comes first and if the month does."""
+    names_dates = rule.mapping or len(rule.missing.keys) > len(rule.missing.numbers)
+    if not names_dates and column.iso_days is not None:
+        return column.iso_days, column.iso_days
+    values, codes = rule.values(column)
+    dates = {value: parse_date(value) for value in values if isinstance(value, str)}
+    if short := {text: day.short_year for text, day in dates.items() if day and day.short_year}:
+        last_year = _last_year(rule, max(short.values()))
+        dates |= {text: parse_date(text, last_year) for text in short}
+        column.warn("short_years", first=last_year - 99, last=last_year)
+    earliest = earliest_day_number(rule, has_dates=any(dates.values()))
+
+    def read(value: Value | None) -> tuple[float, float]:
+        if isinstance(value, str) and (day := dates[value]):
+            return (getattr(day, rule.plan.date_order or "dmy"),) * 2 if day.dotted else day[:2]
+        amount = None if isinstance(value, bool) else parse_amount(value)
+        is_day = amount and not amount.symbol and amount.likely >= earliest
+        return (day_from_number(amount.likely) if amount and is_day else math.nan,) * 2
+
+    days = np.array(list(map(read, values)))
+    is_filled = np.array([value is not None and not is_marker(value) for value in values])
+    column.refuse((is_filled & np.isnan(days).all(axis=1))[codes], f"is not a date. {rule.advice}")
+    return days[codes, 0], days[codes, 1]
+
+
+def earliest_day_number(rule: Rule, *, has_dates: bool = False) -> float:
+    """Return the least number that can be a date, going by earlier rows or else by the written dates."""
+    is_recent = has_dates if rule.feature.min is None else rule.feature.min >= _YEARS_AND_CODES
+    return float(_YEARS_AND_CODES) if is_recent else -math.inf
+
+
+def _last_year(rule: Rule, latest: int) -> int:
+    """Return the last year that two digits can mean: this year for birth dates, and ten years on for others.
+
+    `latest` is the column's latest year, if all of its years were in this century.
+    """
+    now = date.today().year
+    if rule.feature.min is None or rule.feature.max is None:
+        return now if latest > now + 10 or _BIRTH.search(rule.name) else now + 10
+    first, last = (int(DAY_ZERO.year + 1 + days / 365.25) for days in (rule.feature.min, rule.feature.max))
+    return max(now, last) if first + last < 2 * (now - 20) else min(max(now, last) + 10, 9999)

@@ -1,4 +1,4 @@
-"""CSV and its relatives. Arrow splits a regular file, and the csv module makes any other file regular."""
+"""Open CSV and similar files. Arrow splits a regular file, and the csv module repairs any other first."""
 
 import csv
 import io
@@ -11,10 +11,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.csv
 
-from app.formats.limits import Limits
+from app.formats.tables.arrow import ArrowColumn
 from app.formats.tables.cells import PADDING, Column, Sheet
-from app.formats.tables.header import HEAD_ROWS, FileHints, Header, find_header
-from app.formats.tables.layout import data_rows
+from app.formats.tables.layout import HEAD_ROWS, FileHints, Header, data_rows, find_header
+from app.platform.limits import Limits
 from core.errors import InputError
 
 # In order of preference: a comma is the likeliest to be part of a cell.
@@ -33,7 +33,7 @@ def open_delimited(text: str, hints: FileHints, limits: Limits) -> Sheet:
         separators, text = declared[1], text[declared.end() :]
     lines: list[str] = []
     for line in islice(_LINE.finditer(text), HEAD_ROWS):
-        limits.check("columns", max(map(line[0].count, separators)) // 10)  # Refuse a huge line unsplit.
+        limits.check("columns", max(map(line[0].count, separators)) // 10)  # Before a huge line is split.
         lines.append(line[0])
         if len(lines) > 5 and line.end() > _HEAD_CHARACTERS:
             break
@@ -62,8 +62,10 @@ def open_delimited(text: str, hints: FileHints, limits: Limits) -> Sheet:
     if table is None:
         table = _split(_regular(records(), header, limits), ",", width)
     mark = separator if width > 1 else ""
-    columns = [Column(cells.combine_chunks(), typed=False, separator=mark) for cells in table.columns]
-    return data_rows(columns, header, lambda row: next(islice(records(), row, None))[0], hints, limits)
+    columns: list[Column] = [
+        ArrowColumn(c.combine_chunks(), typed=False, separator=mark) for c in table.columns
+    ]
+    return data_rows(columns, header, lambda row: next(islice(records(), row, None))[0], hints)
 
 
 def _split(text: str, separator: str, width: int) -> Any:
@@ -97,11 +99,11 @@ def _records(text: str, separator: str, skipped: int, width: int) -> Iterator[tu
 
 def _regular(records: Iterator[tuple[int, list[str]]], header: Header, limits: Limits) -> str:
     """Write the rows again as standard CSV, all of one width."""
-    writer, fit = csv.writer(stream := io.StringIO()), header.fitter()
-    for row, (line, cells) in enumerate(records, start=1):
+    writer = csv.writer(stream := io.StringIO())
+    for row, cells in enumerate(header.fitted(records), start=1):
         if not row % 100:  # Padding must not turn a small file into a huge one.
             limits.check("cells", row * len(header.names) // 2)
-        writer.writerow(fit(cells, row, line))
+        writer.writerow(cells)
     return stream.getvalue()
 
 
@@ -149,7 +151,7 @@ def _has_row_names(header: Header, rows: list[list[str]]) -> bool:
 
 
 def _check_quotes(text: str, separator: str, line: int) -> None:
-    """A quoted cell ends at its closing quote, but for spaces. Neither CSV library checks just that."""
+    """Only spaces may follow a cell's closing quote. Neither CSV library has a check for exactly that."""
     mark = re.escape(separator)
     after = "" if separator == " " else " *+"
     cell = rf' *+(?:"(?:[^"]++|"")*+"{after}|(?!")[^{mark}\r\n]*+)(?:[{mark}\r\n]|\Z)'

@@ -4,91 +4,110 @@ import gzip
 import io
 import re
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import cache
+from itertools import repeat
 from typing import IO, Any
 
 import numpy as np
 from charset_normalizer import from_bytes
 
-from app.formats.errors import TooLarge, UnknownFormat
+from app.formats.binary_tables import check_shape
 from app.formats.json import parse_json
-from app.formats.limits import Limits
-from app.formats.tables.cells import Sheet, check_names
-from app.formats.tables.delimited import open_delimited
-from app.formats.tables.frames import SIGNATURE, open_frame
-from app.formats.tables.header import HEAD_ROWS, FileHints
-from app.formats.tables.messages import quote
-from app.formats.tables.packed import open_parquet, open_statistics, open_workbook
-from app.formats.tables.records import open_records
+from app.formats.tables.cells import Column, Sheet
+from app.formats.tables.layout import HEAD_ROWS, FileHints
+from app.formats.tables.totals import without_totals
+from app.platform.errors import TooLarge, UnknownFormat
+from app.platform.limits import Limits
+from core.data.schema import name_key, quote
 from core.errors import InputError
 from core.notice import notice
 
 Data = bytes | list[dict[str, Any]]
-"""A file's bytes, or JSON rows that nobody has checked yet."""
+"""A file's bytes, or JSON rows that have not been checked yet."""
 
 _ADVICE = "Send CSV, TSV, JSON, a workbook, Parquet, or an SPSS, Stata or SAS file, gzipped or not."
 _BINARY_FORMATS = re.compile(
-    rb"(?P<parquet>PAR1\x15)|(?P<workbook>PK\x03\x04|\xd0\xcf\x11\xe0)|(?P<sav>\$FL[23])"
-    rb"|(?P<dta><stata_dta>|[\x68-\x73][\x01\x02]\x01\x00)|(?P<sas7bdat>\x00{12}\xc2\xea\x81\x60)"
-    rb"|(?P<xport>HEADER RECORD\*{7}LIB)"
+    rb"(?P<frame>\x89Treegraft frame 1\n)|(?P<parquet>PAR1\x15)|(?P<workbook>PK\x03\x04|\xd0\xcf\x11\xe0)"
+    rb"|(?P<sav>\$FL[23])|(?P<dta><stata_dta>|[\x68-\x73][\x01\x02]\x01\x00)"
+    rb"|(?P<sas7bdat>\x00{12}\xc2\xea\x81\x60)|(?P<xport>HEADER RECORD\*{7}LIB)"
 )
 _OTHER_FORMATS = {
     rb"\x80[\x02-\x05]": "a pickle, which is never read",
     rb"%PDF": "a PDF",
     rb"(?i)\s*<(!doctype|html|\?xml|table)": "HTML or XML",
 }
-_BINARY = re.compile(r"[\x01-\x08\x0e-\x19]|^.?\0")
+_CONTROL = re.compile(r"[\x01-\x08\x0e-\x19]|^.?\0")
 _FENCE = re.compile(r"\s*```[a-z]*\r?\n")
 _JSON = re.compile(r'\s*(//.*\n\s*)?(\[\s*[{\]]|\{\s*")')
 _NEXT_OBJECT = re.compile(r"\}[ \t\r]*\n\s*\{")
-# Signs of another code page in text that was read as Windows-1252: a word of accented letters alone, as in
-# Cyrillic or Chinese, or a symbol in place of a letter, as in Polish. A few one-letter words are real.
+# Spellings that no Western language has, which show that Windows-1252 is the wrong code page.
 _NOT_WESTERN = re.compile(
+    # A word of accented letters alone, as from Cyrillic or Chinese. A few one-letter words are real.
     r"(?<![A-Za-z\x80-\xff])(?![àáåèéíóøÀÉØ] |[×÷])[\xa1-\xff]*[À-ÿ][\xa1-\xff]*(?![A-Za-z\x80-\xff])"
-    r"|[£¥¯³¹¼¾][A-Za-zÀ-ÿ]{2}|[a-z][¹¿][a-z]|[¡-ÿ]{3}"
+    # A symbol in place of a letter, as for the Polish ł and ą.
+    r"|[¡-ÿ]{3}|[£¥¯³¹¼¾][A-Za-zÀ-ÿ]{2}|[a-z][¹¿º][a-z]|[a-z]{3}[¹¿]|[a-z][aeiouy]³|Ÿ[a-z]|ª[a-z]{2}"
+    # A letter out of its usual place, as for the ń, ő, ă, ű, ě, ů, č, ć, ř, ś, ę, ı, ş and ğ further east.
+    r"|ñ(?![aeiouáéíóú])|õ(?!e)|ã(?![oei]|s?\b)|û(?![rtlnmcs]|\b)|[ìù]\w|eò|[èÈ][aeiouáíkè]|aè|[aeiouy]æ\b"
+    r"|[aeou]ø|[øæ]\w*[áíúšž]|[áíúšž]\w*[øæèì]|[œŒ](?![uidtlsnUI])|[zkj]ê|ê[bgkd]|[ýþðÝÞÐ]"
 )
+_ACCENTED_CELL = re.compile(r"(?<![^,;\t\n])[^,;\t\n\x80-\uffff]*+[\x80-\uffff][^,;\t\n]*")
 _UNICODE = ["utf_8", "utf_16", "utf_32"]
-_BLOCK, _LONGEST_LINE = 1 << 20, 1 << 25
+_BLOCK, _LONGEST_LINE, _LONGEST_NAME = 1 << 20, 1 << 25, 1000
+
+
+class NoRows(InputError):
+    """The table has no rows, which is allowed only for a new task."""
 
 
 def open_table(data: Data, hints: FileHints, limits: Limits) -> Sheet:
-    table = _open_file(data, hints, limits) if isinstance(data, bytes) else open_records(data, limits)
-    check_names(table.names)
-    return table
+    """Return the table's rows of data, without any titles, repeated headers or totals."""
+    sheet = _open_file(data, hints, limits) if isinstance(data, bytes) else _open_records(data, limits)
+    check_names(sheet.names)
+    sheet = without_totals(replace(sheet, fetch=cache(sheet.fetch)))
+    check_shape(sheet.rows, len(sheet.names), limits)
+    return sheet
+
+
+def check_names(names: Iterable[str]) -> None:
+    if len(longest := max(names, key=len, default="")) > _LONGEST_NAME:
+        raise InputError(f"The column name {quote(longest, 24)} has more than {_LONGEST_NAME:,} characters.")
 
 
 def _open_file(data: bytes, hints: FileHints, limits: Limits) -> Sheet:
-    if data.startswith(SIGNATURE):
-        return open_frame(data, limits)
+    from app.formats.tables import binary, delimited  # They import pyarrow.
+
     if data.startswith(b"\x1f\x8b"):
         try:
             with gzip.open(io.BytesIO(data)) as stream:
-                size = _measure(stream, limits, packed=True)
+                _check_size(stream, limits, is_packed=True)
+                size = stream.tell()
                 stream.seek(0)
                 data = stream.read(size)
         except (OSError, EOFError, zlib.error):
             raise InputError("The gzip file is damaged or cut short.") from None
     elif len(data) > min(2 * limits.max_rows, limits.max_cells):
-        _measure(io.BytesIO(data), limits, packed=False)
-    if binary := _BINARY_FORMATS.match(data):
-        if binary.lastgroup == "workbook":
-            return open_workbook(data, hints, limits)
-        if binary.lastgroup == "parquet":
-            return open_parquet(data, limits)
-        return open_statistics(data, str(binary.lastgroup), hints, limits)
+        _check_size(io.BytesIO(data), limits, is_packed=False)
+    if found := _BINARY_FORMATS.match(data):
+        return binary.open_binary(data, str(found.lastgroup), hints, limits)
     for signature, kind in _OTHER_FORMATS.items():
         if re.match(signature, data):
             raise UnknownFormat(f"The file is {kind}. {_ADVICE}")
-    return _open_text(data, hints, limits)
+    text, is_guess = _decode(data, hints)
+    if fence := _FENCE.match(text):  # Copied from Markdown. Blank lines keep the line numbers right.
+        text = "\n" * fence[0].count("\n") + text[fence.end() :].rstrip().removesuffix("```")
+    sheet = _open_json(text, limits) if _JSON.match(text) else delimited.open_delimited(text, hints, limits)
+    return replace(sheet, warnings=[notice("windows_1252"), *sheet.warnings]) if is_guess else sheet
 
 
-def _measure(stream: IO[bytes] | gzip.GzipFile, limits: Limits, *, packed: bool) -> int:
-    """Return the size, refusing text with too many rows or cells while only a block of it is in memory."""
+def _check_size(stream: IO[bytes] | gzip.GzipFile, limits: Limits, *, is_packed: bool) -> None:
+    """Refuse text with far too many rows or cells, while only one block of it is in memory."""
     counts: Counter[str] = Counter()
     quoted, start, line = False, b"", 0
     while block := stream.read(_BLOCK):
-        limits.check("unpacked_bytes", stream.tell() * packed, "The file")
+        limits.check("unpacked_bytes", stream.tell() * is_packed, "The file")
         start = start or block[:256]
         if _BINARY_FORMATS.match(start):
             continue
@@ -111,38 +130,62 @@ def _measure(stream: IO[bytes] | gzip.GzipFile, limits: Limits, *, packed: bool)
         limits.check("cells", cells - min(HEAD_ROWS * limits.max_columns, limits.max_cells + 10_000))
         if line > _LONGEST_LINE:
             raise TooLarge(f"The file has a line of more than {_LONGEST_LINE:,} bytes.")
-    return stream.tell()
 
 
-def _open_text(data: bytes, hints: FileHints, limits: Limits) -> Sheet:
+def _decode(data: bytes, hints: FileHints) -> tuple[str, bool]:
+    """Return the text, and whether Windows-1252 was assumed."""
     named = hints.encoding or "cp1252"
     encodings = [named] if "encoding" in hints.requested else [*_UNICODE, named]
-    # A table's symbols look like damage beside prose, so a sample is judged only among Unicode's forms.
+    # The library takes a table's symbols for damage, so it judges a sample only among the forms of Unicode.
     sample = 512 if named.startswith("utf") else 0
     decoded = from_bytes(
         data, steps=1, chunk_size=sample, threshold=np.inf, cp_isolation=encodings, preemptive_behaviour=False
     ).best()
     text = data[:1024].decode("latin-1") if decoded is None else str(decoded)
-    if _BINARY.search(text, 0, 1024):
+    if _CONTROL.search(text, 0, 1024):
         raise UnknownFormat(f"The file is not a table, or is text that needs another `encoding`. {_ADVICE}")
     if decoded is None:
         raise InputError(f"The file is neither Unicode nor {named}. Name its code page in `encoding`.")
-    if fence := _FENCE.match(text):  # Copied from a README. Blank lines keep the lines' numbers.
-        text = "\n" * fence[0].count("\n") + text[fence.end() :].rstrip().removesuffix("```")
     is_guess = not hints.encoding and decoded.encoding not in _UNICODE
-    if is_guess and (garbled := _NOT_WESTERN.search(text)):
+    if is_guess and (garbled := _NOT_WESTERN.search(",".join(dict.fromkeys(_ACCENTED_CELL.findall(text))))):
         raise InputError(
             f"The file is not UTF-8, and as Windows-1252 it has {quote(garbled[0], 24)}. "
-            "Name its code page in `encoding`, such as cp1251, cp1250, gbk or cp1252."
+            "Name its code page in `encoding`, such as cp1250, cp1251, gbk or cp1252."
         )
-    sheet = _open_json(text, limits) if _JSON.match(text) else open_delimited(text, hints, limits)
-    return replace(sheet, warnings=[notice("windows_1252"), *sheet.warnings]) if is_guess else sheet
+    return text, is_guess
 
 
 def _open_json(text: str, limits: Limits) -> Sheet:
     """Read a list of rows, an object with `rows`, or a row on each line."""
     if not text.lstrip().startswith("{"):
-        return open_records(parse_json(text.encode(), limits), limits)
+        return _open_records(parse_json(text.encode(), limits), limits)
     rows = parse_json(b"[%b]" % _NEXT_OBJECT.sub("},\n{", text).encode(), limits)
-    wrapped = len(rows) == 1 and isinstance(rows[0].get("rows"), list)
-    return open_records(rows[0]["rows"] if wrapped else rows, limits)
+    is_wrapped = len(rows) == 1 and isinstance(rows[0].get("rows"), list)
+    return _open_records(rows[0]["rows"] if is_wrapped else rows, limits)
+
+
+def _open_records(rows: Any, limits: Limits) -> Sheet:
+    if not isinstance(rows, list):
+        raise InputError('`rows` must be a list of objects, such as [{"age": 63}].')
+    if not rows:
+        raise NoRows("The table has no rows.")
+    keys: dict[str, Any] = {}
+    for number, row in enumerate(rows, start=1):
+        if not isinstance(row, dict):
+            raise InputError(f'Row {number} must be an object of names and values, such as {{"age": 63}}.')
+        keys.update(row)
+        if len(keys) > limits.max_columns:
+            break
+    check_shape(len(rows), len(keys), limits)
+    check_names(keys)
+    # `Age` in some rows and `age` in others are one column, unless a row has both.
+    alike, respelled = defaultdict(list), dict[str, str]()
+    for key in keys if any(len(row) < len(keys) for row in rows) else ():
+        alike[name_key(key)].append(key)
+    for first, *others in alike.values():
+        if others and all(len(row.keys() & {first, *others}) < 2 for row in rows):
+            respelled |= dict.fromkeys(others, first)
+    if respelled:
+        rows = [{respelled.get(key, key): value for key, value in row.items()} for row in rows]
+    names = [key for key in keys if key not in respelled]
+    return Sheet(names, len(rows), lambda index: Column(list(map(dict.get, rows, repeat(names[index])))))

@@ -1,40 +1,44 @@
-"""Read a label as classes, and refuse one that does not hold classes."""
+"""Read labels that are classes or times to an event, and refuse those that cannot be."""
 
 import re
 
 import numpy as np
 
-from app.formats.limits import Limits
 from app.formats.options import TableOptions
 from app.formats.tables.categories import EMPTY, CodedValues, joined, lookalikes, read_values
 from app.formats.tables.cells import Column, is_marker
-from app.formats.tables.messages import listed, quote
+from app.formats.tables.checks import IF_MEANT
 from app.formats.tables.rules import Rule
-from core.data.rows import Rows
-from core.data.schema import UNMATCHED, match_values
-from core.data.target import Labels, Target, TargetKind
+from app.platform.limits import Limits
+from core.data.follow_up import signed_times
+from core.data.schema import UNMATCHED, loose_key, match_values, quote
+from core.data.target import TargetKind
 from core.errors import InputError
-from core.notice import Notice, notice
 from core.numerics.arrays import Floats
 
-_MANY = 100
 _NO_LABEL = (-99, -999, -9999)
 _AMOUNT = re.compile(r"[-+]?[0-9]*(?:[.,](?P<fraction>[0-9]+))?(?:e[-+]?[0-9]+)?")
-_IF_MEANT = "If it is a class, name the label in `categorical`."
+_IF_CLASS = "If it is a class, name the label in `categorical`."
+_HAPPENED = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
+_FAR_LONGER = 5  # Most of a table's rows are never followed this many times as long as all earlier rows.
+
+
+def label_roles(label: str | None, options: TableOptions, kind: TargetKind) -> dict[str, str]:
+    """Return the names of the columns that hold the labels, by role."""
+    if kind == "event" and options.time is None:
+        raise InputError("`target=event` needs `time`, the column of times to the event or end of follow-up.")
+    if kind != "event" and options.time is not None:
+        raise InputError(f"`time` goes with `target=event`, and the target is {kind}.")
+    return {} if label is None else {"label": label} | ({"time": options.time} if options.time else {})
 
 
 def read_classes(column: Column, rule: Rule, limits: Limits) -> CodedValues:
-    """`rule.feature.categories` are the classes that are known already."""
-    if rule.unit:
-        raise InputError(f"`units` names the label {quote(rule.name)}, which needs `target=quantity`.")
     # Refuse at once a column with far too many numbers to go through one by one.
     numbers = None if rule.mapping else column.plain_numbers
     count = 0 if numbers is None else len(np.unique(numbers[~np.isnan(numbers)]))
-    if count > max(limits.max_classes, _MANY):
-        if not rule.categorical:
-            raise _not_classes(rule.name, "a measurement", count, len(column))
-        limits.check("classes", count, f"The label {quote(rule.name)}")
-    labels, known = read_values(column, rule, codes=rule.categorical), rule.feature.categories
+    if count > max(limits.max_classes, 100):
+        _check_count(rule, "a measurement", count, len(column), limits)
+    labels, known = read_values(column, rule), rule.feature.categories
     if rule.categorical:
         return labels
     is_new = match_values(labels.values, known) == UNMATCHED
@@ -44,59 +48,57 @@ def read_classes(column: Column, rule: Rule, limits: Limits) -> CodedValues:
     for code, value in enumerate(labels.values):
         if (is_marker(value) or value in _NO_LABEL) and is_new[code] and str(value).lower() not in meant:
             problem = "may mean that there is no label. If so, list it in `missing_values` or `label_map`."
-            raise column.refuse(labels.codes == code, f"{problem} {_IF_MEANT}")
+            column.refuse(labels.codes == code, f"{problem} {_IF_CLASS}")
     groups = lookalikes(labels, known)
     for first, second, *_ in groups:
         if is_new[[first, second]].all():
-            problem = f"looks like the label {listed([labels.values[first]])}. Join them with `label_map`."
-            raise column.refuse(labels.codes == second, f"{problem} {_IF_MEANT}")
+            problem = f"looks like the label {quote(labels.values[first])}. Join them with `label_map`."
+            column.refuse(labels.codes == second, f"{problem} {_IF_CLASS}")
     return joined(labels, [sorted(group, key=lambda code: bool(is_new[code])) for group in groups])
 
 
 def check_classes(labels: CodedValues, earlier: int, rule: Rule, limits: Limits) -> None:
-    """Refuse labels that look like measurements or ids, unless `categorical` names them.
-
-    `labels` has every class so far, and `earlier` counts the labels before its own.
-    """
+    """Refuse labels that seldom repeat. `labels` has every class, and `earlier` counts the stored labels."""
     classes, rows = len(labels.values), earlier + int((labels.codes != EMPTY).sum())
-    amounts = [_AMOUNT.fullmatch(str(value)) for value in labels.values]
-    seldom_repeats = classes > 0.6 * rows
-    if not all(amounts):
-        wrong = classes > 20 and classes > 0.9 * rows
-    elif any(
-        match and match["fraction"] not in (None, "0", "5") for match in amounts
-    ):  # Grades go in halves.
-        wrong = classes > 20 or (classes > 2 and seldom_repeats)
+    amounts = [match for value in labels.values if (match := _AMOUNT.fullmatch(str(value)))]
+    if len(amounts) < classes:
+        kind, most = "an id", max(20, 0.9 * rows)
+    elif any(match["fraction"] not in (None, "0", "5") for match in amounts):  # Grades may go in halves.
+        kind, most = "a measurement", min(20, max(2, 0.6 * rows))
     else:
-        wrong = (classes > 10 and seldom_repeats) or classes > max(30, 2 * rows**0.5)
-    if wrong and not rule.categorical:
-        raise _not_classes(rule.name, "a measurement" if all(amounts) else "an id", classes, rows)
+        kind, most = "a measurement", min(max(10, 0.6 * rows), max(30, 2 * rows**0.5))
+    _check_count(rule, kind if classes > most else None, classes, rows, limits)
+
+
+def _check_count(rule: Rule, looks_like: str | None, classes: int, rows: int, limits: Limits) -> None:
+    if looks_like and not rule.categorical:
+        raise InputError(
+            f"The label {quote(rule.name)} looks like {looks_like}, not a class: it has {classes:,} values "
+            f"in {rows:,} rows. For regression, send `target=quantity`. Otherwise group them with "
+            "`label_map`, or name the label in `categorical` if they are classes."
+        )
     limits.check("classes", classes, f"The label {quote(rule.name)}")
 
 
-def _not_classes(name: str, kind: str, classes: int, rows: int) -> InputError:
-    return InputError(
-        f"The label {quote(name)} looks like {kind}, not a class: it has {classes:,} different values in "
-        f"{rows:,} rows. To estimate it, send `target=quantity`. Otherwise group them with `label_map`, or "
-        "name it in `categorical` if they are classes."
+def read_events(column: Column, rule: Rule) -> Floats:
+    """Return 1 where the event happened, 0 where follow-up ended without it, and NaN for no label."""
+    values, codes = read_values(column, rule)
+    flags = [np.nan if is_marker(value) else _HAPPENED.get(loose_key(value), -1) for value in values]
+    happened: Floats = np.array([*flags, np.nan])[codes]
+    advice = "Use 1 or true for an event, and 0 or false for none. `label_map` converts other codes."
+    column.refuse(happened < 0, f"is not an event indicator. {advice}")
+    return happened
+
+
+def event_labels(happened: Floats, times: Floats, column: Column, rule: Rule, *, extrapolate: bool) -> Floats:
+    """Join events and their times into signed times. `column` and `rule` are those of the times."""
+    is_labelled = ~np.isnan(happened)
+    column.refuse(times < 0, "is a negative time. Times count from the start of follow-up.")
+    column.refuse(
+        is_labelled & np.isnan(times), "leaves a labelled row without its time. Give both, or neither."
     )
-
-
-def label_roles(label: str | None, options: TableOptions, kind: TargetKind) -> dict[str, str]:
-    """The columns that hold the labels, by role."""
-    if kind == "event" and options.time is None:
-        raise InputError(
-            "`target=event` needs `time`, the column of times to the event or to the end of follow-up."
-        )
-    if kind != "event" and options.time is not None:
-        raise InputError(f"`time` goes with `target=event`, and the target is {kind}.")
-    return {} if label is None else {"label": label} | ({"time": options.time} if options.time else {})
-
-
-def as_labels(line: Floats, target: Target) -> Labels:
-    return line.copy() if target.kind != "classes" else np.nan_to_num(line, nan=EMPTY).astype(np.int32)
-
-
-def unlabelled_warnings(rows: Rows) -> list[Notice]:
-    count = len(rows) - int(rows.target.known(rows.y).sum())
-    return [notice("unlabelled_left_out", rows=count)] if count else []
+    is_far = is_labelled & (times > _FAR_LONGER * (longest := rule.feature.max or np.inf))
+    if 2 * is_far.sum() > is_labelled.sum() and not extrapolate:
+        problem = f"seems to be in another unit than the task's times, which end at about {longest:g}."
+        column.refuse(is_far, f"{problem} Convert the column with `units`. {IF_MEANT}")
+    return np.where(is_labelled, signed_times(times, happened > 0), np.nan)

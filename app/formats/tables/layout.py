@@ -1,60 +1,123 @@
-"""Tell the rows of data in a file or a worksheet from empty rows, repeated headers and totals."""
+"""Find the header of a text file or a worksheet, and the rows of data below it."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from statistics import median_low
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from app.formats.limits import Limits
-from app.formats.tables.cells import Column, Sheet, is_marker
-from app.formats.tables.header import FileHints, Header, is_number
-from app.formats.tables.numbers import parse_amount, plain_readings
+from app.formats.tables.cells import PADDING, Column, Sheet, is_marker
+from app.formats.tables.numbers import parse_amount, under_each_mark
+from core.data.schema import name_key
 from core.errors import InputError
 from core.notice import notice
-from core.numerics.arrays import Floats, Ints
+from core.numerics.arrays import Ints
 
-_SUMMARY = (
-    r"^\s*(grand |sub-?)?(totale?s?|totaal|sum|summ[ae]|gesamt|итого|[合总][计計]|overall"
-    r"|average|mean|median|mittelwert|moyenne)"
-)
-_NAMED, _BARE = rf"(?i){_SUMMARY}($|[ :(])", rf"(?i){_SUMMARY}:?"
-_MOST_COLUMNS = 30  # So many are enough to recognise a row by.
+HEAD_ROWS = 100  # The header must be among these.
+SAMPLE_COLUMNS = 30  # So many are enough to tell what kind of row it is.
+
 _CHANCE = 0.005  # A first row that is less likely than this to be so unlike the others is a second header.
+_NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+")
+_cell_key = name_key.__wrapped__  # This bypasses the cache, which must not keep users' cells.
 
 
-def data_rows(
-    columns: list[Column], header: Header, line: Callable[[int], int], hints: FileHints, limits: Limits
-) -> Sheet:
-    """Return the rows of data among all that follow the header. `line` gives the line of each of those."""
-    kept, warnings = np.ones(len(columns[0]), bool), []
+@dataclass(frozen=True)
+class FileHints:
+    """What the caller knows about a file before it is opened."""
+
+    keys: frozenset[str]  # The `name_key` of each name that the header should hold.
+    layouts: Sequence[Sequence[str]] = ()  # The names that a file with no header may have.
+    sheet: str | None = None
+    encoding: str | None = None
+    requested: frozenset[str] = frozenset()  # The options that came with this file.
+    keep_empty_rows: bool = False  # Rows to predict each get an answer.
+
+
+class Header(NamedTuple):
+    names: list[str]
+    start: int  # The first row of data.
+    hits: int  # How many of the expected names it has.
+
+    def fitted(self, rows: Iterable[tuple[int, list[Any]]]) -> Iterator[list[Any]]:
+        """Pad or cut (line, cells) to the header's width. They may differ only by empty cells at the end."""
+        width = len(self.names)
+        named = max(index for index, name in enumerate(self.names) if name or not index) + 1
+        for row, (line, cells) in enumerate(rows, start=1):
+            spare = cells if len(cells) < named else cells[width:]
+            if spare and any(str(cell).strip(PADDING) for cell in spare):
+                advice = " A cell that holds the separator must be in quotes." if len(cells) > width else ""
+                found = "1 cell" if len(cells) == 1 else f"{len(cells):,} cells"
+                raise InputError(f"Row {row} (line {line}) has {found}, where {named} are named.{advice}")
+            yield cells[:width] + [""] * (width - len(cells))
+
+
+def is_number(text: str) -> bool:
+    return len(text) < 40 and _NUMBER.fullmatch(text) is not None
+
+
+def find_header(head: Sequence[Sequence[str]], hints: FileHints) -> Header:
+    """Choose the first row with most of the expected names, or else the first row that is not a title."""
+    rows = [[cell.strip(PADDING) for cell in row] for row in head]
+    filled = [len(row) - row.count("") for row in rows]
+    if not any(filled):
+        return Header([], len(rows), 0)
+    usual = median_low([count for count in filled if count > 1] or [1])
+    full = [index for index, count in enumerate(filled) if count > usual / 2]
+    hits, best = 0, full[0]
+    for index in full:
+        found = hints.keys.intersection(map(_cell_key, rows[index]))
+        if hints.layouts and rows[index] not in hints.layouts:
+            found = frozenset(key for key in found if not is_number(key))
+        # A line of details above the table may name the label too: `Target, outcome`.
+        fuller = filled[best] == 2 < filled[index] and not any(map(is_number, rows[index]))
+        if found and len(found) + fuller > hits and (index == full[0] or not _is_data(rows, index, found)):
+            hits, best = len(found), index
+        if (hits == len(hints.keys) and filled[best] != 2) or _follows_data(rows, index):
+            break
+    if not hints.layouts or hits > min(len(hints.layouts[0]), filled[best]) / 2:
+        return Header(rows[best], best + 1, hits)
+    width = median_low([len(row) for row in rows if any(row)])
+    names = next((layout for layout in hints.layouts if len(layout) == width), hints.layouts[0])
+    # There is no header. A title has one cell and no number, and anything else is data, however sparse.
+    is_data = (width < 2 or len(row) > 1 or any(map(is_number, row)) for row in rows)
+    return Header(list(names), [*is_data, True].index(True), 0)
+
+
+def _follows_data(rows: list[list[str]], index: int) -> bool:
+    """Whether the row above has numbers in the same places, and the two are not just `key, value` lines."""
+    pairs = zip(rows[index], rows[index - 1] if index else (), strict=False)
+    return [place for place, pair in enumerate(pairs) if all(map(is_number, pair))] not in ([], [1])
+
+
+def _is_data(rows: list[list[str]], index: int, found: frozenset[str]) -> bool:
+    """A value may happen to be a column's name, as the class `disease` is."""
+    places = [place for place, cell in enumerate(rows[index]) if _cell_key(cell) in found]
+    cells = [rows[index][place] for place in places]
+    recurs = any(
+        len(row) > places[-1] and [row[place] for place in places] == cells and row != rows[index]
+        for row in rows[index + 1 :]
+    )
+    return recurs or _follows_data(rows, index)
+
+
+def data_rows(columns: list[Column], header: Header, line: Callable[[int], int], hints: FileHints) -> Sheet:
+    """Leave out the empty rows and repeated headers. `line` finds the line of each row below the header."""
+    sheet = Sheet(header.names, len(columns[0]), columns.__getitem__, line)
+    kept = np.ones(sheet.rows, bool)
     kept[_rows_holding([(column, "") for column in columns])] = False
     if hints.keep_empty_rows and kept.any():
         kept[: np.flatnonzero(kept)[-1]] = True
     named = [(column, name.lower()) for column, name in zip(columns, header.names, strict=True) if name]
     # Joined files repeat their header. With only one name, a row of data might look the same.
-    is_distinct = header.hits and sum(not is_number(name) for _, name in named) > 1
-    if is_distinct and len(repeats := _rows_holding(named)):
+    is_distinctive = header.hits and sum(not is_number(name) for _, name in named) > 1
+    if is_distinctive and len(repeats := _rows_holding(named)):
         kept[repeats] = False
-        warnings.append(notice("repeated_header", rows=len(repeats)))
-
-    def without_others() -> Sheet:
-        rows = np.flatnonzero(kept)
-        column = columns.__getitem__ if kept.all() else lambda index: columns[index].take(rows)
-        return Sheet(header.names, len(rows), column, lambda row: line(int(rows[row])), warnings)
-
-    sheet = without_others()
-    if sheet.rows > 2 and len(columns) > 1:
-        first = list(map(sheet.column, range(min(len(columns), _MOST_COLUMNS))))
-        if _starts_with_header(first):
-            raise InputError(f"The table's {sheet.place(0)} looks like a second header. Remove it.")
-        if (total := _find_total(first)) == sheet.rows - 1:
-            kept[np.flatnonzero(kept)[-1]] = False
-            sheet = replace(without_others(), warnings=[*warnings, notice("total_left_out", row=sheet.rows)])
-        elif total is not None:
-            raise InputError(f"The table's {sheet.place(total)} is a total. Remove every such row.")
-    limits.check("rows", sheet.rows)
-    limits.check("cells", sheet.rows * len(columns))
+        sheet.warnings.append(notice("repeated_header", rows=len(repeats)))
+    sheet = sheet if kept.all() else sheet.take(np.flatnonzero(kept))
+    if sheet.rows > 2 and len(columns) > 1 and _starts_with_header(sheet):
+        raise InputError(f"The table's {sheet.place(0)} looks like a second header. Remove it.")
     return sheet
 
 
@@ -62,84 +125,45 @@ def _rows_holding(wanted: Sequence[tuple[Column, str]]) -> Ints:
     """Find the rows in which each of these columns holds its word."""
     rows = np.flatnonzero(wanted[0][0].is_in([wanted[0][1]]))
     for column, word in wanted[1:]:
-        if not len(rows):
-            break
-        rows = rows[column.take(rows).is_in([word])]
+        rows = rows[column.take(rows).is_in([word])] if len(rows) else rows
     return rows
 
 
-def _starts_with_header(columns: Sequence[Column]) -> bool:
+def _sample(sheet: Sheet) -> Iterator[tuple[str, Column]]:
+    return ((name, sheet.fetch(index)) for index, name in enumerate(sheet.names[:SAMPLE_COLUMNS]))
+
+
+def _starts_with_header(sheet: Sheet) -> bool:
     """Whether the first row has only dashes, or only text that its columns never repeat though others do."""
-    cells = {column: cell for column in columns if (cell := column.cell(0)) is not None}
+    cells = {column: cell for _, column in _sample(sheet) if (cell := column.cell(0)) is not None}
     if len(cells) > 1 and not any(str(cell).strip("-–—") for cell in cells.values()):
         return True
     shares = []
     for column, cell in cells.items():
-        if parse_amount(cell) or not _occurs_once(column, 0):
+        if parse_amount(cell) or (counts := column.distinct.counts())[column.distinct.codes[0]] > 1:
             return False
-        shares.append(1 if is_marker(cell) else (column.distinct.counts() == 1).sum() / len(column))
+        shares.append(1 if is_marker(cell) else (counts == 1).sum() / len(column))
     return sum(share < 0.5 for share in shares) > 1 and bool(np.prod(shares) < _CHANCE)
 
 
-def _find_total(columns: Sequence[Column]) -> int | None:
-    """Find a row that sums up the others: the last, or one of the first few that are called a total."""
-    last = len(columns[0]) - 1
-    named = {
-        row: column for column in columns[:2] for row in np.flatnonzero(column.matches(_NAMED))[:3].tolist()
-    }
-    filled = [column for column in columns if column.cell(last) is not None]
-    for column in filled:
-        if re.match(_NAMED, str(column.cell(last))) and _occurs_once(column, last):  # Else it is a category.
-            named[last] = column
-    for row, column in sorted(named.items()):
-        sums, middles, numbers = _compare(columns, row, np.arange(row) if row else np.arange(1, last + 1))
-        if 0 < 2 * max(sums, middles * (middles > 1 and _occurs_once(column, row))) >= numbers:
-            return int(row)
-    if last in named and 2 * len(filled) <= len(columns) and re.fullmatch(_BARE, str(named[last].cell(last))):
-        return last
-    # A row with no such name takes more evidence, and most tables are cleared by their last three rows.
-    large = [c >= a + b for a, b, c in (_sizes(column, range(last - 2, last + 1)) for column in filled) if c]
-    if last < 3 or not 0 < 2 * sum(large) >= len(large):
-        return None
-    sums, _, numbers = _compare(columns, last, np.arange(last))
-    enough = 3 if len(filled) == len(columns) else min(2, len(filled))
-    return last if sums >= enough and 2 * sums >= numbers else None
-
-
-def _occurs_once(column: Column, row: int) -> bool:
-    return bool(column.distinct.counts()[column.distinct.codes[row]] == 1)
-
-
-def _sizes(column: Column, rows: Sequence[int]) -> list[float]:
-    amounts = [None if (cell := column.cell(row)) is None else parse_amount(cell) for row in rows]
-    return [abs(float(np.fmin(amount.point, amount.comma))) if amount else 0 for amount in amounts]
-
-
-def _compare(columns: Sequence[Column], row: int, others: Ints) -> tuple[int, int, int]:
-    """Count the row's numbers that are the sum of the other rows', their mean or median, and all."""
-    sums = middles = checked = 0
-    for column in (column for column in columns if _sizes(column, [row])[0]):
-        lines = _readings(column.take(np.append(others, row)))
-        found = [_summaries(line[:-1][~np.isnan(line[:-1])], line[-1]) for line in lines]
-        is_sum, is_middle = map(any, zip(*found, strict=True))
-        sums, middles, checked = sums + is_sum, middles + is_middle, checked + 1
-    return sums, middles, checked
-
-
-def _summaries(rest: Floats, cell: float) -> tuple[bool, bool]:
-    """Whether a number is the sum of the rest, and whether it is their mean or median."""
-    if np.count_nonzero(rest) < 2:
-        return False, False
-    with np.errstate(all="ignore"):
-        is_sum = np.isclose(rest.sum(), cell, 1e-4) and (abs(cell) > 5 or cell % 1 > 0)  # 1 + 2 may be 3.
-        is_middle = np.ptp(rest) > 0 and np.isclose([rest.mean(), np.median(rest)], cell, 2e-3).any()
-    return bool(is_sum), bool(is_middle)
-
-
-def _readings(column: Column) -> Floats:
-    """Return a line of numbers for each decimal mark, with NaN for text."""
-    if column.plain_numbers is not None:
-        return np.array(plain_readings(column, column.plain_numbers))
-    values, codes = column.distinct
-    amounts = [None if value is None else parse_amount(value) for value in values]
-    return np.array([amount[:2] if amount else (np.nan, np.nan) for amount in amounts])[codes].T
+def check_has_header(sheet: Sheet) -> None:
+    """Refuse a header that is really a row of data. Numbers may be names too, such as years."""
+    if sheet.line is None or not any(map(is_number, sheet.names)):
+        return
+    numbers, is_typical, recurs = [], [], False
+    for name, column in _sample(sheet):
+        sizes = abs(np.fmin(*under_each_mark(column)))
+        sizes = sizes[~np.isnan(sizes)]
+        if amount := parse_amount(name):
+            numbers.append(amount.likely)
+            is_typical.append(
+                len(sizes) and sizes.min() / 10 <= abs(amount.likely) <= 10 * max(sizes.max(), 1)
+            )
+        elif name and not is_marker(name):
+            if 2 * len(sizes) > len(column):
+                return  # Text above numbers is a name.
+            recurs |= bool(column.is_in([name.lower()]).any())
+    steps = set(np.diff(numbers).round(9).tolist())
+    is_series = numbers == [0] or steps == {1} or (len(numbers) > 2 and len(steps) == 1 and steps != {0})
+    if recurs or (2 * sum(is_typical) > len(numbers) and not is_series):
+        raise InputError("The first row looks like data, not a header. Name the columns in `columns`.")

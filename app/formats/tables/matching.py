@@ -3,24 +3,20 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass
 
 import numpy as np
 
-from app.formats.errors import NoRows
-from app.formats.limits import Limits
 from app.formats.options import TableOptions
-from app.formats.tables.categories import read_keys
 from app.formats.tables.cells import Column, Sheet
-from app.formats.tables.files import Data, open_table
-from app.formats.tables.header import FileHints, is_number
-from app.formats.tables.messages import Warnings, listed, quote
+from app.formats.tables.files import Data, NoRows, open_table
+from app.formats.tables.layout import FileHints, check_has_header, is_number
 from app.formats.tables.plan import Plan
 from app.formats.tables.rules import is_empty, locate, renamed
-from core.data.schema import UNMATCHED, Feature, Value, match_names, name_key
-from core.data.target import Target
+from app.platform.limits import Limits
+from core.data.schema import UNMATCHED, Feature, match_names, name_key, quote
 from core.errors import InputError
+from core.notice import Notice, notice
 
 _UNNAMED = re.compile(r"\s*|Unnamed: \d+|__index_level_\d+__")
 _NAMING_OPTIONS = ("rename", "categorical", "value_map", "missing_values", "units", "ignore", "dates")
@@ -29,8 +25,9 @@ _ID = re.compile(
     r"|(patient|subject|person|participant|record|case|sample|customer|user|row|encounter|serial)(en)?"
     r"[-_ .]*(id|no|nr|num|number|key|#)\.?)|.*[a-z](Id|ID)"
 )
-# Such as PATID, but also paid.
-_PERHAPS_ID = re.compile(r"(?i).*id\d*|id(no|nr|num)|n[or]\.?|#|serial|patient|subject")
+_PERHAPS_ID = re.compile(
+    r"(?i).*id\d*|id(no|nr|num)|n[or]\.?|#|serial|patient|subject"
+)  # PATID, but also paid
 
 
 @dataclass
@@ -38,66 +35,44 @@ class Selection:
     """The columns to read, under their new names."""
 
     rows: int
-    features: list[Column | None]  # None for one that was always empty, and that the table lacks.
+    features: list[Column]
     roles: dict[str, Column]
-    warnings: Warnings
-    others: list[str]  # The first table's ids, or the columns of a later one that nothing names.
-
-    @property
-    def columns(self) -> list[Column | None]:
-        return [*self.features, *(self.roles[role] for role in ("time", "label") if role in self.roles)]
-
-    @property
-    def time_features(self) -> list[Feature]:
-        """The times are read as one more number, of any size."""
-        return [Feature(self.roles["time"].name, "number")] if "time" in self.roles else []
-
-    def label_feature(self, target: Target) -> Feature:
-        kind: Literal["number", "category"] = "number" if target.kind == "quantity" else "category"
-        return Feature(self.roles["label"].name, kind, target.classes if target.kind == "classes" else ())
-
-    def keys(self) -> dict[str, list[Value | None]]:
-        """Return the values of each column that has a role, but for the label and its time."""
-        return {
-            role: read_keys(column) for role, column in self.roles.items() if role not in ("time", "label")
-        }
+    warnings: list[Notice]
+    ids: Sequence[str] = ()  # The columns of a first table that were left out as ids.
 
 
 def select_first(
-    data: Data, roles: Mapping[str, str], known: Sequence[Feature], plan: Plan, limits: Limits
+    data: Data, roles: Mapping[str, str], known: Sequence[str], plan: Plan, limits: Limits
 ) -> Selection:
     """Take every column as a feature unless it has a role, is ignored, has no name or is an id."""
-    known_names = [feature.name for feature in known]
-    hints = _file_hints([*roles.values(), *known_names], plan, first=True)
-    sheet, warnings = _open(data, hints, plan, limits, known_names)
+    sheet = _open(data, _file_hints([*roles.values(), *known], plan, first=True), known, plan, limits)
     names = renamed([name.strip() for name in sheet.names], plan)
-    special = _find_roles(roles, (), sheet.names, plan)
-    if special.get("label", UNMATCHED) in (index for role, index in special.items() if role != "label"):
+    special = find_roles({**roles, "site": plan.site} if plan.site else roles, sheet.names, plan)
+    site = special.pop("site", None)
+    if list(special.values()).count(special.get("label", UNMATCHED)) > 1:
         raise InputError(f"The label {quote(roles['label'])} cannot have another role as well.")
-    if isinstance(data, bytes) and not plan.columns:
-        _check_has_header(names, warnings, labelled="label" in roles)
-    features, ids = [], []
+    if not plan.columns:
+        check_has_header(sheet)
     unused = _unused(names, special.values(), plan)
-    site = _find_roles({"site": plan.site} if plan.site else {}, (), sheet.names, plan).get("site")
     if site is not None and site not in unused:
         raise InputError(f"The site column {quote(names[site])} cannot be ignored, or have another role.")
-    kept = [site, *locate([*(plan.categorical or ()), *(plan.dates or ()), *known_names], names, plan)]
+    kept = [site, *locate([*(plan.categorical or ()), *(plan.dates or ()), *known], names, plan)]
+    features, ids = [], []
     for index in unused:
-        column = _column(sheet, index, names[index])
+        column = sheet.column(index, names[index])
         if _UNNAMED.fullmatch(column.name):
             if any(value is not None for value in column.distinct.values):
-                warnings.add("unnamed_column", position=index + 1)
+                sheet.warnings.append(notice("unnamed_column", position=index + 1))
         elif index not in kept and _is_id(column):
             ids.append(column.name)
-            warnings.about(column.name, "id_left_out")
+            column.warn("id_left_out")
         else:
             features.append(column)
     if not features:
         raise InputError("The table has no column to learn from.")
-    if twice := [name for name, count in Counter(column.name for column in features).items() if count > 1]:
-        raise _duplicate_error(twice)
-    by_role = {role: _column(sheet, index, names[index]) for role, index in special.items()}
-    return Selection(sheet.rows, list(features), by_role, warnings, ids)
+    _refuse_repeated([name for name, count in Counter(c.name for c in features).items() if count > 1])
+    by_role = {role: sheet.column(index, names[index]) for role, index in special.items()}
+    return Selection(sheet.rows, features, by_role, sheet.warnings, ids)
 
 
 def select_later(
@@ -106,41 +81,46 @@ def select_later(
     features: Sequence[Feature],
     plan: Plan,
     limits: Limits,
-    *,
-    predicting: bool = False,
-    may_lack: Collection[str] = (),
+    optional: Collection[str] | None = None,
 ) -> Selection:
-    """Find known features. In rows to predict the id and group are optional, and an empty row is a row."""
-    wanted, optional = [feature.name for feature in features], ("id", "group") if predicting else ()
-    needed = [name for role, name in roles.items() if role not in optional]
-    hints = replace(_file_hints(wanted + needed, plan, first=False), keep_empty_rows=predicting)
-    sheet, warnings = _open(data, hints, plan, limits, ())
+    """Find the known features. For rows to predict, `optional` lists the features that they may lack.
+
+    Such rows may also lack their id and group, and an empty one still counts as a row.
+    """
+    wanted, predicting = [feature.name for feature in features], optional is not None
+    spare_roles = ("id", "group") if predicting else ()
+    needed = [name for role, name in roles.items() if role not in spare_roles]
+    sheet = _open(data, _file_hints(wanted + needed, plan, predicting=predicting), (), plan, limits)
     limits.check("cells", sheet.rows * len(features))
     found = find_columns(wanted, sheet.names, plan)
     absent = [feature for feature, index in zip(features, found, strict=True) if index == UNMATCHED]
-    required = [feature for feature in absent if not (is_empty(feature) or feature.name in may_lack)]
+    required = [feature for feature in absent if not (is_empty(feature) or feature.name in (optional or ()))]
     if lacking := [feature.name for feature in (absent if len(absent) == len(features) else required)]:
-        raise InputError(f"{_lacking(lacking, sheet.names)} Send null or an empty cell for what is unknown.")
-    names, special = renamed(sheet.names, plan), _find_roles(roles, optional, sheet.names, plan)
-    if special.get("label", len(names)) in found:
+        raise InputError(f"{_lacking(lacking, sheet.names)} For a missing value, send null or an empty cell.")
+    names, special = renamed(sheet.names, plan), find_roles(roles, sheet.names, plan, spare_roles)
+    if special.get("label") in found:
         raise InputError(f"The label {quote(roles['label'])} is one of the features.")
-    pairs = zip(found, wanted, strict=True)
-    columns = [None if index == UNMATCHED else _column(sheet, index, name) for index, name in pairs]
-    by_role = {role: _column(sheet, index, names[index]) for role, index in special.items()}
-    taken = range(len(names)) if predicting else [*found, *special.values()]
-    unused = [names[index] for index in _unused(names, taken, plan)]
-    others = [name for name in unused if not _UNNAMED.fullmatch(name) and name not in plan.findings.left_out]
-    return Selection(sheet.rows, columns, by_role, warnings, others)
+    unused = (
+        () if predicting else (names[index] for index in _unused(names, [*found, *special.values()], plan))
+    )
+    if extra := [name for name in unused if not (_UNNAMED.fullmatch(name) or name in plan.findings.left_out)]:
+        sheet.warnings.append(notice("extra_columns", columns=extra))
+    columns = [
+        sheet.column(index, name)
+        if index != UNMATCHED
+        else Column([None] * sheet.rows, name=name, warnings=sheet.warnings)
+        for index, name in zip(found, wanted, strict=True)
+    ]
+    by_role = {role: sheet.column(index, names[index]) for role, index in special.items()}
+    return Selection(sheet.rows, columns, by_role, sheet.warnings)
 
 
-def _open(
-    data: Data, hints: FileHints, plan: Plan, limits: Limits, known: Sequence[str]
-) -> tuple[Sheet, Warnings]:
+def _open(data: Data, hints: FileHints, known: Sequence[str], plan: Plan, limits: Limits) -> Sheet:
     sheet = open_table(data, hints, limits)
     check_options(sheet.names, known, plan)
     if not sheet.rows:
         raise NoRows("The table has no rows.")
-    return sheet, Warnings(sheet.warnings)
+    return sheet
 
 
 def check_options(names: Sequence[str], known: Sequence[str], plan: Plan) -> None:
@@ -152,31 +132,28 @@ def check_options(names: Sequence[str], known: Sequence[str], plan: Plan) -> Non
         keys = set(map(name_key, [*names, *known, *renamed([*names, *known], plan)]))
         spellings = zip(given, renamed(list(given), plan), strict=True)
         if unknown := [old for old, new in spellings if not keys & {name_key(old), name_key(new)}]:
-            raise InputError(f"`{option}` names {listed(unknown)}, but the columns are {listed(names, 10)}.")
+            raise InputError(f"`{option}` names {quote(unknown)}, but the columns are {quote(names)}.")
 
 
-def _column(sheet: Sheet, index: int, name: str) -> Column:
-    column = sheet.column(index)
-    column.name, column.place = name, sheet.place
-    return column
-
-
-def _file_hints(names: Sequence[str], plan: Plan, *, first: bool) -> FileHints:
+def _file_hints(
+    names: Sequence[str], plan: Plan, *, first: bool = False, predicting: bool = False
+) -> FileHints:
     """Describe a table that should have these columns, under their old or their new names."""
     keys = set(map(name_key, names))
     for old, new in (plan.rename or {}).items():
         if keys & {name_key(old), name_key(new)}:
             keys |= {name_key(old), name_key(new)}
-    layouts = []
-    if columns := plan.columns:
-        layouts.append(columns)
-        if not first:  # Rows to predict may come without the label, or without all that is not needed.
-            needed = [name_key(name) in keys for name in columns]
-            ignored = set(locate([*plan.left_out, *plan.findings.left_out], renamed(columns, plan), plan))
-            layouts.append([name for index, name in enumerate(columns) if needed[index] or index in ignored])
-            layouts.append([name for index, name in enumerate(columns) if needed[index]])
-        keys |= set(map(name_key, [*columns, *renamed(columns, plan)]))
-    return FileHints(frozenset(keys - {""}), layouts, plan.sheet, plan.encoding, frozenset(plan.requested))
+    columns = plan.columns or []
+    layouts = [columns] if columns else []
+    if columns and not first:  # Later rows may come without the label, or without all that is not needed.
+        needed = [name_key(name) in keys for name in columns]
+        ignored = set(locate([*plan.left_out, *plan.findings.left_out], renamed(columns, plan), plan))
+        layouts.append([name for index, name in enumerate(columns) if needed[index] or index in ignored])
+        layouts.append([name for index, name in enumerate(columns) if needed[index]])
+    keys = (keys | set(map(name_key, [*columns, *renamed(columns, plan)]))) - {""}
+    return FileHints(
+        frozenset(keys), layouts, plan.sheet, plan.encoding, frozenset(plan.requested), predicting
+    )
 
 
 def find_columns(wanted: Sequence[str], names: Sequence[str], options: TableOptions) -> list[int]:
@@ -184,35 +161,31 @@ def find_columns(wanted: Sequence[str], names: Sequence[str], options: TableOpti
     attempts = []
     for spelled in (renamed(names, options), names) if options.rename else (names,):
         found: list[int] = match_names(wanted, spelled).tolist()
-        exact, loose = Counter(spelled), Counter(map(name_key, spelled))
+        exact, loose, uses = Counter(spelled), Counter(map(name_key, spelled)), Counter(found)
         # One column cannot stand for both `age` and `Age`.
-        uses = Counter(found)
         found = [
-            UNMATCHED if uses[index] > 1 and name not in exact else index
-            for name, index in zip(wanted, found, strict=True)
+            UNMATCHED if uses[i] > 1 and name not in exact else i
+            for name, i in zip(wanted, found, strict=True)
         ]
         twice = [name for name in wanted if (exact[name] or loose[name_key(name)]) > 1]
         attempts.append((len(twice), found.count(UNMATCHED), twice, found))
     *_, twice, found = min(attempts, key=lambda attempt: attempt[:2])
-    if twice:
-        raise _duplicate_error(twice)
+    _refuse_repeated(twice)
     return found
 
 
-def find_role(name: str, names: Sequence[str], options: TableOptions) -> int:
-    """Return the position of a column that is called by its new or its old name, or UNMATCHED."""
-    found = (find_columns([spelling], names, options)[0] for spelling in (name, *renamed([name], options)))
-    return next((index for index in found if index != UNMATCHED), UNMATCHED)
-
-
-def _find_roles(
-    roles: Mapping[str, str], optional: Collection[str], names: Sequence[str], plan: Plan
+def find_roles(
+    roles: Mapping[str, str], names: Sequence[str], plan: Plan, optional: Collection[str] = ()
 ) -> dict[str, int]:
-    found = {role: find_role(name, names, plan) for role, name in roles.items()}
-    for role, index in found.items():
-        if index == UNMATCHED and (role not in optional or role in plan.requested):
-            raise InputError(_lacking([roles[role]], names, f"{role} column"))
-    return {role: index for role, index in found.items() if index != UNMATCHED}
+    """Return the position of each role's column, which may be called by its new or its old name."""
+    found = {}
+    for role, name in roles.items():
+        places = (find_columns([spelling], names, plan)[0] for spelling in (name, *renamed([name], plan)))
+        if (place := next((place for place in places if place != UNMATCHED), None)) is not None:
+            found[role] = place
+        elif role not in optional or role in plan.requested:
+            raise InputError(_lacking([name], names, f"{role} column"))
+    return found
 
 
 def _unused(names: Sequence[str], used: Collection[int], plan: Plan) -> list[int]:
@@ -222,34 +195,25 @@ def _unused(names: Sequence[str], used: Collection[int], plan: Plan) -> list[int
 
 
 def _is_id(column: Column) -> bool:
-    """Whether its name says so, and nearly every row has a whole number or a text of its own."""
+    """Whether its name suggests an id, and nearly every row has a different whole number or text."""
     if not (is_named := _ID.fullmatch(column.name)) and not _PERHAPS_ID.fullmatch(column.name):
         return False
     if (numbers := column.plain_numbers) is not None and (numbers % 1 > 0).any():
         return False
     if not is_named and (numbers is None or len(numbers) < 10 or (np.diff(numbers) > 0).mean() < 0.9):
-        return False  # A doubtful name counts only if the numbers run on.
+        return False  # A doubtful name counts only if the numbers keep rising.
     filled = column.distinct.counts()[np.array([value is not None for value in column.distinct.values])]
     return bool(len(filled) > 2 and len(filled) >= 0.9 * filled.sum() and 2 * len(filled) > len(column))
 
 
-def _check_has_header(names: Sequence[str], warnings: Warnings, *, labelled: bool) -> None:
-    """Numbers as names may be a row of data, unless they count from 0."""
-    numbers = [name for name in names if is_number(name)]
-    if numbers == [str(number) for number in range(len(numbers))]:
-        return
-    if not labelled and 2 * len(numbers) >= len(names):
-        raise InputError("The first row holds numbers. If it is not a header, name the columns in `columns`.")
-    warnings.add("numbers_in_header")
-
-
-def _duplicate_error(names: Sequence[str]) -> InputError:
-    advice = "Leave them out with `ignore`, or give each a name of its own."
-    return InputError(f"The table has more than one column named {listed(names)}. {advice}")
+def _refuse_repeated(names: Sequence[str]) -> None:
+    if names:
+        advice = "Leave them out with `ignore`, or give each a different name."
+        raise InputError(f"The table has more than one column named {quote(names)}. {advice}")
 
 
 def _lacking(wanted: Sequence[str], names: Sequence[str], role: str = "column") -> str:
-    problem = f"The table lacks the {role}{'s' if len(wanted) > 1 else ''} {listed(wanted, 10)}."
+    problem = f"The table lacks the {role}{'s' if len(wanted) > 1 else ''} {quote(wanted)}."
     if any(map(is_number, names)):
         return f"{problem} If it has no header, add one or name the columns in `columns`."
-    return f"{problem} It has {listed(names, 10)}." if names else problem
+    return f"{problem} It has {quote(names)}." if names else problem

@@ -1,15 +1,15 @@
-"""Numbers as people write them, with either decimal mark, grouped digits, and a currency or a unit."""
+"""Parse numbers as people write them, with either decimal mark, grouped digits, and a currency or a unit."""
 
 import math
 import re
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
 
-from app.formats.tables.cells import Column
+from app.formats.tables.cells import Column, is_marker
+from app.formats.tables.rules import Rule
 from core.data.schema import Value
-from core.numerics.arrays import Floats
+from core.numerics.arrays import Flags, Floats
 
 CURRENCIES = "$€£¥₹"
 
@@ -35,7 +35,6 @@ _DIGITS = {
 }
 _UNGROUPED = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
 _DURATION = re.compile(r"([0-9]{1,4}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))?")
-_AMBIGUOUS = r"^\s*[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"
 _LONGEST = 400
 
 
@@ -47,18 +46,27 @@ class Amount(NamedTuple):
     symbol: str = ""
     is_unit: bool = False  # Whether the symbol is known to be one, and not just a word.
 
+    @property
+    def likely(self) -> float:
+        """The number, taking an ambiguous mark for a decimal mark."""
+        return float(np.fmin(self.point, self.comma))
 
-def parse_amount(value: Value) -> Amount | None:
-    """Return None for text that is no number. A percentage is a fraction, and 1:30 is 1.5 hours."""
+
+_MISSING = Amount(math.nan, math.nan)
+_BOOLEANS = {"true": Amount(1, 1), "false": Amount(0, 0)}
+
+
+def parse_amount(value: Value | None) -> Amount | None:
+    """Return None if it is not a number. A percentage is a fraction, and 1:30 is 1.5 hours."""
     if not isinstance(value, str):
-        return Amount(float(value), float(value))
+        return None if value is None else Amount(float(value), float(value))
     if len(value) > _LONGEST:
         return None
     text = value if value.isascii() else value.translate(_PLAIN)
     if ":" in text and (clock := _DURATION.fullmatch(text)):
         hours = int(clock[1]) + int(clock[2]) / 60 + float(clock[3] or 0) / 3600
         return Amount(hours, hours, "h", True)
-    in_brackets = text[:1] + text[-1:] == "()"  # Accountants write a negative number so.
+    in_brackets = text[:1] + text[-1:] == "()"  # Accountants write negative numbers this way.
     if not (parts := _AMOUNT.fullmatch(text[1:-1] if in_brackets else text)):
         return None
     sign, before, later_sign, digits, exponent, minus, unit, word = parts.groups("")
@@ -77,16 +85,53 @@ def parse_amount(value: Value) -> Amount | None:
     return Amount(point, comma, singular, bool(before or unit))
 
 
-def plain_readings(column: Column, numbers: Floats) -> tuple[Floats, Floats]:
-    """Return what `parse_amount` would give for each cell, given the column's `plain_numbers`."""
-    if not column.is_text or not (mark := next(filter(column.holds, ".,"), None)):
-        return numbers, numbers
-    # Under the other decimal mark, a cell with this mark is a number only if three digits follow it.
-    position = np.asarray(pc.find_substring(column.cells, mark).fill_null(-1))
-    length = np.asarray(pc.binary_length(column.cells).fill_null(0))
-    other = np.where(position < 0, numbers, np.nan)
-    if len(rows := np.flatnonzero((position > 0) & (length - position > 3) & (abs(numbers) >= 1))):
-        rows = rows[np.round(numbers[rows], 3) == numbers[rows]]
-        rows = rows[column.take(rows).matches(_AMBIGUOUS)]
-        other[rows] = np.round(numbers[rows] * 1000)
-    return (numbers, other) if mark == "." else (other, numbers)
+def under_each_mark(column: Column) -> tuple[Floats, Floats]:
+    """Return the column's numbers if the decimal mark is a point and if it is a comma, with NaN for text."""
+    if column.plain_numbers is not None:
+        return column.under_each_mark(column.plain_numbers)
+    values, codes = column.distinct
+    point, comma = np.array([(parse_amount(value) or _MISSING)[:2] for value in values])[codes].T
+    return point, comma
+
+
+def parse_numbers(column: Column, rule: Rule, *, points_only: bool) -> tuple[Floats, Floats, str]:
+    """Like `under_each_mark`, but follow the rule and refuse text. Also return the column's unit."""
+    if not rule.mapping and (numbers := column.plain_numbers) is not None:
+        point, comma = (numbers, numbers) if points_only else column.under_each_mark(numbers)
+        return point, comma, _common_symbol(column, rule, point, {})
+    values, codes = rule.values(column)
+    amounts = [
+        _MISSING
+        if value is None or is_marker(value)
+        else parse_amount(value) or _BOOLEANS.get(str(value).lower())
+        for value in values
+    ]
+    wrong = np.array([amount is None for amount in amounts])[codes]
+    hint = " If the row holds units or a second header, remove it." if wrong[0] and not column.typed else ""
+    column.refuse(wrong, f"is not a finite number. {rule.advice}{hint}")
+    point, comma, symbols, _ = (np.array(part)[codes] for part in zip(*filter(None, amounts), strict=True))
+    used = sorted({amount.symbol for amount in amounts if amount and amount.symbol})[:20]
+    return point, comma, _common_symbol(column, rule, np.fmin(point, comma), {s: symbols == s for s in used})
+
+
+def _common_symbol(column: Column, rule: Rule, numbers: Floats, written: dict[str, Flags]) -> str:
+    """A column has one unit. Later rows may leave it out, but may change it only with `units`."""
+    if not written and rule.symbol != "%":
+        return ""
+    bare = (abs(numbers) > 0) & ~np.any([*written.values(), column.no_rows()], axis=0)
+    # In a first table, a number with no unit differs from one that has a unit.
+    written = {**written, "": bare if rule.is_new else column.no_rows()}
+    symbol = max(written, key=lambda symbol: int(written[symbol].sum()))
+    for other in sorted(written.keys() - {symbol}, reverse=True):
+        column.refuse(
+            written[other], f"does not have the unit that the rest of its column has. {rule.advice}"
+        )
+    if rule.is_new or rule.unit in rule.plan.requested.get("units", {}).values():
+        return symbol
+    # Release 0.2.0 did not record symbols, and accepted only these.
+    if symbol != rule.symbol and not (rule.plan.findings.symbols is None and symbol in f"%{CURRENCIES}"):
+        problem = f"has a unit, but earlier rows have {rule.symbol or 'none'}. Convert it with `units`."
+        column.refuse(written[symbol], problem)
+    problem = "has no % sign, but earlier rows have. Add it, or send a fraction."
+    column.refuse(bare & (abs(numbers) > rule.largest_fraction), problem)
+    return symbol

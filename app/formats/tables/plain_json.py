@@ -1,10 +1,10 @@
-"""The hot path of serving: JSON rows that need no interpreting.
+"""The fast path for serving: JSON rows that need no interpreting.
 
-It gives what the full reader gives, or nothing, which leaves the rows and any refusal to the full reader.
+It returns what the full reader would, or else None, which leaves the rows and any error to the full reader.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain, islice
 from math import inf, nan
 from operator import itemgetter
@@ -13,22 +13,21 @@ from typing import Any
 import numpy as np
 
 from app.formats.binary_tables import ERRORS
-from app.formats.limits import Limits
+from app.formats.tables import checks
 from app.formats.tables.categories import as_number, category_codes
-from app.formats.tables.cells import NUMBER_TYPES, Column, cell_value, check_names
-from app.formats.tables.columns import largest_fraction
+from app.formats.tables.cells import CELL_TYPES, NUMBER_TYPES, Column, cell_value, merge_warnings
 from app.formats.tables.dates import iso_day
-from app.formats.tables.matching import check_options, find_columns, find_role
-from app.formats.tables.messages import Warnings
-from app.formats.tables.pipeline import match_categories
+from app.formats.tables.files import check_names
+from app.formats.tables.matching import check_options, find_columns, find_roles
 from app.formats.tables.plan import Plan
-from app.formats.tables.ranges import RangeCheck, known_codes, without_codes
 from app.formats.tables.rules import Rule
+from app.formats.tables.totals import may_end_in_total
+from app.platform.limits import Limits
 from core.data.schema import UNMATCHED, Value, value_key
 from core.notice import Notice
 from core.numerics.arrays import Flags, Floats
 
-_KEY_TYPES = NUMBER_TYPES | {str, bool}
+_Picker = Callable[[Any], Sequence[Any]]
 
 
 class PlainJsonReader:
@@ -37,19 +36,16 @@ class PlainJsonReader:
     def __init__(self, rules: Sequence[Rule], roles: Mapping[str, str], plan: Plan, limits: Limits) -> None:
         self._rules, self._roles, self._plan, self._limits = rules, roles, plan, limits
         self._layout = lru_cache(maxsize=4)(self._find_layout)
-        self._categories = [
-            (i, _spellings(rule, plan)) for i, rule in enumerate(rules) if rule.kind == "category"
-        ]
+        self._categories = [(i, _spellings(rule)) for i, rule in enumerate(rules) if rule.kind == "category"]
         self._converters = [
-            (index, _number_converter(rule, largest))
-            for index, (rule, largest) in enumerate((rule, largest_fraction(rule, plan)) for rule in rules)
+            (index, partial(_convert, rule))
+            for index, rule in enumerate(rules)
             if rule.kind != "category"
-            and (rule.date or rule.missing.keys or rule.mapping or rule.unit or largest < inf)
+            and (rule.date or rule.missing.keys or rule.mapping or rule.unit or rule.symbol == "%")
         ]
-        self._ranges = RangeCheck(rules, plan)
-        self._row_bounds = _quiet_bounds(self._ranges.bounds.single, rules, plan)
-        low, high = _quiet_bounds(self._ranges.bounds.batch, rules, plan)
-        self._batch_bounds = np.maximum(low, self._row_bounds[0]), np.minimum(high, self._row_bounds[1])
+        self._bounds = checks.size_bounds(rules)
+        self._row_bounds = _quiet_bounds(self._bounds.single, rules)
+        self._batch_bounds = _quiet_bounds(self._bounds.quiet, rules)
 
     def read(self, rows: Any) -> tuple[Floats, list[Notice], dict[str, list[Value | None]]] | None:
         """Return the fields of a `Batch`."""
@@ -60,7 +56,7 @@ class PlainJsonReader:
             return None
         if count > 1 and any(type(row) is not dict or len(row) != size for row in rows):
             return None
-        warnings = None
+        warnings: list[Notice] = []
         try:
             pick, role_keys = self._layout(tuple(rows[0]))
             values = list(pick(rows[0]) if count == 1 else chain.from_iterable(map(pick, rows)))
@@ -71,10 +67,8 @@ class PlainJsonReader:
                     else:
                         values[index::width] = [codes[type(cell), cell] for cell in values[index::width]]
                 except KeyError:
-                    column, warnings = Column(values[index::width]), warnings or Warnings()
-                    line = match_categories(
-                        column, self._rules[index], self._plan, warnings, extrapolate=False
-                    )
+                    column = self._column(values, index, warnings)
+                    line = checks.match_categories(column, self._rules[index], extrapolate=False)
                     values[index::width] = line.tolist()
             for index, convert in self._converters:
                 values[index::width] = map(convert, values[index::width])
@@ -84,39 +78,48 @@ class PlainJsonReader:
             roles = {role: [_key(row[key]) for row in rows] for role, key in role_keys}
             low, high = self._row_bounds if count == 1 else self._batch_bounds
             unusual = (x < low) | (x > high)
-            if (np.count_nonzero(unusual) and x[unusual].any()) or (count > 2 and np.isnan(x[0]).any()):
-                self._check(x, unusual, values, warnings := warnings or Warnings())
+            if count > 2 or (np.count_nonzero(unusual) and x[unusual].any()):
+                self._check(rows, x, unusual, values, warnings)
         except (KeyError, TypeError, ValueError, OverflowError):  # An InputError is a ValueError.
             return None
-        return x, warnings.notices() if warnings else [], roles
+        return x, warnings and merge_warnings(warnings), roles
 
-    def _check(self, x: Floats, unusual: Flags, values: list[Any], warnings: Warnings) -> None:
-        if np.isinf(x).any():
+    def _column(self, values: list[Any], index: int, warnings: list[Notice]) -> Column:
+        return Column(values[index :: len(self._rules)], name=self._rules[index].name, warnings=warnings)
+
+    def _check(
+        self, rows: list[Any], x: Floats, unusual: Flags, values: list[Any], warnings: list[Notice]
+    ) -> None:
+        if len(x) > 2 and may_end_in_total(rows[-1], x):
             raise ValueError
-        for index in np.flatnonzero(unusual.any(axis=0)).tolist():
-            x[:, index] = without_codes(x[:, index].copy(), self._rules[index], self._plan, warnings)
-        self._ranges.check(x.T, lambda index: Column(values[index :: x.shape[1]]), warnings, False)
+        if x[unusual].any() or np.isnan(x[0]).any():
+            if np.isinf(x).any():
+                raise ValueError
+            column = partial(self._column, values, warnings=warnings)
+            for index in np.flatnonzero(unusual.any(axis=0)).tolist():
+                x[:, index] = checks.without_codes(x[:, index].copy(), column(index), self._rules[index])
+            checks.check_ranges(x.T, column, self._rules, self._bounds, extrapolate=False)
 
-    def _find_layout(
-        self, keys: tuple[str, ...]
-    ) -> tuple[Callable[[Any], Sequence[Any]], list[tuple[str, str]]]:
+    def _find_layout(self, keys: tuple[str, ...]) -> tuple[_Picker, list[tuple[str, str]]]:
         """Return a function that picks a row's features, and the key of each role. Raises ValueError."""
         check_names(keys)
         check_options(keys, (), self._plan)
-        found = find_columns([rule.name for rule in self._rules], keys, self._plan)
-        roles = {role: find_role(name, keys, self._plan) for role, name in self._roles.items()}
-        if UNMATCHED in found or any(roles.get(role) == UNMATCHED for role in self._plan.requested):
+        if UNMATCHED in (found := find_columns([rule.name for rule in self._rules], keys, self._plan)):
             raise ValueError
-        pick = itemgetter(*(keys[index] for index in found))
-        role_keys = [(role, keys[index]) for role, index in roles.items() if index != UNMATCHED]
-        return pick if len(found) > 1 else lambda row: [pick(row)], role_keys
+        pick, roles = (
+            itemgetter(*(keys[index] for index in found)),
+            find_roles(self._roles, keys, self._plan, ["id"]),
+        )
+        return pick if len(found) > 1 else lambda row: [pick(row)], [
+            (role, keys[i]) for role, i in roles.items()
+        ]
 
 
-def _quiet_bounds(sizes: Floats, rules: Sequence[Rule], plan: Plan) -> tuple[Floats, Floats]:
+def _quiet_bounds(sizes: Floats, rules: Sequence[Rule]) -> tuple[Floats, Floats]:
     """Return the values between which a cell is neither an outlier nor a code for a missing value."""
     (least, most), bounds = sizes.T.clip(max=1e300).tolist(), []
     for rule, small, large in zip(rules, least, most, strict=True):
-        codes, start = rule.converted(known_codes(rule, plan)), rule.feature.min or 0
+        codes, start = rule.converted(checks.known_codes(rule)), rule.feature.min or 0
         low, high = (-large, large) if not small else (small, large) if start >= 0 else (-large, -small)
         low = np.nextafter(codes[codes < start], inf).max(initial=low)
         bounds.append((low, np.nextafter(codes[codes > start], -inf).min(initial=high)))
@@ -125,12 +128,12 @@ def _quiet_bounds(sizes: Floats, rules: Sequence[Rule], plan: Plan) -> tuple[Flo
 
 
 def _key(cell: Any) -> Value | None:
-    if type(cell) not in _KEY_TYPES or cell in (np.inf, -np.inf):
+    if type(cell) not in CELL_TYPES or cell in (np.inf, -np.inf):
         raise TypeError
     return cell_value(cell)
 
 
-def _spellings(rule: Rule, plan: Plan) -> dict[tuple[type, Any], float]:
+def _spellings(rule: Rule) -> dict[tuple[type, Any], float]:
     """List the usual spellings of each known value, by type as well, since Python takes true for 1."""
     categories = rule.feature.categories
     keys = [value_key(value) for value in (*categories, *rule.mapping, *islice(rule.missing.keys, 20))]
@@ -138,22 +141,19 @@ def _spellings(rule: Rule, plan: Plan) -> dict[tuple[type, Any], float]:
     texts = [text for text in (*keys, *categories) if isinstance(text, str) and text not in ERRORS]
     cells: list[Any] = [*texts, *numbers, *map(float, numbers), True, False, None]
     values = rule.replace(list(map(cell_value, cells)))
-    codes = category_codes(values, categories, plan.findings.exact_codes).tolist()
+    codes = category_codes(values, rule).tolist()
     found = zip(cells, values, codes, strict=True)
     return {(type(cell), cell): code for cell, value, code in found if value is None or code >= 0}
 
 
-def _number_converter(rule: Rule, largest: float) -> Callable[[Any], float]:
-    def convert(value: Any) -> float:
-        if value is None:
-            return nan
-        if rule.mapping or type(value) is bool:
-            raise ValueError
-        if value in rule.missing.numbers or value in rule.missing.keys:
-            return nan
-        number = iso_day(value) if rule.date else value
-        if abs(number) > largest:
-            raise ValueError
-        return float(rule.converted(number))
-
-    return convert
+def _convert(rule: Rule, value: Any) -> float:
+    if value is None:
+        return nan
+    if rule.mapping or type(value) is bool:
+        raise ValueError
+    if value in rule.missing.numbers or value in rule.missing.keys:
+        return nan
+    number = iso_day(value) if rule.date else value
+    if abs(number) > rule.largest_fraction:
+        raise ValueError
+    return float(rule.converted(number))

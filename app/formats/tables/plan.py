@@ -1,4 +1,4 @@
-"""The plan by which the tables of a task, a source or a model are read."""
+"""The plan: how the tables of a task, a source or a model are read."""
 
 from typing import Any
 
@@ -17,10 +17,10 @@ class Findings(BaseModel):
     symbols: dict[str, str] | None = None  # Such as % or mg. None if they were never recorded.
     inferred: dict[str, str] = {}  # `decimal` and `date_order`, where the table as a whole showed them.
     gaps: dict[str, float] = {}  # The share of missing values, where there are any.
-    distinct: dict[str, int] = {}  # How many different numbers the range rests on.
+    distinct: dict[str, int] = {}  # How many different values the range was measured on.
     least: dict[str, float] = {}  # The least value above zero, where the range starts at zero.
     elsewhere: dict[str, tuple[float, float]] = {}  # For a model: the range that its sources have.
-    follow_up: float = 0  # About the longest time to an event.
+    follow_up: float = 0  # The longest time to an event, to one digit.
     left_out: list[str] = []  # Columns that were recognised as ids.
     exact_codes: bool = True  # Whether a code such as 345.10 kept its final zero.
 
@@ -28,10 +28,10 @@ class Findings(BaseModel):
 class Plan(TableOptions):
     """The caller's options, and what was inferred from the first table."""
 
-    positive: Scalar | None = None  # A task's class that counts as a case. It changes no cell.
-    horizon: float | None = None  # A task's, for a time to an event.
+    positive: Scalar | None = None  # A task's positive class. It does not affect reading.
+    horizon: float | None = None  # A task's horizon, for a time to an event.
     findings: Findings = Findings()
-    requested: dict[str, Any] = Field(default={}, exclude=True)  # The options sent with the table at hand.
+    requested: dict[str, Any] = Field(default={}, exclude=True)  # The options sent with this request.
 
     @model_validator(mode="before")
     @classmethod
@@ -49,9 +49,8 @@ class Plan(TableOptions):
 
     def replaced_by(self, options: TableOptions) -> "Plan":
         """Return the plan to store: each option that is given replaces the stored one."""
-        given = {
-            name: value for name in TableOptions.model_fields if (value := getattr(options, name)) is not None
-        }
+        given = {name: getattr(options, name) for name in TableOptions.model_fields}
+        given = {name: value for name, value in given.items() if value is not None}
         return self.model_copy(update=given | {"requested": given}) if given else self
 
     def with_request(self, options: TableOptions) -> "Plan":
@@ -75,7 +74,7 @@ class Plan(TableOptions):
         return self.model_copy(update={"findings": other.findings, "dates": dates or None})
 
     def for_stored_form(self) -> "Plan":
-        """Return the plan for rows that have the stored names and units already, as a source's inputs do."""
+        """Return the plan for rows that already have the stored names and units, as a source's inputs do."""
         converted = set(map(name_key, self.units or ()))
         converted |= {name_key(new) for old, new in (self.rename or {}).items() if name_key(old) in converted}
         symbols = self.findings.symbols

@@ -1,7 +1,9 @@
 """The part of a plan that applies to one column."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -10,19 +12,19 @@ from app.formats.binary_tables import ERRORS
 from app.formats.options import TableOptions, Unit
 from app.formats.tables.cells import Column, Distinct, cell_value
 from app.formats.tables.plan import Plan
-from core.data.schema import (
-    UNMATCHED,
-    Feature,
-    Value,
-    is_numeric,
-    match_names,
-    match_values,
-    number_key,
-    value_key,
-)
+from core.data import schema
+from core.data.schema import UNMATCHED, Feature, Value, is_numeric, match_names, number_key, value_key
 from core.numerics.arrays import Floats
 
-Kind = Literal["number", "date", "category"]
+Kind = Literal["number", "date", "category", "event"]
+
+_ADVICE = (
+    "Correct it, replace it with `value_map`, list it in `missing_values`, "
+    "or name the column in `categorical` or `ignore`."
+)
+_LABEL_ADVICE = (
+    "Correct it, or use `label_map` or `missing_values`. For classes, leave out `target=quantity`."
+)
 
 
 class MissingValues:
@@ -42,15 +44,15 @@ class MissingValues:
 
 @dataclass
 class Rule:
-    """How to read one column. `kind` is None until it is inferred, and `feature` is what earlier rows had."""
+    """How to read one column. `feature` is what earlier rows had, and `kind` is None until it is inferred."""
 
     feature: Feature
+    plan: Plan
     missing: MissingValues
+    role: str = "feature"  # Or "site", "label" or "time".
     kind: Kind | None = None
     categorical: bool = False
     date: bool = False
-    label: bool = False
-    site: bool = False
     mapping: Mapping[str, Value | None] = field(default_factory=dict)
     unit: Unit | None = None
     literal: bool = False  # An empty list in `missing_values` says that even -999 is a number.
@@ -59,12 +61,33 @@ class Rule:
     def name(self) -> str:
         return self.feature.name
 
+    @property
+    def is_new(self) -> bool:
+        return is_empty(self.feature)
+
+    @property
+    def advice(self) -> str:
+        """What to do about a cell that cannot be read."""
+        return _LABEL_ADVICE if self.role == "label" else _ADVICE
+
+    @property
+    def symbol(self) -> str:
+        """The unit or symbol that earlier rows were written with."""
+        return (self.plan.findings.symbols or {}).get(self.name, "")
+
+    @cached_property
+    def largest_fraction(self) -> float:
+        """The size above which a number must have a % sign, if earlier rows had one."""
+        return (
+            float(2 * max(self.unconverted(self.feature.max or 0), 0.5)) if self.symbol == "%" else math.inf
+        )
+
     def replace(self, values: Sequence[Value | None]) -> list[Value | None]:
         """Apply `missing_values`, and `value_map` or `label_map`."""
         replaced = list(values)
         if self.mapping:
             keys, targets = list(self.mapping), list(map(cell_value, self.mapping.values()))
-            found = match_values(["" if value is None else value for value in values], keys).tolist()
+            found = schema.match_values(["" if value is None else value for value in values], keys).tolist()
             for place, (value, index) in enumerate(zip(values, found, strict=True)):
                 if value is None or index == UNMATCHED:
                     continue
@@ -77,11 +100,10 @@ class Rule:
 
     def values(self, column: Column) -> Distinct:
         """Return the column's values after `replace`, refusing those that no column may hold."""
-        values, codes = self.replace(column.distinct.values), column.distinct.codes
-        for wrong in (ERRORS.keys() | {np.inf, -np.inf}).intersection(values):
-            problem = ERRORS.get(str(wrong), "is not a finite number.")
-            raise column.refuse(np.array([value == wrong for value in values])[codes], problem)
-        return Distinct(values, codes)
+        found = Distinct(self.replace(column.distinct.values), column.distinct.codes)
+        for wrong in (ERRORS.keys() | {np.inf, -np.inf}).intersection(found.values):
+            column.refuse(found.where({wrong}.__contains__), ERRORS.get(wrong, "is not a finite number."))
+        return found
 
     def converted(self, numbers: Any) -> Any:
         return numbers * self.unit.times + self.unit.plus if self.unit else numbers
@@ -91,7 +113,7 @@ class Rule:
 
 
 def differ_by_zeros(value: Value, other: Value) -> bool:
-    """Whether a text that matches another value loosely is a code of its own, as 345.10 is beside 345.1."""
+    """Whether a text that loosely matches another value is a different code, as 345.10 is beside 345.1."""
     is_decimal = isinstance(value, str) and is_numeric(value) and "." in number_key(value)
     return is_decimal and value_key(value) != value_key(other)
 
@@ -124,13 +146,13 @@ def locate(wanted: Sequence[str], names: Sequence[str], options: TableOptions) -
 
 
 def site_column(features: Sequence[Feature], options: TableOptions) -> int | None:
-    """Return the position of the feature that names each row's site, if there is one and it names any."""
+    """Return the position of the feature that names each row's site, if there is one and it has values."""
     places = locate([options.site] if options.site else [], [feature.name for feature in features], options)
     return next((place for place in places if place != UNMATCHED and features[place].categories), None)
 
 
-def rules_for(features: Sequence[Feature], plan: Plan, label: Feature | None = None) -> list[Rule]:
-    """Return a rule for each feature, and then for the label. A feature with no values has no kind."""
+def rules_for(features: Sequence[Feature], plan: Plan, roles: Mapping[str, Feature] = {}) -> list[Rule]:
+    """Return a rule for each feature, and then for each of the `roles`, which are "label" and "time"."""
     everywhere: list[Value] = []
     by_column: dict[str, list[Value] | None] = {}
     for missing in (plan.missing_values, plan.requested.get("missing_values")):
@@ -139,11 +161,12 @@ def rules_for(features: Sequence[Feature], plan: Plan, label: Feature | None = N
         elif missing:
             everywhere = missing
     shared = MissingValues(everywhere)
-    rules = [Rule(feature, shared) for feature in (*features, *([label] if label else ()))]
+    rules = [Rule(feature, plan, shared) for feature in features]
+    rules += [Rule(feature, plan, shared, role) for role, feature in roles.items()]
     settings: dict[str, Mapping[str, Any]] = {
         "categorical": dict.fromkeys(plan.categorical or (), True),
         "date": dict.fromkeys(plan.dates or (), True),
-        "site": {plan.site: True} if plan.site else {},
+        "role": {plan.site: "site"} if plan.site else {},
         "missing": {name: MissingValues([*everywhere, *(own or ())]) for name, own in by_column.items()},
         "literal": {name: not own for name, own in by_column.items()},
         "mapping": plan.value_map or {},
@@ -155,9 +178,10 @@ def rules_for(features: Sequence[Feature], plan: Plan, label: Feature | None = N
             if index != UNMATCHED:
                 setattr(rules[index], attribute, setting)
     for rule in rules:
-        if not is_empty(rule.feature):
-            rule.kind = "category" if rule.feature.type == "category" else "date" if rule.date else "number"
-    if label:
-        rules[-1].label, rules[-1].mapping = True, plan.label_map or rules[-1].mapping
-        rules[-1].kind = label.type
+        if rule.role == "label":
+            rule.mapping, rule.kind = plan.label_map or rule.mapping, rule.feature.type
+        elif rule.role == "time":
+            rule.kind = "number"
+        elif not rule.is_new:
+            rule.kind = "date" if rule.date and rule.feature.type == "number" else rule.feature.type
     return rules

@@ -3,10 +3,6 @@
 TEMPLATES: dict[str, str] = {
     # The file and its rows.
     "windows_1252": "The file is not UTF-8, so it was read as Windows-1252. `encoding` overrides that.",
-    "numbers_in_header": (
-        "The first row holds numbers, and was read as the header. If it is not, name the columns in "
-        "`columns`."
-    ),
     "repeated_header": "Skipped {rows:row/rows} with the same cells as the header.",
     "total_left_out": "Left out row {row}, which holds totals.",
     "ungrouped_rows": "Left out {rows:row/rows} with no value in {column!r}.",

@@ -24,13 +24,12 @@ from app.formats.models import (
 )
 from app.formats.options import TableOptions
 from app.formats.tables import Plan, Table, read_groups, read_training
-from app.formats.tables.messages import listed
 from app.formats.warnings import sentence
 from app.platform.errors import TooLarge
 from app.platform.limits import Limits
 from app.resources.sources.schemas import NewSource
 from core.data.rows import Rows, match_features
-from core.data.schema import UNMATCHED, match_values
+from core.data.schema import UNMATCHED, match_values, quote
 from core.data.target import TargetKind
 from core.errors import InputError
 from core.notice import Notice, notice
@@ -227,7 +226,7 @@ def _disagreements(model: SourceModel, rows: Rows) -> list[Notice]:
     unknown = [value for value, index in zip(rows.classes, classes, strict=True) if index == UNMATCHED]
     if unknown and len(unknown) == len(rows.classes):
         raise InputError(
-            f"The table's classes ({listed(unknown)}) are not the model's ({listed(model.classes)}). "
+            f"The table's classes ({quote(unknown)}) are not the model's ({quote(model.classes)}). "
             "Use 'label_map' to line them up."
         )
     columns = match_features(model.features, rows.features)
@@ -236,7 +235,7 @@ def _disagreements(model: SourceModel, rows: Rows) -> list[Notice]:
     ]
     if absent and len(absent) == len(model.features):
         remedy = "" if has_names(model) else f" {sentence(_NO_NAMES)}"
-        raise InputError(f"The table has none of the model's features ({listed(absent)}).{remedy}")
+        raise InputError(f"The table has none of the model's features ({quote(absent)}).{remedy}")
     warnings = []
     if unknown:
         warnings.append(notice("classes_not_in_model", classes=unknown))

@@ -12,15 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.formats.options import ROLES
-from app.formats.tables import Data, EarlierRows, Plan, Table, append_labels, append_rows, read_training
-from app.formats.tables.messages import listed, quote
+from app.formats.tables import Data, EarlierRows, Plan, Table, append_rows, read_training
+from app.formats.tables.training import append_labels
 from app.platform.errors import NotFound
 from app.platform.limits import Limits
 from app.registry.row_index import RowIndex, id_key, taken
 from app.registry.task_store import IndexedRows, Layout, TaskStore
 from app.resources.tasks.schemas import RowLabel
 from core.data.rows import Rows, match_features
-from core.data.schema import UNMATCHED, Value
+from core.data.schema import UNMATCHED, Value, quote
 from core.errors import InputError
 from core.notice import Notice, notice
 from core.numerics.arrays import Ints
@@ -123,7 +123,7 @@ def labelling(task: TaskSchema, labels: Sequence[RowLabel], limits: Limits) -> E
         old = store.read(store.numbers_of(ids), features=False, ids=True)
         places = old.index.places(ids)
         if unknown := [row_id for row_id, place in zip(ids, places, strict=True) if place == UNMATCHED]:
-            raise InputError(f"The task has no row with the id {listed(unknown)}. No label was changed.")
+            raise InputError(f"The task has no row with the id {quote(unknown)}. No label was changed.")
         y = old.rows.target.relabel(old.rows.y, given.target).copy()
         y[places] = given.y
         if (differs := (y[places] != given.y) & ~(np.isnan(y[places]) & np.isnan(given.y))).any():

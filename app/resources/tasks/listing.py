@@ -19,7 +19,7 @@ def as_sent(
     """Return each row's values by name, and the labels, before `units` and any map that would apply twice."""
     name = renamed([label or "label"], plan)[0]
     kind = Feature(name, "number" if rows.target.kind == "quantity" else "category", rows.classes)
-    *rules, label_rule = rules_for(rows.features, plan, kind)
+    *rules, label_rule = rules_for(rows.features, plan, {"label": kind})
     names = [rule.name for rule in rules]
     if renamed(names, plan) != names:  # `rename` swaps names, so only the old ones are safe.
         old = {new.strip(): old for old, new in (plan.rename or {}).items()}

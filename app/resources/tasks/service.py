@@ -10,8 +10,8 @@ import sqlalchemy as sa
 
 from app.access import audit, policy
 from app.access.caller import Caller
-from app.formats.errors import NoRows
 from app.formats.tables import Plan
+from app.formats.tables.files import NoRows
 from app.formats.tables.labels import label_roles
 from app.formats.tables.plan import without_findings
 from app.formats.tables.rules import renamed

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from app.formats.limits import Limits
-from app.formats.onnx_export import write_onnx
+from app.formats.onnx_export.model import write_onnx
 from app.formats.tables import Plan, RowReader
 from app.formats.tables.plan import Findings
 from core.data.schema import Feature

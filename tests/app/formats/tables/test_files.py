@@ -18,6 +18,7 @@ COLUMNS = {
     "city": ["Zürich", "New York", None],
     "seen": [45322, 45323, None],
 }
+CENTRAL_EUROPEAN = "Plzeň Dvořák město Česká kočka Gdańsk Częstochowa średni Győr nő Petrović bărbat Ploieşti"
 HEADER, BODY = CLEAN.split("\n", 1)
 FRAME = pl.read_csv(CLEAN.encode(), try_parse_dates=True)
 RECORDS = json.loads(FRAME.write_json())
@@ -131,11 +132,11 @@ def test_utf_16_with_no_mark_must_be_named(saved):
 
 def test_a_file_with_no_header():
     data = "35,5\tno\tflu\r\n40,1\tyes\tno\r\n".encode("utf-16")
-    assert "`columns`" in train(data, "flu").warnings[0]
+    for label in ("flu", "y", None):
+        with pytest.raises(InputError, match="`columns`"):
+            train(data, label)
     with pytest.raises(InputError, match="`columns`"):
-        train(data, "y")
-    with pytest.raises(InputError, match="`columns`"):
-        train("1,2\n3,4\n", None)
+        train("2,1\n3,4\n", None)
     table = train(data, "flu", columns="heat,cough,flu")
     assert columns(table.rows) == {"heat": [35.5, 40.1], "cough": ["no", "yes"]}
     for rows in (b"36.5,yes,flu", b"36.5,yes", b"36,5;yes", b"cough,heat\nyes,36.5"):
@@ -190,11 +191,53 @@ def test_na_is_a_category_unless_it_is_bare_among_quoted_text():
 
 @pytest.mark.parametrize(
     ("text", "saved"),
-    [("болен", "cp1251"), ("м", "cp1251"), ("Łódź", "cp1250"), ("北京", "gbk"), ("ναι", "cp1253")],
+    [
+        ("болен", "cp1251"),
+        ("м", "cp1251"),
+        ("Łódź", "cp1250"),
+        ("北京", "gbk"),
+        ("ναι", "cp1253"),
+        ("Kadın", "cp1254"),
+        *((word, "cp1250") for word in CENTRAL_EUROPEAN.split()),
+    ],
 )
 def test_another_code_page_must_be_named(text, saved):
     with pytest.raises(InputError, match="`encoding`"):
         train(f"x,y\n1,{text}\n".encode(saved))
+
+
+def test_western_languages_need_no_encoding():
+    words = "Genève,fièvre,Forêt,août,sœur,Niño,A Coruña,São João,Camões,português,Forlì,più"
+    words += ",Tromsø,København,Næstved,diæt,Åre,Història,Größe,n° 5,12 m³,Nº 3,là où,Jyväskylä"
+    cells = words.split(",")
+    table = train(("x,y\n" + "".join(f"{cell},a\n" for cell in cells)).encode("cp1252"))
+    assert columns(table.rows)["x"] == cells
+
+
+@pytest.mark.parametrize(
+    ("data", "label"),
+    [
+        ("63,1,233,1\n41,0,204,0\n57,1,354,1\n", "233"),
+        ("63,male,typical,ill\n41,female,none,well\n57,male,none,ill\n", "ill"),
+        ("63,male,typical,ill\n41,female,none,well\n", None),
+    ],
+)
+def test_a_first_row_of_data_is_refused_as_a_header(data, label):
+    with pytest.raises(InputError, match=r"looks like data.*`columns`"):
+        train(data, label)
+
+
+@pytest.mark.parametrize(
+    "header", ["0,1,2", "2019,2020,2021", "400.5,402.1,407", "age,2,5", "1500,1750,2000"]
+)
+def test_numbers_that_are_names(header):
+    rows = "1500,3,1990\n1800,4,1700\n" if header.startswith(("2", "1")) else "0.5,3,1\n0.7,4,2\n"
+    table = train(f"{header}\n{rows}", None)
+    assert (list(columns(table.rows)), len(table.rows)) == (header.split(","), 2)
+
+
+def test_columns_can_confirm_a_header_of_numbers():
+    assert columns(train("5,3,y\n4,4,a\n", columns="5,3,y").rows) == {"5": [4], "3": [4]}
 
 
 @pytest.mark.parametrize("quote", ["", '"'])

@@ -1,9 +1,12 @@
 """Rows that are not data: totals and second headers."""
 
+import io
+
+import polars as pl
 import pytest
 
 from core.errors import InputError
-from tests.app.formats.tables.reading import append, columns, plain, reader, train, workbook
+from tests.app.formats.tables.reading import append, columns, parquet, plain, reader, train, workbook
 
 HEADER, BODY = "ward,n,dose,y\n", "a,3,1.5,p\nb,4,2,q\na,5,1,p\nb,6,3,q\n"
 
@@ -24,7 +27,9 @@ HEADER, BODY = "ward,n,dose,y\n", "a,3,1.5,p\nb,4,2,q\na,5,1,p\nb,6,3,q\n"
 def test_a_last_row_of_totals_is_left_out(last):
     table, text = train(HEADER + BODY), HEADER + BODY + last
     assert table.warnings == []
-    for data in (text, workbook(data=[line.split(",") for line in text.split("\n")])):
+    frame = pl.read_csv(io.StringIO(text))
+    book = workbook(data=[line.split(",") for line in text.split("\n")])
+    for data in (text, book, frame.to_dicts(), frame.write_json(), parquet(frame)):
         first, (x, warnings), grown = train(data), reader(table).read(data), append(table, data)
         assert plain(first.rows.x) == plain(x) == plain(grown.rows.x[4:]) == plain(table.rows.x)
         assert first.warnings == warnings == grown.warnings == ["Left out row 5, which holds totals."]
@@ -58,6 +63,13 @@ def test_totals_elsewhere_are_refused(rows, total):
 )
 def test_rows_that_only_look_like_totals(data):
     assert len(train(data).rows) == data.count("\n") - 1
+
+
+def test_a_total_is_found_beside_json_cells_that_are_not_read():
+    rows = [{"tags": [n], "name": f"p{n}", "a": n, "b": 2 * n} for n in (3, 4, 5)]
+    model = reader(train(rows, None, ignore="tags,name"))
+    x, warnings = model.read([*rows, {"tags": [], "name": "Total", "a": 12, "b": 24}])
+    assert (len(x), warnings) == (3, ["Left out row 4, which holds totals."])
 
 
 def test_a_total_of_the_quantity_alone():

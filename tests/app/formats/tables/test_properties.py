@@ -93,7 +93,8 @@ def assert_reads_back(rows, data, **options):
 @given(TABLES, st.sampled_from(",;\t|"), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]), st.booleans())
 def test_a_written_file_reads_back(rows, separator, encoding, zipped):
     data = as_csv(rows, separator).encode(encoding)
-    assert_reads_back(rows, gzip.compress(data) if zipped else data)
+    mark = None if separator == "," else "."  # Elsewhere, 1.329 may be a thousand.
+    assert_reads_back(rows, gzip.compress(data) if zipped else data, decimal=mark)
 
 
 @quick

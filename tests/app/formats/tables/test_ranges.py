@@ -51,10 +51,23 @@ def test_unusual_values_that_are_real(cells):
     assert [read() for read in every_way(TASK, cells)] == [[]] * 4
 
 
-def test_one_stray_value_in_a_batch_and_an_empty_column_get_a_warning():
-    for cells, warning in [([*CHOLESTEROL, 5.2], "5.2 in row 16"), ([None] * 3, "every cell is empty")]:
-        for read in every_way(TASK, cells):
-            assert [warning in text for text in read()] == [True]
+def test_an_empty_column_gets_a_warning():
+    for read in every_way(TASK, [None] * 3):
+        assert ["every cell is empty" in text for text in read()] == [True]
+
+
+@pytest.mark.parametrize("others", [CHOLESTEROL, [*CHOLESTEROL * 60, 126, 564]])
+@pytest.mark.parametrize("stray", [5.2, 6, 24_000])
+def test_one_far_value_in_a_batch_is_refused(others, stray):
+    for read in every_way(TASK, [*others, stray]):
+        with pytest.raises(InputError, match=f"'x', row {len(others) + 1}.*`extrapolate=true`"):
+            read()
+
+
+@pytest.mark.parametrize("tail", [[90, 40, 15, 6.2], [0.01], [700, 1800, 4100]])
+def test_the_end_of_a_long_tail_and_a_reading_of_nearly_zero_are_real(tail):
+    for read in every_way(TASK, [*CHOLESTEROL * 5, *tail]):
+        assert "far outside" in read()[0]
 
 
 KILOGRAMS = [58, 61, 64, 67, 70, 72, 75, 77, 79, 82, 85, 88, 93, 99, 108]
@@ -123,7 +136,7 @@ def test_skewed_columns_counts_and_zeros_are_never_refused():
         assert len(read(rows[size:])[0]) == sum(len(read([row])[0]) for row in rows[size:]) == 30
 
 
-@pytest.mark.parametrize("code", [-999, -99, -9999, 9999, -1, -9, -888, 9998])
+@pytest.mark.parametrize("code", [-999, -99, -9999, 9999, -1, -9, -888, 9998, 999, 888])
 def test_a_code_for_a_missing_value(code):
     first = train([{"x": value, "y": value} for value in (code, *CHOLESTEROL)], target="quantity")
     assert (columns(first.rows)["x"][0], np.isnan(first.rows.y[0])) == (None, True)
@@ -137,10 +150,26 @@ def test_a_code_for_a_missing_value(code):
 
 @pytest.mark.parametrize(
     "cells",
-    [[999, 20, 450, 80], [99, 0, 3, 1, 7], [-99, 5000, 120, 0], [-999, -400, 800, 3], [-1, 4, 9, 12, 15, 21]],
+    [
+        [999, 20, 450, 80],
+        [99, 0, 3, 1, 7],
+        [-99, 5000, 120, 0],
+        [-999, -400, 800, 3],
+        [-1, 4, 9, 12, 15, 21],
+        [199, 249, 299, 399, 499, 999],
+        [999, 3, 12, 40, 150, 410],
+    ],
 )
 def test_nines_that_are_real(cells):
     assert columns(train(column_file(cells)).rows) == {"x": cells}
+
+
+def test_nines_among_measurements_are_missing_unless_other_values_lead_up_to_them():
+    table = train(column_file([0, 999, 85, 603, *CHOLESTEROL]))
+    assert columns(table.rows)["x"][:2] == [0, None]
+    for cells, read in [([999, 240], [None, 240]), ([999, 850], [999, 850])]:
+        for data in (column_file(cells), [{"x": cell} for cell in cells]):
+            assert plain(reader(table).read(data)[0].T) == [read]
 
 
 def test_day_numbers_from_another_epoch():
