@@ -3,6 +3,7 @@
 Any other loop is compiled on first use.
 """
 
+import gc
 from collections.abc import Iterable
 
 import numpy as np
@@ -30,5 +31,6 @@ def warm_training(methods: Iterable[str] = METHODS) -> None:
     rows = Rows(_FEATURES, Classes((0, 1)), x, (x[:, 0] > 0).astype(np.int32))
     shared = rows.take(np.arange(20, 80))
     sources = [Source("rows", 1, fit_source(shared), shared), Source("tree", 1, fit_source(shared))]
+    gc.freeze()  # Compiling sets off many collections, which need not visit all that was imported.
     for method in methods:
         train(method, rows.take(np.arange(8)), sources, METHODS[method].params(), quietly).model.predict(x)

@@ -23,7 +23,7 @@ ROWS_PER_CHUNK = 2048  # What a model computes from this many rows stays in a co
 def compiled(function: Function, *, fastmath: bool = False) -> Function:
     """Compile on first use, keep the machine code on disk, and release the GIL while it runs.
 
-    Keep the function to scalar code. Each array expression or slice assignment takes a second to compile.
+    Keep the function to scalar code. Sorting, or assigning to a slice, takes a second or two to compile.
     """
     dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, fastmath=fastmath)(
         function

@@ -81,7 +81,8 @@ def _describe(sizes: Floats, starts: Ints, ranges: Floats) -> Floats:
         doubt = np.sqrt(1 + 1 / len(own)) if len(own) and np.isnan(high) else 1.0
         # Values that go down to zero are widely spread, however few of them the model shows.
         least = low if low > 0 else median / _LARGE_RATIO if low <= 0 else median
-        magnitudes[feature] = median, spread, doubt, least, np.fmax(-low, high)
+        for column, number in enumerate((median, spread, doubt, least, np.fmax(-low, high))):
+            magnitudes[feature, column] = number  # Assigning the whole row takes 2 s to compile.
     return magnitudes
 
 

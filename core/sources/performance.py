@@ -56,20 +56,26 @@ def measure_classes(predictions: Floats, outputs: Ints, y: Ints, width: int) -> 
     return auc, z, (errors + unpredicted) / rows / (2 if classes <= 2 else 1)
 
 
-@compiled
 def _aucs(cases: Floats, controls: Floats) -> Floats:
     """From each source's scores for the cases and for the controls. A tie counts as half a win."""
-    aucs, pairs = np.empty(len(cases)), cases.shape[1] * controls.shape[1]
+    pairs = cases.shape[1] * controls.shape[1]
+    if pairs <= _FEW_PAIRS:
+        return _half_wins(cases, controls) / (2 * pairs)
+    each = zip(cases, np.sort(controls), strict=True)
+    halves = [(others.searchsorted(own) + others.searchsorted(own, "right")).sum() for own, others in each]
+    return np.array(halves) / (2 * pairs)
+
+
+@compiled
+def _half_wins(cases: Floats, controls: Floats) -> Floats:
+    halves = np.empty(len(cases))
     for source in range(len(cases)):
-        others, halves = controls[source] if pairs <= _FEW_PAIRS else np.sort(controls[source]), 0
+        others, count = controls[source], 0
         for score in cases[source]:
-            if pairs <= _FEW_PAIRS:
-                for other in range(len(others)):
-                    halves += int(others[other] < score) + int(others[other] <= score)
-            else:
-                halves += np.searchsorted(others, score) + np.searchsorted(others, score, side="right")
-        aucs[source] = halves / (2 * pairs)
-    return aucs
+            for other in range(len(others)):
+                count += int(others[other] < score) + int(others[other] <= score)
+        halves[source] = count
+    return halves
 
 
 class Reversals(NamedTuple):

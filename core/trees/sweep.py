@@ -100,13 +100,19 @@ def _plan(nodes: Nodes, lanes: Ints, highs: Ints, code_ranks: Ints) -> tuple[_Sh
             slots[left[node]], slots[right[node]], used = slot + jump, slot, used + 1
             low = 1 - missing_left[node]
             if low <= highs[node] and not (oblivious and slot):
-                steps[count] = lanes[node], low, highs[node] - low, oblivious - 1, slot, jump
-                count += 1
+                count = _add(steps, count, (lanes[node], low, highs[node] - low, oblivious - 1, slot, jump))
             for rank in code_ranks[set_start[node] : set_start[node + 1]]:
-                steps[count], count = (lanes[node], rank, 0, -1, slot, jump), count + 1
+                count = _add(steps, count, (lanes[node], rank, 0, -1, slot, jump))
         filled += used
         starts[tree + 1, 0], starts[tree + 1, 1] = count, filled
     return steps[:count].copy(), starts, leaves
+
+
+@inlined
+def _add(steps: _Shorts, count: int, step: tuple[int, ...]) -> int:
+    for field, value in enumerate(step):  # Assigning the whole row takes 2 s to compile.
+        steps[count, field] = value
+    return count + 1
 
 
 @inlined

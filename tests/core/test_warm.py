@@ -12,6 +12,7 @@ from core import warm
 from tests.core.builders import draw, fit, source
 
 def loops():
+    gc.unfreeze()
     found = [one for one in gc.get_objects() if type(one) is CPUDispatcher and one.__module__[:5] == "core."]
     return {(one.__name__, signature) for one in found for signature in one.signatures}
 
