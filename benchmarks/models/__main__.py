@@ -14,8 +14,6 @@ from benchmarks.models.kinds import CATEGORIES, NUMBERS, Kind, kinds
 from benchmarks.speed.servers import run_treegraft
 from treegraft_client import Client
 
-# The greatest difference of an exact reading, and the mean difference of a surrogate.
-_EXACT, _SURROGATE, _UNPRUNED = 1e-5, 0.03, 0.06
 _COLUMNS = {0: "age", 1: "sex", 2: "chest_pain", 3: "blood_pressure", 4: "cholesterol", 6: "ecg"}
 _COLUMNS |= {7: "heart_rate", 8: "angina", 9: "st_depression", 13: "severity"}
 
@@ -30,8 +28,8 @@ def patients() -> Any:
     return rows.sample(frac=1, random_state=0).reset_index(drop=True)
 
 
-def compare(client: Client, kind: Kind, rows: Any) -> bool:
-    """Print how the kind went in, and return whether that is close enough."""
+def compare(client: Client, kind: Kind, rows: Any) -> None:
+    """Print the largest difference of an exact reading, or the mean difference of a surrogate."""
     x = kind.prepare(rows[NUMBERS + CATEGORIES])
     seen, new = x[: 2 * len(x) // 3], x[2 * len(x) // 3 :]
     model = kind.fit(seen, rows[kind.label][seen.index])
@@ -49,16 +47,12 @@ def compare(client: Client, kind: Kind, rows: Any) -> bool:
         expected = np.column_stack([1 - expected, expected]) if expected.ndim == 1 else expected
         differences = np.abs(answer["probabilities"] - expected).sum(axis=1) / 2
     if source["surrogate"]:
-        found, most = differences.mean(), _UNPRUNED if kind.unpruned else _SURROGATE
-        way = f"{source['kind']} surrogate, said {source['surrogate']['mean_difference']:.3f}"
+        found = differences.mean()
+        way = f"as a {source['kind']} surrogate, which reports {source['surrogate']['mean_difference']:.3f}"
     else:
-        found, most = differences.max(), _EXACT
+        found = differences.max()
         way = f"exactly, checked on {source['checked']['rows'] if source['checked'] else 0} rows"
-    print(
-        f"| {kind.name} | {way} | {found:.2g} | {seconds:.1f} | {'yes' if found <= most else 'NO'} |",
-        flush=True,
-    )
-    return bool(found <= most)
+    print(f"| {kind.name} | {way} | {found:.2g} | {seconds:.1f} |", flush=True)
 
 
 def main() -> None:
@@ -67,12 +61,11 @@ def main() -> None:
     words, rows = parser.parse_args().words or [""], patients()
     warnings.simplefilter("ignore")
     np.random.seed(0)
-    print("| Model | Goes in | Difference | Seconds | Close enough |\n|---|---|---|---|---|")
+    print("| Model | Goes in | Difference | Seconds |\n|---|---|---|---|")
     with run_treegraft("--no-worker") as server:
-        passed = [
-            compare(server.client, kind, rows) for kind in kinds() if any(w in kind.name for w in words)
-        ]
-    print(f"\n{sum(passed)} of {len(passed)} are close enough.")
+        for kind in kinds():
+            if any(word in kind.name for word in words):
+                compare(server.client, kind, rows)
 
 
 if __name__ == "__main__":

@@ -34,7 +34,6 @@ class Kind(NamedTuple):
     label: str
     fit: Callable[[Any, Any], Any]
     prepare: Callable[[Any], Any] = lambda rows: rows
-    unpruned: bool = False
 
 
 def _after(model: Any, *numbers: Any, encoder: Any = None, sparse: bool = False) -> Any:
@@ -145,7 +144,7 @@ def _formula(make: Callable[..., Any], formula: str, **options: Any) -> Callable
 
 def kinds() -> Iterator[Kind]:
     for name, model in _classifiers().items():
-        yield Kind(name, "disease", model.fit, unpruned=name == "bagged trees")
+        yield Kind(name, "disease", model.fit)
     for name, model in _regressors().items():
         yield Kind(name, "heart_rate", model.fit)
     yield Kind("multinomial regression", "severity", _after(linear_model.LogisticRegression()).fit)

@@ -1,7 +1,8 @@
 """The columns that a model sees, each a function of one raw input.
 
-A column is run on each category of its input, or on one number from each stretch, to learn what it does.
-That turns a weight on the column into terms on the input, and a split on it into a split on the input.
+A column is evaluated on each category of its input, or on one number from each interval in which it is
+monotonic. That turns a weight on the column into terms on the input, and a split on the column into splits
+on the input.
 """
 
 import math
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, pairwise
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from treegraft_models import formulas
 from treegraft_models.documents import Cell, Input, Json, Tree, unshare
@@ -36,19 +37,19 @@ class Column:
     value: Callable[[Cell], Cell]
     type: str = "double"
     cuts: Sequence[float] = ()
-    """Each ends a stretch of raw numbers, within which the value only rises or only falls."""
+    """The upper ends of the intervals of raw numbers within which the value is monotonic."""
     line: Callable[[float], Formula] | None = None
-    """The terms that hold in a point's stretch. None if the value is level within each."""
+    """Gives the column as terms, in a point's interval. None if it is constant within each interval."""
     guess: Callable[[float], float] = float
     """Roughly the inverse of `value`. It only starts an exact search."""
     named: tuple[Cell, ...] | None = None
-    """The only categories that it tells from an unseen one, if they are known."""
+    """The only categories whose value may differ from that of an unseen one, if they are known."""
     verbatim: bool = False
     """Whether raw values come through unchanged, apart from rounding."""
     rounds: bool = False
     """Whether the raw value is rounded to float32 before anything else."""
-    winding: bool = False
-    """Whether it may both rise and fall within a stretch after all."""
+    non_monotonic: bool = False
+    """Whether it may not be monotonic within an interval after all, as x − x² is not."""
     fill: Cell = None
     """The raw number that replaces a missing value."""
 
@@ -59,25 +60,36 @@ class Column:
             return None
 
     def near(self, point: Cell) -> Formula:
-        """The column as terms that hold throughout this point's stretch."""
+        """The column as terms that hold throughout this point's interval."""
         return self.line(point) if self.line else formulas.constant(float(self.value(point)))
 
     def crossings(self, *bounds: float) -> list[float]:
         """The raw numbers after which the value passes one of the bounds."""
         if self.line is None or self.input is None:
             return []
-        stretches = pairwise([-math.inf, *self.cuts, LARGEST])
+        intervals = pairwise([-math.inf, *self.cuts, LARGEST])
         found = (
-            self._crossing(b, math.nextafter(low, high), high) for low, high in stretches for b in bounds
+            self._crossing(b, math.nextafter(low, high), high) for low, high in intervals for b in bounds
         )
         return [cut for cut in found if cut is not None]
+
+    def boundaries(self, test: object, is_left: Callable[[Cell], bool | None]) -> tuple[list[Any], bool]:
+        """The raw numbers after which rows change sides at a split, and whether the lowest go left."""
+        if isinstance(test, float | int) and self.verbatim and not self.cuts:
+            return [test], True
+        points = sorted(
+            {*self.cuts, *(self.crossings(test) if isinstance(test, float | int) else ()), LARGEST}
+        )
+        sides = [bool(is_left(self.at(point))) for point in points]
+        ends = [point for point, side, after in zip(points, sides, sides[1:], strict=False) if side != after]
+        return (list(map(to_float32, ends)) if self.rounds else ends) or [math.inf], sides[0]
 
     def _crossing(self, bound: float, first: float, last: float) -> float | None:
         def is_below(number: float) -> bool:
             return (value := self.value(number)) is not None and value <= bound
 
         assert self.input
-        curved = self.winding and self.at(last) is not None
+        curved = self.non_monotonic and self.at(last) is not None
         if curved and not self.near(last).parts.keys() <= term(feature=self.input.name).parts.keys():
             raise unreadable("a test on a value that may both rise and fall with", self.input.name)
         if (start := is_below(first)) == is_below(last):
@@ -103,7 +115,7 @@ class Column:
 
     @cached_property
     def formula(self) -> Formula:
-        """The column as terms. Where it has no value for a missing one, they leave that open."""
+        """The column as terms. If it is missing where its input is, they do not say what stands in."""
         if self.input is None:
             return self.near(None)
         name, if_missing = self.input.name, self.at(None)
@@ -130,12 +142,12 @@ class Column:
     def _of_numbers(self, name: str) -> Formula:
         points = [*(cut for cut in self.cuts if abs(cut) < _FAR), _FAR]
         lines = ((point, self.near(point)) for point in points if self.at(point) is not None)
-        stretches = [list(same)[-1] for _, same in groupby(lines, key=lambda pair: pair[1])]
-        if len(stretches) == 1:
-            return stretches[0][1]
-        ends = pairwise([None, *(math.nextafter(last, math.inf) for last, _ in stretches[:-1]), None])
+        intervals = [list(same)[-1] for _, same in groupby(lines, key=lambda pair: pair[1])]
+        if len(intervals) == 1:
+            return intervals[0][1]
+        ends = pairwise([None, *(math.nextafter(last, math.inf) for last, _ in intervals[:-1]), None])
         inside = (term(feature=name, between=pair) for pair in ends)
-        return formulas.total(line * test for test, (_, line) in zip(inside, stretches, strict=True))
+        return formulas.total(line * test for test, (_, line) in zip(inside, intervals, strict=True))
 
 
 def raw(name: str, original: str | None = None) -> Column:
@@ -192,10 +204,8 @@ class Columns:
             source.used = True
 
     def weighted(self, weights: Sequence[float], intercept: float) -> Formula:
-        pairs = zip(weights, self._columns, strict=True)
-        return weighted_sum((weight, column.formula) for weight, column in pairs if weight).scaled(
-            1, intercept
-        )
+        terms = ((by, column.formula) for by, column in zip(weights, self._columns, strict=True) if by)
+        return weighted_sum(terms).scaled(1, intercept)
 
     def tree(self, nodes: Sequence[Node], output: int | None = None) -> Tree:
         """The same tree, on the raw inputs."""
@@ -209,7 +219,7 @@ class Columns:
                 self._tests[key] = self._raw_tests(*key)
             tests, passes_left = self._tests[key]
             passed, failed = (node.left, node.right) if passes_left else (node.right, node.left)
-            # Stretches go to each child in turn, so every test but the last hands the rest to the next.
+            # Intervals go to each child in turn, so every test but the last hands the rest to the next.
             last = len(tests) - 1
             for place in range(last, -1, -1):
                 own, other = (failed, passed) if place % 2 else (passed, failed)
@@ -224,38 +234,30 @@ class Columns:
         if not 0 <= index < len(self._columns):
             raise ModelError(f"A tree splits on column {index}, but there are {len(self._columns)}.")
 
+        column, is_threshold = self._columns[index], isinstance(test, float | int)
+        assert column.input
+
         def is_left(value: Cell) -> bool | None:
             if value is None:
                 return missing_left
             return bool(value <= test) if isinstance(test, float | int) else value in test
 
-        column = self._columns[index]
-        assert column.input
-        name, missing = column.input.name, is_left(column.at(None))
-
-        def write(tests: list[Json], passes_left: bool) -> tuple[list[Json], bool]:
-            for place, one in enumerate(tests if missing is not None else ()):
-                one["missing"] = "left" if (missing == passes_left) != place % 2 else "right"
-            return [{"feature": name} | one for one in tests], passes_left
-
-        def up_to(end: float) -> Json:
-            if end == math.inf:
-                return {"threshold": None}
-            return {"threshold": max(end, -LARGEST), "float32": column.rounds}
-
+        tests: list[Json]
         if column.categories is not None:
             # An unseen category fails every test, so list those that go the other way.
             passes_left = not is_left(column.at(UNSEEN))
             listed = [key for key, value in column.categories.items() if bool(is_left(value)) == passes_left]
-            return write([{"categories": listed}], passes_left)
-        if not isinstance(test, float | int):
-            if column.line:
-                raise unreadable("a split by category on the numbers of", name)
-        elif column.verbatim and not column.cuts:
-            return write([up_to(test)], True)
-        crossings = column.crossings(test) if isinstance(test, float | int) else []
-        points = sorted({*column.cuts, *crossings, LARGEST})
-        sides = [bool(is_left(column.at(point))) for point in points]
-        ends = [point for point, side, after in zip(points, sides, sides[1:], strict=False) if side != after]
-        ends = list(map(to_float32, ends)) if column.rounds else ends
-        return write(list(map(up_to, ends or [math.inf])), sides[0])
+            tests = [{"feature": column.input.name, "categories": listed}]
+        elif column.line and not is_threshold:
+            raise unreadable("a split by category on the numbers of", column.input.name)
+        else:
+            ends, passes_left = column.boundaries(test, is_left)
+            ends = [None if end == math.inf else max(end, -LARGEST) for end in ends]
+            tests = [{"feature": column.input.name, "threshold": end} for end in ends]
+        missing = is_left(column.at(None))
+        for place, one in enumerate(tests):
+            if missing is not None:
+                one["missing"] = "left" if (missing == passes_left) != place % 2 else "right"
+            if column.rounds and one.get("threshold") is not None:
+                one["float32"] = True
+        return tests, passes_left

@@ -22,7 +22,7 @@ from treegraft_models.readers.scikit.objects import as_cell, classes_of
 from treegraft_models.surrogate import Examples, Feature, common_categories, fit_surrogate, hold_out
 
 _BATCH, _MOST_ROWS, _MOST_CELLS = 5000, 60_000, 2_000_000
-_MOST_SECONDS = 20  # Of asking a slow model.
+_MOST_SECONDS = 20  # How long a slow model is asked for predictions.
 _PROBED_ROWS = 1000
 _FEW_VALUES = 10  # A column with no more takes only the values that it has.
 _DAY_ZERO = np.datetime64("1899-12-30")  # The service counts dates from it.
@@ -118,7 +118,7 @@ class _Sample:
         return [listed[code] for code in common_categories(np.array([codes.get(cell, -1) for cell in cells]))]
 
     def made_up(self, rows: Any, random: np.random.Generator) -> list[Any]:
-        """Each is one of the rows, with up to half its cells from another and its numbers moved a little."""
+        """Make rows from real ones, by taking up to half their cells from others and moving numbers a little."""
         own, donor, start, end = random.choice(rows, (4, _BATCH))
         rate, stride = random.random((2, _BATCH)) / 2
         columns = []

@@ -13,7 +13,7 @@ from treegraft_models.errors import ModelError, show, unreadable
 from treegraft_models.floats import before, rounding_edge, to_float32
 from treegraft_models.formulas import Formula
 
-# Each rises or falls throughout each side of 0, in any one argument.
+# Each is monotonic in any one argument, on each side of 0.
 ARITHMETIC: dict[str, Callable[..., Cell]] = {"+": add, "-": sub, "*": mul, "/": truediv, "pow": math.pow}
 ARITHMETIC |= {"exp": math.exp, "ln": math.log, "log10": math.log10, "sqrt": math.sqrt, "abs": abs}
 _INVERSES = {"+": "-", "-": "+", "*": "/", "/": "*"}
@@ -30,7 +30,7 @@ def derive(
     cuts: Iterable[float] = (),
     **known: Any,
 ) -> Column:
-    """A column that is made from `inputs`, and whose stretches are no longer than theirs."""
+    """A column that is made from `inputs`, and whose intervals are no longer than theirs."""
     sources = inputs_of(inputs)
     if len(sources) > 1:
         raise unreadable(f"a test or choice on {show(sources[0].name)} together with", sources[1].name)
@@ -85,11 +85,11 @@ def calculate(function: str, *inputs: Column | float) -> Column:
 
     result = derive(columns, value, "double")
     if sloped := [column for column in columns if column.line]:
-        result.line, result.winding = line, len(sloped) > 1 or sloped[0].winding
+        result.line, result.non_monotonic = line, len(sloped) > 1 or sloped[0].non_monotonic
         step = None if columns[-1].input else columns[-1].value(None)
         if function in _INVERSES and step:
             result.guess = lambda number: first.guess(ARITHMETIC[_INVERSES[function]](number, step))
-        elif function not in ("+", "-", "*", "exp") and not result.winding:
+        elif function not in ("+", "-", "*", "exp") and not result.non_monotonic:
             result.cuts = sorted({*result.cuts, *_cuts_around(sloped[0], 0, 0)})
     return result
 
@@ -139,7 +139,9 @@ def choose(test: Column, then: Column, otherwise: Column) -> Column:
     if test.line:
         raise unreadable("a number in place of a condition")
     kind = then.type if then.input or not otherwise.input else otherwise.type
-    chosen = derive([test, then, otherwise], value, kind, winding=then.winding or otherwise.winding)
+    chosen = derive(
+        [test, then, otherwise], value, kind, non_monotonic=then.non_monotonic or otherwise.non_monotonic
+    )
     chosen.verbatim = not (then.line or otherwise.line) and (then.verbatim or otherwise.verbatim)
     if then.line or otherwise.line:
         chosen.line = lambda point: (then if test.value(point) else otherwise).near(point)

@@ -18,10 +18,10 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from treegraft_models import steps
 from treegraft_models.columns import Column, inputs_of, raw
 from treegraft_models.documents import Cell, Json, Score, Tree, write_model
 from treegraft_models.errors import ModelError
+from treegraft_models.readers.boosters import by_code
 from treegraft_models.readers.scikit.estimators import score_on
 
 Feature = tuple[str, Sequence[Cell] | None]
@@ -70,7 +70,7 @@ def hold_out(count: int) -> tuple[Any, Any]:
 
 
 def common_categories(codes: Any) -> Any:
-    """Those codes that a surrogate may name."""
+    """The codes of the categories that are common enough for a surrogate to name."""
     found, counts = np.unique(codes[codes >= 0], return_counts=True)
     commonest = np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]
     return np.sort(found[commonest[counts[commonest] >= _CATEGORY_ROWS]]).astype(int)
@@ -114,12 +114,7 @@ def fit_surrogate(
             best = min(best, boosting.last, key=difference)
         measured = best.difference(held_out)
 
-    columns = [
-        raw(name)
-        if categories is None
-        else steps.encode(raw(name), dict(zip(categories, range(len(categories)), strict=True)), None, None)
-        for name, categories in features
-    ]
+    columns = [raw(name) if listed is None else by_code(raw(name), listed, None) for name, listed in features]
     header = {"rows": rows, "surrogate": {"mean_difference": float(f"{measured:.3g}")}}
     score = replace(best.score(columns), header=header)
     return write_model(inputs_of(columns), classes, [score.linked("rank") if ranks else score]).document
@@ -143,7 +138,7 @@ def _trimmed(features: Sequence[Feature], *parts: Examples) -> tuple[list[Featur
 
 
 def _linear(examples: Examples, categorical: Any) -> list[_Candidate]:
-    """Hardly penalised, since predictions have no noise."""
+    """Fit linear candidates. They are hardly penalised, since predictions have no noise."""
     x, y = examples.take(slice(max(10 * _TRIAL_ROWS // examples.y.shape[1], _FEWEST_ROWS)))
     encoder = make_column_transformer(
         (make_pipeline(SimpleImputer(add_indicator=True), StandardScaler()), ~categorical),
@@ -152,19 +147,19 @@ def _linear(examples: Examples, categorical: Any) -> list[_Candidate]:
     design, outputs = encoder.fit_transform(x), y.shape[1]
     if outputs > 1:  # Each row stands once for each class, weighted by its probability.
         rows = np.repeat(np.arange(len(x)), outputs)
-        fitted = [
-            LogisticRegression(C=1e4, tol=1e-7, max_iter=300).fit(
-                design[rows], np.tile(range(outputs), len(x)), y.ravel()
-            )
-        ]
+        labels, regression = (
+            np.tile(range(outputs), len(x)),
+            LogisticRegression(C=1e4, tol=1e-7, max_iter=300),
+        )
+        fitted = [regression.fit(design[rows], labels, y.ravel())]
     else:
         regressors = [Ridge(1e-6, tol=1e-9), PoissonRegressor(alpha=1e-9, tol=1e-9, max_iter=300)]
         fitted = [regressor.fit(design, y[:, 0]) for regressor in regressors[: 1 + (y.min() > 0)]]
-    pipelines = [make_pipeline(encoder, estimator) for estimator in fitted]
-    return [
-        _Candidate(one.predict_proba if outputs > 1 else one.predict, partial(score_on, one))
-        for one in pipelines
-    ]
+    method, pipelines = (
+        "predict_proba" if outputs > 1 else "predict",
+        [make_pipeline(encoder, one) for one in fitted],
+    )
+    return [_Candidate(getattr(one, method), partial(score_on, one)) for one in pipelines]
 
 
 class _Boosting:
@@ -214,11 +209,6 @@ class _Boosting:
 
     def _score(self, stages: list[list[Any]], columns: list[Column]) -> Score:
         scores = [[score_on(booster, columns) for booster in stage] for stage in stages]
-        trees = [
-            Tree(tree.nodes, k) for stage in scores for k, score in enumerate(stage) for tree in score.trees
-        ]
-        return Score(
-            np.sum([[score.base[0] for score in stage] for stage in scores], axis=0).tolist(),
-            trees,
-            link=self.link,
-        )
+        trees = [Tree(tree.nodes, k) for stage in scores for k, one in enumerate(stage) for tree in one.trees]
+        base = np.sum([[score.base[0] for score in stage] for stage in scores], axis=0)
+        return Score(base.tolist(), trees, link=self.link)

@@ -1,5 +1,6 @@
 """Read an uploaded model. A file's format is told from its content, and it is parsed in a capped child."""
 
+import gc
 import json
 import re
 from collections.abc import Callable, Sequence
@@ -81,13 +82,13 @@ def model_format(content: bytes) -> str | None:
 
 
 def _format_of(content: bytes) -> str:
-    """Name the format of what was sent as a model, or refuse a file that is in none."""
+    """Name the format of a file that was sent as a model, or explain why it is not read."""
     if kind := model_format(content):
         return kind
     for opening, what, call in _NEAR_MISSES:
         if re.match(opening, content):
             raise UnknownFormat(f"The model is {what}, which is not read. Save it with {call}.")
-    # Their own readers say what is wrong with these.
+    # Let the readers of documents and PMML say what is wrong with other JSON and XML.
     if re.match(_BOM + rb"\s*\{", content):
         return "document"
     if re.match(_XML, content):
@@ -137,7 +138,7 @@ def read_model(
         raise type(error)(f"{error} {OTHER_WAY_IN}") from None
     if kind == "document":
         found = read_document(parse_json(model, limits) if isinstance(model, bytes) else model, limits)
-    # These leave out the inputs that the model does not use, and may have been made with the same `columns`.
+    # These formats drop unused inputs, so a model may already be named after some of `columns`.
     named = kind in ("document", "skops", "ONNX") and {f.name for f in found.features} <= set(columns or ())
     if columns and not named and not (keep_names and has_names(found)):
         found = name_inputs(found, columns)
@@ -148,6 +149,7 @@ def _parse_file(
     content: bytes, kind: str, columns: list[str], classes: int, target: str | None, limits: Limits
 ) -> tuple[bytes, Sequence[Note]]:
     """Runs in the child. Returns the model in its stored form, and the reader's warnings."""
+    gc.disable()  # The child is about to end, and a collection would only walk the model's many nodes.
 
     def parsed() -> Any:
         if re.match(rb"\{[iUIlL]", content):
@@ -173,6 +175,6 @@ def _parse_file(
         raise InputError(str(error)) from None
     except RecursionError:
         raise InputError(f"The {kind} model has more steps, one within another, than can be read.") from None
-    except Exception as error:  # Its parts are absent, of another type, or at odds with each other.
+    except Exception as error:  # Parts of the file are absent, of the wrong type, or inconsistent.
         cause = ascii(str(error)[:200])
         raise InputError(f"The {kind} file is damaged, or its model is incomplete: {cause}.") from error

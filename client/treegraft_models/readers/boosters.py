@@ -1,8 +1,10 @@
-"""What the readers of XGBoost, LightGBM and CatBoost share."""
+"""What the readers of XGBoost, LightGBM, CatBoost and scikit-learn's trees share."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from treegraft_models.columns import Column, inputs_of, raw_columns
 from treegraft_models.documents import Cell, Model, Note, Score, write_model
@@ -17,7 +19,7 @@ class Booster:
     width: int
     names: Sequence[str] | None
     score: Callable[[list[Column]], Score]
-    """Its score on these columns. The link is applied later."""
+    """Its score on these columns, before the link."""
     link: str
     outputs: int
     labels: Sequence[Cell] = ()
@@ -52,8 +54,14 @@ def by_code(column: Column, categories: Iterable[Cell], other: Cell) -> Column:
     return encode(pandas_category(column, table), table, other, None)
 
 
+def set_bits(words: Any) -> frozenset[int]:
+    """The category codes in a bitset of 32-bit words."""
+    bits = np.unpackbits(np.array(words, "<u4").view(np.uint8), bitorder="little")
+    return frozenset(np.flatnonzero(bits).tolist())
+
+
 def at(items: Sequence[Any], index: int) -> Any:
-    """An item by a number from the file, which may not count from the end."""
+    """Look up an index from the file. Unlike in Python, a negative one is an error."""
     if not 0 <= index < len(items):
         raise ModelError(f"The model is damaged: it refers to item {index} of {len(items)}.")
     return items[index]

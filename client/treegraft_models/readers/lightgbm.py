@@ -5,6 +5,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from treegraft_models.columns import Column, Columns, ColumnSplit, Node
 from treegraft_models.documents import Cell, Note, Score, leaf
 from treegraft_models.errors import ModelError, unreadable
 from treegraft_models.floats import before
-from treegraft_models.readers.boosters import Booster, at, by_code, link_of
+from treegraft_models.readers.boosters import Booster, at, by_code, link_of, set_bits
 
 _LINKS = {
     **dict.fromkeys(("regression", "regression_l1", "huber", "fair", "quantile", "mape"), "identity"),
@@ -30,7 +31,7 @@ _ZERO = float(np.float32(1e-35))  # A number no larger than this is read as 0.
 
 
 def read_lightgbm(content: str, classes: Sequence[Cell] = ()) -> Booster:
-    """A file keeps no `classes`. If it has a loss of the user's own, they say that it scores log-odds."""
+    """A file does not store its `classes`. With a custom loss, giving them means that it scores log-odds."""
     text, end, tail = content.replace("\r\n", "\n").partition("\nend of trees")
     if not end:
         raise ModelError('The LightGBM file is cut short: it has no line "end of trees".')
@@ -136,8 +137,10 @@ class _Forest:
 
     def __init__(self, blocks: list[str], infos: list[str], scale: float) -> None:
         self.infos, self.scale = infos, scale
-        self.missing: defaultdict[int, set[int]] = defaultdict(set)  # by column, what its splits count so
-        self.codes: defaultdict[int, set[int]] = defaultdict(set)  # by column, those that its splits name
+        self.missing: defaultdict[int, set[int]] = defaultdict(
+            set
+        )  # What each column's splits take as missing.
+        self.codes: defaultdict[int, set[int]] = defaultdict(set)  # The codes that each column's splits name.
         self.rows: set[int] = set()
         self.trees = [self._nodes(dict(_FIELD.findall(block))) for block in blocks]
 
@@ -193,8 +196,7 @@ def _code_sets(tree: dict[str, str], size: int) -> list[frozenset[int]]:
     if not count:
         return []
     ends = _items(tree["cat_boundaries"], min(count, size) + 1, int)
-    words = np.array(_items(tree["cat_threshold"], ends[-1], int), "<u4")
+    words = _items(tree["cat_threshold"], ends[-1], int)
     if ends != sorted(ends) or ends[0]:
         raise ValueError("cat_boundaries are out of order")
-    bitsets = (np.unpackbits(part.view(np.uint8), bitorder="little") for part in np.split(words, ends[1:-1]))
-    return [frozenset(bits.nonzero()[0].tolist()) for bits in bitsets]
+    return [set_bits(words[start:end]) for start, end in pairwise(ends)]

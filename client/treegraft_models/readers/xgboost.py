@@ -59,15 +59,11 @@ def read_xgboost(
     link = "exp" if quantity and link == "rank" else link
     sign = -1 if (objective, link) == ("survival:aft", "rank") else 1  # A longer time is a lower risk.
     labels = wrapper.get("classes_", ())
-    return Booster(
-        int(sizes["num_feature"]),
-        names,
-        lambda c: score(c).linked("identity", sign),
-        link,
-        outputs,
-        labels,
-        notes,
-    )
+
+    def signed(columns: list[Column]) -> Score:
+        return score(columns).linked("identity", sign)
+
+    return Booster(int(sizes["num_feature"]), names, signed, link, outputs, labels, notes)
 
 
 def _single(numbers: Any) -> Any:
@@ -126,9 +122,8 @@ class _Forest:
         if names := len(encodings) > place and _names(encodings[place], self.version):
             column = by_code(column, names, math.inf)
         elif codes or list(self.learner.get("feature_types", ()))[place : place + 1] == ["c"]:
-            column = steps.encode(
-                column, {code: code for code in range(max(codes, default=-1) + 1)}, math.inf, None
-            )
+            table = {code: code for code in range(max(codes, default=-1) + 1)}
+            column = steps.encode(column, table, math.inf, None)
             if codes and self.learner.get("feature_names"):  # It came from a data frame.
                 self.notes.append(("categories_by_position", subject))
         elif math.isnan(missing) and not sparse and _only_ones(splits):
@@ -146,7 +141,7 @@ class _Forest:
 def _only_ones(splits: list[ColumnSplit]) -> bool:
     """Whether the column was only ever 1 or missing, as a dummy is in a sparse matrix.
 
-    To part present values from missing ones, XGBoost splits at v ± (|v| + a little), from the extreme v.
+    To separate present values from missing ones, XGBoost splits at v ± (|v| + a little), from the extreme v.
     """
     ends = [split.test for split in splits if isinstance(split.test, float)]
     return bool(ends) and all(5e-7 < end - 2 < 2e-5 or 5e-7 < -end < 2e-5 for end in ends)

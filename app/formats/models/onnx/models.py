@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -169,15 +170,20 @@ def _ensemble(
     # With two classes, one weight may stand alone. It is the second class's, whichever id it carries.
     lone, whole = outputs == 2 and len(named) == 1, scale * len(trees)
 
-    def shares(leaf: Weights) -> list[float]:
-        second = sum(leaf.values()) * whole
-        return [1 - second, second] if lone else [leaf.get(k, 0.0) * whole for k in range(outputs)]
+    @cache
+    def shares(weights: tuple[tuple[int, float], ...]) -> list[float] | None:
+        """A leaf's frequencies, if that is what it holds. Rounding makes a pure leaf pure again."""
+        leaf, second = dict(weights), sum(weight for _, weight in weights) * whole
+        found = [1 - second, second] if lone else [leaf.get(k, 0.0) * whole for k in range(outputs)]
+        if not (min(found) > -_TOLERANCE and abs(sum(found) - 1) < _TOLERANCE):
+            return None
+        return [min(max(round(p, 7), 0.0), 1.0) if abs(p - round(p)) > 2e-7 else round(p) for p in found]
 
-    def are_frequencies(leaf: Weights) -> bool:
-        return min(shares(leaf)) > -_TOLERANCE and abs(sum(shares(leaf)) - 1) < _TOLERANCE
+    def frequencies(leaf: Weights) -> Any:
+        return shares(tuple(leaf.items()))
 
-    if outputs > 1 and transform == "NONE" and not any(base) and all(map(are_frequencies, leaves)):
-        forest = [Frequencies(convert(one, lambda leaf: _without_noise(shares(leaf))).nodes) for one in trees]
+    if outputs > 1 and transform == "NONE" and not any(base) and all(map(frequencies, leaves)):
+        forest = [Frequencies(convert(tree, frequencies).nodes) for tree in trees]
         row = [Formula({Output(tree, k, True): 1 / len(forest) for tree in forest}) for k in range(outputs)]
         return [row[1].scaled(-1, 1), row[1]] if outputs == 2 else row
 
@@ -200,11 +206,6 @@ def _ensemble(
     else:
         return _transformed(attributes, row)
     return _transformed(attributes, [second.scaled(-1), second])
-
-
-def _without_noise(shares: list[float]) -> list[float]:
-    """Undo float32's noise, so that a pure leaf is pure again."""
-    return [min(max(round(p, 7), 0.0), 1.0) if abs(p - round(p)) > 2e-7 else round(p) for p in shares]
 
 
 def _with_categories(columns: list[Column], trees: list[RawTree]) -> list[Column]:

@@ -24,14 +24,11 @@ def _lost_terms(root: Element, model: Element, exporter: str) -> Iterator[str]:
         return
     placed = {cell.get("parameterName") for cell in model.iterfind("PPMatrix/PPCell")}
     weighted = {cell.get("parameterName") for cell in model.iterfind("*/PCell") if float(cell.get("beta", 0))}
-    labels = [
-        item.get("label", "")
-        for item in model.iterfind("ParameterList/Parameter")
-        if item.get("name") in weighted - placed
-    ]
-    if len(labels) > 1 or (
-        labels and _R_PMML.search(exporter) and not _INTERCEPT.search(labels[0] or "const")
-    ):
+    parameters = model.iterfind("ParameterList/Parameter")
+    labels = [item.get("label", "") for item in parameters if item.get("name") in weighted - placed]
+    # Only the intercept applies to every row. R labels it as such.
+    is_mislabelled = labels and _R_PMML.search(exporter) and not _INTERCEPT.search(labels[0] or "const")
+    if len(labels) > 1 or is_mislabelled:
         yield f"the parameter {show(labels[-1])} has no PPCell that says which rows it applies to"
 
     lists = ("DataField", "MiningField", "Predictor")
@@ -51,7 +48,7 @@ def _lost_links(model: Element) -> Iterator[str]:
     is_gbm = model.find("Segmentation/Segment/TreeModel[@algorithmName='gbm']") is not None
     outputs = model.find("Output/OutputField[@feature='transformedValue']")
     if is_gbm and model.get("functionName") == "regression" and outputs is None:
-        yield "it has the trees of R's gbm, but neither their first guess nor their link"
+        yield "it has the trees of R's gbm, but neither their initial value nor their link"
 
 
 def _broken_trees(model: Element, exporter: str) -> Iterator[str]:
@@ -61,13 +58,9 @@ def _broken_trees(model: Element, exporter: str) -> Iterator[str]:
         if len(simple) == len(tests) == 2 and simple[0] == simple[1]:
             yield f"both branches of a split on {show(tests[0].get('field'))} have the same condition"
         # r2pmml writes rpart's raw counts, which are its probabilities only under the default priors.
-        counts = {
-            item.get("value"): float(item.get("recordCount", 0))
-            for item in node.iterfind("ScoreDistribution")
-        }
-        if (
-            "R2PMML" in exporter
-            and model.tag == "TreeModel"
-            and counts.get(node.get("score"), 0) < max(counts.values(), default=0)
-        ):
+        listed = (
+            node.iterfind("ScoreDistribution") if "R2PMML" in exporter and model.tag == "TreeModel" else ()
+        )
+        counts = {item.get("value"): float(item.get("recordCount", 0)) for item in listed}
+        if counts.get(node.get("score"), 0) < max(counts.values(), default=0):
             yield "a node predicts another class than most of its rows have, and gives no probabilities"

@@ -1,4 +1,4 @@
-"""What the names in a model stand for: raw fields as its schema treats them, and derived ones."""
+"""Evaluate PMML's fields and expressions, as columns if they depend on one input, or else as formulas."""
 
 import math
 from collections.abc import Callable
@@ -90,9 +90,8 @@ class Scope:
                 return self.get(item.attrib["field"])
             case "NormDiscrete":
                 column = self.column(item.attrib["field"])
-                return steps.lookup(
-                    column, {read_cell(column, item.attrib["value"]): 1.0}, 0.0, None, "double"
-                )
+                table = {read_cell(column, item.attrib["value"]): 1.0}
+                return steps.lookup(column, table, 0.0, None, "double")
             case "NormContinuous":
                 return _interpolate(self.column(item.attrib["field"]), item)
             case "Discretize":
@@ -141,7 +140,7 @@ class Scope:
         return formulas.calculate(function, [as_formula(value) for value in inputs])
 
     def _treat(self, item: Element) -> Value:
-        """A field as a MiningField hands it to its model. Only the outermost model checks raw values."""
+        """Apply a MiningField's treatments. Only the outermost model checks for invalid values."""
         name = item.attrib["name"]
         value = self.get(name) if self.outer else _raw(self.file, self.file.declared[name], item)
         if (outliers := item.get("outliers", "asIs")) != "asIs":
@@ -158,7 +157,7 @@ def as_formula(value: Value) -> Formula:
 
 def _as_column(value: Value) -> Column:
     if not isinstance(value, Column):
-        raise unreadable("a test or a stand-in on a value that comes from several fields, or from a model")
+        raise unreadable("a test or a default on a value that comes from several fields, or from a model")
     return value
 
 
@@ -209,7 +208,7 @@ def _raw(file: File, declared: Element, use: Element) -> Column:
 
 
 def _type_of(texts: list[str]) -> str:
-    """The type of values that the file gives none."""
+    """Infer the type of values for which the file states none."""
     try:
         finite = all(math.isfinite(float(text)) for text in texts)
     except ValueError:

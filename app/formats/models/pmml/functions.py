@@ -46,11 +46,11 @@ def parse_cell(text: str, kind: str) -> Cell:
 
 def read_cell(column: Column, text: str) -> Cell:
     """A value that the column is compared with."""
-    return _meet(column, parse_cell(text, column.type))
+    return _note_category(column, parse_cell(text, column.type))
 
 
-def _meet(column: Column, cell: Cell) -> Cell:
-    """Where raw categories come through, what they are compared with is one of them."""
+def _note_category(column: Column, cell: Cell) -> Cell:
+    """A value that is compared with a raw categorical input becomes one of its categories."""
     if column.verbatim and column.input and column.input.categories is not None and cell not in (None, ""):
         column.input.categories[cell] = None
     return cell
@@ -75,9 +75,8 @@ def cast(column: Column, kind: str) -> Column:
 
 def compare(column: Column, function: str, text: str) -> Column:
     # R's rpart splits a logical column at 0.5.
-    kind = (
-        "double" if column.type == "boolean" and function in ORDERS and text[-1:].isdigit() else column.type
-    )
+    is_number = column.type == "boolean" and function in ORDERS and text[-1:].isdigit()
+    kind = "double" if is_number else column.type
     return apply(function, [column, constant(parse_cell(text, kind), kind)])
 
 
@@ -121,7 +120,7 @@ def _test_cuts(function: str, inputs: Sequence[Column]) -> list[float]:
     first, last = inputs[0], inputs[-1]
     column, other = (first, last) if first.input else (last, first)
     if function in ("equal", "notEqual") and not other.input:
-        _meet(column, other.value(None))
+        _note_category(column, other.value(None))
     if not any(column.line for column in inputs):
         return []
     if other.input or len(inputs) != 2:

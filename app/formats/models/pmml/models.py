@@ -71,9 +71,8 @@ def _output(item: Element, prediction: Prediction, scope: Scope) -> Value:
 def _tree(model: Element, scope: Scope, classifies: bool, combined: str) -> Prediction:
     averaged = combined in ("average", "majorityvote")
     if not classifies:
-        return Formula(
-            {Output(read_tree(model, scope, lambda node: [float(node.attrib["score"])]), 0, averaged): 1}
-        )
+        tree = read_tree(model, scope, lambda node: [float(node.attrib["score"])])
+        return Formula({Output(tree, 0, averaged): 1})
     named = [item.attrib["value"] for item in model.iter("ScoreDistribution")]
     named += [node.attrib["score"] for node in model.iter("Node") if "score" in node.attrib]
     keys = dict.fromkeys(map(value_key, dict.fromkeys(named)))
@@ -82,9 +81,8 @@ def _tree(model: Element, scope: Scope, classifies: bool, combined: str) -> Pred
 
     def shares(node: Element) -> list[float]:
         items = node.findall("ScoreDistribution")
-        attribute = next(
-            a for a in ("probability", stated, "recordCount") if all(a in i.attrib for i in items)
-        )
+        kinds = ("probability", stated, "recordCount")
+        attribute = next(kind for kind in kinds if all(kind in item.attrib for item in items))
         found = {value_key(item.attrib["value"]): float(item.attrib[attribute]) for item in items}
         if combined == "majorityvote" or not any(found.values()):
             found = {value_key(node.get("score") or max(found, key=found.__getitem__)): 1}
@@ -139,10 +137,8 @@ def _normalized(scores: Classes) -> Classes:
 
 
 def _power(scope: Scope, name: str, exponent: str) -> Formula:
-    value = scope.get(name)
-    return as_formula(
-        value if float(exponent) == 1 else scope.call("pow", value, steps.constant(float(exponent)))
-    )
+    value, power = scope.get(name), float(exponent)
+    return as_formula(value if power == 1 else scope.call("pow", value, steps.constant(power)))
 
 
 def _indicator(scope: Scope, name: str, text: str) -> Formula:
@@ -202,23 +198,17 @@ def _general(model: Element, scope: Scope, classifies: bool) -> Prediction:
         read = _indicator if name in categorical else _power
         factors[cell.attrib["parameterName"]].append(read(scope, name, cell.attrib["value"]))
     terms = {name: _product(listed) for name, listed in factors.items()}
-    by_class: dict[str | None, list[tuple[float, Formula]]] = {}
+    by_class: dict[str, list[tuple[float, Formula]]] = {}
     for cell in model.iterfind("ParamMatrix/PCell"):
-        key = value_key(cell.attrib["targetCategory"]) if classifies else None
+        key = value_key(cell.attrib["targetCategory"]) if classifies else ""
         by_class.setdefault(key, []).append((float(cell.attrib["beta"]), terms[cell.attrib["parameterName"]]))
-    offset = (
-        [(1.0, as_formula(scope.get(model.attrib["offsetVariable"])))] if model.get("offsetVariable") else []
-    )
-    level = 0.0 if offset else float(model.get("offsetValue", 0))
-    link = {"generalizedLinear": model.get("linkFunction", ""), "multinomialLogistic": "exp"}.get(
-        kind, "none"
-    )
+    variable = model.get("offsetVariable")
+    offset = as_formula(scope.get(variable)) if variable else constant(float(model.get("offsetValue", 0)))
+    links = {"generalizedLinear": model.get("linkFunction", ""), "multinomialLogistic": "exp"}
+    link = links.get(kind, "none")
     if link == "power":
         link = {0.0: "log", 1.0: "none"}.get(float(model.attrib["linkParameter"]), link)
-    scores = {
-        key or "": _link(link, weighted_sum(listed + offset).scaled(1, level))
-        for key, listed in by_class.items()
-    }
+    scores = {key: _link(link, weighted_sum(listed) + offset) for key, listed in by_class.items()}
     if not classifies:
         return scores[""]
     named = [*declared_classes(model, scope), *filter(None, [model.get("targetReferenceCategory")])]

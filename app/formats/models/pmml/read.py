@@ -1,4 +1,4 @@
-"""From a PMML file to a model."""
+"""Read a PMML file."""
 
 from xml.etree.ElementTree import Element
 
@@ -53,25 +53,22 @@ def _classes(prediction: Classes, model: Element, scope: Scope) -> tuple[list[Ce
     if not all(isinstance(part, Output) for score in prediction.values() for part in score.parts):
         texts = {key: text for key, text in texts.items() if key in prediction}
     keys = list(texts)
+    second = prediction.get(keys[-1], constant(0)).parts.items()
     if len(keys) == 2 and any(
-        w < 0 and _is_asymmetric(p) for p, w in prediction.get(keys[1], constant(0)).parts.items()
+        w < 0 and isinstance(p, Linked) and p.link in ("cloglog", "exp") for p, w in second
     ):
-        keys.reverse()  # A link gives the probability of the second class.
+        keys.reverse()  # These links are not symmetric, and must give the probability of the second class.
     field = target_field(model, scope)
     kind = "string" if field is None else field.get("dataType", "string").replace("float", "double")
     row = [prediction.get(key, constant(0)) for key in keys]
     return [parse_cell(texts[key], kind) for key in keys], class_scores(row)
 
 
-def _is_asymmetric(part: object) -> bool:
-    return isinstance(part, Linked) and part.link in ("cloglog", "exp")
-
-
 def _quantity(
     formula: Formula, model: Element, scope: Scope, notes: list[Note]
 ) -> tuple[list[Cell] | None, list[Score]]:
     if model.find("Segmentation/Segment/TreeModel[@algorithmName='gbm']") is not None:
-        # R's gbm leaves its first guess and its link to outputs, of which the last is its prediction.
+        # R's gbm leaves its initial value and its link to outputs, of which the last is its prediction.
         name = model.findall("Output/OutputField[@feature='transformedValue']")[-1].attrib["name"]
         formula = as_formula(scope.get(name))
         notes.append(("pmml_output", {"output": name}))

@@ -1,7 +1,7 @@
 """A TreeModel as binary splits on raw fields.
 
 A node may have any number of children, each with any predicate. So its rules are run on a value from each
-stretch of the fields that they name, and on a missing one, and the splits are made from where those go.
+interval of the fields that they name, and on a missing one, and the splits are made from where those go.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -26,7 +26,7 @@ _SETTLING = {"and": (False,), "or": (True,), "surrogate": (False, True), "xor": 
 
 @dataclass(eq=False, slots=True)
 class _Subtree:
-    """Its root in the list of nodes, where one that is reached in two ways is shared, and its size if not."""
+    """The position of its root among the nodes, and its size once shared subtrees are copied."""
 
     root: int
     size: int
@@ -45,12 +45,15 @@ _Rule = tuple[_Predicate, Target]
 
 
 class _Switch(NamedTuple):
-    """Where a missing value goes, and each point: every category, or the last number of each stretch."""
+    """Where a missing value goes, and each point: every category, or the last number of each interval."""
 
     source: Input
     points: tuple[Cell, ...]
     targets: tuple[Target, ...]
     missing: "Target | _Switch"
+
+    def without(self, target: Target) -> "_Switch":
+        return self._replace(targets=tuple(None if own is target else own for own in self.targets))
 
 
 def read_tree(model: Element, scope: Scope, value: Callable[[Element], Sequence[float]]) -> Tree:
@@ -101,12 +104,8 @@ def _predicate(item: Element, scope: Scope) -> _Predicate:
             return _given(_Compound(item.attrib["booleanOperator"], inner), None, None)
         case "SimplePredicate":
             column, function = scope.column(item.attrib["field"]), item.attrib["operator"]
-            asks_presence = function in ("isMissing", "isNotMissing")
-            test = (
-                apply(function, [column])
-                if asks_presence
-                else compare(column, function, item.attrib["value"])
-            )
+            absence = function in ("isMissing", "isNotMissing")
+            test = apply(function, [column]) if absence else compare(column, function, item.attrib["value"])
             if test.type == "boolean":
                 return _given(test, None, None)
         case "SimpleSetPredicate":
@@ -126,7 +125,7 @@ def _tests(predicate: _Predicate) -> Iterator[Column]:
 
 
 def _given(predicate: _Predicate, source: Input | None, cell: Cell) -> _Predicate:
-    """What is left of the predicate once this input's value is known."""
+    """Simplify the predicate, once this input's value is known."""
     if not isinstance(predicate, _Compound):
         known = isinstance(predicate, Column) and predicate.input is source
         return predicate.value(cell) if known else predicate  # type: ignore[union-attr]
@@ -139,7 +138,7 @@ def _given(predicate: _Predicate, source: Input | None, cell: Cell) -> _Predicat
             break
     if not any(map(_is_open, found)):
         return None if None in found else found.count(True) % 2 == 1 if operator == "xor" else found[-1]
-    # Parts that no longer matter are dropped, so that alike remainders are worked through only once.
+    # Parts that no longer matter are dropped, so that equal remainders are explored only once.
     if operator in ("and", "or"):
         found = [part for part in dict.fromkeys(found) if not isinstance(part, bool)]
     return found[0] if len(found) == 1 else _Compound(operator, tuple(found))
@@ -150,7 +149,7 @@ def _is_open(predicate: _Predicate) -> bool:
 
 
 def _runs(rules: list[_Rule]) -> list[list[_Rule]]:
-    """Neighbours that ask of no other fields than the first of them does."""
+    """Group consecutive rules that use only the fields of the first rule in their group."""
     runs: list[list[_Rule]] = []
     fields: set[Input | None] = set()
     for rule in rules:
@@ -193,13 +192,8 @@ class _Router:
                 self.file.unanswered[source.name] = None
             return found
 
-        cuts = {
-            cut
-            for predicate, _ in rules
-            for test in _tests(predicate)
-            if test.input is source
-            for cut in test.cuts
-        }
+        tests = (test for predicate, _ in rules for test in _tests(predicate) if test.input is source)
+        cuts = {cut for test in tests for cut in test.cuts}
         points = (*sorted(cuts), LARGEST) if source.categories is None else (*source.categories, UNSEEN)
         return _Switch(source, points, tuple(self._settle(follow(point)) for point in points), follow(None))
 
@@ -218,31 +212,25 @@ class _Router:
         return self.made[found]
 
     def _splits(self, chain: Sequence[_Switch], missing: Target) -> Target:
-        """Part one target after another from the rest. Each switch after the first is a surrogate.
+        """Split off one target after another. Each switch after the first is a surrogate.
 
         None if there is no target, or if surrogates cannot express it.
         """
-        parted: list[tuple[Json, bool, _Subtree]] = []
-        while (
-            len(targets := [t for t in dict.fromkeys([*(t for s in chain for t in s.targets), missing]) if t])
-            > 1
-        ):
+        separated: list[tuple[Json, bool, _Subtree]] = []
+        while len(targets := _distinct_targets(chain, missing)) > 1:
             for target in targets:
-                tests = [_part(s, [None if t is None else t is target for t in s.targets]) for s in chain]
+                tests = [_separate(s, [None if t is None else t is target for t in s.targets]) for s in chain]
                 if None not in tests:
-                    chain = [
-                        s._replace(targets=tuple(None if t is target else t for t in s.targets))
-                        for s in chain
-                    ]
+                    chain = [switch.without(target) for switch in chain]
                     break
             else:
                 if len(chain) > 1:
                     return None
-                # A target lies on both sides of another, so part only its first stretch.
+                # A target lies on both sides of another, so split off only its first interval.
                 listed = chain[0].targets
                 target = next(filter(None, listed))
                 end = next(place for place, t in enumerate(listed) if t and t is not target)
-                tests = [_part(chain[0], [place < end for place in range(len(listed))])]
+                tests = [_separate(chain[0], [place < end for place in range(len(listed))])]
                 chain = [chain[0]._replace(targets=(None,) * end + listed[end:])]
             (split, left), *others = filter(None, tests)
             if others:
@@ -250,9 +238,9 @@ class _Router:
             if missing:
                 split["missing"] = _SIDES[(missing is target) == left]
             missing = None if missing is target else missing
-            parted.append((split, left, target))
+            separated.append((split, left, target))
         tree = targets[0] if targets else None
-        for split, left, target in reversed(parted):
+        for split, left, target in reversed(separated):
             assert tree
             first, second = (target, tree) if left else (tree, target)
             tree = _Subtree(len(self.nodes), 1 + len(split.get("surrogates", ())) + target.size + tree.size)
@@ -261,8 +249,12 @@ class _Router:
         return tree
 
 
-def _part(switch: _Switch, wanted: list[bool | None]) -> tuple[Json, bool] | None:
-    """One test that parts the wanted points from the others, and whether they are those that pass it."""
+def _distinct_targets(chain: Sequence[_Switch], missing: Target) -> list[_Subtree]:
+    return list(filter(None, dict.fromkeys([*(one for switch in chain for one in switch.targets), missing])))
+
+
+def _separate(switch: _Switch, wanted: list[bool | None]) -> tuple[Json, bool] | None:
+    """One test that separates the wanted points from the others, and whether they are those that pass it."""
     name = switch.source.name
     known = [(point, flag) for point, flag in zip(switch.points, wanted, strict=True) if flag is not None]
     changes = [point for (point, flag), (_, following) in pairwise(known) if flag != following]

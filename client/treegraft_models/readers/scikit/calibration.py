@@ -63,7 +63,7 @@ def _tabulate(maps: list[Callable[[Any], Any]]) -> list[Json]:
 
 
 def _curve(function: Callable[[Any], Any], floor: float) -> Json:
-    """Halve each stretch until a line is within the tolerance, relative to its value or to `floor`."""
+    """Halve each interval until a line is within the tolerance, relative to its value or to `floor`."""
     x = np.union1d(np.linspace(0, 1, 17), [EPSILON, 1 - EPSILON])
     while floor and len(x) <= _MAX_KNOTS:
         y, inside = function(x), x[:-1] + np.diff(x) * np.array([[1 / 3], [2 / 3]])

@@ -1,14 +1,16 @@
 """scikit-learn's trees, forests and gradient boosting, as scores."""
 
-import math
-from collections.abc import Container, Set
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
-from statistics import fmean
+from itertools import repeat
 from typing import Any
+
+import numpy as np
 
 from treegraft_models.columns import Column, Columns, ColumnSplit, Node
 from treegraft_models.documents import Json, Score, leaf
 from treegraft_models.errors import ModelError, unreadable
+from treegraft_models.readers.boosters import set_bits
 from treegraft_models.readers.scikit.objects import EPSILON, Responses, class_name, version
 from treegraft_models.readers.scikit.transformers import transform
 from treegraft_models.steps import as_float32
@@ -25,18 +27,13 @@ _HISTOGRAM_NODE_FIELDS = {
     *("is_categorical", "bitset_idx", "count", "gain", "depth", "bin_threshold"),
 }
 _TREE_PARTS = {"nodes", "values", "max_depth", "node_count"}
-_NUMERIC, _BITSET, _HASHED = range(3)  # the values of `split_kind`
-_WORDS = 8  # in a bitset
-
-
-@dataclass(frozen=True)
-class _Bitset:
-    """The category codes whose bits are set, in words of 32 bits."""
-
-    words: tuple[int, ...]
-
-    def __contains__(self, code: Any) -> bool:
-        return bool(self.words[int(code) // 32] >> int(code) % 32 & 1)
+_BITSET, _HASHED = 1, 2  # The values of `split_kind`, which is 0 for a threshold.
+_LOSSES = {
+    **dict.fromkeys(("squared_error", "absolute_error", "huber", "quantile"), "identity"),
+    **dict.fromkeys(("poisson", "gamma"), "exp"),
+    **dict.fromkeys(("log_loss", "deviance", "exponential", "auto"), "logistic"),
+    **dict.fromkeys(("binary_crossentropy", "categorical_crossentropy"), "logistic"),
+}
 
 
 @dataclass(frozen=True)
@@ -53,7 +50,7 @@ class _HashedSet:
 
 
 def _tree_state(estimator: Any) -> dict[str, Any]:
-    """What a tree is saved as. Unlike its properties, that shows every field of its nodes."""
+    """The tree's saved state. Unlike its properties, this has every field of its nodes."""
     tree = estimator.tree_
     return tree if isinstance(tree, dict) else dict(tree.__getstate__())
 
@@ -64,9 +61,7 @@ def _forest(model: Any, columns: list[Column]) -> Responses:
         raise ModelError(f"The {class_name(model)} predicts several labels at once. Fit it on one.")
     seen = Columns(list(map(as_float32, _encoded(model, columns, "categorical"))))
     alone, classifies = hasattr(model, "tree_"), class_name(model).endswith("Classifier")
-    trees = [
-        seen.tree(_nodes(estimator, classifies)) for estimator in ([model] if alone else model.estimators_)
-    ]
+    trees = [seen.tree(_nodes(tree, classifies)) for tree in ([model] if alone else model.estimators_)]
     outputs = len(model.classes_) if classifies and len(model.classes_) > 2 else 1
     rows = _root_rows(model) if alone else getattr(model, "_n_samples", None)
     return Responses(Score([0.0] * outputs, trees, combine="mean", header={"rows": rows}))
@@ -80,29 +75,30 @@ def _gradient_boosting(model: Any, columns: list[Column]) -> Responses:
     trees = [seen.tree(_nodes(tree, False, rate), k) for stage in stages for k, tree in enumerate(stage)]
     factor = 2.0 if model.loss == "exponential" else 1.0
     header = {"rows": _root_rows(stages[0][0]) if model.subsample == 1 else None}
-    score = Score([start / factor for start in _initial_score(model, outputs)], trees, header=header)
-    if class_name(model).endswith("Regressor"):
-        _check_loss(model, ("squared_error", "absolute_error", "huber", "quantile"))
-        return Responses(score)
-    _check_loss(model, ("log_loss", "deviance", "exponential"))
-    return Responses(score.linked("logistic" if outputs == 1 else "softmax", factor), score)
+    base = (_initial_score(model, outputs) / factor).tolist()
+    return _boosted(model, Score(base, trees, header=header), factor)
 
 
-def _initial_score(model: Any, outputs: int) -> list[float]:
+def _boosted(model: Any, score: Score, factor: float = 1.0) -> Responses:
+    """Apply the link of the model's loss."""
+    if (link := _LOSSES.get(model.loss)) is None:
+        raise unreadable("the loss", model.loss if isinstance(model.loss, str) else class_name(model.loss))
+    return Responses(score.linked("softmax" if len(score.base) > 1 else link, factor), score)
+
+
+def _initial_score(model: Any, outputs: int) -> Any:
     """The constant that the `init` estimator predicts, before the link."""
     start = model.init_
     if start == "zero":
-        return [0.0] * outputs
+        return np.zeros(outputs)
     if class_name(start) == "DummyRegressor":
-        return [float(start.constant_.item())]
+        return start.constant_.ravel()
     if class_name(start) != "DummyClassifier" or start.strategy != "prior":
         raise unreadable("the `init` estimator", class_name(start), "Fit it with the default one.")
-    shares = [min(max(share, EPSILON), 1 - EPSILON) for share in start.class_prior_.tolist()]
+    logs = np.log(start.class_prior_.clip(EPSILON, 1 - EPSILON))
     if outputs == 1:
-        return [math.log(shares[1] / (1 - shares[1]))]
-    logs = [math.log(share) for share in shares]
-    center = fmean(logs) if version(model) >= (1, 4) else 0.0
-    return [log - center for log in logs]
+        return logs[1:] - logs[0]
+    return logs - logs.mean() if version(model) >= (1, 4) else logs
 
 
 def _histogram_boosting(model: Any, columns: list[Column]) -> Responses:
@@ -110,18 +106,10 @@ def _histogram_boosting(model: Any, columns: list[Column]) -> Responses:
     if getattr(model, "_preprocessor", None) is not None:  # it moves the categorical columns first
         flags = model.is_categorical_.tolist()
         columns = [columns[i] for i in sorted(range(len(columns)), key=lambda i: not flags[i])]
-    seen = Columns(columns)
-    trees = [
-        seen.tree(_histogram_nodes(tree), k) for stage in model._predictors for k, tree in enumerate(stage)
-    ]
-    base = model._baseline_prediction.ravel().tolist()
-    rows = int(model._predictors[0][0].nodes["count"][0])
-    score = Score(base, trees, header={"rows": rows})
-    if class_name(model).endswith("Regressor"):
-        _check_loss(model, ("squared_error", "absolute_error", "quantile", "poisson", "gamma"))
-        return Responses(score.linked("exp") if model.loss in ("poisson", "gamma") else score)
-    _check_loss(model, ("log_loss", "auto", "binary_crossentropy", "categorical_crossentropy"))
-    return Responses(score.linked("logistic" if len(base) == 1 else "softmax"), score)
+    seen, stages = Columns(columns), model._predictors
+    trees = [seen.tree(_histogram_nodes(tree), k) for stage in stages for k, tree in enumerate(stage)]
+    header = {"rows": int(stages[0][0].nodes["count"][0])}
+    return _boosted(model, Score(model._baseline_prediction.ravel().tolist(), trees, header=header))
 
 
 def _encoded(model: Any, columns: list[Column], encoder: str) -> list[Column]:
@@ -144,70 +132,55 @@ def _nodes(estimator: Any, classifies: bool, rate: float = 1.0) -> list[Node]:
     state = _tree_state(estimator)
     if unknown := state.keys() - _TREE_PARTS:
         raise unreadable("a tree with the unknown attribute", min(unknown))
-    fields = _node_fields(state["nodes"], _NODE_FIELDS)
+    nodes = _known(state["nodes"], _NODE_FIELDS)
+    is_leaf, fields = nodes["left_child"] < 0, nodes.dtype.names
+    splits, values, covers = (
+        nodes[~is_leaf],
+        state["values"][is_leaf, 0],
+        nodes["weighted_n_node_samples"][is_leaf],
+    )
+    leaves: Iterator[Json] = map(leaf, (values * rate).tolist(), covers.tolist())
+    if classifies:  # A leaf holds shares since version 1.4, and counts before it.
+        counts = np.nan_to_num(values / values.sum(axis=1, keepdims=True)) * covers[:, None]
+        is_whole = np.allclose(counts, counts.round(), rtol=1e-12, atol=0)
+        leaves = ({"counts": row} for row in (counts.round().astype(int) if is_whole else counts).tolist())
+
     # Before version 1.3 a tree has no direction for missing values, and before 1.10 no categories.
-    missing, kinds = fields.get("missing_go_to_left"), fields.get("split_kind")
-    values = (state["values"][:, 0] * rate).tolist()
-
-    def test(node: int) -> float | Container[float]:
-        if kinds is None or kinds[node] == _NUMERIC:
-            return float(fields["threshold"][node])
-        if kinds[node] not in (_BITSET, _HASHED):
-            raise unreadable("a tree with the unknown split_kind", kinds[node])
-        words = state["nodes"]["left_cat_bitset"][node][:_WORDS].tolist()
-        return _Bitset(tuple(words)) if kinds[node] == _BITSET else _HashedSet(words[0])
-
-    def read_leaf(node: int) -> Json:
-        cover = fields["weighted_n_node_samples"][node]
-        if not classifies:
-            return leaf(values[node], cover)
-        # A classifier's leaf holds shares since version 1.4, and counts before it.
-        total = sum(values[node]) or 1
-        counts = (value / total * cover for value in values[node])
-        return {"counts": [round(n) if abs(n - round(n)) <= 1e-12 * n else n for n in counts]}
-
-    links = zip(fields["feature"], fields["left_child"], fields["right_child"], strict=True)
-    return [
-        ColumnSplit(column, test(node), None if missing is None else bool(missing[node]), left, right)
-        if left >= 0
-        else read_leaf(node)
-        for node, (column, left, right) in enumerate(links)
-    ]
+    tests = splits["threshold"].tolist()
+    for place in np.flatnonzero(splits["split_kind"]) if "split_kind" in fields else ():
+        kind, words = int(splits["split_kind"][place]), splits["left_cat_bitset"][place]
+        if kind not in (_BITSET, _HASHED):
+            raise unreadable("a tree with the unknown split_kind", kind)
+        tests[place] = set_bits(words) if kind == _BITSET else _HashedSet(int(words[0]))
+    missing = (splits["missing_go_to_left"] > 0).tolist() if "missing_go_to_left" in fields else repeat(None)
+    columns, lefts, rights = (splits[key].tolist() for key in ("feature", "left_child", "right_child"))
+    written = map(ColumnSplit, columns, tests, missing, lefts, rights)
+    return [next(leaves) if flag else next(written) for flag in is_leaf.tolist()]
 
 
 def _histogram_nodes(predictor: Any) -> list[Node]:
-    fields = _node_fields(predictor.nodes, _HISTOGRAM_NODE_FIELDS)
+    def read(node: Json) -> Node:
+        if node["is_leaf"]:
+            return leaf([node["value"]], node["count"])
+        bitsets = predictor.raw_left_cat_bitsets
+        test = set_bits(bitsets[node["bitset_idx"]]) if node["is_categorical"] else node["num_threshold"]
+        return ColumnSplit(
+            node["feature_idx"], test, node["missing_go_to_left"] > 0, node["left"], node["right"]
+        )
 
-    def describe(node: int) -> Node:
-        if fields["is_leaf"][node]:
-            return leaf([fields["value"][node]], fields["count"][node])
-        test = fields["num_threshold"][node]
-        if fields["is_categorical"][node]:
-            test = _Bitset(
-                tuple(predictor.raw_left_cat_bitsets[fields["bitset_idx"][node]][:_WORDS].tolist())
-            )
-        column, missing_left = fields["feature_idx"][node], bool(fields["missing_go_to_left"][node])
-        return ColumnSplit(column, test, missing_left, fields["left"][node], fields["right"][node])
-
-    return [describe(node) for node in range(len(predictor.nodes))]
+    nodes = _known(predictor.nodes, _HISTOGRAM_NODE_FIELDS)
+    return [read(dict(zip(nodes.dtype.names, row, strict=True))) for row in nodes.tolist()]
 
 
-def _node_fields(nodes: Any, known: Set[str]) -> dict[str, list[Any]]:
-    """The fields that hold one number for each node. One that is not known, and is in use, is refused."""
-    names = nodes.dtype.names
-    for name in names:
-        if name not in known and nodes[name].any():
-            raise unreadable("a tree with the unknown node field", name)
-    return {name: nodes[name].tolist() for name in names if name in known and nodes[name].ndim == 1}
+def _known(nodes: Any, fields: Set[str]) -> Any:
+    """Refuse nodes that use a field from a later version of scikit-learn."""
+    if unknown := [name for name in nodes.dtype.names if name not in fields and nodes[name].any()]:
+        raise unreadable("a tree with the unknown node field", unknown[0])
+    return nodes
 
 
 def _root_rows(estimator: Any) -> int:
     return int(_tree_state(estimator)["nodes"]["n_node_samples"][0])
-
-
-def _check_loss(model: Any, known: tuple[str, ...]) -> None:
-    if model.loss not in known:
-        raise unreadable("the loss", model.loss if isinstance(model.loss, str) else class_name(model.loss))
 
 
 _FAMILIES = dict.fromkeys(("DecisionTree", "ExtraTree", "RandomForest", "ExtraTrees"), _forest)
