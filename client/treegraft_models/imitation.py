@@ -118,7 +118,7 @@ class _Sample:
         return [listed[code] for code in common_categories(np.array([codes.get(cell, -1) for cell in cells]))]
 
     def made_up(self, rows: Any, random: np.random.Generator) -> list[Any]:
-        """Make rows from real ones, by taking up to half their cells from others and moving numbers a little."""
+        """Mix real rows: each takes up to half its cells from another, and its numbers move a little."""
         own, donor, start, end = random.choice(rows, (4, _BATCH))
         rate, stride = random.random((2, _BATCH)) / 2
         columns = []

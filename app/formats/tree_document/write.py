@@ -13,7 +13,7 @@ from core.sources.ensemble import TreeEnsemble
 from core.sources.linear import Factor, LinearScore
 from core.sources.model import SourceModel
 from core.trees.nodes import LEAF
-from treegraft_models.documents import Json, Score, Tree, as_output, write_scores
+from treegraft_models.documents import Json, Score, Tree, leaf, write_scores
 
 
 def write_document(model: SourceModel) -> Json:
@@ -92,12 +92,13 @@ def _trees(trees: TreeEnsemble, features: Sequence[Feature]) -> list[Tree]:
         if columns[node] == LEAF and trees.counts is not None:
             return {"counts": next(leaves)}
         if columns[node] == LEAF:
-            return {"value": as_output(next(leaves))} | ({"cover": covers[node]} if trees.has_cover else {})
+            return leaf(next(leaves), covers[node] if trees.has_cover else None)
         split = _test(features[columns[node]], thresholds[node], codes[starts[node] : starts[node + 1]])
         if node in surrogates:
             split["surrogates"] = surrogates[node]
-        side = "left" if missing_left[node] else "right"
-        return split | {"missing": side, "left": lefts[node] - root, "right": rights[node] - root}
+        split["missing"] = "left" if missing_left[node] else "right"
+        split["left"], split["right"] = lefts[node] - root, rights[node] - root
+        return split
 
     outputs = [None] * len(roots) if trees.outputs is None else trees.outputs.tolist()
     return [

@@ -81,7 +81,7 @@ def test_float32_rounds_a_number_before_it_meets_a_band():
         assert model.predict(np.array([[0.1, 0, 0, 0], [0.0999999, 0, 0, 0]])).tolist() == [[expected], [0]]
 
 
-def test_a_category_may_stand_in_for_a_gap():
+def test_a_category_may_stand_in_for_a_missing_value():
     term = {"feature": "pain", "category": "mild", "missing": "mild", "coefficient": 2}
     model = read(document({"target": "quantity"}, linear={"terms": [term]}))
     assert model.predict(np.full((1, 4), np.nan)).tolist() == [[2]]
@@ -174,6 +174,7 @@ ANYTHING = st.recursive(
 PLACES = [(kind, path) for kind, written in DOCUMENTS.items() for path in paths(written)]
 
 
+@pytest.mark.slow
 @settings(max_examples=400, derandomize=True, deadline=None, database=None)
 @given(st.integers(0, len(PLACES) - 1), ANYTHING | st.just(REMOVE))
 def test_any_change_gives_a_refusal_or_a_model_that_predicts(place, value):

@@ -178,6 +178,7 @@ ANYTHING = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=400, derandomize=True, deadline=None, database=None)
 @given(st.sampled_from(paths(DOCUMENT)), ANYTHING | st.just(REMOVE))
 def test_any_change_gives_a_refusal_or_a_document_that_reads_again(path, value):

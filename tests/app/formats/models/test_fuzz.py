@@ -106,6 +106,7 @@ def is_read(content, kind):
     return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", FORMATS)
 def test_damage_gives_a_model_or_a_refusal(kind):
     (make, change), chance = FORMATS[kind], random.Random(0)

@@ -396,6 +396,7 @@ def test_what_cannot_be_read_is_named(model, columns, message):
         read_model(content, columns, Limits())
 
 
+@pytest.mark.slow
 def test_a_long_chain_on_many_columns_is_refused():
     model = stump()
     (trees,) = model.graph.node

@@ -118,6 +118,7 @@ def test_a_small_file_that_would_make_a_vast_tree():
         Upload(chain(tag("SimplePredicate", field="age", operator="notEqual", value=5), 60))
 
 
+@pytest.mark.slow
 def test_a_small_file_that_would_take_for_ever():
     bodies = [apply("+", "x", 1), *(apply("+", apply(f"f{i}", "x"), apply(f"f{i}", "x")) for i in range(40))]
     parameter = tag("ParameterField", name="x")

@@ -147,7 +147,7 @@ def test_steps_before_a_linear_model(name):
     assert_same_predictions(*fitted(*preparations()[name], late_imputer, linear.Ridge()), tolerance=1e-7)
 
 
-def test_a_gap_filled_past_a_clip():
+def test_a_missing_value_filled_past_a_clip():
     steps = make_pipeline(MinMaxScaler(clip=True), SimpleImputer(strategy="constant", fill_value=-1))
     assert_same_predictions(*fitted(make_column_transformer((steps, NUMBERS)), linear.Ridge()))
 
