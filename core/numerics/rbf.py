@@ -13,7 +13,7 @@ from core.numerics.arrays import Floats, Singles, compiled, inlined
 from core.numerics.simd import LANES, ROUNDER, load, maximum, splat, store, sum_lanes, times_power_of_two
 from core.numerics.threads import chunks, spread, thread_budget
 
-_ROWS = 6  # their sums hide a multiplication's latency, and still fit in AVX2's registers
+_ROWS = 6  # Their sums hide a multiplication's latency, and take 12 registers.
 _GROUP_CELLS = 1 << 16  # of points, to be kept in the cache
 _GROUP_TILES = 64  # at most, which also bounds the length of a float32 sum
 _WORK_PER_THREAD = 4_000_000  # multiplications, below which another thread costs more than it saves

@@ -9,10 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
-LANES = 16
+# A vector fills two registers, which keeps two vector units busy. numba's cache is keyed by these features.
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 32 if "+avx512f" in _FEATURES else 16
 SHORT_LANES = 256  # of uint16: several registers, so that one scalar is spread over many lanes at once
 ROUNDER = 1.5 * 2**23
 """Adding this to a small float32 rounds it to a whole number, which is left in the sum's lowest bits."""
@@ -82,7 +85,7 @@ def splat(_: Any, value: Any) -> Any:
 def sum_lanes(_: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         total = arguments[0]
-        for width in (8, 4, 2, 1):
+        for width in (LANES >> step for step in range(1, LANES.bit_length())):
             turn = _INTEGERS([(i + width) % LANES for i in range(LANES)])
             total = builder.fadd(total, builder.shuffle_vector(total, total, turn))
         return builder.extract_element(total, ir.IntType(32)(0))

@@ -4,24 +4,25 @@
     H_il = y_i y_l · (k(x_i, x_l) + 1) · (1 + boost · [i and l are in the same source])
 
 boost = domains / coupling. The hinge loss has upper = C and no ridge. The squared hinge has no upper
-bound and ridge = 1 / 2C. The target's decision function is f(x) = Σ_i α_i y_i (k(x_i, x) + 1).
+bound and ridge = 1 / 2C. The task's decision function is f(x) = Σ_i α_i y_i (k(x_i, x) + 1).
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 
+from core.errors import InputError
 from core.numerics import rbf
 from core.numerics.arrays import Floats, Ints, compiled
-from core.numerics.threads import spread
-from core.predictors.parts import TARGET
+from core.numerics.threads import chunks, spread
+from core.predictors.parts import TARGET, Kernel, Linear, Part
 
 Matrix = NDArray[np.floating[Any]]
-Function = Callable[[int], tuple[Floats, Floats]]  # a domain's weights (points, outputs) and bias
 
 NUMERICAL_FAILURE = "The solver failed on these numbers. Set `standardize`, or use a smaller `C`."
 
@@ -29,7 +30,7 @@ NUMERICAL_FAILURE = "The solver failed on these numbers. Set `standardize`, or u
 @dataclass(frozen=True, eq=False)
 class Dual:
     x: Matrix  # (rows, inputs): float32 for the RBF kernel, float64 for the linear one
-    domain: Ints  # (rows,) a source's number, or TARGET; a domain's rows are together
+    domain: Ints  # (rows,) a source's number, or TARGET; each domain's rows are consecutive
     signs: Floats  # (rows, outputs) of ±1
     gamma: float | None  # None for the linear kernel
     boost: float
@@ -48,58 +49,66 @@ class Dual:
         return 1 / (2 * self.cost) if self.squared else 0.0
 
     def take(self, rows: Ints | slice) -> "Dual":
-        """`rows` must be in order."""
+        """Return the same problem on some of the rows, which must be in order."""
         return replace(self, x=self.x[rows], domain=self.domain[rows], signs=self.signs[rows])
 
-    def kernel(self, x: Matrix, points: Matrix) -> Matrix:
-        """k(x, points)."""
+    def kernel_to(self, points: Matrix) -> Callable[[Matrix], Matrix]:
+        """Return the function x → k(x, points)."""
         if self.gamma is None:
-            return x @ points.T
-        return rbf.kernel_matrix(x, rbf.pack(points, self.gamma))[:, : len(points)]
+            return lambda x: x @ points.T
+        packed = rbf.pack(points, self.gamma)
+        return lambda x: rbf.kernel_matrix(x, packed)[:, : len(points)]
 
-    def block(self, rows: Ints) -> Matrix:
-        """H among `rows`, without the signs."""
-        x = self.x[rows]
-        return couple(np.ascontiguousarray(self.kernel(x, x)), self.domain[rows], self.boost)
+    def block(self, rows: Ints | slice = slice(None)) -> Matrix:
+        """Return H among `rows`, without the signs."""
+        x, domain = self.x[rows], self.domain[rows]
+        kernel, block = self.kernel_to(x), np.empty((len(x), len(x)), x.dtype)
 
-    def diagonal(self) -> Floats:
-        """Of H + ridge · I."""
-        own = np.einsum("ij,ij->i", self.x, self.x) if self.gamma is None else 1.0
-        return np.asarray((own + 1) * (1 + self.boost * (self.domain != TARGET)) + self.ridge)
+        def fill(part: slice) -> None:
+            _couple(np.ascontiguousarray(kernel(x[part])), domain[part], domain, self.boost, block[part])
 
-    def outputs(self, points: Ints, coefficients: Floats, rows: Ints | None = None) -> Floats:
-        """Each row's own domain's decision values, for coefficients α · y at `points`. Rows are in order."""
-        own = self.domain[points]
+        spread(fill, chunks(len(x), 96))  # So few rows stay in the processor's cache.
+        return block
 
-        def function(domain: int) -> tuple[Floats, Floats]:
-            weights = coefficients * (1 + self.boost * (own == domain) * (domain != TARGET))[:, None]
-            return weights, weights.sum(axis=0)
+    def outputs(self, points: Ints, coefficients: Floats, rows: Ints | slice = slice(None)) -> Floats:
+        """Return the decision values of `rows`, each in its own domain, given α · y at `points`."""
 
-        return self.expand(self.x[points], function, slice(None) if rows is None else rows)
+        def weights_of(domain: int) -> Floats:
+            is_own = (self.domain[points] == domain) & (domain != TARGET)
+            return with_bias(coefficients * (1 + self.boost * is_own)[:, None])
 
-    def expand(self, points: Matrix | None, function: Function, rows: Ints | slice = slice(None)) -> Floats:
-        """Σ_p k(x, p) · weights[p] + bias, by the function of each row's domain. No points: x · weights."""
+        return self.expand(self.x[points], weights_of, rows)
+
+    def expand(
+        self, points: Matrix | None, weights_of: Callable[[int], Floats], rows: Ints | slice = slice(None)
+    ) -> Floats:
+        """Return (k(x, points), 1) · weights, by each row's domain. Without points it is (x, 1) · weights."""
         x, domain = self.x[rows], self.domain[rows]
         packed = None if self.gamma is None or points is None else rbf.pack(points, self.gamma)
 
         def values(run: slice) -> Floats:
-            weights, bias = function(int(domain[run.start]))
+            weights, bias = np.split(weights_of(int(domain[run.start])), [-1])
             if packed is not None:
-                return rbf.kernel_sums(x[run], packed, weights) + bias
+                return np.asarray(rbf.kernel_sums(x[run], packed, weights) + bias)
             return np.asarray(x[run] @ (weights if points is None else points.T @ weights) + bias)
 
         longest = len(x) if packed is None else rbf.rows_per_share(len(x), packed.tiles.size)
-        runs = domain_runs(domain, max(longest, 1))
-        return np.concatenate([*spread(values, runs), function(TARGET)[0][:0]])
+        return np.concatenate([*spread(values, domain_runs(domain, max(longest, 1))), weights_of(TARGET)[:0]])
+
+    def as_part(self, points: Matrix | None, weights: Floats) -> Part:
+        """Return the function that `expand` computes for these weights, as a part of a model."""
+        if points is not None and len(points) and self.gamma is not None:
+            return Kernel(points, weights[:-1], weights[-1], self.gamma)
+        return Linear(weights[:-1] if points is None else points.T @ weights[:-1], weights[-1])
 
     def violations(self, alpha: Floats, outputs: Floats, rows: Ints | slice = slice(None)) -> Floats:
-        """How far each α is from optimal: the size of its projected gradient, or, if it is rightly at
-        a bound, minus the gradient that holds it there."""
+        """Return how far each row is from optimal. It is negative if the gradient holds α at a bound."""
         gradient = self.signs[rows] * outputs + self.ridge * alpha - 1
-        return np.where(alpha <= 0, -gradient, np.where(alpha >= self.upper, gradient, np.abs(gradient)))
+        by_class = np.where(alpha <= 0, -gradient, np.where(alpha >= self.upper, gradient, np.abs(gradient)))
+        return np.asarray(by_class.max(axis=1))
 
     def relative_gap(self, alpha: Floats, outputs: Floats) -> float:
-        """(primal − dual) / primal, for the class where it is largest."""
+        """Return (primal − dual) / primal, for the class where it is largest."""
         margins = self.signs * outputs
         norm, slack = (alpha * margins).sum(axis=0), np.maximum(1 - margins, 0)
         primal = norm / 2 + self.cost * (slack**2 if self.squared else slack).sum(axis=0)
@@ -107,30 +116,55 @@ class Dual:
         return max(float(((primal - dual) / primal).max()), 0.0)
 
 
-@dataclass(frozen=True, eq=False)
-class Solution:
+class Solution(NamedTuple):
     alpha: Floats  # (rows, outputs)
-    outputs: Floats  # (rows, outputs) decision values of each row's own domain
+    outputs: Floats  # (rows, outputs): each row's decision values in its own domain
     iterations: int
     converged: bool
 
 
+def solve_qp(dual: Dual) -> Solution:
+    """Give the whole dual to a general solver. This is the reference, and is fine for small problems."""
+    import qpsolvers
+
+    x, count = dual.x.astype(np.float64), len(dual)
+    kernel = x @ x.T if dual.gamma is None else np.exp(-dual.gamma * cdist(x, x, "sqeuclidean"))
+    _couple(kernel, dual.domain, dual.domain, dual.boost, block := np.empty_like(kernel))
+    alpha, iterations, found = np.empty(dual.signs.shape), 0, True
+    bounds = {"lb": np.zeros(count), "ub": np.full(count, dual.upper)}
+    for k, signs in enumerate(dual.signs.T):
+        matrix = block * np.outer(signs, signs) + dual.ridge * np.eye(count)
+        problem = qpsolvers.Problem(matrix, -np.ones(count), **bounds)
+        result = qpsolvers.solve_problem(problem, "piqp", backend="dense", eps_abs=1e-9)
+        if result.x is None or not np.isfinite(result.x).all():
+            raise InputError(NUMERICAL_FAILURE)
+        alpha[:, k] = result.x.clip(0, dual.upper)
+        iterations, found = iterations + int(result.extras["info"].iter), found and bool(result.found)
+    # An interior-point method only approaches a bound.
+    alpha[alpha * np.diag(block)[:, None] < 1e-7 * min(dual.cost, 1)] = 0
+    outputs = block @ (alpha * dual.signs)
+    # On unscaled columns, even an optimal solution can miss the solver's absolute tolerance.
+    return Solution(alpha, outputs, iterations, found or dual.relative_gap(alpha, outputs) <= 1e-6)
+
+
+def with_bias(coefficients: Floats) -> Floats:
+    """Append the bias as a last row. The 1 that is added to the kernel makes it the coefficients' sum."""
+    return np.vstack([coefficients, coefficients.sum(axis=0)])
+
+
 def domain_runs(domain: Ints, longest: int) -> list[slice]:
-    """Slices that cover the rows, each within one domain."""
+    """Return slices that cover the rows, each within one domain."""
     edges = [0, *(np.flatnonzero(np.diff(domain)) + 1).tolist(), len(domain)]
     return [
-        slice(first, min(first + longest, end))
-        for start, end in pairwise(edges)
-        for first in range(start, end, longest)
+        slice(i, min(i + longest, end)) for first, end in pairwise(edges) for i in range(first, end, longest)
     ]
 
 
 @compiled
-def couple(kernel: Matrix, domain: Ints, boost: float) -> Matrix:
-    """Turn a square kernel matrix, in place, into (k + 1) · (1 + boost within a source)."""
+def _couple(kernel: Matrix, row_domain: Ints, column_domain: Ints, boost: float, out: Matrix) -> None:
+    """Write (k + 1) · (1 + boost within a source) to `out`."""
     one, within = kernel.dtype.type(1), kernel.dtype.type(1 + boost)
-    for i in range(len(domain)):
-        own, factor = domain[i], one if domain[i] == TARGET else within
-        for j in range(len(domain)):
-            kernel[i, j] = (kernel[i, j] + one) * (factor if domain[j] == own else one)
-    return kernel
+    for i in range(len(row_domain)):
+        own, factor = row_domain[i], one if row_domain[i] == TARGET else within
+        for j in range(len(column_domain)):
+            out[i, j] = (kernel[i, j] + one) * (factor if column_domain[j] == own else one)

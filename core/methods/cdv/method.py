@@ -1,101 +1,182 @@
-"""CDV and CDV-CVM as methods."""
+"""Train CDV or CDV-CVM: choose the sources, tune, solve, and turn the solution into a model."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
 
 from core.data.rows import Rows
 from core.errors import InputError
-from core.methods.cdv.fitting import Fitter
-from core.methods.cdv.qp import MAX_QP_ROWS
+from core.methods.cdv.blocks import solve_blocks
+from core.methods.cdv.core_set import find_core_set
+from core.methods.cdv.dual import NUMERICAL_FAILURE, Dual, Matrix, Solution, domain_runs, solve_qp, with_bias
+from core.methods.cdv.refit import GAP, Basis, affordable_core_set, refit
+from core.methods.cdv.tuning import Setting, Tuner
 from core.methods.params import CdvParams, CvmParams
-from core.methods.results import Method, Needs, SourceUse, Trained
+from core.methods.results import Method, Needs, SolverState, SourceUse, Trained
 from core.methods.stdt.scoring import Ranking, rank
 from core.notice import notice
-from core.numerics.progress import Progress, within
+from core.numerics.arrays import Floats, Ints
+from core.numerics.progress import Progress, quietly, within
 from core.predictors.model import Model
+from core.predictors.parts import TARGET, Chain, Credit, Part
 from core.sources.alignment import AlignedSource, model_schema
 from core.sources.source import Skipped
 
-_TOLERABLE_GAP = 0.1  # the objective is then within a tenth of its least value
+_MAX_QP_ROWS, _QP_ROWS_BY_DEFAULT = 5000, 1500
+_TOLERABLE_GAP = 0.1  # The objective is then within a tenth of its minimum.
+_FOLD_TOL = 0.02  # A solution this rough ranks held-out rows as well as an exact one.
+_CORE_SET_TOL = 0.01  # A core set that leaves a larger violation is refitted.
+
+
+class _Solved(NamedTuple):
+    function: Part  # from encoded rows to margins
+    alpha: Floats
+    state: SolverState
 
 
 def train_svm(
     task: Rows, sources: Sequence[AlignedSource], params: CdvParams | CvmParams, progress: Progress
 ) -> Trained:
-    progress(0.0, "preparing the rows")
-    chosen, ranking = _choose(task, task, sources, params)
-    passed_over = [
-        Skipped(s.name, s.version, "the θ rule gave it no weight; raise `theta` to use more sources")
-        for s in sources
-        if s not in chosen and not s.contradiction
-    ]
+    def choose(rows: Rows) -> tuple[tuple[AlignedSource, ...], Ranking | None]:
+        if params.theta is None or not sources:
+            return tuple(sources), None
+        weights = (ranking := rank(task, rows, sources, params.theta, seed=params.seed)).weights
+        return tuple(source for source in sources if source in weights), ranking
 
-    target = task.under(*model_schema(task, chosen))
-    fitter = _fitter(target, chosen, params)
-    fitted = fitter.fit(target.labelled(), within(progress, 0.02, 1))
-    if not (solver := fitted.solver).converged and solver.duality_gap > _TOLERABLE_GAP:
+    progress(0.0, "preparing the rows")
+    fitter_for = cache(lambda chosen: _Fitter(task, chosen, params))
+    chosen, ranking = choose(task)
+    model, setting, solver = fitter_for(chosen).fit(task, within(progress, 0.02, 1), for_fold=False)
+    if not solver.converged and solver.duality_gap > _TOLERABLE_GAP:
         raise InputError(
             "The solver reached its iteration limit far from the optimum, with a duality gap of "
             f"{solver.duality_gap:.2g}. Set `standardize`, or a smaller `C`."
         )
-    fitters = {chosen: (target, fitter)}
-
-    def refit(rows: Rows) -> Model:
-        choice, _ = _choose(task, rows, sources, params)
-        if choice not in fitters:
-            like = task.under(*model_schema(task, choice))
-            fitters[choice] = like, _fitter(like, choice, params)
-        like, fold_fitter = fitters[choice]
-        return fold_fitter.fit(rows.under(like.features, like.target), for_fold=True).model
-
     similarities = {item.source: item.similarity for item in ranking.sources} if ranking else {}
-    used = {"solver": solver.name} if isinstance(params, CdvParams) else {}
+    reason = "the θ rule gave it no weight; raise `theta` to use more sources"
     return Trained(
-        fitted.model,
-        refit,
-        params.model_dump() | asdict(fitted.setting) | used,
+        model,
+        lambda rows: fitter_for(choose(rows)[0]).fit(rows, quietly, for_fold=True)[0],
+        params.model_dump()
+        | asdict(setting)
+        | ({"solver": solver.name} if hasattr(params, "solver") else {}),
         [SourceUse(s.name, s.version, 0.0, uses_rows=True, similarity=similarities.get(s)) for s in chosen],
-        skipped=passed_over,
-        warnings=[] if solver.converged else [notice("solver_stopped", duality_gap=solver.duality_gap)],
+        [Skipped(s.name, s.version, reason) for s in sources if s not in chosen and not s.contradiction],
+        [] if solver.converged else [notice("solver_stopped", duality_gap=solver.duality_gap)],
         rule=ranking.rule if ranking else None,
         compared=ranking.similarities if ranking else None,
         solver=solver,
     )
 
 
-def _choose(
-    task: Rows, rows: Rows, sources: Sequence[AlignedSource], params: CdvParams | CvmParams
-) -> tuple[tuple[AlignedSource, ...], Ranking | None]:
-    """All the sources or, given a `theta`, those to which the θ rule gives weight."""
-    if params.theta is None or not sources:
-        return tuple(sources), None
-    ranking = rank(task, rows, sources, params.theta, seed=params.seed)
-    weights = ranking.weights
-    return tuple(source for source in sources if source in weights), ranking
+class _Fitter:
+    """Fits an SVM to any of a task's rows, with one set of sources."""
+
+    def __init__(self, task: Rows, sources: Sequence[AlignedSource], params: CdvParams | CvmParams) -> None:
+        self._task, self._params, self._sources = (
+            task.under(*model_schema(task, sources)),
+            params,
+            len(sources),
+        )
+        self._tuner = Tuner(self._task, [one.rows for one in sources if one.rows is not None], params)
+        self._source_solutions: dict[Setting, Solution] = {}
+
+    def fit(self, rows: Rows, progress: Progress, *, for_fold: bool) -> tuple[Model, Setting, SolverState]:
+        progress(0.0, "cross-validating on the task's rows")
+        rows, encoder = rows.labelled().under(self._task.features, self._task.target), self._tuner.encoder
+        setting, calibration = self._tuner.tune(rows)
+        dual = self._tuner.dual(rows, setting)
+        function, alpha, state = self._solve(dual, setting, within(progress, 0.15, 1), for_fold)
+        if not for_fold:
+            probes = encoder(self._task.sample(60, seed=0).x).astype(dual.x.dtype)
+            shares = _domain_shares(dual, alpha, probes, self._sources + 1)
+            function = Credit(function, (*range(self._sources), TARGET), tuple(shares.tolist()))
+        return Model(rows.features, rows.target, Chain((encoder, function)), calibration), setting, state
+
+    def _solve(self, dual: Dual, setting: Setting, progress: Progress, for_fold: bool) -> _Solved:
+        if isinstance(params := self._params, CvmParams):
+            return _solve_by_core_set(dual, params, progress)
+        # Coordinate descent is the faster, except with a linear kernel on unscaled numbers.
+        is_hard = params.kernel == "linear" and not params.standardize and len(dual) <= _QP_ROWS_BY_DEFAULT
+        if (params.solver == "qp" and not (for_fold and params.standardize)) or (
+            params.solver == "auto" and is_hard
+        ):
+            progress(0.0, "solving")
+            return _from_dual(dual, solve_qp(dual), "qp")
+        if for_fold:
+            rough = solve_blocks(dual, max(params.tol, _FOLD_TOL), self._warm_start(dual, setting))
+            return _from_dual(dual, rough, "blocks")
+        return _from_dual(dual, solve_blocks(dual, params.tol, progress=progress), "blocks")
+
+    def _warm_start(self, dual: Dual, setting: Setting) -> tuple[Floats, Floats] | None:
+        """Start from the solution for the sources alone, which has seen none of the task's labels."""
+        if not (first := int((dual.domain != TARGET).sum())):
+            return None
+        if setting not in self._source_solutions:
+            self._source_solutions[setting] = solve_blocks(dual.take(slice(first)), _FOLD_TOL)
+        alpha, outputs, *_ = self._source_solutions[setting]
+        support = np.flatnonzero(alpha.any(axis=1))
+        added = dual.outputs(support, alpha[support] * dual.signs[support], slice(first, None))
+        return np.concatenate([alpha, np.zeros_like(added)]), np.concatenate([outputs, added])
 
 
-def _fitter(task: Rows, sources: Sequence[AlignedSource], params: CdvParams | CvmParams) -> Fitter:
-    return Fitter(task, [source.rows for source in sources if source.rows is not None], params)
+def _from_dual(dual: Dual, solution: Solution, solver: str, rows: Ints | None = None) -> _Solved:
+    """The function is centred on `rows`, which by default are the support vectors."""
+    alpha, outputs, iterations, converged = solution
+    rows = np.flatnonzero(alpha.any(axis=1)) if rows is None else rows
+    state = SolverState(solver, iterations, dual.relative_gap(alpha, outputs), converged, len(rows))
+    return _Solved(dual.as_part(dual.x[rows], with_bias(alpha[rows] * dual.signs[rows])), alpha, state)
+
+
+def _solve_by_core_set(dual: Dual, params: CvmParams, progress: Progress) -> _Solved:
+    capacity = affordable_core_set(dual, params.max_core_set)
+    core = find_core_set(dual, params.epsilon, capacity, params.seed, within(progress, 0, 0.2))
+    alpha, outputs = np.zeros(dual.signs.shape), dual.outputs(core.rows, core.alpha * dual.signs[core.rows])
+    alpha[core.rows] = core.alpha
+    function, _, state = _from_dual(dual, Solution(alpha, outputs, core.rounds, True), "core set", core.rows)
+    state = replace(state, core_set_size=len(core.rows), core_set_full=not core.encloses, refitted=False)
+    if dual.violations(alpha, outputs).max() <= _CORE_SET_TOL:
+        return _Solved(function, alpha, state)
+    # On noisy data the farthest rows are the mislabelled ones: a good basis, but a bad training set.
+    try:
+        weights, outputs, steps, gap = refit(basis := Basis(dual, core.rows), GAP, within(progress, 0.2, 1))
+    except np.linalg.LinAlgError as error:
+        raise InputError(NUMERICAL_FAILURE) from error
+    state = replace(
+        state, iterations=core.rounds + steps, duality_gap=gap, converged=gap <= GAP, refitted=True
+    )
+    alpha = np.maximum(1 - dual.signs * outputs, 0) / dual.ridge
+    return _Solved(dual.as_part(basis.points, weights[: basis.width]), alpha, state)
+
+
+def _domain_shares(dual: Dual, alpha: Floats, probes: Matrix, domains: int) -> Floats:
+    """Return each domain's share of the decision function at the rows `probes`, with the task's last.
+
+    The function is a sum of one term for each domain. A source with random labels has a large term that pulls
+    against the others, so a term counts only where it has the same sign as the whole.
+    """
+    terms, kernel = np.zeros((domains, len(probes), alpha.shape[1])), dual.kernel_to(probes)
+    for run in domain_runs(dual.domain, 20_000):
+        terms[dual.domain[run.start]] += kernel(dual.x[run]).T @ (alpha[run] * dual.signs[run])
+    terms -= terms.mean(axis=1, keepdims=True)
+    agreeing = np.maximum(terms * np.sign(terms.sum(axis=0)), 0).sum(axis=(1, 2))
+    return agreeing / agreeing.sum() if agreeing.any() else np.full(domains, 1 / domains)
 
 
 def _needs(params: CdvParams | CvmParams) -> Needs:
-    whole = isinstance(params, CdvParams) and params.solver == "qp"
-    return Needs(
-        classes=True,
-        labels=params.theta is not None,
-        source_rows=True,
-        source_models=False,
-        theta_rule=params.theta is not None,
-        check_size=_check_qp if whole else None,
-    )
+    ranks, is_qp = params.theta is not None, isinstance(params, CdvParams) and params.solver == "qp"
+    needs = Needs(classes=True, labels=ranks, source_rows=True, source_models=False, theta_rule=ranks)
+    return replace(needs, check_size=_check_qp_size) if is_qp else needs
 
 
-def _check_qp(rows: int) -> None:
-    if rows > MAX_QP_ROWS:
+def _check_qp_size(rows: int) -> None:
+    if rows > _MAX_QP_ROWS:
         raise InputError(
-            f"solver: qp takes at most {MAX_QP_ROWS:,} rows, and there are {rows:,}. Use blocks."
+            f"solver=qp takes at most {_MAX_QP_ROWS:,} rows, and there are {rows:,}. Use blocks."
         )
 
 
-CDV = Method(CdvParams, train_svm, _needs)
-CDV_CVM = Method(CvmParams, train_svm, _needs)
+CDV, CDV_CVM = Method(CdvParams, train_svm, _needs), Method(CvmParams, train_svm, _needs)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from core.errors import InputError
-from core.methods.cdv import core_set, fitting
+from core.methods.cdv import core_set
 from core.methods.cdv.blocks import solve_blocks
 from core.methods.table import METHODS
 from core.storage import dump_model, load_model
@@ -22,7 +22,7 @@ TASK, ROWS = draw(12, 0, noise=0.3), draw(40, 1, noise=0.3)
 @pytest.fixture(autouse=True)
 def impatient_descent(monkeypatch):
     """Some of these problems cannot be solved, and the solver is told to give up on them sooner."""
-    monkeypatch.setattr(fitting, "solve_blocks", partial(solve_blocks, max_steps=2))
+    monkeypatch.setattr("core.methods.cdv.method.solve_blocks", partial(solve_blocks, max_steps=2))
     monkeypatch.setattr(core_set, "_STEPS", 2)
 
 

@@ -9,7 +9,7 @@ from scipy.optimize import least_squares
 from sklearn.svm import LinearSVC
 
 from core.errors import InputError
-from core.methods.cdv import basis, fitting, refit
+from core.methods.cdv import refit
 from core.methods.cdv.blocks import solve_blocks
 from tests.core.builders import (
     diagonal,
@@ -154,7 +154,7 @@ def test_a_withheld_source_is_skipped(method):
 
 @pytest.mark.parametrize("method", ["cdv", "cdv-cvm"])
 def test_a_solver_at_its_limit_warns_if_it_is_near_the_optimum_and_otherwise_refuses(method, monkeypatch):
-    monkeypatch.setattr(fitting, "solve_blocks", partial(solve_blocks, max_steps=1))
+    monkeypatch.setattr("core.methods.cdv.method.solve_blocks", partial(solve_blocks, max_steps=1))
     monkeypatch.setattr(refit, "_MAX_STEPS", 1)
     params = {"max_core_set": 40} if method == "cdv-cvm" else {}
     monkeypatch.setattr("core.methods.cdv.method._TOLERABLE_GAP", 1)
@@ -168,7 +168,7 @@ def test_a_solver_at_its_limit_warns_if_it_is_near_the_optimum_and_otherwise_ref
 
 @pytest.mark.parametrize(("room", "source_rows", "size"), [(31, 90, 30), (41, 90, 40), (31, 30, 40)])
 def test_a_core_set_leaves_room_for_a_whole_offset(room, source_rows, size, monkeypatch):
-    monkeypatch.setattr(basis, "_WHOLE_CELLS", room**2)
+    monkeypatch.setattr(refit, "_OFFSET_CELLS", room**2)
     solver = fit("cdv-cvm", *sites(size=source_rows), max_core_set=40).solver
     assert (solver.refitted, solver.core_set_size) == (True, size)
 

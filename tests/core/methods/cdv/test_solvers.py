@@ -8,11 +8,11 @@ from scipy.linalg import block_diag
 from scipy.optimize import minimize
 
 from core.methods.cdv import blocks, core_set, descent
-from core.methods.cdv.admm import admm_step
 from core.methods.cdv.blocks import solve_blocks
 from core.methods.cdv.core_set import find_core_set
+from core.methods.cdv.descent import admm_step
 from core.methods.cdv.dual import Dual
-from core.methods.cdv.refit import refit
+from core.methods.cdv.refit import Basis, refit
 from core.numerics.progress import quietly
 from tests.core.builders import accuracy, diagonal, draw, fit, numbers, source, three_bands
 from tests.core.methods.cdv.reference import coupled, kernel, signs_of, solve
@@ -45,8 +45,8 @@ def separated(count):
 @pytest.mark.parametrize("squared", [False, True])
 @pytest.mark.parametrize("group_free", [1, 1000], ids=["sources in turn", "together"])
 def test_many_small_blocks_and_several_classes(gamma, squared, group_free, monkeypatch):
-    monkeypatch.setattr(blocks, "_BLOCK", 32)
-    monkeypatch.setattr(blocks, "_GROUP_FREE", group_free)
+    monkeypatch.setattr(blocks, "_SMALLEST_BLOCK", 32)
+    monkeypatch.setattr(blocks, "_GROUP_FREE_ROWS", group_free)
     dual = problem(draw(250, 0, three_bands, noise=0.1), gamma, squared)
     matrix = matrix_of(dual)
 
@@ -62,7 +62,7 @@ def test_many_small_blocks_and_several_classes(gamma, squared, group_free, monke
 
 def test_overlapping_classes_do_not_stall_the_blocks(monkeypatch):
     """More rows are free than a block holds. Blocks of the worst violators leave this far from solved."""
-    monkeypatch.setattr(blocks, "_BLOCK", 64)
+    monkeypatch.setattr(blocks, "_SMALLEST_BLOCK", 64)
     monkeypatch.setattr(blocks, "_LARGEST_BLOCK", 192)
     rng = np.random.default_rng(0)
     y = rng.integers(6, size=3000)
@@ -120,7 +120,7 @@ def ball(dual, rows, alpha):
 @KERNELS
 @pytest.mark.parametrize("epsilon", [1e-3, 1e-5])
 def test_the_ball_holds_every_row_and_needs_few(gamma, epsilon, monkeypatch):
-    monkeypatch.setattr(core_set, "_SAMPLE", 100)
+    monkeypatch.setattr(core_set, "_SAMPLE_ROWS", 100)
     dual = problem(separated(1200), gamma, squared=True)
     core = find_core_set(dual, epsilon, 500, 0, quietly)
     radius, distances = ball(dual, core.rows, core.alpha)
@@ -154,13 +154,12 @@ def test_the_farthest_rows_are_added_first(gamma, monkeypatch):
 def test_the_refit_minimises_its_objective(gamma, rule, from_a_sample, whole, monkeypatch):
     if from_a_sample:
         monkeypatch.setattr("core.methods.cdv.refit._LEAST_SAMPLE", 1)
-        monkeypatch.setattr("core.methods.cdv.refit._SAMPLE_ROWS", 1)
-    monkeypatch.setattr("core.methods.cdv.refit._GAP", 1e-6)  # or it may rightly stop a step short
-    monkeypatch.setattr("core.methods.cdv.basis._DIRECT_CELLS", 0)  # as with very many columns
+        monkeypatch.setattr("core.methods.cdv.refit._SAMPLE_ROWS_PER_WEIGHT", 1)
+    monkeypatch.setattr("core.methods.cdv.refit._LINEAR_CELLS", 0)  # as with very many columns
     dual = problem(draw(300, 0, rule, noise=0.2), gamma, squared=True)
     basis = np.array([*range(0, 290, 20), 295, 299])
     monkeypatch.setattr(
-        "core.methods.cdv.basis._WHOLE_CELLS", whole * (len(basis) + 1) ** 2 * dual.signs.shape[1]
+        "core.methods.cdv.refit._OFFSET_CELLS", whole * (len(basis) + 1) ** 2 * dual.signs.shape[1]
     )
     x = dual.x.astype(float)
     # One group of weights for the common function, and one for each source's offset.
@@ -178,14 +177,14 @@ def test_the_refit_minimises_its_objective(gamma, rule, from_a_sample, whole, mo
         value = weights @ penalty @ weights / 2 + dual.cost * slack @ slack
         return value, penalty @ weights - 2 * dual.cost * design.T @ (signs * slack)
 
-    found = refit(dual, basis, quietly)
+    found, outputs, _, gap = refit(Basis(dual, basis), 1e-6, quietly)
 
-    assert found.converged
+    assert gap <= 1e-6
     common = design[:, : len(basis) + 1]
     for k, signs in enumerate(dual.signs.T):
         best = minimize(objective, np.zeros(len(penalty)), (signs,), "BFGS", jac=True).x
-        np.testing.assert_allclose(found.outputs[:, k], design @ best, atol=0.01)
-        ours = np.append(found.coefficients[:, k], found.bias[k])
+        np.testing.assert_allclose(outputs[:, k], design @ best, atol=0.01)
+        ours = found[: len(basis) + 1, k]
         np.testing.assert_allclose(common @ ours, common @ best[: len(ours)], atol=0.01)
 
 

@@ -2,9 +2,7 @@ import numpy as np
 import pytest
 
 from core.evaluation.folds import deal_folds
-from core.methods.cdv.calibration import calibrate
-from core.methods.cdv.domains import Domains
-from core.methods.cdv.tuning import Tuner
+from core.methods.cdv.tuning import Setting, Tuner
 from core.methods.params import CdvParams, CvmParams
 from tests.core.builders import accuracy, draw, fit, source
 from tests.core.methods.cdv.reference import decision_values
@@ -57,13 +55,18 @@ def test_the_margins_that_tuning_sees_are_held_out(kind):
     setting = {"C": 1.0, "coupling": 2.0, "kernel_gamma": 1.0}
     params = kind(standardize=False, **setting)
 
-    _, _, found = Tuner(Domains(task, [other.rows], params), params).tune(task)
-
     folds = deal_folds(task, 0)
+    scores = Tuner(task, [other.rows], params).held_out_scores(task, folds, Setting(**setting))
+
+    found = np.diff(scores)
     for fold in range(5):
         rest, held = task.take(folds != fold), folds == fold
         expected = decision_values(rest, [other], task.x[held], squared=kind is CvmParams, **setting)
         np.testing.assert_allclose(found[held], expected, atol=0.1)
+
+
+def calibrate(y, margins):
+    return Tuner(draw(10, 0), [], CdvParams()).calibrate(y, margins * [-0.5, 0.5])
 
 
 @pytest.mark.parametrize("slope", [0.4, 4.0])
@@ -71,10 +74,10 @@ def test_calibration_finds_the_slope_of_many_rows(slope):
     rng = np.random.default_rng(0)
     margins = rng.normal(size=(3000, 1))
     truth = 1 / (1 + np.exp(-slope * margins[:, 0]))
-    calibration = calibrate((rng.random(3000) < truth).astype(int), margins, 2, squared=False)
+    calibration = calibrate((rng.random(3000) < truth).astype(int), margins)
     np.testing.assert_allclose(calibration(margins)[:, 1], truth, atol=0.04)
 
 
 def test_calibration_doubts_margins_that_are_wrong_but_does_not_reverse_them():
     margins = np.array([[-1.0], [1.0]] * 20)
-    assert 0.5 < calibrate(np.array([1, 0] * 20), margins, 2, squared=False)(margins)[1, 1] < 0.56
+    assert 0.5 < calibrate(np.array([1, 0] * 20), margins)(margins)[1, 1] < 0.56
