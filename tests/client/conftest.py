@@ -4,6 +4,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
+from threadpoolctl import threadpool_limits
 
 from treegraft_client import Client
 
@@ -17,6 +18,14 @@ def client(server):
 @pytest.fixture
 def name():
     return f"client-{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def quick_surrogates(monkeypatch):
+    """Surrogates learn from few rows, and on one thread, since OpenMP crawls beside other busy tests."""
+    monkeypatch.setattr("treegraft_models.imitation._MOST_ROWS", 1)
+    with threadpool_limits(1):
+        yield
 
 
 class Relay(BaseHTTPRequestHandler):

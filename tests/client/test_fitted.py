@@ -25,7 +25,6 @@ from sklearn.tree import DecisionTreeClassifier
 
 from tests.support.boosters import NUMBERS, patients
 from treegraft_client import Client, ServiceError, UnsupportedModel, tree_document
-from treegraft_models import imitation
 
 ROWS, LABELS = patients()
 TEXT = ROWS.astype({"ward": object, "site": int})
@@ -35,15 +34,7 @@ XGB = {"n_estimators": 8, "max_depth": 3, "n_jobs": 1}
 LGBM = {"n_estimators": 8, "n_jobs": 1, "verbose": -1, "min_child_samples": 5}
 
 
-@pytest.fixture
-def client(server):
-    with Client(server.url) as client:
-        yield client
-
-
-@pytest.fixture(autouse=True)
-def few_made_up_rows(monkeypatch):
-    monkeypatch.setattr(imitation, "_MOST_ROWS", 1)
+pytestmark = pytest.mark.usefixtures("quick_surrogates")
 
 
 def own(model, rows):

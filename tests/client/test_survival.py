@@ -12,8 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from tests.support.events import cox_document, log_hazard, make_patients, true_risks
-from treegraft_client import Client, ServiceError, UnsupportedModel, tree_document
-from treegraft_models import imitation
+from treegraft_client import ServiceError, UnsupportedModel, tree_document
 
 lifelines = pytest.importorskip("lifelines")
 pytest.importorskip("sksurv")
@@ -33,11 +32,7 @@ FIRST, SECOND = np.sort(ROWS.years[ROWS.died == 1])[[20, 21]].tolist()
 HORIZONS = [ROWS.years.min() / 2, FIRST, FIRST / 2 + SECOND / 2, SECOND - 1e-6, 5, ROWS.years.max()]
 
 
-@pytest.fixture
-def client(server, monkeypatch):
-    monkeypatch.setattr(imitation, "_MOST_ROWS", 1)
-    with Client(server.url) as client:
-        yield client
+pytestmark = pytest.mark.usefixtures("quick_surrogates")
 
 
 def assert_same_risks(client, name, model, survivals):
@@ -101,6 +96,15 @@ def test_scikit_survival_cox(client, name, steps, columns):
 def test_a_cox_model_in_a_skops_file(client, name):
     model = linear_model.CoxPHSurvivalAnalysis().fit(NUMBERS, LABELS)
     assert_same_risks(client, name, skops.io.dumps(model), survivals_of(model, NUMBERS))
+
+
+def test_a_task_learns_from_a_baseline_of_steps(client, name):
+    client.add_source(name, model=linear_model.CoxPHSurvivalAnalysis().fit(NUMBERS, LABELS))
+    site = pd.DataFrame(make_patients(40, seed=1)).assign(late=lambda rows: (rows.pop("stage") == "late") * 1)
+    client.add_task(name, site, label="died", target="event", time="years", horizon=5)
+    client.train(name, name, sources=[name])
+    risks = np.array(client.predict(name, NUMBERS)["probabilities"])[:, 1]
+    assert np.abs(risks - true_risks(PATIENTS)).mean() < 0.1
 
 
 def test_a_coxnet_without_a_baseline_ranks(client, name):
