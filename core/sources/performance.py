@@ -58,12 +58,12 @@ def measure_classes(predictions: Floats, outputs: Ints, y: Ints, width: int) -> 
 
 def _aucs(cases: Floats, controls: Floats) -> Floats:
     """From each source's scores for the cases and for the controls. A tie counts as half a win."""
-    pairs = cases.shape[1] * controls.shape[1]
+    pairs: int = cases.shape[1] * controls.shape[1]
     if pairs <= _FEW_PAIRS:
         return _half_wins(cases, controls) / (2 * pairs)
     each = zip(cases, np.sort(controls), strict=True)
     halves = [(others.searchsorted(own) + others.searchsorted(own, "right")).sum() for own, others in each]
-    return np.array(halves) / (2 * pairs)
+    return np.array(halves, np.float64) / (2 * pairs)
 
 
 @compiled
