@@ -13,8 +13,7 @@ from core.sources.ensemble import TreeEnsemble
 from core.sources.model import ModelKind, SourceModel
 
 NO_CLASS = -1
-FALLS, RISES = 0, 1
-"""The two values of `Importance.leaning` for regression."""
+FALLS, RISES = 0, 1  # `Importance.leaning` for regression
 
 
 class Similarity(NamedTuple):
