@@ -148,9 +148,9 @@ def _nodes(estimator: Any, classifies: bool, rate: float = 1.0) -> list[Node]:
     # Before version 1.3 a tree has no direction for missing values, and before 1.10 no categories.
     tests = splits["threshold"].tolist()
     for place in np.flatnonzero(splits["split_kind"]) if "split_kind" in fields else ():
-        kind, words = int(splits["split_kind"][place]), splits["left_cat_bitset"][place]
-        if kind not in (_BITSET, _HASHED):
+        if (kind := int(splits["split_kind"][place])) not in (_BITSET, _HASHED):
             raise unreadable("a tree with the unknown split_kind", kind)
+        words = splits["left_cat_bitset"][place]
         tests[place] = set_bits(words) if kind == _BITSET else _HashedSet(int(words[0]))
     missing = (splits["missing_go_to_left"] > 0).tolist() if "missing_go_to_left" in fields else repeat(None)
     columns, lefts, rights = (splits[key].tolist() for key in ("feature", "left_child", "right_child"))

@@ -195,7 +195,7 @@ AGE = tag("RegressionTable", tag("NumericPredictor", name="age", coefficient=1))
         (from_r(stump(smoker("equal", "FALSE"), smoker("equal", "FALSE"))), "same condition"),
         (
             from_r(model("MiningModel", (), segments("sum", [stump(*HALVES, algorithmName="gbm")]))),
-            "first guess",
+            "initial value",
         ),
         (from_r(stump(*HALVES, *PRIORS, classes="ab", scores="aa"), "ab", "R2PMML"), "no probabilities"),
     ],
