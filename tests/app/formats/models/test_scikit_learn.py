@@ -110,9 +110,9 @@ def test_what_a_later_version_may_add_is_refused():
     with pytest.raises(InputError, match="split_kind 3"):
         read_model(with_node_field(model, "split_kind", 3), ["x"], Limits())
     model._scaler = StandardScaler()
-    with pytest.raises(InputError, match="StandardScaler as '_scaler'"):
+    with pytest.raises(InputError, match="StandardScaler in '_scaler'"):
         read_model(skops.io.dumps(model), ["x"], Limits())
-    with pytest.raises(UnsupportedModel, match="StandardScaler as '_scaler'"):
+    with pytest.raises(UnsupportedModel, match="StandardScaler in '_scaler'"):
         tree_document(model, ["x"])
 
 
