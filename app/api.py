@@ -11,12 +11,11 @@ from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
 from starlette.types import ASGIApp
 
-from app.platform.changes import following_changes
-from app.platform.polling import polling
+from app.platform.polling import following_changes, polling
 from app.registry.service import Service
 from app.registry.task_blocks import sweep_blocks
 from app.resources import operations
-from app.resources.access import routes as access
+from app.resources.access import audit, sharing
 from app.resources.examples import routes as examples
 from app.resources.exports import routes as exports
 from app.resources.inference import drift
@@ -36,12 +35,10 @@ from app.resources.validation import routes as validation
 from app.resources.webhooks import routes as webhooks
 from app.resources.webhooks.delivery import Dispatcher
 from app.web import swagger
-from app.web.auth import CrossSiteGuard, admit
-from app.web.fast_path import FastPath
+from app.web.admission import admit
+from app.web.gateway import Gateway
 from app.web.openapi import CLEAN_UP, describe
 from app.web.problems import EXPECTED
-from app.web.proxy import HeadAsGet, PublicUrl
-from app.web.request_log import RequestLog
 
 _DESCRIPTION = """
 Train a model from a few labelled rows and other sites' models.
@@ -87,7 +84,8 @@ _ROUTERS: list[Any] = [
     v2.router,
     policies.router,
     webhooks.router,
-    access.router,
+    sharing.router,
+    audit.router,
     operations.router,
     swagger.router,
 ]
@@ -130,6 +128,4 @@ def create_app(service: Service) -> ASGIApp:
         for route in getattr(router, "api", router).routes
         if isinstance(route, APIRoute) and route.endpoint in (inference.predict_route, v2.infer_route)
     ]
-    app = FastPath(HeadAsGet(create_api(lifespan=lifespan)), predicting)
-    guarded, url = CrossSiteGuard(app, service), service.settings.public_url
-    return RequestLog(PublicUrl(guarded, url) if url else guarded)
+    return Gateway(create_api(lifespan=lifespan), service, predicting)

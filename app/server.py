@@ -23,7 +23,7 @@ from app.platform.processes import SupervisedProcess, module_command, stopping, 
 from app.platform.settings import Settings
 from app.web.transport import PairingProtocol
 
-# What a helper may need to end, once it has drained.
+# How long a helper may take to exit, once it has drained.
 _EXIT_SECONDS = 8
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ class Server:
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
 
     def run(self, *, with_worker: bool, processes: int = 1) -> None:
-        """Until a signal comes, or `stop` is called."""
+        """Serve until a signal arrives, or `stop` is called."""
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._exit)
         db = open_database(self._settings)
@@ -48,7 +48,7 @@ class Server:
         log.info("Starting")
         try:
             if with_worker:
-                self._keep("worker", ["worker", "--attached"])
+                self._start_helper("worker", ["worker", "--attached"])
             if processes == 1:
                 self._uvicorn = _Uvicorn(self._settings, db, self._helpers)
                 self._announce(db)
@@ -59,7 +59,7 @@ class Server:
             self._end_helpers()
 
     def stop(self) -> None:
-        """For another thread, once a server of one process has answered it."""
+        """Stop a single-process server from another thread, once it has started to answer."""
         self._uvicorn.should_exit = True
 
     def _supervise(self, db: Database, processes: int) -> None:
@@ -69,15 +69,17 @@ class Server:
             try:
                 for _ in range(processes):
                     arguments = ["serve", "--attached", str(descriptor)]
-                    self._keep("API process", arguments, [descriptor], **{SHARED_COUNTS: counts})
+                    self._start_helper("API process", arguments, [descriptor], **{SHARED_COUNTS: counts})
                 self._announce(db)
                 while True:
                     time.sleep(1)  # until a signal's handler exits
             finally:
                 self._end_helpers()
 
-    def _keep(self, name: str, arguments: list[str], sockets: Sequence[int] = (), **variables: str) -> None:
-        """A helper logs as much as this process does."""
+    def _start_helper(
+        self, name: str, arguments: list[str], sockets: Sequence[int] = (), **variables: str
+    ) -> None:
+        """Start a helper process, which has the same log level as this one."""
         level = logging.getLevelName(log.getEffectiveLevel())
         variables = os.environ | variables | {"TREEGRAFT_LOG_LEVEL": level}
         self._helpers.append(
@@ -100,7 +102,7 @@ class Server:
 
 
 def serve_attached(settings: Settings, descriptor: int) -> None:
-    """One of several processes on a socket that their parent has opened."""
+    """Serve as one of several processes, on a socket that their parent has opened."""
     server = _Uvicorn(settings, Database(settings.database_url), [])
     when_parent_ends(lambda: server.handle_exit(signal.SIGTERM, None))
     log.info("An API process is ready")
@@ -108,7 +110,7 @@ def serve_attached(settings: Settings, descriptor: int) -> None:
 
 
 def _begin_to_stop(helpers: list[SupervisedProcess], number: int) -> None:
-    """SIGTERM lets running jobs finish. Whoever presses Ctrl-C does not wait for them."""
+    """SIGTERM lets running jobs finish. Ctrl-C does not wait for them."""
     if not stopping.is_set():
         stopping.set()
         for helper in helpers:

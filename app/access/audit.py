@@ -25,7 +25,7 @@ def record(
 
 
 def sources_given(connection: sa.Connection, model: str, version: int) -> set[str]:
-    """The names of the sources that the job of this version was given, which only the log keeps."""
+    """Return the names of the sources that this version's job was given. Only the log records them."""
     query = sa.select(audit.c.details).filter_by(kind="model", action="train", name=model)
     details = connection.scalar(query.where(audit.c.details["version"].as_integer() == version)) or {}
     references = [*details.get("with_rows", ()), *details.get("without_rows", ())]

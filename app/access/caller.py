@@ -8,7 +8,7 @@ Role = Literal["predict", "upload", "train", "admin"]
 
 @dataclass(frozen=True)
 class IdempotencyKey:
-    """An `Idempotency-Key`, with a digest of its request and how long both are kept."""
+    """An `Idempotency-Key`, with a digest of its request and how long to keep its receipt."""
 
     key: str
     request: bytes
@@ -30,7 +30,7 @@ class Caller:
 
 
 LOCAL = Caller("local", "admin")
-"""Everyone, on an open service."""
+"""Every caller, on a service that has no keys."""
 
 OPERATOR = Caller("operator", "admin")
 """Whoever runs `treegraft keys`."""

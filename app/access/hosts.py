@@ -21,7 +21,7 @@ def check_binding(settings: Settings, db: Database, host: str) -> None:
 
 
 def is_own_host(settings: Settings, header: str) -> bool:
-    """A web page can point its own name at this machine, and would then pass for the same site."""
+    """Guard against DNS rebinding, in which a web page points its own host name at this machine."""
     header = header.lower()
     host = header[1:].partition("]")[0] if header.startswith("[") else header.partition(":")[0]
     if _is_loopback(host) or host in settings.hosts or header in settings.hosts:

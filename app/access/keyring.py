@@ -1,17 +1,34 @@
-"""An API process's cache of the keys. A valid key costs a hash and no query."""
+"""Identify callers by their keys, and limit their rates. A known key costs one hash and no query."""
 
 from contextlib import suppress
+from time import monotonic
 from typing import NamedTuple
 
 import sqlalchemy as sa
 from starlette.concurrency import run_in_threadpool
 
 from app.access.caller import LOCAL, Caller
-from app.access.keys import PREFIX, callers_by_digest, digest, has_keys
-from app.access.rate_limit import RateLimit
+from app.access.keys import PREFIX, digest
 from app.platform.database import UNAVAILABLE, Database, generation_of
+from app.platform.tables import keys
 
 _LOOKUPS_PER_SECOND = 20
+
+
+class RateLimit:
+    """A token bucket for each name, which holds one second's worth. Use it only in the event loop."""
+
+    def __init__(self, per_second: int) -> None:
+        self.per_second = per_second
+        self._buckets: dict[str | None, tuple[float, float]] = {}
+
+    def admits(self, name: str | None = None) -> bool:
+        moment, rate = monotonic(), self.per_second
+        tokens, then = self._buckets.get(name) or (rate, moment)
+        tokens = min(tokens + (moment - then) * rate, rate)
+        admitted = tokens >= 1
+        self._buckets[name] = tokens - admitted, moment
+        return admitted
 
 
 class _Known(NamedTuple):
@@ -32,7 +49,7 @@ class Keyring:
         self._refresh()
 
     async def is_open(self) -> bool:
-        """A service that has had a key never reopens, so that answer needs no second look."""
+        """Return whether no key is needed. Once a service has had a key, that never becomes true again."""
         return self._known.is_open and (await self._current()).is_open
 
     async def identify(self, key: bytes) -> Caller | None:
@@ -45,11 +62,13 @@ class Keyring:
 
     def sweep(self, connection: sa.Connection) -> None:
         """Read the keys again."""
-        known = _Known(generation_of(connection), not has_keys(connection), callers_by_digest(connection))
+        stored = connection.execute(keys.select()).all()
+        callers = {key.digest: Caller(key.owner, key.role, key.id) for key in stored if not key.revoked_at}
+        known = _Known(generation_of(connection), not stored, callers)
         self._known = max(known, self._known, key=lambda one: one.generation)
 
     async def _current(self) -> _Known:
-        """While the database is away, the keys are those that were last read."""
+        """While the database is unreachable, use the keys that were last read."""
         if self._known.generation != self._db.generation:
             with suppress(*UNAVAILABLE):
                 await run_in_threadpool(self._refresh)

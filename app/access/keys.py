@@ -1,4 +1,4 @@
-"""Bearer keys. Only a key's digest is stored, and its record outlives it, so the service never reopens."""
+"""Bearer keys. Only a digest is stored. A revoked key keeps its record, so the service stays closed."""
 
 import hashlib
 import secrets
@@ -10,7 +10,6 @@ from app.access import audit
 from app.access.caller import LOCAL, OPERATOR, Caller, Role
 from app.platform.database import announce_change, now
 from app.platform.errors import NotFound
-from app.platform.json import as_dict
 from app.platform.tables import keys
 
 PREFIX = "tg_"
@@ -32,12 +31,12 @@ def create_key(connection: sa.Connection, owner: str, role: Role) -> str:
 
 
 def id_of(key: str) -> str:
-    """The part of a key that is no secret. An id is its own."""
+    """Return the public part of a key. Given an id, return it unchanged."""
     return key.removeprefix(PREFIX).partition("_")[0]
 
 
 def revoke_keys(connection: sa.Connection, which: str) -> list[str]:
-    """Revoke a key, given itself or its id, or every key of an owner. Gives their ids."""
+    """Revoke a key, given the key or its id, or all the keys of an owner. Return their ids."""
     meant = sa.or_(keys.c.id == id_of(which), keys.c.owner == which)
     found = connection.execute(keys.select().where(meant).order_by(keys.c.created_at)).all()
     if not found:
@@ -52,7 +51,8 @@ def revoke_keys(connection: sa.Connection, which: str) -> list[str]:
 
 def list_keys(connection: sa.Connection) -> list[dict[str, Any]]:
     query = sa.select(keys.c.id, keys.c.owner, keys.c.role, keys.c.created_at, keys.c.revoked_at)
-    return [as_dict(key) for key in connection.execute(query.order_by(keys.c.created_at))]
+    found = connection.execute(query.order_by(keys.c.created_at)).mappings()
+    return [{str(name): value for name, value in key.items()} for key in found]  # orjson needs plain keys.
 
 
 def has_keys(connection: sa.Connection) -> bool:
@@ -60,17 +60,12 @@ def has_keys(connection: sa.Connection) -> bool:
 
 
 def has_valid_key(owner: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
-    """Whether anyone can still act for this owner. Its policies and webhooks run only while that holds."""
+    """Whether anyone can still act for this owner. Otherwise its policies and webhooks are suspended."""
     acts_for = sa.or_(keys.c.owner == owner, sa.and_(owner == LOCAL.name, keys.c.role == "admin"))
     return sa.or_(~sa.exists().select_from(keys), sa.exists().where(keys.c.revoked_at.is_(None), acts_for))
 
 
 def caller_for(connection: sa.Connection, owner: str) -> Caller:
-    """Who acts for an owner with no request. It is an admin only while the owner is one."""
+    """Return the caller for an owner's background work. It is an admin only while the owner is one."""
     query = sa.select(keys.c.id).filter_by(owner=owner, role="admin", revoked_at=None)
     return Caller(owner, "admin" if owner == LOCAL.name or connection.scalar(query) else "train")
-
-
-def callers_by_digest(connection: sa.Connection) -> dict[bytes, Caller]:
-    valid = connection.execute(keys.select().where(keys.c.revoked_at.is_(None)))
-    return {key.digest: Caller(key.owner, key.role, key.id) for key in valid}

@@ -1,14 +1,14 @@
 """
 The access policy: every rule on who may do what.
 
-- A key's role decides which routes it may call (`ROUTES`).
-- A thing is seen by its owner and by admins. A source is also seen by those whom it is shared with.
-  What a caller may not see is answered as if it did not exist.
-- A thing is changed only by its owner or an admin. A source's or a model's name has one owner, for good.
-- A source is used only by its owner and those whom it is shared with. Its rows and its model are each shared
-  separately. That binds admins too, who can name themselves, but not without a trace in the audit log.
-- A task's single rows are shown only to its owner's keys that may train, and not to another owner's admin.
-- What was made while the service was open belongs to `local`, and every admin counts as its owner.
+- A key's role decides which routes it may call. Each route declares its roles.
+- A resource is visible to its owner and to admins. A source is also visible to those it is shared with.
+  Anything that a caller may not see is reported as if it did not exist.
+- Only its owner or an admin may change a resource. A source's or model's name keeps its first owner.
+- Only its owner and those it is shared with may use a source. Its rows and its model are shared separately.
+  This also applies to admins, who can share a source with themselves, but the audit log then shows it.
+- A task's individual rows are shown only to its owner's keys that may train, not to another owner's admin.
+- Whatever was created before the first key belongs to `local`, and every admin counts as its owner.
 """
 
 from dataclasses import dataclass
@@ -45,23 +45,12 @@ def page(rule: RoutePolicy) -> RoutePolicy:
     return RoutePolicy(rule.roles, page=True)
 
 
-# A route that is not listed refuses everyone.
+# `Router` adds each route, as "GET /path". A route that is not listed refuses everyone.
 ROUTES = {
     "GET /": page(ANY_KEY),
     "GET /docs": PUBLIC,
     "POST /v1/examples/penguins": TRAIN,
-    "POST /v1/sources": UPLOAD,
-    "GET /v1/sources": UPLOAD,
-    "GET /v1/sources/{name}": UPLOAD,
-    "GET /v1/sources/{name}/model": UPLOAD,
     "POST /v1/sources/{name}/evaluate": UPLOAD,
-    "GET /v1/sources/{name}/versions": UPLOAD,
-    "PUT /v1/sources/{name}/aliases/{alias}": UPLOAD,
-    "DELETE /v1/sources/{name}/aliases/{alias}": UPLOAD,
-    "GET /v1/sources/{name}/sharing": UPLOAD,
-    "PUT /v1/sources/{name}/sharing": UPLOAD,
-    "POST /v1/sources/{name}/withdraw": UPLOAD,
-    "DELETE /v1/sources/{name}": UPLOAD,
     "POST /v1/tasks": TRAIN,
     "GET /v1/tasks": TRAIN,
     "GET /v1/tasks/{name}": TRAIN,
@@ -72,44 +61,21 @@ ROUTES = {
     "PATCH /v1/tasks/{name}/labels": TRAIN,
     "POST /v1/tasks/{name}/scores": TRAIN,
     "DELETE /v1/tasks/{name}": TRAIN,
-    "POST /v1/models": TRAIN,
-    "GET /v1/models": PREDICT,
-    "GET /v1/models/{name}": PREDICT,
-    "GET /v1/models/{name}/versions": PREDICT,
-    "GET /v1/models/{name}/held-out": TRAIN,
-    "GET /v1/models/{name}/sites": TRAIN,
     "POST /v1/models/{name}/suggestions": TRAIN,
-    "PUT /v1/models/{name}/aliases/{alias}": TRAIN,
-    "DELETE /v1/models/{name}/aliases/{alias}": TRAIN,
-    "PUT /v1/models/{name}/policy": TRAIN,
-    "GET /v1/models/{name}/policy": TRAIN,
-    "DELETE /v1/models/{name}/policy": TRAIN,
-    "POST /v1/models/{name}/aliases/{alias}/rollback": TRAIN,
-    "DELETE /v1/models/{name}": TRAIN,
-    "GET /v1/jobs": TRAIN,
-    "GET /v1/jobs/{id}": TRAIN,
-    "POST /v1/jobs/{id}/cancel": TRAIN,
     "POST /v1/models/{name}/evaluate": PREDICT,
     "GET /v1/models/{name}/report": page(PREDICT),
-    "GET /v1/whoami": ANY_KEY,
-    "GET /v1/audit": ADMIN,
 }
 
 
-def sees(caller: Caller, kind: Literal["model"], owner: str) -> bool:
-    """`visible`, with no query."""
-    return caller.is_admin or owner == caller.name
-
-
 def visible(caller: Caller, kind: str, table: sa.Table) -> sa.ColumnElement[bool]:
-    """What the caller sees, as a condition on the table of that kind."""
+    """Return the condition for the rows of `table` that the caller may see."""
     if caller.is_admin:
         return sa.true()
     return may_use(caller) if kind == "source" else table.c.owner == caller.name
 
 
 def unknown(caller: Caller, kind: str, name: str) -> NotFound:
-    """The same words whether the thing is another's or does not exist."""
+    """The message is the same whether the resource is someone else's or does not exist."""
     whose = "" if caller.is_admin else f" that belongs to {caller.name}"
     if kind == "source" and caller.role in TRAIN.roles and caller.key:
         whose = f" that belongs to {caller.name} or is shared with it"
@@ -131,12 +97,12 @@ def require_own_rows(caller: Caller, task: str, owner: str) -> None:
 
 
 def acting_for(caller: Caller, owner: str) -> Caller:
-    """An admin who trains another's model may use only the rows which that owner may: it gets the model."""
+    """An admin who trains another owner's model has only that owner's access, since the owner gets it."""
     return caller if owner in own_names(caller) else Caller(owner, "train")
 
 
 def may_use(caller: Caller, part: Part = "use") -> sa.ColumnElement[bool]:
-    """The source versions that are the caller's own, or of which it has been given this part."""
+    """Select the source versions that the caller owns, or of which this part is shared with the caller."""
     own = sources.c.owner.in_(own_names(caller))
     if caller.role == "upload":
         return own
@@ -145,7 +111,7 @@ def may_use(caller: Caller, part: Part = "use") -> sa.ColumnElement[bool]:
 
 
 def has_rows_for(caller: Caller) -> sa.ColumnElement[bool]:
-    """The sources whose rows this caller may use. To it, the others are withheld."""
+    """Select the sources whose rows the caller may use. All others appear to it as withheld."""
     return sa.and_(sources.c.has_rows, may_use(caller, "rows"))
 
 
@@ -157,7 +123,7 @@ def require_shared(connection: sa.Connection, caller: Caller, source: Record, pa
 
 
 def hidden_trees(connection: sa.Connection, caller: Caller, model_id: int) -> list[str]:
-    """Name a model's sources whose models this caller may not see. Nobody shares a deleted version."""
+    """Name a model's sources whose own models the caller may not see. Deleted versions are never shared."""
     shared = sa.exists().where(sources.c.id == lineage.c.source_id, may_use(caller, "model"))
     query = sa.select(lineage.c.source_name).where(
         lineage.c.model_id == model_id, lineage.c.source_owner.not_in(own_names(caller)), ~shared
@@ -166,5 +132,5 @@ def hidden_trees(connection: sa.Connection, caller: Caller, model_id: int) -> li
 
 
 def own_names(caller: Caller) -> list[str]:
-    """The owners whose things count as the caller's own."""
+    """Return the owners whose resources count as the caller's own."""
     return [caller.name, LOCAL.name] if caller.is_admin else [caller.name]

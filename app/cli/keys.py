@@ -58,8 +58,8 @@ def revoke(which: Annotated[str, "A key, its id, or an owner for all of its keys
 @contextmanager
 def _database(write: bool) -> Iterator["Connection"]:
     """After a write, wait until running services have seen it."""
-    from app.platform.changes import POLL_SECONDS
     from app.platform.migrate import open_database
+    from app.platform.polling import POLL_SECONDS
     from app.platform.settings import load_settings
 
     db = open_database(load_settings())

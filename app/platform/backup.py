@@ -10,9 +10,9 @@ from app.platform.errors import SetupError
 
 
 def back_up(db: Database, target: Path) -> None:
-    """One moment's state, in a file that only its owner may read. It does not migrate the database."""
+    """Write a consistent copy to a file that only its owner may read. The database is not migrated."""
     if not db.is_sqlite:
-        raise SetupError("This backs up SQLite. For PostgreSQL, use pg_dump --format=custom.")
+        raise SetupError("This command backs up only SQLite. For PostgreSQL, use pg_dump --format=custom.")
     source = Path(str(db.engine.url.database))
     if not source.is_file():
         raise SetupError(f"There is no database at {source}.")

@@ -24,7 +24,7 @@ Item = TypeVar("Item")
 Record = sa.Row[*tuple[Any, ...]]
 Query = sa.Select[*tuple[Any, ...]]
 
-# What is raised while the database cannot be reached, or its disk cannot be written.
+# The errors that are raised while the database cannot be reached, or its disk cannot be written.
 UNAVAILABLE = (sa.exc.OperationalError, sa.exc.TimeoutError)
 
 _CHANGED = "changed"
@@ -43,7 +43,7 @@ _SQLITE_PRAGMAS = (
     "wal_autocheckpoint=0",  # see `Database._checkpoint`
     f"journal_size_limit={_LOG_BYTES}",
 )
-# The URL may say otherwise. The last three find a connection whose far end has vanished.
+# The URL can override these. The last three detect a connection whose other end has vanished.
 _POSTGRES_DEFAULTS = {
     "application_name": "treegraft",
     "connect_timeout": "3",
@@ -57,21 +57,21 @@ class Database:
     """
     The database, and its read and write transactions.
 
-    A read sees one snapshot. Writes that share a scope run one at a time, across every process, so what a
-    write has checked of its scopes still holds when it commits: do slow work, such as fitting, before it.
+    A read sees one snapshot. Writes that share a scope run one at a time across all processes, so whatever a
+    write has checked within its scopes is still true when it commits. Do slow work, like fitting, before it.
 
-    `generation` counts the changes that make a cache stale. Every transaction brings it up to date,
-    so a process's caches are never behind anything that the process has answered.
+    `generation` counts the changes that make a cache stale. Every transaction brings it up to date, so a
+    process's caches are never older than a response that the process has already sent.
     """
 
     def __init__(self, url: str) -> None:
         self.engine = _create_engine(url)
         self.is_sqlite = self.engine.dialect.name == "sqlite"
         self.file = Path(str(self.engine.url.database)).resolve() if self.is_sqlite else None
-        # To show: it has no password, nor the query, which may hold one.
+        # Safe to show: it leaves out the password, and the query, which may hold one.
         self.address = self.engine.url.set(drivername=self.engine.dialect.name, query={}).render_as_string()
         self.generation = 0
-        self._seeing = threading.Lock()
+        self._generation_lock = threading.Lock()
         self._locks = WriteLocks(self.engine)
         self._failed_write: tuple[Fault | None, float] = None, 0.0
 
@@ -81,7 +81,7 @@ class Database:
             connection.exec_driver_sql(
                 "BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
             )
-            self._see(generation_of(connection))
+            self._advance(generation_of(connection))
             yield connection
 
     @contextmanager
@@ -97,11 +97,11 @@ class Database:
             self._failed_write = fault_in(error), time.monotonic()
             raise
         self._failed_write = None, 0.0
-        self._see(generation)
+        self._advance(generation)
         self._checkpoint()
 
     def locked(self) -> AbstractContextManager[sa.Connection]:
-        """A write that runs alone and assumes no table, as a migration needs."""
+        """Begin a write that runs alone and needs no table to exist, for migrations."""
         return self._locks.transaction(())
 
     def refresh(self) -> None:
@@ -110,20 +110,20 @@ class Database:
             pass
 
     def disk_fault(self) -> Fault | None:
-        """What keeps writes from succeeding, going by the last one too. Raises like `refresh`."""
+        """Return what is wrong with the disk, now or at a recent write. Raises like `refresh`."""
         with self.read() as connection:
             if self.file:
                 fault = fault_at(self.file)
             else:
                 read_only = connection.exec_driver_sql("SHOW transaction_read_only").scalar() == "on"
                 fault = "read_only" if read_only else None
-        met, when = self._failed_write
-        return fault or (met if time.monotonic() - when < _FAULT_SECONDS else None)
+        recent, when = self._failed_write
+        return fault or (recent if time.monotonic() - when < _FAULT_SECONDS else None)
 
     def scrub(self) -> None:
         """
-        After an erasure has committed, and outside any transaction: empty SQLite's write-ahead log,
-        which still holds the deleted bytes. PostgreSQL reuses such space in its own time.
+        Empty SQLite's write-ahead log, which still holds deleted bytes. Call it after an erasure has
+        committed, outside any transaction. PostgreSQL offers no equivalent, and reuses the space later.
         """
         if not self.is_sqlite:
             return
@@ -146,23 +146,23 @@ class Database:
                 with self.engine.connect() as other, self.locked():
                     other.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").one()
 
-    def _see(self, generation: int) -> None:
-        with self._seeing:
+    def _advance(self, generation: int) -> None:
+        with self._generation_lock:
             self.generation = max(self.generation, generation)
 
 
 def generation_of(connection: sa.Connection) -> int:
-    """The generation that this transaction sees."""
+    """Return the generation that this transaction sees."""
     return int(connection.execute(_GENERATION).scalar_one())
 
 
 def announce_change(connection: sa.Connection) -> None:
-    """Tell every process that a name may now mean something else, or that something is gone."""
+    """Invalidate every process's caches, because a name resolves differently or something was deleted."""
     connection.info[_CHANGED] = True
 
 
 def batches(items: Sequence[Item], size: int = 500) -> Iterator[Sequence[Item]]:
-    """Slices that are short enough to be the parameters of one statement."""
+    """Split the items into slices that are short enough to be the parameters of one statement."""
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
@@ -221,7 +221,7 @@ def _postgres_engine(url: sa.URL, options: dict[str, Any]) -> sa.Engine:
     sa.event.listen(engine, "do_connect", lambda *_: watchdog.connect())
 
     @sa.event.listens_for(engine, "handle_error")
-    def name_an_outage(context: sa.engine.ExceptionContext) -> None:
+    def classify_outage(context: sa.engine.ExceptionContext) -> None:
         """The server reports a read-only database, and some lost sessions, under another class of error."""
         error, lost = context.original_exception, context.is_disconnect and not context.is_pre_ping
         if isinstance(context.sqlalchemy_exception, sa.exc.InternalError) and (lost or fault_in(error)):

@@ -23,20 +23,20 @@ _CODES: dict[int | str, Fault] = {
     "25006": "read_only",
     "58030": "failing",
 }
-_LEAST_FREE_BYTES = 1 << 20
+_MIN_FREE_BYTES = 1 << 20
 
 
 def fault_in(error: BaseException) -> Fault | None:
-    """For an error of the driver's, or SQLAlchemy's around it."""
+    """Classify an error from the driver, or SQLAlchemy's wrapper of it."""
     error = getattr(error, "orig", error)
     return _CODES.get(getattr(error, "sqlstate", None) or getattr(error, "sqlite_errorcode", 0) & 0xFF)
 
 
 def fault_at(file: Path) -> Fault | None:
-    """What can be seen of a SQLite file's disk without writing to it."""
+    """Check a SQLite file's disk without writing to it."""
     if any(path.exists() and not os.access(path, os.W_OK) for path in (file, file.parent)):
         return "read_only"
-    return "full" if free_bytes(file) < _LEAST_FREE_BYTES else None
+    return "full" if free_bytes(file) < _MIN_FREE_BYTES else None
 
 
 def free_bytes(file: Path) -> int:

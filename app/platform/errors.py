@@ -1,26 +1,28 @@
-"""The errors that have an HTTP status of their own. Other bad content is `core.errors.InputError`."""
+"""The errors that have an HTTP status of their own. Any other bad input is `core.errors.InputError`."""
+
+from types import MappingProxyType
 
 from core.errors import InputError
 
 
 class TooLarge(InputError):
-    """The input is past a limit, which the message names."""
+    """The input exceeds a limit, which the message names."""
 
 
 class UnknownFormat(InputError):
-    """The file is in no format that is read here."""
+    """The file's format is not supported."""
 
 
 class Refusal(Exception):
-    """A request that the registry refuses. The message is for the caller."""
+    """The service refuses a request. The message is for the caller."""
 
 
 class NotFound(Refusal):
-    """Nothing has that name."""
+    """It does not exist, or the caller may not see it."""
 
 
 class Conflict(Refusal):
-    """The request is sound, but the state of the registry forbids it."""
+    """The request is valid, but conflicts with what is stored."""
 
 
 class Unauthorized(Refusal):
@@ -28,7 +30,7 @@ class Unauthorized(Refusal):
 
     def __init__(self, message: str, challenge: str) -> None:
         super().__init__(message)
-        self.challenge = challenge
+        self.headers = {"WWW-Authenticate": challenge}
 
 
 class Forbidden(Refusal):
@@ -36,11 +38,13 @@ class Forbidden(Refusal):
 
 
 class TooMany(Refusal):
-    """The caller asks for too much at once, and may try again shortly."""
+    """The caller is asking for too much at once, and may try again shortly."""
+
+    headers = MappingProxyType({"Retry-After": "1"})
 
 
 class NotReady(Refusal):
-    """The service cannot do all of its work at present."""
+    """The service cannot do all of its work at the moment."""
 
 
 class SetupError(Exception):

@@ -1,11 +1,12 @@
-"""JSON as the service writes it, in answers and in the database."""
+"""JSON as the service writes it, in responses and in the database."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
-import sqlalchemy as sa
 
-# SQLite gives times back without their zone, which is always UTC.
+Shown = TypeVar("Shown")
+
+# SQLite returns times without their zone, which is always UTC.
 _OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
 
 
@@ -13,6 +14,7 @@ def dump_json(value: Any) -> bytes:
     return orjson.dumps(value, option=_OPTIONS)
 
 
-def as_dict(record: sa.Row[*tuple[Any, ...]]) -> dict[str, Any]:
-    """SQLAlchemy's column names are a subclass of str, which orjson refuses as keys."""
-    return {str(name): value for name, value in record._asdict().items()}
+def pick(schema: type[Shown], record: object, **given: Any) -> Shown:
+    """Fill a `TypedDict`. Each field that is not given comes from the record's column of the same name."""
+    fields = schema.__annotations__
+    return schema(**{name: given[name] if name in given else getattr(record, name) for name in fields})

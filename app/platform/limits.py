@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field, PositiveInt
 
 from app.platform.errors import TooLarge
 
@@ -20,28 +20,22 @@ READABLE_BYTES = 500 * 2**20
 """PostgreSQL sends a row as hexadecimal text of at most 1 GiB, so it cannot give back much more than this."""
 
 CELL_BYTES = 20
-"""What a number takes in JSON. So much text counts as one cell of an answer."""
+"""The size of a number in JSON. This much text counts as one cell of a response."""
 
 
-class Limits(BaseModel):
-    """The limits, which are also settings."""
+class Limits(BaseModel, frozen=True):
+    """The limits, which are also settings. docs/settings.md says what each one counts."""
 
-    model_config = ConfigDict(frozen=True)
-
-    max_rows: int = Field(default=5_000_000, gt=0, description="Rows in a table.")
-    max_columns: int = Field(default=20_000, gt=0, description="Columns in a table, or features in a model.")
-    max_cells: int = Field(default=50_000_000, gt=0, description="Rows times columns in a table.")
-    max_classes: int = Field(default=1_000, gt=0, description="Classes in a table or a model.")
-    max_nodes: int = Field(default=2_000_000, gt=0, description="Nodes in all the trees of a model.")
-    max_terms: int = Field(default=200_000, gt=0, description="Terms in a linear score, with their factors.")
-    max_nesting: int = Field(default=64, gt=0, description="Levels of arrays and objects in JSON.")
-    max_unpacked_bytes: int = Field(
-        default=512 * 2**20, gt=0, description="Bytes that a compressed file may unpack to."
-    )
-    max_stored_bytes: int = Field(
-        default=480 * 2**20, gt=0, le=READABLE_BYTES, description="Bytes that one request or job may store."
-    )
-    max_answer_cells: int = Field(default=10_000_000, gt=0, description="Numbers in an answer.")
+    max_rows: PositiveInt = 5_000_000
+    max_columns: PositiveInt = 20_000
+    max_cells: PositiveInt = 50_000_000
+    max_classes: PositiveInt = 1_000
+    max_nodes: PositiveInt = 2_000_000
+    max_terms: PositiveInt = 200_000
+    max_nesting: PositiveInt = 64
+    max_unpacked_bytes: PositiveInt = 512 * 2**20
+    max_stored_bytes: int = Field(default=480 * 2**20, gt=0, le=READABLE_BYTES)
+    max_answer_cells: PositiveInt = 10_000_000
 
     def check(self, limit: Limit, count: int, subject: str = "The table") -> None:
         """Refuse a count that is past its limit."""
@@ -56,7 +50,7 @@ class Limits(BaseModel):
         self.check("stored_bytes", sum(map(len, files)), subject)
 
     def check_answer(self, rows: int, cells_per_row: int) -> None:
-        """Refuse, before the work, an answer with more cells than the limit."""
+        """Refuse a response with too many cells, before it is computed."""
         if rows * cells_per_row > self.max_answer_cells:
             raise TooLarge(
                 f"The answer would have more than {self.max_answer_cells:,} cells "
@@ -65,19 +59,19 @@ class Limits(BaseModel):
             )
 
     def check_text(self, answer: object) -> None:
-        """Refuse an answer that names long texts too often. They are shared until it is written."""
-        if _letters(answer) > self.max_answer_cells * CELL_BYTES:
+        """Refuse a response that repeats long texts too often, before writing it makes a copy of each."""
+        if _characters(answer) > self.max_answer_cells * CELL_BYTES:
             raise TooLarge(
-                f"The answer would have more than {self.max_answer_cells * CELL_BYTES:,} letters of names "
+                f"The answer would have more than {self.max_answer_cells * CELL_BYTES:,} characters of names "
                 "and categories (TREEGRAFT_MAX_ANSWER_CELLS)."
             )
 
 
-def _letters(item: object) -> int:
+def _characters(item: object) -> int:
     if isinstance(item, str):
         return len(item)
     if isinstance(item, list | tuple):
-        return sum(map(_letters, item))
+        return sum(map(_characters, item))
     if isinstance(item, dict):
-        return sum(map(_letters, item.values()))
-    return _letters(vars(item)) if hasattr(item, "__dict__") else 0
+        return sum(map(_characters, item.values()))
+    return _characters(vars(item)) if hasattr(item, "__dict__") else 0

@@ -1,11 +1,11 @@
 """
-The locks of a write.
+Write locks.
 
-A write names what it changes, its scopes, and runs beside writes that share none of them. A write that
-names none runs alone, as does every write on SQLite.
+A write names its scopes, which are the things that it changes, and runs concurrently with writes that share
+none of them. A write with no scopes runs alone, as does every write on SQLite.
 
-Locks are taken in one order, so that no two writes wait for each other: the scopes, the rows of sources, the
-rows of jobs, an owner's chunks, the receipt, and the count of changes.
+To avoid deadlocks, locks are always taken in this order: the scopes, rows of `sources`, rows of `jobs`, an
+owner's chunks, the receipt, and the change counter.
 """
 
 import hashlib
@@ -24,10 +24,10 @@ Scope = tuple[
 policy and new jobs."""
 
 _EVERYTHING = int.from_bytes(b"treegrft")
-_MOST_SCOPES = 200  # PostgreSQL has room for some thousands of locks in all
-_MOST_WRITERS = 8  # of a process's 20 connections
-# So that a process that freezes or is cut off while it writes does not stop the rest.
-_LIMIT = "set_config('idle_in_transaction_session_timeout', '30s', true)"
+_MAX_SCOPES = 200  # PostgreSQL has room for some thousands of locks in all
+_MAX_WRITERS = 8  # of a process's 20 connections
+# A process that freezes or is cut off during a write must not block the others for good.
+_TIMEOUT = "set_config('idle_in_transaction_session_timeout', '30s', true)"
 
 
 class WriteLocks:
@@ -37,12 +37,12 @@ class WriteLocks:
         self._engine = engine
         self._queues: WeakValueDictionary[int, threading.Lock] = WeakValueDictionary()
         self._finding = threading.Lock()
-        self._writers = threading.Semaphore(_MOST_WRITERS)
+        self._writers = threading.Semaphore(_MAX_WRITERS)
 
     @contextmanager
     def transaction(self, scopes: Collection[Scope]) -> Iterator[sa.Connection]:
         is_sqlite = self._engine.dialect.name == "sqlite"
-        alone = is_sqlite or not 0 < len(scopes) <= _MOST_SCOPES
+        alone = is_sqlite or not 0 < len(scopes) <= _MAX_SCOPES
         keys = [_EVERYTHING] if alone else sorted(set(map(_key, scopes)))
         with self._finding:
             queues = [self._queues.setdefault(key, threading.Lock()) for key in keys]
@@ -54,13 +54,13 @@ class WriteLocks:
             locks = [] if alone else [f"pg_advisory_xact_lock_shared({_EVERYTHING})"]
             locks += [f"pg_advisory_xact_lock({key})" for key in keys]
             connection.exec_driver_sql(
-                "BEGIN IMMEDIATE" if is_sqlite else f"SELECT {_LIMIT}, {', '.join(locks)}"
+                "BEGIN IMMEDIATE" if is_sqlite else f"SELECT {_TIMEOUT}, {', '.join(locks)}"
             )
             yield connection
 
 
 def lock_too(connection: sa.Connection, scope: Scope) -> None:
-    """One more scope, for a write that has begun."""
+    """Lock one more scope, inside a write."""
     if connection.dialect.name != "sqlite":
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_key(scope)})")
 

@@ -1,5 +1,5 @@
 """
-Logs that hold no one's rows.
+Logging that never includes anyone's rows.
 
 An exception's or a warning's message may quote the value that caused it, so only its type and
 its place in the code are written.
@@ -26,14 +26,14 @@ log = logging.getLogger(__name__)
 
 
 def facts(**named: Any) -> dict[str, Any]:
-    """For a log call's `extra`. Each becomes a field of the line."""
+    """Pass the result as a log call's `extra`. Each item becomes a field of the line."""
     return {"facts": named}
 
 
 def set_up_logging(settings: Settings) -> None:
     as_text = settings.log_format == "text" or (settings.log_format == "auto" and sys.stderr.isatty())
     handler = logging.StreamHandler()
-    handler.setFormatter(_Text() if as_text else _Json())
+    handler.setFormatter(_Formatter(as_text=as_text))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.raiseExceptions = False  # a failed log call would print its arguments
     logging.getLogger("app").setLevel(settings.log_level.upper())
@@ -56,37 +56,25 @@ def _log_warning(*warning: Any, **_: Any) -> None:
     log.warning("%s at %s, line %s", category.__name__, filename, lineno)
 
 
-class _Json(logging.Formatter):
+class _Formatter(logging.Formatter):
+    def __init__(self, *, as_text: bool) -> None:
+        self._as_text = as_text
+
     def format(self, record: logging.LogRecord) -> str:
-        return orjson.dumps(_fields(record), default=str).decode()
-
-
-class _Text(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        fields = _fields(record)
-        del fields["logger"], fields["process"]
-        head = [fields.pop(name) for name in ("time", "level", "message")]
-        frames = fields.pop("traceback", [])
-        return "\n".join([" ".join(head + [f"{name}={value!r}" for name, value in fields.items()]), *frames])
-
-
-def _fields(record: logging.LogRecord) -> dict[str, Any]:
-    fields = {
-        "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
-        "level": record.levelname.lower(),
-        "logger": record.name,
-        "process": record.process,
-        "message": _message(record),
-        "request_id": request_id.get(),
-        **getattr(record, "facts", {}),
-    }
-    if record.exc_info and (error := record.exc_info[1]):
-        fields["traceback"] = list(_traceback(error, set()))
-    return {name: value for name, value in fields.items() if value is not None}
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        head = {"time": time, "level": record.levelname.lower(), "message": _message(record)}
+        named = {"request_id": request_id.get(), **getattr(record, "facts", {})}
+        named = {name: value for name, value in named.items() if value is not None}
+        frames = list(_traceback(error, set())) if record.exc_info and (error := record.exc_info[1]) else []
+        if self._as_text:
+            words = [*head.values(), *(f"{name}={value!r}" for name, value in named.items())]
+            return "\n".join([" ".join(words), *frames])
+        fields = head | {"logger": record.name, "process": record.process} | named
+        return orjson.dumps(fields | ({"traceback": frames} if frames else {}), default=str).decode()
 
 
 def _message(record: logging.LogRecord) -> str:
-    """Only its first line, since libraries go on to print the objects concerned."""
+    """Keep only the first line, since libraries go on to print the objects concerned."""
     arguments = record.args
     if isinstance(arguments, tuple):
         arguments = tuple(map(_shown, arguments))
@@ -95,14 +83,14 @@ def _message(record: logging.LogRecord) -> str:
 
 
 def _shown(thing: object) -> object:
-    """The one message that is kept says why the database is out of reach."""
+    """Replace an exception by its type, unless it says why the database is unreachable."""
     if isinstance(thing, sa.exc.OperationalError):
         return str(thing.orig).partition("\n")[0]
     return type(thing).__name__ if isinstance(thing, BaseException) else thing
 
 
 def _traceback(error: BaseException, seen: set[int]) -> Iterator[str]:
-    """The exception's type and frames, after those of its causes."""
+    """Yield the exception's frames and type, after those of its causes."""
     seen.add(id(error))
     members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
     for cause in (error.__cause__ or error.__context__, *members):

@@ -29,7 +29,7 @@ def alembic_config(connection: sa.Connection) -> Config:
 
 
 def open_database(settings: Settings) -> Database:
-    """Migrates it first. Safe to repeat, and to run from several processes at once."""
+    """Open and migrate the database. It is safe to do this from several processes at once."""
     db = Database(settings.database_url)
     try:
         if db.file:

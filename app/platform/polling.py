@@ -1,35 +1,58 @@
-"""Work that a thread of its own repeats for as long as its process serves."""
+"""Background threads that repeat some work, such as looking for what other processes have changed."""
 
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
-from app.platform.database import UNAVAILABLE
+import sqlalchemy as sa
+
+from app.platform.database import UNAVAILABLE, Database
+
+POLL_SECONDS = 0.2
 
 log = logging.getLogger(__name__)
 
 
 @contextmanager
-def polling(name: str, seconds: float, work: Callable[[], None]) -> Iterator[None]:
-    """An error does not stop it, and is logged once, until `work` has succeeded again."""
+def polling(name: str, seconds: float, work: Callable[[], None]) -> Iterator[threading.Thread]:
+    """Repeat `work` until the block ends. Errors do not stop it, and a run of them is logged once."""
     stop = threading.Event()
 
     def repeat() -> None:
-        sound = True
+        failing = False
         while not stop.wait(seconds):
             try:
                 work()
-                sound = True
+                failing = False
             except Exception as error:
-                if sound and isinstance(error, UNAVAILABLE):
+                if not failing and isinstance(error, UNAVAILABLE):
                     log.warning("Cannot reach the database: %s", error)
-                elif sound:
-                    log.exception("Looking for %s met an error", name)
-                sound = False
+                elif not failing:
+                    log.exception("The background thread for %s failed", name)
+                failing = True
 
-    threading.Thread(target=repeat, name=name, daemon=True).start()
+    thread = threading.Thread(target=repeat, name=name, daemon=True)
+    thread.start()
     try:
-        yield
+        yield thread
     finally:
         stop.set()
+
+
+def following_changes(
+    db: Database, *sweeps: Callable[[sa.Connection], None]
+) -> AbstractContextManager[object]:
+    """Keep `db.generation` up to date, and after each change let the caches sweep out what is gone."""
+    swept = db.generation
+
+    def follow() -> None:
+        nonlocal swept
+        db.refresh()
+        if (generation := db.generation) != swept:
+            with db.read() as connection:
+                for sweep in sweeps:
+                    sweep(connection)
+        swept = generation
+
+    return polling("changes", POLL_SECONDS, follow)

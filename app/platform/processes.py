@@ -49,7 +49,7 @@ class SupervisedProcess:
         self._keeper.start()
 
     def stop(self, *, drain: bool) -> None:
-        """Tell it to end: after the work in hand if `drain`, and otherwise at once."""
+        """Tell it to end, after finishing its current work if `drain`, and otherwise at once."""
         self._stopped.set()
         self._keeper.join()
         if drain:

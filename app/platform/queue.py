@@ -1,9 +1,10 @@
-"""The durable queue. This is the only module that knows of DBOS."""
+"""The durable queue. This is the only module that uses DBOS."""
 
 import logging
 import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from datetime import datetime
+from functools import partial
 
 import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, error
@@ -17,15 +18,15 @@ _WORKFLOW = "train"
 _VERSION = "1"
 # Its poll is too costly to run often, so the worker watches for new jobs and calls `wake`.
 _POLL_SECONDS = 1.0
-MOST_TRIES = 4
+MAX_TRIES = 4
 _TRY_MIGRATION_LOCK = f"SELECT pg_try_advisory_xact_lock({int.from_bytes(b'tg-queue')})"
 _ENDED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
 
 
 def create_queue_tables(db: Database) -> None:
     """
-    One process at a time. DBOS's own lock belongs to a session, which a pooler does not keep. Ours is tried
-    and not waited for, since DBOS builds indexes concurrently, and that waits for every running query.
+    Migrate in one process at a time. DBOS's own lock belongs to a session, which a pooler does not keep. We
+    poll for ours, since DBOS builds indexes concurrently, which waits for any query blocked on the lock.
     """
     with db.engine.connect() as connection:
         while not (db.is_sqlite or connection.exec_driver_sql(_TRY_MIGRATION_LOCK).scalar()):
@@ -46,7 +47,7 @@ class Queue:
         )
 
     def enqueue(self, connection: sa.Connection, job: str) -> None:
-        """Commits with the caller's transaction."""
+        """The job is queued when the caller's transaction commits."""
         options = EnqueueOptions(
             workflow_name=_WORKFLOW, queue_name=_QUEUE, workflow_id=job, app_version=_VERSION
         )
@@ -63,6 +64,7 @@ class QueueConsumer(Queue):
     def __init__(self, db: Database, worker: str, run: Callable[[str], Awaitable[None]], slots: int) -> None:
         super().__init__(db)
         logging.getLogger("dbos").addFilter(_is_worth_logging)
+        self._list = partial(self._client.list_workflows, load_input=False, load_output=False)
         DBOS(
             config={
                 "name": _APPLICATION,
@@ -80,7 +82,7 @@ class QueueConsumer(Queue):
         async def step(job: str) -> None:
             await run(job)
 
-        @DBOS.workflow(name=_WORKFLOW, max_recovery_attempts=MOST_TRIES - 1)
+        @DBOS.workflow(name=_WORKFLOW, max_recovery_attempts=MAX_TRIES - 1)
         async def workflow(job: str) -> None:
             await step(job)
 
@@ -92,37 +94,28 @@ class QueueConsumer(Queue):
         DBOS.wake_queue(_QUEUE)
 
     def holders(self) -> dict[str, str]:
-        """For each job that has been taken, its worker, dead or alive."""
-        taken = self._client.list_workflows(status="PENDING", load_input=False, load_output=False)
-        return {workflow.workflow_id: workflow.executor_id or "" for workflow in taken}
+        """For each job that has been taken, return its worker, dead or alive."""
+        return {one.workflow_id: one.executor_id or "" for one in self._list(status="PENDING")}
 
     def take_over(self, worker: str) -> list[str]:
-        """Put a dead worker's jobs back in line, each with one try fewer."""
+        """Queue a dead worker's jobs again, each with one try fewer."""
         recovered = DBOS.recover_workflows([worker])
         self.wake()
         return [workflow.workflow_id for workflow in recovered]
 
     def hand_back(self, jobs: Collection[str]) -> None:
-        """Put jobs back in line with all their tries, as the stop was no fault of theirs."""
+        """Queue jobs again with all their tries, since they did not cause the stop."""
         if jobs:
             self._client.resume_workflows(list(jobs))
 
     def given_up(self, jobs: Sequence[str]) -> list[str]:
-        """Those of the jobs that the queue will not run again."""
-        return [
-            workflow.workflow_id
-            for batch in batches(jobs)
-            for workflow in self._client.list_workflows(
-                workflow_ids=list(batch), status=_ENDED, load_input=False, load_output=False
-            )
-        ]
+        """Return those of the jobs that the queue will not run again."""
+        ended = (self._list(workflow_ids=list(batch), status=_ENDED) for batch in batches(jobs))
+        return [workflow.workflow_id for batch in ended for workflow in batch]
 
     def prune(self, before: datetime) -> None:
-        """Delete the queue's records of jobs that it ended before then, a batch at each call."""
-        old = self._client.list_workflows(
-            status=_ENDED, completed_before=before.isoformat(), limit=500, load_input=False, load_output=False
-        )
-        if old:
+        """Delete one batch of the queue's records of jobs that ended before this time."""
+        if old := self._list(status=_ENDED, completed_before=before.isoformat(), limit=500):
             self._client.delete_workflows([workflow.workflow_id for workflow in old])
 
     def stop(self, seconds: int) -> None:
@@ -131,5 +124,5 @@ class QueueConsumer(Queue):
 
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:
-    """A cancelled job is no error."""
+    """A cancelled job is not an error."""
     return not (record.exc_info and isinstance(record.exc_info[1], error.DBOSAwaitedWorkflowCancelledError))

@@ -28,7 +28,7 @@ MEGABYTE = 1 << 20
 
 
 def _split(value: object) -> object:
-    """A list in the environment is JSON, or has commas between its items, of which [::1] may be the first."""
+    """A list is JSON or comma-separated. One that starts with an address like [::1] is not JSON."""
     if not isinstance(value, str):
         return value
     return json.loads(value) if re.match(r'\s*\[\s*["\]]', value) else value.replace(",", " ").split()
@@ -38,7 +38,7 @@ _List = Annotated[list[str] | None, NoDecode, BeforeValidator(_split)]
 
 
 def _public_url(text: str) -> str:
-    """As a browser writes it: in lower case, and without a default port."""
+    """Normalise the URL as a browser does: in lower case, and without a default port."""
     url = HttpUrl(text)
     if url.username or url.query or url.fragment or not re.fullmatch(r"(/[\w.~-]+)*/?", url.path or ""):
         raise ValueError(

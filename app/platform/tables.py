@@ -1,10 +1,11 @@
 """
 The database's tables. A change here needs a migration.
 
-What is scanned (names, versions) is kept apart from what is large (contents, blocks and chunks).
+Columns that are scanned (names, versions) are kept apart from large ones (contents, blocks and chunks).
 Users' free text goes only into JSON columns, which hold any character on every database.
 """
 
+from functools import partial
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -21,28 +22,25 @@ metadata = sa.MetaData(
 _ID = sa.BigInteger().with_variant(sa.Integer, "sqlite")
 _NAME = sa.String(128)
 _TIME = sa.DateTime(timezone=True)
-_OPTIONAL_JSON = sa.JSON(none_as_null=True)
+_JSON_OR_NULL = sa.JSON(none_as_null=True)
+
+_column = partial(sa.Column, nullable=False)
+_optional = partial(sa.Column, nullable=True)
+_key = partial(sa.Column, primary_key=True)
 
 
-def _column(name: str, kind: Any, *, nullable: bool = False, **options: Any) -> sa.Column[Any]:
-    return sa.Column(name, kind, nullable=nullable, **options)
+def _table(name: str, *columns: sa.schema.SchemaItem, **options: Any) -> sa.Table:
+    return sa.Table(name, metadata, *columns, **options)
 
 
-def _owned(name: str, *columns: sa.Column[Any] | sa.Constraint) -> sa.Table:
-    """A table of things that have an owner. Ids are never reused, so a cache may keep them for good."""
-    return sa.Table(
-        name,
-        metadata,
-        _column("id", _ID, primary_key=True),
-        _column("owner", _NAME),
-        _column("created_at", _TIME),
-        *columns,
-        sqlite_autoincrement=True,
-    )
+def _owned(name: str, *columns: sa.schema.SchemaItem) -> sa.Table:
+    """A table of resources that have an owner. Ids are never reused, so caches can rely on them."""
+    common = _key("id", _ID), _column("owner", _NAME), _column("created_at", _TIME)
+    return _table(name, *common, *columns, sqlite_autoincrement=True)
 
 
 def _part_of(parent: str) -> sa.Column[Any]:
-    """The key of a row that belongs to its parent, and goes when the parent goes."""
+    """The key of a row that belongs to its parent, and is deleted with it."""
     key = sa.ForeignKey(f"{parent}s.id", ondelete="CASCADE")
     return sa.Column(f"{parent}_id", _ID, key, primary_key=True, autoincrement=False)
 
@@ -62,27 +60,25 @@ def _index_where_set(*columns: str) -> sa.Index:
 
 
 # One row, counting the changes that make a cache stale.
-changes = sa.Table("changes", metadata, _column("generation", sa.BigInteger))
+changes = _table("changes", _column("generation", sa.BigInteger))
 
 # The last version number given out under each name. It outlives deletes.
-names = sa.Table(
+names = _table(
     "names",
-    metadata,
-    _column("kind", sa.String(16), primary_key=True),
-    _column("name", _NAME, primary_key=True),
+    _key("kind", sa.String(16)),
+    _key("name", _NAME),
     _column("owner", _NAME),
     _column("last_version", sa.Integer),
 )
 
-aliases = sa.Table(
+aliases = _table(
     "aliases",
-    metadata,
-    _column("kind", sa.String(16), primary_key=True),
-    _column("name", _NAME, primary_key=True),
-    _column("alias", _NAME, primary_key=True),
+    _key("kind", sa.String(16)),
+    _key("name", _NAME),
+    _key("alias", _NAME),
     _column("owner", _NAME),
     _column("version", sa.Integer),
-    _column("previous", sa.Integer, nullable=True),  # the version that a rollback goes to
+    _optional("previous", sa.Integer),  # the version that a rollback goes to
 )
 
 sources = _owned(
@@ -90,32 +86,28 @@ sources = _owned(
     _column("name", _NAME),
     _column("version", sa.Integer),
     _column("has_rows", sa.Boolean),
-    _column("task_id", _ID, nullable=True),  # the task that it was made from, which it may outlive
+    _optional("task_id", _ID),  # the task that it was made from, which it may outlive
     sa.UniqueConstraint("name", "version"),
 )
 
-source_contents = sa.Table(
+source_contents = _table(
     "source_contents",
-    metadata,
     _part_of("source"),
     _column("summary", sa.JSON),
     _column("details", sa.JSON),
     _column("forest", sa.LargeBinary),
-    _column("rows", sa.LargeBinary, nullable=True),
+    _optional("rows", sa.LargeBinary),
 )
 
-# What scoring with a limit reads in place of a small forest: see `StoredTrees`.
-source_trees = sa.Table(
+# The arrays that scoring with a `limit` reads instead of decoding a small forest: see `StoredTrees`.
+source_trees = _table(
     "source_trees",
-    metadata,
     _part_of("source"),
     *(_column(name, sa.LargeBinary) for name in ("form", "nodes", "set_codes", "features")),
     _column("checksum", sa.BigInteger),
 )
 
-source_tags = sa.Table(
-    "source_tags", metadata, _part_of("source"), _column("tag", _NAME, primary_key=True, index=True)
-)
+source_tags = _table("source_tags", _part_of("source"), _key("tag", _NAME, index=True))
 
 tasks = _owned(
     "tasks",
@@ -124,26 +116,25 @@ tasks = _owned(
     _column("updated_at", _TIME),
     _column("summary", sa.JSON),
     _column("details", sa.JSON),
-    _column("layout", sa.JSON, nullable=True),  # of its rows: see `app.registry.task_store`
+    _optional("layout", sa.JSON),  # of its rows: see `app.registry.task_store`
 )
 
 # A block is part of the snapshots from `since` up to but not including `until`.
-task_blocks = sa.Table(
+task_blocks = _table(
     "task_blocks",
-    metadata,
     _part_of("task"),
-    _column("kind", sa.String(16), primary_key=True),
-    _column("number", _ID, primary_key=True),
-    _column("since", _ID, primary_key=True),
-    _column("until", _ID, nullable=True),
+    _key("kind", sa.String(16)),
+    _key("number", _ID),
+    _key("since", _ID),
+    _optional("until", _ID),
     # So that a search need not read the content: whether any row has a label and any has none, the last
     # revision in which a label changed, and in `extremes` each column's least and greatest value.
-    _column("labelled", sa.Boolean, nullable=True),
-    _column("unlabelled", sa.Boolean, nullable=True),
-    _column("changed_in", sa.Integer, nullable=True),
+    _optional("labelled", sa.Boolean),
+    _optional("unlabelled", sa.Boolean),
+    _optional("changed_in", sa.Integer),
     _column("checksum", sa.BigInteger),
     _padding(),
-    _column("extremes", sa.LargeBinary, nullable=True),
+    _optional("extremes", sa.LargeBinary),
     _column("content", sa.LargeBinary),
     _index_where_set("task_id", "until"),
     _index_where_set("task_id", "changed_in"),
@@ -157,39 +148,37 @@ jobs = _owned(
     _column("state", sa.String(16), index=True),
     _column("progress", sa.Float),
     _column("stage", sa.JSON),
-    _column("error", _OPTIONAL_JSON, nullable=True),
+    _optional("error", _JSON_OR_NULL),
     _column("model_name", _NAME, index=True),
     _column("model_version", sa.Integer),
     _column("task", _NAME),
     _column("method", sa.String(32)),
-    _column("started_at", _TIME, nullable=True),
-    _column("finished_at", _TIME, nullable=True),
+    _optional("started_at", _TIME),
+    _optional("finished_at", _TIME),
     _column("by_policy", sa.Boolean, server_default=sa.false()),
-    _column("promotion", _OPTIONAL_JSON, nullable=True),
+    _optional("promotion", _JSON_OR_NULL),
 )
 
-# What a job was given, held until it ends. Meanwhile the task and the sources cannot be deleted.
-job_inputs = sa.Table(
+# A job's inputs, which are kept until it ends. Until then its task and sources cannot be deleted.
+job_inputs = _table(
     "job_inputs",
-    metadata,
     _part_of("job"),
-    sa.Column("task_id", _ID, sa.ForeignKey("tasks.id"), nullable=False, index=True),
+    _column("task_id", _ID, sa.ForeignKey("tasks.id"), index=True),
     _column("params", sa.JSON),
     _column("label", sa.JSON),
     _column("options", sa.JSON),
-    _column("task_revision", sa.Integer, nullable=True),
-    _column("layout", sa.JSON, nullable=True),
-    _column("snapshot", _ID, nullable=True),  # the layout's, which pins the task's blocks
-    _column("selection", _OPTIONAL_JSON, nullable=True),
+    _optional("task_revision", sa.Integer),
+    _optional("layout", sa.JSON),
+    _optional("snapshot", _ID),  # the layout's, which pins the task's blocks
+    _optional("selection", _JSON_OR_NULL),
 )
 
-job_sources = sa.Table(
+job_sources = _table(
     "job_sources",
-    metadata,
     _part_of("job"),
-    sa.Column("source_id", _ID, sa.ForeignKey("sources.id"), primary_key=True, index=True),
+    _key("source_id", _ID, sa.ForeignKey("sources.id"), index=True),
     _column("with_rows", sa.Boolean),
-    _column("mapping", _OPTIONAL_JSON, nullable=True),
+    _optional("mapping", _JSON_OR_NULL),
 )
 
 models = _owned(
@@ -200,47 +189,38 @@ models = _owned(
     _column("task", _NAME),
     _column("method", sa.String(32)),
     # The rows that it was trained on. There is no foreign key, since a model outlives its task.
-    _column("task_id", _ID, nullable=True),
-    _column("task_revision", sa.Integer, nullable=True),
+    _optional("task_id", _ID),
+    _optional("task_revision", sa.Integer),
     sa.UniqueConstraint("name", "version"),
 )
 
-model_contents = sa.Table(
+model_contents = _table(
     "model_contents",
-    metadata,
     _part_of("model"),
     _column("summary", sa.JSON),
     _column("details", sa.JSON),
-    _column("task_summary", sa.LargeBinary, nullable=True),  # for drift, and to know its training rows again
-    _column("request", _OPTIONAL_JSON, nullable=True),  # the selection of sources and the params, as given
+    _optional("task_summary", sa.LargeBinary),  # for drift, and to know its training rows again
+    _optional("request", _JSON_OR_NULL),  # the selection of sources and the params, as given
     _column("contains_rows", sa.Boolean, server_default=sa.false()),
 )
 
 # The pieces of models' files, each under a hash of its owner and its content.
-chunks = sa.Table(
-    "chunks",
-    metadata,
-    _column("digest", sa.LargeBinary, primary_key=True),
-    _padding(),
-    _column("content", sa.LargeBinary),
-)
+chunks = _table("chunks", _key("digest", sa.LargeBinary), _padding(), _column("content", sa.LargeBinary))
 
-# Nothing cascades here, so a model cannot be deleted without a thought for its chunks.
-model_chunks = sa.Table(
+# Nothing cascades here, so code that deletes a model cannot forget its chunks.
+model_chunks = _table(
     "model_chunks",
-    metadata,
-    sa.Column("model_id", _ID, sa.ForeignKey("models.id"), primary_key=True),
-    _column("file", sa.String(16), primary_key=True),
-    _column("position", sa.Integer, primary_key=True),
-    sa.Column("digest", sa.LargeBinary, sa.ForeignKey("chunks.digest"), nullable=False, index=True),
+    _key("model_id", _ID, sa.ForeignKey("models.id")),
+    _key("file", sa.String(16)),
+    _key("position", sa.Integer),
+    _column("digest", sa.LargeBinary, sa.ForeignKey("chunks.digest"), index=True),
 )
 
 # The sources that a model was built on. There is no foreign key, since a model outlives its sources.
-lineage = sa.Table(
+lineage = _table(
     "lineage",
-    metadata,
     _part_of("model"),
-    _column("source_id", _ID, primary_key=True, index=True),
+    _key("source_id", _ID, index=True),
     _column("source_name", _NAME, index=True),
     _column("source_version", sa.Integer),
     _column("source_owner", _NAME),
@@ -248,19 +228,18 @@ lineage = sa.Table(
 )
 
 # When to retrain the model of this name, and which alias to move.
-policies = sa.Table(
+policies = _table(
     "policies",
-    metadata,
-    _column("name", _NAME, primary_key=True),
+    _key("name", _NAME),
     _column("retrain_after", sa.Integer),
     _column("alias", _NAME),
-    _column("keep", sa.Integer, nullable=True),
-    # What it repeats. There is no foreign key, since a policy outlives its task.
+    _optional("keep", sa.Integer),
+    # The request that it repeats. There is no foreign key, since a policy outlives its task.
     _column("task", _NAME),
-    _column("task_id", _ID, nullable=True),
+    _optional("task_id", _ID),
     _column("request", sa.JSON),
-    _column("owners", sa.JSON),  # those whose new sources it admits
-    _column("checked_revision", sa.Integer, server_default="0"),  # in which the labels were last counted
+    _column("owners", sa.JSON),  # the owners whose new sources it accepts
+    _column("checked_revision", sa.Integer, server_default="0"),  # when labels were last counted
 )
 
 webhooks = _owned(
@@ -269,19 +248,16 @@ webhooks = _owned(
     _column("url", sa.JSON),
     _column("events", sa.JSON),
     _column("secret", _NAME),
-    _column("last_error", _OPTIONAL_JSON, nullable=True),
-    _column("paused_until", _TIME, nullable=True),  # its receiver asked for a pause
+    _optional("last_error", _JSON_OR_NULL),
+    _optional("paused_until", _TIME),  # its receiver asked for a pause
     _column("disabled", sa.Boolean, server_default=sa.false()),  # its receiver answered 410
 )
 
 # The outbox: an event stays here until its webhook's receiver has taken it.
-deliveries = sa.Table(
+deliveries = _table(
     "deliveries",
-    metadata,
-    _column("id", _ID, primary_key=True),
-    sa.Column(
-        "webhook_id", _ID, sa.ForeignKey("webhooks.id", ondelete="CASCADE"), nullable=False, index=True
-    ),
+    _key("id", _ID),
+    _column("webhook_id", _ID, sa.ForeignKey("webhooks.id", ondelete="CASCADE"), index=True),
     _column("message", sa.String(36)),
     _column("body", sa.LargeBinary),
     _column("attempts", sa.Integer),
@@ -290,37 +266,29 @@ deliveries = sa.Table(
 )
 
 # A live worker keeps writing the time on its own clock, in milliseconds since 1970.
-workers = sa.Table(
-    "workers", metadata, _column("id", sa.String(36), primary_key=True), _column("last_beat", sa.BigInteger)
-)
+workers = _table("workers", _key("id", sa.String(36)), _column("last_beat", sa.BigInteger))
 
-keys = sa.Table(
+keys = _table(
     "keys",
-    metadata,
-    _column("id", sa.String(16), primary_key=True),
+    _key("id", sa.String(16)),
     _column("owner", _NAME),
     _column("role", sa.String(16)),
     _column("digest", sa.LargeBinary),
     _column("created_at", _TIME),
-    _column("revoked_at", _TIME, nullable=True),
+    _optional("revoked_at", _TIME),
 )
 
-# Who, beside its owner, may `use` a source, use its `rows` or see its `model`. It holds for every version.
-shares = sa.Table(
-    "shares",
-    metadata,
-    _column("source_name", _NAME, primary_key=True),
-    _column("part", sa.String(16), primary_key=True),
-    _column("grantee", _NAME, primary_key=True, index=True),
+# Who, besides its owner, may `use` a source, use its `rows` or see its `model`, in any version.
+shares = _table(
+    "shares", _key("source_name", _NAME), _key("part", sa.String(16)), _key("grantee", _NAME, index=True)
 )
 
-audit = sa.Table(
+audit = _table(
     "audit",
-    metadata,
-    _column("id", _ID, primary_key=True),
+    _key("id", _ID),
     _column("at", _TIME),
     _column("actor", _NAME, index=True),
-    _column("key", sa.String(16), nullable=True),
+    _optional("key", sa.String(16)),
     _column("action", sa.String(16)),
     _column("kind", sa.String(16)),
     _column("name", _NAME, index=True),
@@ -328,23 +296,21 @@ audit = sa.Table(
     sqlite_autoincrement=True,
 )
 
-# What each write with an Idempotency-Key gave.
-receipts = sa.Table(
+# The response to each write that had an Idempotency-Key.
+receipts = _table(
     "receipts",
-    metadata,
-    _column("owner", _NAME, primary_key=True),
-    _column("key", sa.String(255), primary_key=True),
+    _key("owner", _NAME),
+    _key("key", sa.String(255)),
     _column("request", sa.LargeBinary),
     _column("result", sa.JSON),
     _column("expires_at", _TIME, index=True),
 )
 
-# What each receipt's answer describes.
-receipt_subjects = sa.Table(
+# The resources that each receipt's response describes.
+receipt_subjects = _table(
     "receipt_subjects",
-    metadata,
-    _column("owner", _NAME, primary_key=True),
-    _column("key", sa.String(255), primary_key=True),
-    _column("subject", sa.String(160), primary_key=True, index=True),
+    _key("owner", _NAME),
+    _key("key", sa.String(255)),
+    _key("subject", sa.String(160), index=True),
     sa.ForeignKeyConstraint(["owner", "key"], ["receipts.owner", "receipts.key"], ondelete="CASCADE"),
 )

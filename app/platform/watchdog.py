@@ -1,15 +1,14 @@
 """
-A connection watchdog for PostgreSQL.
+Detect a PostgreSQL server that has frozen, while its machine still accepts packets.
 
-Notice a PostgreSQL server that has gone silent, as a frozen one does: its machine still takes packets.
-
-A deadline on each query would also end those that are merely slow, or waiting for a lock. So a query
-that has heard nothing for a while tries a new connection, and gives up only if that times out.
-From then on connecting fails at once, until the server answers again.
+A deadline on each query would also end those that are merely slow, or waiting for a lock. So a query that
+has heard nothing for a while tries a new connection, and gives up only if that times out. From then on,
+connecting fails at once until the server answers again.
 """
 
 import threading
 import time
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import psycopg
@@ -38,7 +37,7 @@ class ConnectionWatchdog:
         except psycopg.errors.ConnectionTimeout:
             self._give_up()
             raise
-        connection.watchdog = self
+        connection.is_silent = self.is_silent
         return connection
 
     def is_silent(self) -> bool:
@@ -52,7 +51,7 @@ class ConnectionWatchdog:
             return self._silent
 
     def _answers(self) -> bool:
-        """A refusal is an answer too, and each caller then gets its own quickly."""
+        """A refused connection counts as an answer, since every caller then fails quickly by itself."""
         try:
             psycopg.connect(**self._parameters).close()
         except psycopg.OperationalError as error:
@@ -73,7 +72,7 @@ class ConnectionWatchdog:
 class _Connection(psycopg.Connection[Any]):
     """A connection whose waits end when the watchdog finds the server silent."""
 
-    watchdog: ConnectionWatchdog | None = None
+    is_silent: Callable[[], bool] = staticmethod(lambda: False)  # until it has connected
 
     def wait(self, gen: PQGen[Result], *arguments: Any, **options: Any) -> Result:
         return super().wait(self._watching(gen), *arguments, **options)
@@ -85,11 +84,7 @@ class _Connection(psycopg.Connection[Any]):
             while True:
                 if ready := (yield wanted):
                     heard_at = time.monotonic()
-                elif (
-                    time.monotonic() - heard_at > _PATIENCE_SECONDS
-                    and self.watchdog
-                    and self.watchdog.is_silent()
-                ):
+                elif time.monotonic() - heard_at > _PATIENCE_SECONDS and self.is_silent():
                     self.pgconn.finish()
                     raise psycopg.OperationalError(_SILENT)
                 wanted = exchange.send(ready)

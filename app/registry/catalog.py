@@ -1,4 +1,4 @@
-"""Showing and listing the versions of sources and models."""
+"""Show and list the versions of sources and models."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -23,30 +23,26 @@ class VersionPaging(Paging):
 
 @dataclass(frozen=True)
 class Catalog:
-    """A listing of versions. `contents` has their `summary` and `details`; `facts` reads their own row."""
+    """`contents` has each version's `summary` and `details`, and `facts` takes more fields from its row."""
 
     versions: Versions
     contents: sa.Table
     facts: Callable[[Record], dict[str, Any]]
 
     def show(self, connection: sa.Connection, record: Record) -> Any:
-        """One version in full."""
+        """Return one version in full."""
         table = self.versions.table
         query = sa.select(table, self.contents.c.summary, self.contents.c.details).join(self.contents)
         full = connection.execute(query.where(table.c.id == record.id)).one()
-        warnings = sentences(load_notices(full.details["warnings"]))
-        return (
-            self._summaries(connection, [full])[0] | without_findings(full.details) | {"warnings": warnings}
-        )
+        details = without_findings(full.details) | {
+            "warnings": sentences(load_notices(full.details["warnings"]))
+        }
+        return self._summaries(connection, [full])[0] | details
 
     def page(
-        self,
-        connection: sa.Connection,
-        caller: Caller,
-        paging: VersionPaging,
-        *conditions: sa.ColumnElement[bool],
+        self, connection: sa.Connection, caller: Caller, paging: VersionPaging, *conditions: Any
     ) -> Page[Any]:
-        """Summaries of what the caller sees and the conditions admit, in order of name and version."""
+        """Summarise the visible versions that meet the conditions, in order of name and version."""
         table = self.versions.table
         key = table.c.name, table.c.version
         query = sa.select(table, self.contents.c.summary).join(self.contents).order_by(*key)
@@ -54,9 +50,7 @@ class Catalog:
         if paging.cursor:
             name, _, version = paging.cursor.partition("@")
             query = query.where(sa.tuple_(*key) > (name, int(version)))
-        records, cursor = fetch_page(
-            connection, query, paging.limit, lambda last: f"{last.name}@{last.version}"
-        )
+        records, cursor = fetch_page(connection, query, paging.limit, "{0.name}@{0.version}".format)
         return Page(items=self._summaries(connection, records), next=cursor)
 
     def _summaries(self, connection: sa.Connection, records: Sequence[Record]) -> list[dict[str, Any]]:
@@ -65,9 +59,7 @@ class Catalog:
             {
                 "name": record.name,
                 "version": record.version,
-                "aliases": [
-                    alias for alias, version in aliases[record.name].items() if version == record.version
-                ],
+                "aliases": [alias for alias, to in aliases[record.name].items() if to == record.version],
                 **self.facts(record),
                 **record.summary,
                 "owner": record.owner,

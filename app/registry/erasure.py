@@ -1,4 +1,4 @@
-"""What becomes of the models that may contain rows which are being erased. The caller has to choose."""
+"""When rows are erased, make the caller choose whether to delete the models that may contain them."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ from core.methods.table import METHODS
 
 # The methods that train on sources' rows are the SVMs, whose support vectors are rows.
 _KEEPS_ROWS = [name for name, method in METHODS.items() if method.default_needs.source_rows]
-_MOST_NAMED = 100
+_MAX_NAMED = 100
 
 
 def settle_models(
@@ -24,13 +24,13 @@ def settle_models(
     delete: bool | None,
     unfinished: Sequence[Record] = (),
 ) -> None:
-    """Delete or keep these models. `unfinished` are the jobs that will give more."""
+    """Delete or keep these models, or refuse if `delete` is None. `unfinished` jobs would produce more."""
     if delete is None and (found or unfinished):
         named = [f"{model.name}@{model.version}" for model in found]
         named += [f"{job.model_name}@{job.model_version} (still training)" for job in unfinished]
-        more = f" and {len(named) - _MOST_NAMED:,} more" if len(named) > _MOST_NAMED else ""
+        more = f" and {len(named) - _MAX_NAMED:,} more" if len(named) > _MAX_NAMED else ""
         raise Conflict(
-            f"These models may contain what you are erasing: {', '.join(named[:_MOST_NAMED])}{more}. "
+            f"These models may contain what you are erasing: {', '.join(named[:_MAX_NAMED])}{more}. "
             "Send models=true to delete them, even if they are serving, or models=false to keep them."
         )
     if delete:
@@ -42,10 +42,7 @@ def settle_models(
 def settle_models_of_row(
     connection: sa.Connection, caller: Caller, task_id: int, labelled_in: int, delete: bool | None
 ) -> list[str]:
-    """
-    `settle_models` for a task's row, which was first labelled in the revision `labelled_in`, or 0 if never.
-    Return the jobs that have failed.
-    """
+    """For a row first labelled in revision `labelled_in`, or 0 if never. Return the jobs that it failed."""
     if not labelled_in:
         return []
     given_it = sa.and_(job_inputs.c.task_id == task_id, job_inputs.c.task_revision >= labelled_in)

@@ -1,4 +1,4 @@
-"""Things that jobs use: refuse to delete them, or fail the jobs that may no longer use them."""
+"""Refuse to delete what an unfinished job needs, and fail the jobs that lose access to a source."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from app.access.caller import Caller
 from app.access.keys import caller_for
 from app.access.policy import has_rows_for, may_use, visible
-from app.platform.database import Record
+from app.platform.database import Query, Record
 from app.platform.errors import Conflict
 from app.platform.tables import job_inputs, job_sources, jobs, sources
 from app.registry.job_states import IS_ACTIVE, end
@@ -16,7 +16,7 @@ _ACTIVE_JOBS = jobs.select().where(IS_ACTIVE)
 
 
 def lock_sources(connection: sa.Connection, name: str) -> None:
-    """Wait for the jobs that are pinning a version just now, and make later ones wait for this write."""
+    """Wait for any job that is pinning a version of the source, and make later jobs wait for this write."""
     connection.execute(sa.select(sources.c.id).filter_by(name=name).order_by(sources.c.id).with_for_update())
 
 
@@ -34,17 +34,14 @@ def refuse_if_task_held(connection: sa.Connection, task: Record) -> None:
 
 
 def refuse_if_model_held(connection: sa.Connection, caller: Caller, reference: str) -> None:
-    _refuse(job_training(connection, caller, reference), f"the model {reference}")
+    _refuse(connection.execute(jobs_of(caller, reference).where(IS_ACTIVE)).first(), f"the model {reference}")
 
 
-def job_training(connection: sa.Connection, caller: Caller, reference: str) -> Record | None:
-    """Find a job that is yet to publish this model, or this version of it."""
-    named = jobs.c.model_name == reference.partition("@")[0]
-    active = connection.execute(_ACTIVE_JOBS.where(named, visible(caller, "job", jobs))).all()
-    return next(
-        (job for job in active if reference in (job.model_name, f"{job.model_name}@{job.model_version}")),
-        None,
-    )
+def jobs_of(caller: Caller, reference: str) -> Query:
+    """Select the caller's jobs for this model, or for this version of it."""
+    name, _, at = reference.partition("@")
+    query = jobs.select().where(jobs.c.model_name == name, visible(caller, "job", jobs))
+    return query.where(sa.cast(jobs.c.model_version, sa.String) == at) if at else query
 
 
 def lost_sources(connection: sa.Connection, user: Caller, job: Record) -> list[str]:
@@ -56,8 +53,8 @@ def lost_sources(connection: sa.Connection, user: Caller, job: Record) -> list[s
 
 def end_jobs_without_access(connection: sa.Connection, name: str, reason: str) -> list[str]:
     """
-    Fail the jobs that have lost a source or its rows, so that they cannot publish. Cancel them in the queue
-    after the commit, to stop their processes too.
+    Fail the jobs that have lost this source or its rows, so that they cannot publish, and return their ids.
+    After the commit, cancel them in the queue to stop their processes too.
     """
     lock_sources(connection, name)
     pinned = sa.select(job_sources.c.job_id).join(sources).where(sources.c.name == name)

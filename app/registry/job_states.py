@@ -1,4 +1,4 @@
-"""Job states, from `queued` to the end. The `jobs` table is the truth; the queue only runs them."""
+"""Changes of a job's state. The `jobs` table is the source of truth, and the queue only runs the jobs."""
 
 import logging
 import time
@@ -17,6 +17,7 @@ from app.registry.outbox import publish_event
 Result = TypeVar("Result")
 ACTIVE = ("queued", "running")
 IS_ACTIVE = jobs.c.state.in_(ACTIVE)
+QUEUED = {"state": "queued", "progress": 0.0, "stage": "waiting for a worker", "started_at": None}
 
 _RETRY_SECONDS = 1
 
@@ -24,14 +25,13 @@ log = logging.getLogger(__name__)
 
 
 def start(connection: sa.Connection, job: str) -> bool:
-    """False if the job has ended. A job whose worker died starts again."""
+    """Return False if the job has already ended. A job whose worker died starts again."""
     values = {"state": "running", "progress": 0.0, "stage": "loading", "started_at": now()}
     return connection.execute(jobs.update().where(jobs.c.uuid == job, IS_ACTIVE), values).rowcount > 0
 
 
 def requeue(connection: sa.Connection, which: Collection[str]) -> None:
-    values = {"state": "queued", "progress": 0.0, "stage": "waiting for a worker", "started_at": None}
-    connection.execute(jobs.update().where(jobs.c.uuid.in_(which), IS_ACTIVE), values)
+    connection.execute(jobs.update().where(jobs.c.uuid.in_(which), IS_ACTIVE), QUEUED)
 
 
 def report(connection: sa.Connection, job: str, progress: float, stage: str) -> None:
@@ -46,7 +46,7 @@ def end(
     error: str | None = None,
     promotion: Mapping[str, Any] | None = None,
 ) -> bool:
-    """End the job and release its inputs. False if it had already ended, in which case nothing changes."""
+    """End the job and release its inputs. If it has already ended, change nothing and return False."""
     values = {"state": state, "error": error, "promotion": promotion, "finished_at": now()}
     done = {"progress": 1.0, "stage": "done"} if state == "succeeded" else {}
     ending = jobs.update().where(jobs.c.uuid == job, IS_ACTIVE).returning(jobs)
@@ -64,20 +64,18 @@ def end(
 
 def fail(db: Database, job: str, reason: str) -> None:
     """The reason may quote a value, so it is not logged."""
-    if with_retries(
-        partial(db.write, ("job", job)), lambda connection: end(connection, job, "failed", reason)
-    ):
+    if with_retries(partial(db.write, ("job", job)), partial(end, job=job, state="failed", error=reason)):
         log.info("A job failed", extra=facts(job=job))
 
 
 def with_retries(
     transaction: Callable[[], AbstractContextManager[sa.Connection]], work: Callable[[sa.Connection], Result]
 ) -> Result:
-    """Wait out a database that is away. `work` must be safe to repeat, as a commit's answer can be lost."""
+    """Retry until the database is back. `work` must be safe to repeat, since a commit may go unconfirmed."""
     while True:
         try:
             with transaction() as connection:
                 return work(connection)
         except UNAVAILABLE as error:
-            log.warning("A job waits for the database: %s", error)
+            log.warning("A job is waiting for the database: %s", error)
             time.sleep(_RETRY_SECONDS)

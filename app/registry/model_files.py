@@ -1,7 +1,7 @@
 """The files of model versions, stored as compressed chunks that each owner's models share.
 
-A file is cut at the edges of its large arrays, and a chunk is found by its hash. So the sources' trees, which
-a retraining leaves as they were, are stored once. A chunk goes with the last file that has it.
+A file is cut at the edges of its large arrays, and each chunk is stored under its hash. So the sources'
+trees, which retraining does not change, are stored once. A chunk is deleted with the last file that has it.
 """
 
 import hashlib
@@ -19,13 +19,13 @@ from app.platform.tables import chunks, model_chunks
 
 File = Literal["predictor", "profile", "row_numbers"]
 
-_LEAST_BYTES = 4096  # Sharing a smaller array would save less than its records take.
-_QUICKEST = 1  # the level of compression, at which trees already shrink to a quarter
-_MOST_BYTES = 1 << 20  # An array that only grows at its end shares all but its last chunk.
+_MIN_BYTES = 4096  # Sharing a smaller array would save less than its records take.
+_ZLIB_LEVEL = 1  # The fastest level already shrinks trees to a quarter.
+_MAX_BYTES = 1 << 20  # An array that only grows at its end shares all but its last chunk.
 
 
 def read_file(connection: sa.Connection, model_id: int, file: File) -> bytes:
-    """Empty if the model has no such file, or has been deleted."""
+    """Return no bytes if the model has no such file, or has been deleted."""
     query = sa.select(chunks.c.content).join(model_chunks).filter_by(model_id=model_id, file=file)
     return b"".join(map(zlib.decompress, connection.scalars(query.order_by(model_chunks.c.position))))
 
@@ -42,7 +42,7 @@ def write_files(connection: sa.Connection, owner: str, model_id: int, files: Map
     for batch in batches(list(contents)):
         known = set(connection.scalars(sa.select(chunks.c.digest).where(chunks.c.digest.in_(batch))))
         if new := [key for key in batch if key not in known]:
-            packed = [{"digest": key, "content": zlib.compress(contents[key], _QUICKEST)} for key in new]
+            packed = [{"digest": key, "content": zlib.compress(contents[key], _ZLIB_LEVEL)} for key in new]
             connection.execute(chunks.insert(), packed)
     connection.execute(model_chunks.insert(), links)
 
@@ -62,6 +62,6 @@ def _cuts(content: bytes) -> list[int]:
     cuts = {0, len(content)}
     for array in orjson.loads(content[8:body]).values():
         start, end = (body + offset for offset in array["data_offsets"])
-        if end - start >= _LEAST_BYTES:
-            cuts.update(range(start, end, _MOST_BYTES), [end])
+        if end - start >= _MIN_BYTES:
+            cuts.update(range(start, end, _MAX_BYTES), [end])
     return sorted(cuts)

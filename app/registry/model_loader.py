@@ -1,4 +1,4 @@
-"""The model loader: it resolves a model's name, and decodes and caches it for serving."""
+"""Resolve a model's name, and decode and cache the model for serving."""
 
 import asyncio
 import re
@@ -25,8 +25,8 @@ from app.platform.limits import CELL_BYTES, Limits
 from app.platform.metrics import RowCounter
 from app.platform.settings import Settings
 from app.platform.tables import jobs, model_contents, models
-from app.registry.in_use import job_training
-from app.registry.job_states import IS_ACTIVE
+from app.registry.in_use import jobs_of
+from app.registry.job_states import ACTIVE, IS_ACTIVE
 from app.registry.model_files import read_file
 from app.registry.names import REFERENCE_PATTERN
 from app.registry.versions import MODELS
@@ -39,7 +39,7 @@ from core.notice import Notice
 from core.predictors.model import Model
 from core.storage import load_model, load_profile
 
-_MOST_REFERENCES = 100_000
+_MAX_REFERENCES = 100_000
 _DECODERS = 4
 _GONE = -1  # in place of an id
 
@@ -48,7 +48,7 @@ _GONE = -1  # in place of an id
 class LoadedModel:
     """A decoded model version, with the options that its task's tables were read by.
 
-    The fields that have defaults are the service's: an exported model does without them.
+    An exported model has none of the fields that have defaults.
     """
 
     id: int
@@ -59,13 +59,13 @@ class LoadedModel:
     label: str | None
     options: Plan
     limits: Limits
-    caveats: Sequence[Notice] = ()  # on all that is drawn from its held-out rows
+    caveats: Sequence[Notice] = ()  # They apply to every figure from its held-out rows.
     counter: RowCounter | None = None
     read_held_out: Callable[[], HeldOut | None] = lambda: None
 
     @cached_property
     def held_out(self) -> HeldOut | None:
-        """Few requests need them, so the first that does reads the database."""
+        """Few requests need the held-out predictions, so they are read on first use."""
         return self.read_held_out()
 
     @cached_property
@@ -92,7 +92,7 @@ class LoadedModel:
 
     @cached_property
     def cells_per_row(self) -> int:
-        """In an answer: the outputs and the text of the longest label, or a value and its interval."""
+        """A row's size in a response: its outputs and longest label, or a value and its interval."""
         if not self.model.classes:
             return 3
         longest = max(len(str(label)) for label in self.model.classes)
@@ -100,7 +100,7 @@ class LoadedModel:
 
     @cached_property
     def categories(self) -> dict[str, frozenset[Value]]:
-        """Those of each categorical feature, by its `name_key`."""
+        """The categories of each categorical feature, by its `name_key`."""
         return {
             name_key(f.name): frozenset(f.categories) for f in self.model.features if f.type == "category"
         }
@@ -114,46 +114,35 @@ def find_model(connection: sa.Connection, caller: Caller, reference: str) -> Rec
         raise policy.unknown(caller, "model", reference[:300])
     try:
         return MODELS.find(connection, caller, reference)
-    except NotFound:
-        if job := job_training(connection, caller, reference):
-            raise NotFound(
-                f"The model {reference!r} is not ready: its job {job.uuid} is {job.state}."
-            ) from None
-        if (job := _last_job(connection, caller, reference)) and job.state != "succeeded":
-            ending = "was cancelled." if job.state == "cancelled" else "failed."
-            may_read_jobs = caller.role in policy.TRAIN.roles
-            reason = f" {job.error}" if job.error and may_read_jobs else ""
-            raise NotFound(f"There is no model {reference!r}: its job {job.uuid} {ending}{reason}") from None
-        raise
-
-
-def _last_job(connection: sa.Connection, caller: Caller, reference: str) -> Record | None:
-    """The newest job that has ended and was to give this model, or this version of it."""
-    name, _, at = reference.partition("@")
-    query = jobs.select().where(jobs.c.model_name == name, ~IS_ACTIVE, policy.visible(caller, "job", jobs))
-    if at:
-        query = query.where(sa.cast(jobs.c.model_version, sa.String) == at)
-    return connection.execute(query.order_by(jobs.c.id.desc()).limit(1)).first()
+    except NotFound:  # If a job explains why it is missing, say so.
+        query = jobs_of(caller, reference).order_by(IS_ACTIVE.desc(), jobs.c.id.desc()).limit(1)
+        if (job := connection.execute(query).first()) is None or job.state == "succeeded":
+            raise
+    if job.state in ACTIVE:
+        raise NotFound(f"The model {reference!r} is not ready: its job {job.uuid} is {job.state}.")
+    ending = "was cancelled." if job.state == "cancelled" else "failed."
+    reason = f" {job.error}" if job.error and caller.role in policy.TRAIN.roles else ""
+    raise NotFound(f"There is no model {reference!r}: its job {job.uuid} {ending}{reason}")
 
 
 class ModelLoader:
-    """A cache of decoded models, by id, and of the id that each reference meant at some generation."""
+    """Caches decoded models by id, and the id that each reference resolved to, with the generation."""
 
     def __init__(self, db: Database, settings: Settings) -> None:
         self._db = db
         self._settings = settings
         self._cache: SizedCache[int, LoadedModel] = SizedCache(settings.model_cache_bytes)
-        self._meanings: dict[str, tuple[int, int]] = {}
+        self._resolved: dict[str, tuple[int, int]] = {}
         self._decoders = ThreadPoolExecutor(_DECODERS, "decoder")
         self._decoding: dict[int, Future[LoadedModel]] = {}
         self._lock = threading.Lock()
 
     async def get(self, caller: Caller, reference: str) -> LoadedModel:
-        """Needs no query and no thread unless something has changed, and holds neither while it waits."""
-        if served := self._remembered(caller, reference, since=self._db.generation):
+        """Use no query or thread unless something has changed, and hold neither while a model is decoded."""
+        if served := self._cached(caller, reference, since=self._db.generation):
             return served
         found = await run_in_threadpool(self._find, caller, reference)
-        # The shield keeps a caller who leaves from cancelling what others wait for.
+        # The shield keeps a caller who disconnects from cancelling what others are waiting for.
         return found if isinstance(found, LoadedModel) else await asyncio.shield(asyncio.wrap_future(found))
 
     def load(self, caller: Caller, reference: str) -> LoadedModel:
@@ -161,40 +150,38 @@ class ModelLoader:
         return found if isinstance(found, LoadedModel) else found.result()
 
     def sweep(self, connection: sa.Connection) -> None:
-        """Forget deleted models, and look up each known reference again, before a request needs it."""
+        """Forget deleted models, and resolve each known reference again, before a request needs it."""
         query = sa.select(models.c.name, models.c.version, models.c.id).order_by(models.c.version)
         ids: dict[str, int] = {}
         for name, version, model_id in connection.execute(query):
             ids[name] = ids[f"{name}@{version}"] = model_id
         self._cache.keep_only(ids.values())
-        known, generation = self._meanings.copy(), generation_of(connection)
+        known, generation = self._resolved.copy(), generation_of(connection)
         names = list({reference.partition("@")[0] for reference in known})
         for name, aliases in MODELS.aliases(connection, names).items():
-            ids |= {
-                f"{name}@{alias}": ids.get(f"{name}@{version}", _GONE) for alias, version in aliases.items()
-            }
+            ids |= {f"{name}@{alias}": ids.get(f"{name}@{to}", _GONE) for alias, to in aliases.items()}
         for reference, (seen, _) in known.items():
             if seen < generation:
-                self._meanings[reference] = (generation, ids.get(reference, _GONE))
+                self._resolved[reference] = (generation, ids.get(reference, _GONE))
 
-    def _remembered(self, caller: Caller, reference: str, since: int) -> LoadedModel | None:
-        generation, model_id = self._meanings.get(reference, (0, _GONE))
+    def _cached(self, caller: Caller, reference: str, since: int) -> LoadedModel | None:
+        generation, model_id = self._resolved.get(reference, (0, _GONE))
         served = self._cache.get(model_id) if generation >= since else None
-        return served if served and policy.sees(caller, "model", served.owner) else None
+        return served if served and policy.may_change(caller, served.owner) else None
 
     def _find(self, caller: Caller, reference: str) -> LoadedModel | Future[LoadedModel]:
-        """While the database is away, a reference means what it last did."""
+        """While the database is unreachable, a reference resolves as it last did."""
         generation = self._db.generation  # before the query, so that it is never too new
         try:
             with self._db.read() as connection:
                 record = find_model(connection, caller, reference)
         except UNAVAILABLE:
-            if served := self._remembered(caller, reference, since=0):
+            if served := self._cached(caller, reference, since=0):
                 return served
             raise
-        if len(self._meanings) >= _MOST_REFERENCES:
-            self._meanings = {}
-        self._meanings[reference] = generation, record.id
+        if len(self._resolved) >= _MAX_REFERENCES:
+            self._resolved = {}
+        self._resolved[reference] = generation, record.id
         with self._lock:
             if served := self._cache.get(record.id):
                 return served

@@ -1,4 +1,4 @@
-"""The outbox of webhook events. An event commits with the change that it tells of, so none is lost."""
+"""The outbox of webhook events. An event commits with the change that it reports, so none is lost."""
 
 import uuid
 from typing import Any, Literal
@@ -13,7 +13,7 @@ EventType = Literal["job.succeeded", "job.failed", "job.cancelled", "alias.moved
 
 
 def publish_event(connection: sa.Connection, owner: str, event: str, **data: Any) -> None:
-    """For each of the owner's webhooks that wants it. `data` leaves the service, so it must quote no row."""
+    """Queue it for the owner's webhooks that want it. `data` leaves the service, so it must quote no row."""
     body = dump_json({"type": event, "timestamp": now(), "data": data})
     query = sa.select(webhooks.c.id, webhooks.c.events).filter_by(owner=owner, disabled=False)
     # The lock keeps a webhook from being deleted before its delivery is stored.

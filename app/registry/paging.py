@@ -1,13 +1,13 @@
 """Cursor paging. A cursor is the sort key of the last item on a page."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Generic, TypeVar
 
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
-from app.platform.database import Query, Record
+from app.platform.database import Database, Query, Record
 
 Item = TypeVar("Item")
 
@@ -31,13 +31,14 @@ def fetch_page(
     return records[:limit], cursor_of(records[limit - 1]) if len(records) > limit else None
 
 
-def newest_first(
-    connection: sa.Connection, query: Query, paging: Paging, show: Callable[[Record], Any]
-) -> Any:
-    """Return a page of the query's records, by descending `id`."""
+def page_by_id(
+    db: Database, query: Query, paging: Paging, show: Callable[[Record], Item], *, oldest_first: bool = False
+) -> Page[Item]:
+    """Return a page of the query's records, ordered by their `id`."""
     key = query.selected_columns.id
-    query = query.where(key < int(paging.cursor)) if paging.cursor else query
-    records, cursor = fetch_page(
-        connection, query.order_by(key.desc()), paging.limit, lambda last: str(last.id)
-    )
+    if paging.cursor:
+        query = query.where(key > int(paging.cursor) if oldest_first else key < int(paging.cursor))
+    with db.read() as connection:
+        query = query.order_by(key if oldest_first else key.desc())
+        records, cursor = fetch_page(connection, query, paging.limit, lambda last: str(last.id))
     return Page(items=list(map(show, records)), next=cursor)

@@ -1,4 +1,4 @@
-"""The lists of owners that a source is shared with. They hold for every version."""
+"""The lists of owners that a source is shared with. They apply to every version."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, get_args

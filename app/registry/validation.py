@@ -1,4 +1,4 @@
-"""Check a request's fields, and say what is wrong in a sentence that repeats none of their values."""
+"""Validate a request's fields, and explain what is wrong without quoting their values."""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar
@@ -10,7 +10,7 @@ from core.errors import InputError
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
-_MOST_SHOWN = 5
+_MAX_SHOWN = 5
 
 
 def validate(schema: type[Schema], fields: Any, *, within: str | None = None) -> Schema:
@@ -25,8 +25,8 @@ def validate(schema: type[Schema], fields: Any, *, within: str | None = None) ->
 
 
 def explain(errors: Sequence[Any], within: str | None = None) -> str:
-    sentences = [_sentence(error, within) for error in errors[:_MOST_SHOWN]]
-    more = [f"And {len(errors) - _MOST_SHOWN} more."] if len(errors) > _MOST_SHOWN else []
+    sentences = [_sentence(error, within) for error in errors[:_MAX_SHOWN]]
+    more = [f"And {len(errors) - _MAX_SHOWN} more."] if len(errors) > _MAX_SHOWN else []
     return " ".join(sentences + more)
 
 

@@ -1,13 +1,12 @@
-"""Names, versions and aliases, which sources and models have alike."""
+"""Names, versions and aliases, which work the same way for sources and models."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Literal
 
 import sqlalchemy as sa
-from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from app.access import audit, policy
@@ -15,22 +14,14 @@ from app.access.caller import Caller
 from app.platform import tables
 from app.platform.database import Record, announce_change, batches
 from app.platform.errors import Conflict, NotFound
+from app.platform.tables import aliases, names
+from app.registry.idempotency import purge_receipts
 from app.registry.model_files import delete_files
 from app.registry.outbox import publish_event
-from app.registry.receipts import purge_receipts
 from core.errors import InputError
 
-_NUMBER = re.compile(r"[0-9]+(\.[0-9]*)?")
-_DROPPED = 0  # the version of an alias that is kept only for a rollback
-_LAST_MEANT = sa.func.coalesce(sa.func.nullif(tables.aliases.c.version, _DROPPED), tables.aliases.c.previous)
-
-
-class AliasTarget(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    version: Annotated[int, Field(ge=1)] | Literal["latest"] = Field(
-        description="The version that the alias is to mean, or `latest` for the one that is the newest now."
-    )
+_DROPPED = 0  # The version of an alias that was dropped. Its row stays, so that a rollback can restore it.
+_LAST_VERSION = sa.func.coalesce(sa.func.nullif(aliases.c.version, _DROPPED), aliases.c.previous)
 
 
 class AliasInfo(TypedDict):
@@ -40,64 +31,59 @@ class AliasInfo(TypedDict):
 
 
 def check_alias(alias: str) -> None:
-    if _NUMBER.fullmatch(alias):
+    if re.fullmatch(r"[0-9]+(\.[0-9]*)?", alias):
         raise InputError(f"The alias {alias!r} is a number, which would be read as a version.")
 
 
 @dataclass(frozen=True)
 class Versions:
-    """The versions of one kind of thing. `table` has a row for each version that is ready.
-
-    A caller finds only what it may see."""
+    """The versions of sources or of models, which `table` lists. Callers find only those they may see."""
 
     kind: Literal["source", "model"]
     table: sa.Table
 
     def owner_of(self, connection: sa.Connection, name: str) -> str | None:
-        """Whoever first used the name. Every version is theirs, even one that an admin adds."""
-        query = sa.select(tables.names.c.owner).filter_by(kind=self.kind, name=name)
-        owner: str | None = connection.scalar(query)
-        return owner
+        """Return whoever first used the name. They own every version, even one that an admin adds."""
+        return connection.execute(sa.select(names.c.owner).filter_by(kind=self.kind, name=name)).scalar()
 
     def next_owner(self, connection: sa.Connection, caller: Caller, name: str) -> str:
-        """Who will own the version that the caller adds. Raises if it may add none."""
+        """Return who will own the version that the caller adds, or raise if the caller may not add one."""
         owner = self.owner_of(connection, name) or caller.name
         policy.require_owner(caller, self.kind, name, owner)
         return owner
 
     def reserve(self, connection: sa.Connection, caller: Caller, name: str) -> int:
-        """The next version number, which is never given out again."""
-        names = tables.names
-        raised = names.update().where(names.c.kind == self.kind, names.c.name == name)
-        version: int | None = connection.scalar(
-            raised.values(last_version=names.c.last_version + 1).returning(names.c.last_version)
-        )
-        if version is None:
-            connection.execute(
-                names.insert(), {"kind": self.kind, "name": name, "owner": caller.name, "last_version": 1}
-            )
-        return version or 1
+        """Take the next version number. No number is ever given out twice."""
+        key = {"kind": self.kind, "name": name}
+        raised = names.update().filter_by(**key).values(last_version=names.c.last_version + 1)
+        if version := connection.scalar(raised.returning(names.c.last_version)):
+            return int(version)
+        connection.execute(names.insert(), {**key, "owner": caller.name, "last_version": 1})
+        return 1
 
     def find(self, connection: sa.Connection, caller: Caller, reference: str) -> Record:
         return self.find_each(connection, caller, [reference])[0]
 
+    def exists(self, connection: sa.Connection, caller: Caller, reference: str) -> bool:
+        try:
+            return bool(self.find(connection, caller, reference))
+        except NotFound:
+            return False
+
     def find_each(
         self, connection: sa.Connection, caller: Caller, references: Sequence[str], *, to_use: bool = False
     ) -> list[Record]:
-        """
-        Find the version that each of `name`, `name@3` and `name@alias` means. With `to_use`, even an admin
-        finds only the sources that it may use.
-        """
+        """Resolve `name`, `name@3` and `name@alias`. With `to_use`, even an admin needs the source shared."""
         parsed = [reference.partition("@")[::2] for reference in references]
         versions = self._by_name(connection, caller, list({name for name, _ in parsed}), to_use)
-        aliases = self.aliases(connection, list({name for name, at in parsed if at and not at.isdigit()}))
+        targets = self.aliases(connection, list({name for name, at in parsed if at and not at.isdigit()}))
         found = []
         for name, at in parsed:
             if name not in versions:
                 raise policy.unknown(caller, self.kind, name)
-            if at and not at.isdigit() and at not in aliases[name]:
-                raise NotFound(f"The {self.kind} {name!r} has no alias {at!r}.")
-            version = (int(at) if at.isdigit() else aliases[name][at]) if at else max(versions[name])
+            if at and not at.isdigit() and at not in targets[name]:
+                raise self._no_alias(name, at)
+            version = (int(at) if at.isdigit() else targets[name][at]) if at else max(versions[name])
             if version not in versions[name]:
                 raise NotFound(f"The {self.kind} {name!r} has no version {version}.")
             found.append(versions[name][version])
@@ -105,11 +91,8 @@ class Versions:
 
     def covered_by(self, connection: sa.Connection, caller: Caller, reference: str) -> list[Record]:
         """Like `find`, except that a bare name means every version."""
-        if "@" in reference:
-            return [self.find(connection, caller, reference)]
-        if versions := self._by_name(connection, caller, [reference]):
-            return list(versions[reference].values())
-        raise policy.unknown(caller, self.kind, reference)
+        versions = self._by_name(connection, caller, [reference]).get(reference)
+        return list(versions.values()) if versions else [self.find(connection, caller, reference)]
 
     def owned(self, connection: sa.Connection, caller: Caller, reference: str) -> list[Record]:
         """Like `covered_by`, for a caller who is about to change them."""
@@ -132,105 +115,85 @@ class Versions:
                 )
 
     def delete(self, connection: sa.Connection, caller: Caller, records: Sequence[Record]) -> None:
-        """Delete these versions and their aliases. A policy or the sharing goes with the last version."""
+        """Delete these versions and their aliases. A name's policy or sharing goes with its last version."""
         for record in records:
+            name, version = record.name, record.version
             if self.kind == "model":
                 delete_files(connection, record.owner, record.id)
-            connection.execute(self.table.delete().where(self.table.c.id == record.id))
-            self._delete_aliases(connection, record.name, record.version == _LAST_MEANT)
-            audit.record(connection, caller, "delete", self.kind, record.name, version=record.version)
-            purge_receipts(connection, f"{self.kind} {record.name}@{record.version}")
-            if not connection.scalar(sa.select(sa.exists().where(self.table.c.name == record.name))):
-                self._forget_name(connection, record.name)
+            connection.execute(self.table.delete().filter_by(id=record.id))
+            its_aliases = aliases.delete().filter_by(kind=self.kind, name=name)
+            connection.execute(its_aliases.where(version == _LAST_VERSION))
+            audit.record(connection, caller, "delete", self.kind, name, version=version)
+            purge_receipts(connection, f"{self.kind} {name}@{version}")
+            if connection.scalar(sa.select(sa.exists().where(self.table.c.name == name))):
+                continue
+            if self.kind == "source":
+                connection.execute(tables.shares.delete().filter_by(source_name=name))
+            else:
+                connection.execute(tables.policies.delete().filter_by(name=name))
+                purge_receipts(connection, f"policy {name}")
         announce_change(connection)
 
     def aliases(self, connection: sa.Connection, names: Sequence[str]) -> dict[str, dict[str, int]]:
-        """For each name, the version of each of its aliases."""
-        table = tables.aliases
+        """For each name, return the version that each of its aliases points at."""
         found: dict[str, dict[str, int]] = defaultdict(dict)
+        query = aliases.select().filter_by(kind=self.kind).where(aliases.c.version != _DROPPED)
         for batch in batches(names):
-            query = table.select().where(table.c.kind == self.kind, table.c.name.in_(batch))
-            for record in connection.execute(
-                query.where(table.c.version != _DROPPED).order_by(table.c.alias)
-            ):
+            for record in connection.execute(query.where(aliases.c.name.in_(batch)).order_by("alias")):
                 found[record.name][record.alias] = record.version
         return found
 
     def set_alias(
-        self,
-        connection: sa.Connection,
-        caller: Caller,
-        name: str,
-        alias: str,
-        version: int,
-        **cause: str | bool,
+        self, connection: sa.Connection, caller: Caller, name: str, alias: str, version: int, **cause: object
     ) -> AliasInfo:
-        """`cause` goes into the audit log. An alias that is set to where it is has not moved."""
+        """`cause` goes into the audit log. Setting an alias to its current version is not a move."""
         check_alias(alias)
         owner = self.owned(connection, caller, f"{name}@{version}")[0].owner
-        info = AliasInfo(name=name, alias=alias, version=version)
-        stored = self._alias(connection, name, alias)
-        if stored is None or stored.version != version:
-            self._delete_aliases(connection, name, tables.aliases.c.alias == alias)
-            last = (
-                None if stored is None else stored.previous if stored.version == _DROPPED else stored.version
-            )
-            moved = {"kind": self.kind, **info, "previous": None if last == version else last}
-            connection.execute(tables.aliases.insert(), {"owner": owner, **moved})
+        key = {"kind": self.kind, "name": name, "alias": alias}
+        query = sa.select(aliases.c.version, _LAST_VERSION).filter_by(**key)
+        current, last = connection.execute(query).first() or (None, None)
+        if current != version:
+            moved = {**key, "version": version, "previous": None if last == version else last}
+            connection.execute(aliases.delete().filter_by(**key))
+            connection.execute(aliases.insert(), {"owner": owner, **moved})
             publish_event(connection, owner, "alias.moved", **moved)
             announce_change(connection)
         audit.record(connection, caller, "alias", self.kind, name, alias=alias, version=version, **cause)
-        return info
+        return AliasInfo(name=name, alias=alias, version=version)
 
     def roll_back(self, connection: sa.Connection, caller: Caller, name: str, alias: str) -> AliasInfo:
-        """It brings a dropped alias back. A rollback is a move too, so a second one undoes the first."""
+        """A rollback is itself a move, so a second one undoes the first."""
         versions = {record.version for record in self.owned(connection, caller, name)}
-        if (stored := self._alias(connection, name, alias)) is None:
-            raise NotFound(f"The {self.kind} {name!r} has no alias {alias!r}.")
+        query = aliases.select().filter_by(kind=self.kind, name=name, alias=alias)
+        if (stored := connection.execute(query).first()) is None:
+            raise self._no_alias(name, alias)
         if stored.previous is None:
             raise Conflict(f"{name}@{alias} has not moved since it was set to version {stored.version}.")
         if stored.previous not in versions:
-            raise Conflict(f"{name}@{alias} last meant version {stored.previous}, which has been deleted.")
+            raise Conflict(f"{name}@{alias} pointed at version {stored.previous}, which has been deleted.")
         return self.set_alias(connection, caller, name, alias, stored.previous, rollback=True)
 
     def drop_alias(self, connection: sa.Connection, caller: Caller, name: str, alias: str) -> None:
         self.owned(connection, caller, name)
-        table = tables.aliases
-        query = (
-            table.update()
-            .filter_by(kind=self.kind, name=name, alias=alias)
-            .where(table.c.version != _DROPPED)
-        )
-        if not connection.execute(query.values(version=_DROPPED, previous=table.c.version)).rowcount:
-            raise NotFound(f"The {self.kind} {name!r} has no alias {alias!r}.")
+        drop = aliases.update().values(version=_DROPPED, previous=aliases.c.version)
+        drop = drop.filter_by(kind=self.kind, name=name, alias=alias).where(aliases.c.version != _DROPPED)
+        if not connection.execute(drop).rowcount:
+            raise self._no_alias(name, alias)
         audit.record(connection, caller, "unalias", self.kind, name, alias=alias)
         announce_change(connection)
 
-    def _forget_name(self, connection: sa.Connection, name: str) -> None:
-        if self.kind == "source":
-            connection.execute(tables.shares.delete().filter_by(source_name=name))
-        else:
-            connection.execute(tables.policies.delete().filter_by(name=name))
-            purge_receipts(connection, f"policy {name}")
-
-    def _alias(self, connection: sa.Connection, name: str, alias: str) -> Record | None:
-        return connection.execute(
-            tables.aliases.select().filter_by(kind=self.kind, name=name, alias=alias)
-        ).first()
-
-    def _delete_aliases(self, connection: sa.Connection, name: str, which: sa.ColumnElement[bool]) -> None:
-        table = tables.aliases
-        connection.execute(table.delete().where(table.c.kind == self.kind, table.c.name == name, which))
+    def _no_alias(self, name: str, alias: str) -> NotFound:
+        return NotFound(f"The {self.kind} {name!r} has no alias {alias!r}.")
 
     def _by_name(
         self, connection: sa.Connection, caller: Caller, names: Sequence[str], to_use: bool = False
     ) -> dict[str, dict[int, Record]]:
         found: dict[str, dict[int, Record]] = {}
-        seen = self.table.select().where(
-            policy.may_use(caller) if to_use else policy.visible(caller, self.kind, self.table)
-        )
+        seen = policy.may_use(caller) if to_use else policy.visible(caller, self.kind, self.table)
         for batch in batches(names):
-            for record in connection.execute(seen.where(self.table.c.name.in_(batch))).all():
+            for record in connection.execute(
+                self.table.select().where(seen, self.table.c.name.in_(batch))
+            ).all():
                 found.setdefault(record.name, {})[record.version] = record
         return found
 

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+import sqlalchemy as sa
 from fastapi import Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -43,6 +44,6 @@ def metrics(service: Service, caller: Caller) -> Response:
 
     They include only the models that your key can see.
     """
-    shown = visible(caller, "model", models) if caller.role in PREDICT.roles else None
+    shown = visible(caller, "model", models) if caller.role in PREDICT.roles else sa.false()
     text = render_metrics(service.db, service.settings.worker_timeout_seconds, shown)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

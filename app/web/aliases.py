@@ -1,87 +1,60 @@
-"""The alias routes, which sources and models have alike."""
+"""The alias routes, which are the same for sources and models."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Response
+from pydantic import BaseModel, Field
 
-from app.access.caller import Caller
 from app.registry.idempotency import idempotent, remember
 from app.registry.service import Service
-from app.registry.versions import AliasInfo, AliasTarget, Versions
-from app.web.answers import Json
-from app.web.context import TheBody, TheService, TheWriter, name_in_path
-from app.web.openapi import accepts
-from app.web.problems import declared
+from app.registry.versions import AliasInfo, Versions
+from app.web.context import name_in_path
+from app.web.openapi import Accepts
+from app.web.routing import Router, Writer
+
+Alias = Annotated[str, name_in_path("production", "Any name that is not a number.")]
 
 
-def add_alias_routes(router: APIRouter, versions: Versions, section: str, example: str) -> None:
-    path = "/{name}/aliases/{alias}"
-
-    @router.put(
-        path,
-        name=f"set_{versions.kind}_alias",
-        summary="Point an alias at a version",
-        tags=[section],
-        response_model=AliasInfo,
-        openapi_extra=accepts(AliasTarget, {"version": "latest"}),
+class AliasTarget(BaseModel, extra="forbid"):
+    version: Annotated[int, Field(ge=1)] | Literal["latest"] = Field(
+        description="The version to point the alias at, or `latest` for the one that is newest now."
     )
+
+
+def add_alias_routes(router: Router, versions: Versions, example: str) -> None:
+    path, kind, named = "/{name}/aliases/{alias}", versions.kind, name_in_path(example)
+
+    @router.put(path, name=f"set_{kind}_alias")
+    @idempotent
     def set_alias(
-        name: Annotated[str, name_in_path(example)],
-        alias: Annotated[str, name_in_path("production", "Never a number.")],
-        body: TheBody,
-        service: TheService,
-        caller: TheWriter,
-    ) -> Response:
-        """From then on, `name@alias` means that version."""
-        return Json(_set(service, caller, versions, name, alias, body.parse(AliasTarget).version))
+        service: Service,
+        caller: Writer,
+        name: Annotated[str, named],
+        alias: Alias,
+        to: Annotated[AliasTarget, Accepts({"version": "latest"})],
+    ) -> AliasInfo:
+        """Point an alias at a version, so that `name@alias` refers to it."""
+        with service.db.write((kind, name)) as connection:
+            version = (
+                versions.find(connection, caller, name).version if to.version == "latest" else to.version
+            )
+            return remember(connection, caller, versions.set_alias(connection, caller, name, alias, version))
 
-    if versions.kind == "model":
+    @idempotent
+    def roll_back(service: Service, caller: Writer, name: Annotated[str, named], alias: Alias) -> AliasInfo:
+        """Move an alias back to its previous version.
 
-        @router.post(
-            f"{path}/rollback",
-            summary="Move an alias back to where it last was",
-            tags=[section],
-            response_model=AliasInfo,
-            responses=declared(409),
-        )
-        def roll_back(
-            name: Annotated[str, name_in_path(example)],
-            alias: Annotated[str, name_in_path("production")],
-            service: TheService,
-            caller: TheWriter,
-        ) -> Response:
-            """It undoes the alias's last move, or its dropping. An alias that never moved gives 409."""
-            return Json(_roll_back(service, caller, versions, name, alias))
+        This also restores an alias that was dropped. An alias that has never moved gives 409.
+        """
+        with service.db.write((kind, name)) as connection:
+            return remember(connection, caller, versions.roll_back(connection, caller, name, alias))
 
-    @router.delete(
-        path, name=f"drop_{versions.kind}_alias", summary="Drop an alias", tags=[section], status_code=204
-    )
-    def drop_alias(
-        name: Annotated[str, name_in_path(example)],
-        alias: Annotated[str, name_in_path("production")],
-        service: TheService,
-        caller: TheWriter,
-    ) -> None:
-        _drop(service, caller, versions, name, alias)
+    if kind == "model":
+        router.post(f"{path}/rollback", errors=[409])(roll_back)
 
-
-@idempotent
-def _set(
-    service: Service, caller: Caller, versions: Versions, name: str, alias: str, version: int | str
-) -> AliasInfo:
-    with service.db.write((versions.kind, name)) as connection:
-        number = version if isinstance(version, int) else versions.find(connection, caller, name).version
-        return remember(connection, caller, versions.set_alias(connection, caller, name, alias, number))
-
-
-@idempotent
-def _roll_back(service: Service, caller: Caller, versions: Versions, name: str, alias: str) -> AliasInfo:
-    with service.db.write((versions.kind, name)) as connection:
-        return remember(connection, caller, versions.roll_back(connection, caller, name, alias))
-
-
-@idempotent
-def _drop(service: Service, caller: Caller, versions: Versions, name: str, alias: str) -> None:
-    with service.db.write((versions.kind, name)) as connection:
-        versions.drop_alias(connection, caller, name, alias)
-        remember(connection, caller, None)
+    @router.delete(path, name=f"drop_{kind}_alias")
+    @idempotent
+    def drop_alias(service: Service, caller: Writer, name: Annotated[str, named], alias: Alias) -> None:
+        """Drop an alias."""
+        with service.db.write((kind, name)) as connection:
+            versions.drop_alias(connection, caller, name, alias)
+            remember(connection, caller, None)

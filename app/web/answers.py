@@ -1,4 +1,4 @@
-"""JSON responses, written unchecked: mypy checks their types, and OpenAPI declares them."""
+"""JSON responses. They are not validated, since mypy checks their types."""
 
 from typing import Annotated, Any
 
@@ -7,7 +7,7 @@ from starlette.responses import JSONResponse
 
 from app.platform.json import dump_json
 
-Warnings = Annotated[list[str], Field(description="What would otherwise go wrong in silence.")]
+Warnings = Annotated[list[str], Field(description="Non-fatal problems that were found in the request.")]
 
 
 class Json(JSONResponse):

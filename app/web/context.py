@@ -11,7 +11,7 @@ from app.demo import examples
 from app.registry.names import IDEMPOTENCY_PATTERN, NAME_PATTERN, REFERENCE_PATTERN
 from app.registry.service import Service
 from app.web.bodies import Body, read_body
-from app.web.proxy import route_path
+from app.web.problems import route_path
 
 
 async def service_of(request: Request) -> Service:

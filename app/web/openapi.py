@@ -12,7 +12,7 @@ from app.access.policy import ROUTES
 from app.demo.examples import Choice, as_csv
 from app.formats.options import TableOptions
 from app.web.bodies import CSV, FORM, JSON
-from app.web.problems import PROBLEM_TYPE, Problem, ProtocolError, declared, speaks_protocol
+from app.web.problems import PROBLEM_TYPE, Problem, ProtocolError, declared, is_v2
 
 Document = dict[str, Any]
 
@@ -151,7 +151,7 @@ def _declare_roles(path: str, method: str, operation: Document) -> None:
 
 def _declare_errors(path: str, method: str, operation: Document) -> None:
     """Add the errors that follow from the kind of route, and give every error its schema."""
-    protocol, responses = speaks_protocol(path), operation["responses"]
+    protocol, responses = is_v2(path), operation["responses"]
     responses.pop("422", None)  # FastAPI's own
     statuses = [403, 400 if protocol else 422]
     if method != "get":

@@ -26,8 +26,7 @@ from app.registry.service import Service
 from app.web.answers import Json
 from app.web.bodies import Body, read_body
 from app.web.openapi import Accepts
-from app.web.problems import declared
-from app.web.proxy import route_path
+from app.web.problems import declared, route_path
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 Writer = Annotated[Caller, "with its idempotency key"]
@@ -69,7 +68,7 @@ class Router:
     ) -> Callable[[Handler], Handler]:
         """
         Declare a route. `errors` are its statuses besides the usual ones. If it `erases` data, the database
-        is scrubbed before the response. A `fast` handler takes only the request: see `FastPath`. `options` go
+        is scrubbed before the response. A `fast` handler takes only the request: see `Gateway`. `options` go
         to FastAPI.
         """
 

@@ -13,17 +13,17 @@ from app.platform.database import UNAVAILABLE, Database, now
 from app.platform.logs import facts
 from app.platform.migrate import open_database
 from app.platform.processes import when_parent_ends
-from app.platform.queue import MOST_TRIES, QueueConsumer
+from app.platform.queue import MAX_TRIES, QueueConsumer
 from app.platform.settings import Settings
 from app.platform.tables import jobs, workers
 from app.registry import job_states
-from app.worker.heartbeat import Heartbeat
+from app.worker.heartbeat import heartbeat
 from app.worker.pool import TrainingPool
 
 _WATCH_SECONDS = 0.02
 _A_QUEUED_JOB = sa.select(jobs.c.id).where(jobs.c.state == "queued").limit(1)
 _GIVEN_UP = (
-    f"The job was given up, since its worker died on each of {MOST_TRIES} tries. "
+    f"The job failed because its worker died on each of {MAX_TRIES} tries. "
     "It may need more memory than the worker's machine has."
 )
 
@@ -31,37 +31,38 @@ log = logging.getLogger(__name__)
 
 
 def run_worker(settings: Settings, *, attached: bool) -> NoReturn:
-    """Until a signal comes or, if `attached`, the parent ends. Only SIGTERM waits for running jobs."""
+    """Run until a signal arrives or, if `attached`, the parent ends. Only SIGTERM lets jobs finish."""
     stops: list[int] = []  # for each request to stop, how long jobs may still run
     signal.signal(signal.SIGTERM, lambda *_: stops.append(settings.drain_seconds))
     signal.signal(signal.SIGINT, lambda *_: stops.append(0))
     if attached:
         when_parent_ends(lambda: stops.append(0))
 
-    worker = _Worker(settings, open_database(settings))
-    round_seconds = min(settings.worker_timeout_seconds / 5, 2)
-    while not stops:
-        try:
-            worker.look_after_jobs()
-            worker.watch_for_jobs(stops, time.monotonic() + round_seconds)
-        except UNAVAILABLE as error:
-            log.warning("Cannot use the database: %s", error)
-            time.sleep(round_seconds)
+    db, round_seconds = open_database(settings), min(settings.worker_timeout_seconds / 5, 2)
     try:
-        worker.stop(stops[0])
+        with heartbeat(db, settings.worker_timeout_seconds) as worker_id:
+            worker = _Worker(settings, db, worker_id)
+            while not stops:
+                try:
+                    worker.reconcile()
+                    worker.watch_for_jobs(stops, time.monotonic() + round_seconds)
+                except UNAVAILABLE as error:
+                    log.warning("Cannot use the database: %s", error)
+                    time.sleep(round_seconds)
+            worker.stop(stops[0])
     except UNAVAILABLE as error:
+        if not stops:
+            raise
         log.warning("Cannot hand back the jobs, so another worker will take them over: %s", error)
-    os._exit(0)  # the queue's threads would wait for a database that is away
+    os._exit(0)  # The queue's threads would wait for an unreachable database.
 
 
 class _Worker:
-    """One worker's queue consumer, heartbeat and training processes."""
+    """One worker's queue consumer and training processes."""
 
-    def __init__(self, settings: Settings, db: Database) -> None:
-        self._db = db
+    def __init__(self, settings: Settings, db: Database, worker_id: str) -> None:
+        self._db, self._id = db, worker_id
         self._trainers = TrainingPool(settings, db)
-        self._pulse = Heartbeat(db, settings.worker_timeout_seconds)
-        self._id = self._pulse.worker
         self._consumer = QueueConsumer(db, self._id, self._trainers.run, settings.worker_jobs)
         # Long enough for a living worker to have seen that its job was cancelled.
         self._pruning_age = timedelta(seconds=3 * settings.worker_timeout_seconds)
@@ -77,10 +78,10 @@ class _Worker:
                     self._consumer.wake()
                 connection.rollback()
 
-    def look_after_jobs(self) -> None:
-        """Mend whatever a death at a bad moment has left between the queue and the jobs' own states."""
+    def reconcile(self) -> None:
+        """Repair any disagreement between the queue and the `jobs` table that a crash has left."""
         long_ago = now() - self._pruning_age
-        holders = self._consumer.holders()  # first, since a worker beats before it takes a job
+        holders = self._consumer.holders()  # First, since a worker registers before it takes a job.
         with self._db.read() as connection:
             living = set(connection.scalars(sa.select(workers.c.id)))
             active = connection.scalars(sa.select(jobs.c.uuid).where(job_states.IS_ACTIVE)).all()
@@ -95,22 +96,21 @@ class _Worker:
                 log.warning("Taking over a job", extra=facts(job=job, worker=dead))
         for job in self._consumer.given_up(active):
             job_states.fail(self._db, job, _GIVEN_UP)
-        self._consumer.prune(long_ago)  # only now that the jobs' own states say all that the queue knew
+        self._consumer.prune(long_ago)  # Last, when the `jobs` table has everything that the queue knew.
 
-        # The database can go away between the queue's claim on a job and its start.
+        # The database can become unreachable between the queue's claim on a job and its start.
         unstarted = {job for job in active if holders.get(job) == self._id} - set(self._trainers.jobs)
         self._consumer.hand_back(unstarted & self._unstarted)
         self._unstarted = unstarted - self._unstarted
 
     def stop(self, drain_seconds: int) -> None:
-        """Take no more jobs, give the running ones their time, and put those that need more back in line."""
+        """Take no more jobs, give the running ones time to finish, and queue the rest again."""
         log.info("Stopping", extra=facts(worker=self._id, jobs=len(self._trainers.jobs)))
         self._consumer.stop(drain_seconds if self._trainers.jobs or self._held() else 0)
         unfinished = self._held()
         with self._db.write(("workers", "")) as connection:
             job_states.requeue(connection, unfinished)
         self._consumer.hand_back(unfinished)
-        self._pulse.leave()
 
     def _held(self) -> list[str]:
         return [job for job, worker in self._consumer.holders().items() if worker == self._id]

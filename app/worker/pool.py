@@ -1,4 +1,4 @@
-"""The worker's pool of training processes, which holds each job to the limits on time and memory."""
+"""The worker's pool of training processes, which enforces each job's time and memory limits."""
 
 import asyncio
 import logging
@@ -27,9 +27,11 @@ class TrainingProcess:
     """The worker's handle on one training process."""
 
     def __init__(self, settings: Settings) -> None:
-        self._most_seconds = settings.job_timeout_seconds
-        self._most_bytes = settings.job_memory_limit
+        self._max_seconds, self._max_bytes = settings.job_timeout_seconds, settings.job_memory_limit
         self._process = start_helper(module_command("app.worker.training_process"), stdout=subprocess.PIPE)
+        assert self._process.stdin
+        assert self._process.stdout
+        self._jobs, self._replies = self._process.stdin, self._process.stdout
         self._usage = psutil.Process(self._process.pid)
         self._is_warm = False
         self._warming = threading.Lock()
@@ -38,54 +40,50 @@ class TrainingProcess:
 
     @property
     def has_expired(self) -> bool:
-        assert self._process.stdout
-        is_warm = self._is_warm or select.select([self._process.stdout], [], [], 0)[0]
-        return bool(is_warm) and time.monotonic() > self.kept_until
+        return (self._is_warm or self._has_replied(0)) and time.monotonic() > self.kept_until
 
     @property
-    def is_fit(self) -> bool:
-        """Alive, and not holding so much from earlier jobs that the next would be blamed for it."""
-        return self._process.poll() is None and self._memory() < self._most_bytes / 2
+    def is_reusable(self) -> bool:
+        """It is alive, and earlier jobs have not left so much memory that the next would be blamed for it."""
+        return self._process.poll() is None and self._memory() < self._max_bytes / 2
 
     def wait_until_warm(self) -> None:
-        """Or dead, which `run` then reports."""
-        assert self._process.stdout
+        """Also returns if the process dies, which `run` then reports."""
         with self._warming:
-            self._is_warm = self._is_warm or bool(self._process.stdout.read(1))
+            self._is_warm = self._is_warm or bool(self._replies.read(1))
 
     def run(self, job: str) -> str | None:
-        """Wait for the job to end. If the process cannot end it, give the reason."""
-        assert self._process.stdin
-        assert self._process.stdout
+        """Wait for the job to end. If the process cannot finish it, return the reason."""
         with suppress(BrokenPipeError):
-            self._process.stdin.write(f"{job}\n".encode())
-        deadline = time.monotonic() + self._most_seconds
-        while not select.select([self._process.stdout], [], [], _CHECK_SECONDS)[0]:
+            self._jobs.write(f"{job}\n".encode())
+        deadline = time.monotonic() + self._max_seconds
+        while not self._has_replied(_CHECK_SECONDS):
             if time.monotonic() > deadline:
                 return (
-                    f"Training took more than {self._most_seconds:g} seconds (TREEGRAFT_JOB_TIMEOUT_SECONDS)."
+                    f"Training took more than {self._max_seconds:g} seconds (TREEGRAFT_JOB_TIMEOUT_SECONDS)."
                 )
-            if self._memory() > self._most_bytes:
+            if self._memory() > self._max_bytes:
                 return (
-                    f"Training needed more than {self._most_bytes // MEGABYTE:,} MiB of memory "
+                    f"Training needed more than {self._max_bytes // MEGABYTE:,} MiB of memory "
                     "(TREEGRAFT_JOB_MEMORY_BYTES). Try fewer sources, or cdv-cvm."
                 )
-        return None if self._process.stdout.read(1) else self._cause_of_death()
+        if self._replies.read(1):
+            return None
+        if (status := self._process.wait()) < 0:
+            return f"The training process died ({signal.strsignal(-status)}). It may have run out of memory."
+        return f"The training process exited with status {status}. The worker's log has the details."
 
     def kill(self) -> None:
         self._process.kill()
         self._process.wait()
 
-    def _memory(self) -> int:
-        try:
-            return self._usage.memory_info().rss
-        except psutil.NoSuchProcess:
-            return 0
+    def _has_replied(self, seconds: float) -> bool:
+        return bool(select.select([self._replies], [], [], seconds)[0])
 
-    def _cause_of_death(self) -> str:
-        if (status := self._process.wait()) < 0:
-            return f"The training process died ({signal.strsignal(-status)}). It may have run out of memory."
-        return f"The training process exited with status {status}. The worker's log has the details."
+    def _memory(self) -> int:
+        with suppress(psutil.NoSuchProcess):
+            return self._usage.memory_info().rss
+        return 0
 
 
 class TrainingPool:
@@ -124,9 +122,9 @@ class TrainingPool:
         with self._lock:
             trainer, reusable = self._idle.pop() if self._idle else TrainingProcess(self._settings), True
         try:
-            if not trainer.is_fit:
+            if not trainer.is_reusable:
                 trainer = self._replace(trainer)
-            # Starting up is not the job's time, and a job that is cancelled meanwhile has done no harm.
+            # Start-up does not count toward the job's time, and cancelling meanwhile leaves it reusable.
             await asyncio.to_thread(trainer.wait_until_warm)
             reusable = False
             reason = await asyncio.to_thread(trainer.run, job)

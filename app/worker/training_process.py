@@ -30,10 +30,10 @@ def _listen(waiting: queue.SimpleQueue[str]) -> None:
 
 
 def _take_jobs(waiting: queue.SimpleQueue[str], answers: int) -> None:
-    # These take seconds to import, and by now the process would notice its worker's end.
-    from app.platform.changes import following_changes
+    # These take seconds to import, so they come after the thread that notices the worker's end.
     from app.platform.database import Database
     from app.platform.logs import set_up_logging
+    from app.platform.polling import following_changes
     from app.platform.settings import Settings
     from app.registry.source_loader import SourceLoader
     from app.resources.jobs.training import run_job

@@ -58,7 +58,7 @@ def unsound_jobs(http: httpx.Client, jobs: dict[str, Job], log: list[dict[str, A
     for key, job in jobs.items():
         if job["state"] in ("queued", "running"):
             yield f"The job {key} never ended."
-        if job["state"] == "failed" and "given up" not in job["error"]:
+        if job["state"] == "failed" and "worker died" not in job["error"]:
             yield f"The job {key} failed: {job['error']}"
         model = f"/v1/models/{job['model']['name']}"
         versions = http.get(f"{model}/versions?limit=1000").json()

@@ -1,1 +1,1 @@
-"""The routes for identity, sharing, withdrawing a source's rows, and the audit log."""
+"""The routes for sharing a source, withdrawing its rows, and the audit log."""

@@ -17,7 +17,7 @@ from app.registry.model_loader import find_model
 from app.registry.service import Service
 from app.resources.inference.schemas import DEFAULT_LEVEL
 from app.resources.inference.v2.tensors import as_datatype, datatype_of, numpy_type
-from app.resources.models.service import CATALOG
+from app.resources.models.routes import CATALOG
 from app.web.context import ModelReference
 from app.web.routing import Router
 from core.errors import InputError

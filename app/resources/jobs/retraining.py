@@ -1,9 +1,9 @@
 """
-Start the jobs that policies call for.
+Start the jobs that retraining policies call for.
 
-No trigger is stored, so none can be lost: a retraining is due while the task has enough labels that no
-version was trained on. The policy notes the revision that was last looked at, in the transaction that
-makes the job. So each revision makes at most one job, however many processes look.
+No trigger is stored, so none can be lost: a retraining is due whenever the task has enough labels that no
+version was trained on. The policy records the task revision that was last checked, in the transaction that
+creates the job. So each revision creates at most one job, however many processes check it.
 """
 
 import logging
@@ -14,7 +14,6 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from app.access.caller import Caller
 from app.access.keys import caller_for, has_valid_key
 from app.access.policy import own_names
 from app.platform.database import UNAVAILABLE, Record, now
@@ -25,15 +24,14 @@ from app.registry import job_states
 from app.registry.service import Service
 from app.registry.task_store import TaskStore
 from app.registry.versions import SOURCES
-from app.resources.jobs.submitting import enqueue_job, insert_job
+from app.resources.jobs.submitting import insert_job, submit_job
 from app.resources.models.schemas import NewModel
-from app.resources.policies.service import POLICIES, TRAINED_REVISION
+from app.resources.policies.routes import POLICIES, TRAINED_REVISION
 from core.errors import InputError
 
-_MOST_QUIET_PERIODS = 30  # a stream of labels that never pauses is cut after so many
+_MAX_QUIET_PERIODS = 30  # If labels arrive without a pause, retrain anyway after this many.
 
-# Policies whose task has changed since it was last looked at, unless they are suspended or their model is
-# being trained.
+# Policies whose task has changed since the last check, unless they are suspended or already training.
 _CHANGED = (
     POLICIES.add_columns(tasks.c.revision)
     .join(tasks, tasks.c.id == policies.c.task_id)
@@ -49,11 +47,11 @@ log = logging.getLogger(__name__)
 
 
 class Retrainer:
-    """The loop's state: since when each policy has waited for a burst of labels to end."""
+    """Checks each policy once a burst of labels has ended."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._waiting: dict[str, float] = {}
+        self._waiting_since: dict[str, float] = {}
 
     def start_due_jobs(self) -> None:
         seconds = self._service.settings.retrain_quiet_seconds
@@ -61,18 +59,16 @@ class Retrainer:
         with self._service.db.read() as connection:
             changed = connection.execute(_CHANGED.add_columns(is_quiet)).all()
         moment = time.monotonic()
-        self._waiting = {policy.name: self._waiting.get(policy.name, moment) for policy in changed}
+        self._waiting_since = {one.name: self._waiting_since.get(one.name, moment) for one in changed}
         for policy in changed:
-            if policy.is_quiet or moment - self._waiting[policy.name] > _MOST_QUIET_PERIODS * seconds:
-                del self._waiting[policy.name]
-                try:
+            if policy.is_quiet or moment - self._waiting_since[policy.name] > _MAX_QUIET_PERIODS * seconds:
+                del self._waiting_since[policy.name]
+                with suppress(Conflict, TooMany):  # The next round tries again.
                     _check(self._service, policy)
-                except (Conflict, TooMany):
-                    continue  # the next round looks again
 
 
 def _check(service: Service, policy: Record) -> None:
-    """Start a job if one is due. What the owner would have been refused becomes a job that has failed."""
+    """Start a job if one is due. If the request is refused, record a failed job with the reason."""
     with service.db.read() as connection:
         _require_unchanged(connection, policy)
         layout = connection.execute(sa.select(tasks.c.layout).filter_by(id=policy.task_id)).scalar_one()
@@ -80,50 +76,37 @@ def _check(service: Service, policy: Record) -> None:
         with suppress(InputError):  # The rows are damaged, which the job will report.
             new_labels = store.labels_changed_since(policy.trained_revision)
         caller = caller_for(connection, policy.owner)
-        order = _order(connection, caller, policy)
-    if new_labels < policy.retrain_after:
-        with service.db.write(("model", policy.name)) as connection:
-            _note_checked(connection, policy)
-        return
+        order = NewModel(name=policy.name, task=policy.task, **policy.request)
+        if order.exclude:  # An excluded source that has since been deleted would be refused as a misspelling.
+            order.exclude = [one for one in order.exclude if SOURCES.exists(connection, caller, one)]
+    refusal = None
     try:
-        owners = policy.owners + own_names(caller)
-        job = enqueue_job(service, caller, order, partial(_note_checked, policy=policy), owners)
-        log.info("A policy started a job", extra=facts(job=job["id"]))
+        if new_labels >= policy.retrain_after:
+            owners = policy.owners + own_names(caller)
+            job = submit_job(service, caller, order, partial(_mark_checked, policy=policy), owners)
+            log.info("A policy started a job", extra=facts(job=job["id"]))
+            return
     except (Conflict, TooMany, *UNAVAILABLE):
         raise
     except (InputError, NotFound, Forbidden) as error:
-        _fail(service, caller, policy, order, str(error))
-    except Exception as error:  # or one policy would hold up those after it, for good
+        refusal = str(error)
+    except Exception as error:  # Otherwise one broken policy would block all those after it.
         log.exception("A retraining failed with an internal error")
-        _fail(service, caller, policy, order, f"Internal error ({type(error).__name__}).")
-
-
-def _order(connection: sa.Connection, caller: Caller, policy: Record) -> NewModel:
-    """Repeat the stored request. An excluded source that is now gone would be refused as a misspelling."""
-    order = NewModel(name=policy.name, task=policy.task, **policy.request)
-    for reference in list(order.exclude or ()):
-        try:
-            SOURCES.find(connection, caller, reference)
-        except NotFound:
-            order.exclude = [other for other in order.exclude or () if other != reference]
-    return order
-
-
-def _fail(service: Service, caller: Caller, policy: Record, order: NewModel, reason: str) -> None:
+        refusal = f"Internal error ({type(error).__name__})."
     with service.db.write(("model", policy.name)) as connection:
-        _note_checked(connection, policy)
-        job = insert_job(connection, caller, policy.owner, order, [], by_policy=True)
-        job_states.end(connection, job.uuid, "failed", f"The retraining could not start. {reason}")
+        _mark_checked(connection, policy)
+        if refusal is not None:
+            failed = insert_job(connection, caller, policy.owner, order, [], by_policy=True)
+            job_states.end(connection, failed.uuid, "failed", f"The retraining could not start. {refusal}")
 
 
 def _require_unchanged(connection: sa.Connection, policy: Record) -> None:
-    """Only the task may have moved on. Otherwise another process, or the owner, has got in first."""
+    """Only the task's revision may differ. Anything else means that another process or the owner acted."""
     current = connection.execute(_CHANGED.where(policies.c.name == policy.name)).first()
     if current is None or current[:-1] != policy[: len(current) - 1]:
         raise Conflict("The policy or its model has changed.")
 
 
-def _note_checked(connection: sa.Connection, policy: Record) -> None:
+def _mark_checked(connection: sa.Connection, policy: Record) -> None:
     _require_unchanged(connection, policy)
-    checked = {"checked_revision": policy.revision}
-    connection.execute(policies.update().where(policies.c.name == policy.name), checked)
+    connection.execute(policies.update().filter_by(name=policy.name), {"checked_revision": policy.revision})

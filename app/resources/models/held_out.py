@@ -15,9 +15,9 @@ from app.platform.database import Record
 from app.platform.tables import model_contents, tasks
 from app.registry.model_files import read_file
 from app.registry.model_loader import find_model
+from app.registry.paging import Paging
 from app.registry.service import Service
 from app.registry.task_store import TaskStore
-from app.resources.tasks.schemas import RowPaging
 from app.web.answers import Warnings
 from core.data.follow_up import time_of
 from core.data.schema import Value
@@ -53,7 +53,7 @@ class SitePage(ModelPage, Loss):
     items: list[Site]
 
 
-def list_held_out(service: Service, caller: Caller, reference: str, paging: RowPaging) -> HeldOutPage:
+def list_held_out(service: Service, caller: Caller, reference: str, paging: Paging) -> HeldOutPage:
     """The model knows its rows only by number, and the task gives their ids. So an erased row is left out."""
     with service.db.read() as connection:
         model, task = _find_own_model(connection, caller, reference)
@@ -86,7 +86,7 @@ def list_held_out(service: Service, caller: Caller, reference: str, paging: RowP
     return page
 
 
-def list_sites(service: Service, caller: Caller, reference: str, paging: RowPaging) -> SitePage:
+def list_sites(service: Service, caller: Caller, reference: str, paging: Paging) -> SitePage:
     with service.db.read() as connection:
         model = _find_own_model(connection, caller, reference)[0]
     served = service.models.load(caller, f"{model.name}@{model.version}")

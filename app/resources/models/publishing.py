@@ -22,7 +22,7 @@ from core.storage import dump_model, dump_profile
 def prepare_model(
     trained: Trained, label: str | None, options: dict[str, Any], task: Rows, numbers: Ints
 ) -> dict[str, Any]:
-    """A row of `model_contents`, and the model's files. It needs no more, so its task and sources may go."""
+    """Return the model's `model_contents` row and files. They do not depend on its task or sources."""
     assert trained.profile is not None
     return {
         "summary": {
@@ -60,36 +60,20 @@ def publish_model(
     uses: Sequence[SourceUse],
     pinned: Sequence[SelectedSource],
 ) -> None:
-    row = {
-        "name": job.model_name,
-        "version": job.model_version,
-        "owner": job.owner,
-        "created_at": now(),
-        "job": job.uuid,
-        "task": job.task,
-        "method": job.method,
-        "task_id": job.task_id,
-        "task_revision": job.task_revision,
+    row = {"name": job.model_name, "version": job.model_version, "job": job.uuid, "created_at": now()}
+    row |= {
+        column: getattr(job, column) for column in ("owner", "task", "method", "task_id", "task_revision")
     }
+    model_id = connection.execute(models.insert().returning(models.c.id), row).scalar_one()
     files = {file: contents[file] for file in get_args(File)}
     described = {column: value for column, value in contents.items() if column not in files}
     request = job.selection | {"params": job.params}
-    model_id = connection.execute(models.insert().returning(models.c.id), row).scalar_one()
     connection.execute(model_contents.insert(), {"model_id": model_id, "request": request, **described})
     write_files(connection, job.owner, model_id, files)
     ids = {(source.name, source.version): source.id for source in pinned}
+    columns, insert = sources.c["id", "name", "version", "owner"], lineage.insert()
     for uses_rows in (False, True):
-        built_on = [ids[use.name, use.version] for use in uses if use.uses_rows == uses_rows]
-        copied = sa.select(
-            sa.literal(model_id),
-            sources.c.id,
-            sources.c.name,
-            sources.c.version,
-            sources.c.owner,
-            sa.literal(uses_rows),
-        )
-        for batch in batches(built_on):
-            connection.execute(
-                lineage.insert().from_select(list(lineage.c), copied.where(sources.c.id.in_(batch)))
-            )
+        copied = sa.select(sa.literal(model_id), *columns, sa.literal(uses_rows))
+        for batch in batches([ids[use.name, use.version] for use in uses if use.uses_rows == uses_rows]):
+            connection.execute(insert.from_select(list(lineage.c), copied.where(sources.c.id.in_(batch))))
     announce_change(connection)

@@ -1,97 +1,118 @@
-from typing import Annotated
+"""Show and delete models. Jobs create them."""
 
-from fastapi import APIRouter, Query, Response
+from typing import Annotated, cast
 
+import sqlalchemy as sa
+from fastapi import Query
+
+from app.access.caller import Caller
+from app.access.policy import PREDICT, TRAIN
 from app.demo import examples
-from app.registry.catalog import VersionPaging
-from app.registry.paging import Page
-from app.registry.versions import MODELS
-from app.resources.models import service as models
+from app.platform.tables import lineage, model_contents, models
+from app.registry.catalog import Catalog, VersionPaging
+from app.registry.idempotency import idempotent, remember
+from app.registry.in_use import refuse_if_model_held
+from app.registry.model_loader import find_model
+from app.registry.paging import Page, Paging
+from app.registry.service import Service
+from app.registry.versions import MODELS, SOURCES
 from app.resources.models.held_out import HeldOutPage, SitePage, list_held_out, list_sites
 from app.resources.models.schemas import ModelFilter, ModelInfo, ModelSummary
-from app.resources.tasks.schemas import RowPaging
 from app.web.aliases import add_alias_routes
-from app.web.answers import Json
-from app.web.context import (
-    EVERY_VERSION,
-    FORCE,
-    TheCaller,
-    TheService,
-    TheWriter,
-    name_in_path,
-    reference_in_path,
-)
+from app.web.context import EVERY_VERSION, FORCE, ModelName, ModelReference, reference_in_path
 from app.web.openapi import CLEAN_UP
-from app.web.problems import declared
+from app.web.routing import Router, Writer
 
-SECTION = "Models"
-router = APIRouter(prefix="/v1/models")
+router = Router("/v1/models", "Models", TRAIN)
 
-ModelReference = Annotated[str, reference_in_path(examples.MODEL)]
-# The examples leave an alias behind. Swagger UI would prefill a plain default in place of the example.
-_FORCE = Query(
-    default_factory=bool, description=FORCE, openapi_examples={"with its aliases": {"value": True}}
+CATALOG = Catalog(
+    MODELS, model_contents, lambda one: {"task": one.task, "method": one.method, "job": one.job}
 )
 
 
-@router.get(
-    "", summary="List the models", tags=[SECTION], response_model=Page[ModelSummary], responses=declared(404)
-)
-def list_models(wanted: Annotated[ModelFilter, Query()], service: TheService, caller: TheCaller) -> Response:
-    """The latest version of each, by name."""
-    return Json(models.list_models(service, caller, wanted))
+@router.get("", roles=PREDICT, errors=[404])
+def list_models(
+    service: Service, caller: Caller, wanted: Annotated[ModelFilter, Query()]
+) -> Page[ModelSummary]:
+    """List the latest version of each model."""
+    filters = (models.c.task, wanted.task), (models.c.method, wanted.method)
+    conditions = [column == value for column, value in filters if value is not None]
+    with service.db.read() as connection:
+        which = MODELS.is_latest() if wanted.source is None else _built_on(connection, caller, wanted.source)
+        return CATALOG.page(connection, caller, wanted, which, *conditions)
 
 
-@router.get("/{name}", summary="Show a model and its evidence", tags=[SECTION], response_model=ModelInfo)
-def get_model(name: ModelReference, service: TheService, caller: TheCaller) -> Response:
-    """Its parameters, its sources and their weights, and whether they helped on held-out rows."""
-    return Json(models.get_model(service, caller, name))
+@router.get("/{name}", roles=PREDICT)
+def get_model(service: Service, caller: Caller, name: ModelReference) -> ModelInfo:
+    """Show a model and its evidence.
+
+    This includes its parameters, its sources and their weights, and whether they helped on held-out rows.
+    """
+    with service.db.read() as connection:
+        return cast(ModelInfo, CATALOG.show(connection, find_model(connection, caller, name)))
 
 
-@router.get(
-    "/{name}/versions", summary="List a model's versions", tags=[SECTION], response_model=Page[ModelSummary]
-)
+@router.get("/{name}/versions", roles=PREDICT)
 def list_model_versions(
-    name: Annotated[str, name_in_path(examples.MODEL)],
-    paging: Annotated[VersionPaging, Query()],
-    service: TheService,
-    caller: TheCaller,
-) -> Response:
-    return Json(models.list_versions(service, caller, name, paging))
+    service: Service, caller: Caller, name: ModelName, paging: Annotated[VersionPaging, Query()]
+) -> Page[ModelSummary]:
+    """List a model's versions."""
+    with service.db.read() as connection:
+        find_model(connection, caller, name)
+        return CATALOG.page(connection, caller, paging, models.c.name == name)
 
 
-@router.get(
-    "/{name}/held-out",
-    summary="List a model's held-out predictions",
-    tags=[SECTION],
-    response_model=HeldOutPage,
-)
+@router.get("/{name}/held-out")
 def get_held_out(
-    name: ModelReference, paging: Annotated[RowPaging, Query()], service: TheService, caller: TheCaller
-) -> Response:
-    """Each labelled row, as predicted without it. For the owner of the model's task alone."""
-    return Json(list_held_out(service, caller, name, paging))
+    service: Service, caller: Caller, name: ModelReference, paging: Annotated[Paging, Query()]
+) -> HeldOutPage:
+    """List a model's held-out predictions.
+
+    Each labelled row is predicted by a model that was trained without it. Only the task's owner may ask.
+    """
+    return list_held_out(service, caller, name, paging)
 
 
-@router.get(
-    "/{name}/sites", summary="List a fleet's sites, the worst first", tags=[SECTION], response_model=SitePage
-)
+@router.get("/{name}/sites")
 def get_sites(
-    name: ModelReference, paging: Annotated[RowPaging, Query()], service: TheService, caller: TheCaller
-) -> Response:
-    """How the model does at each site, on held-out rows. For the owner of the model's task alone."""
-    return Json(list_sites(service, caller, name, paging))
+    service: Service, caller: Caller, name: ModelReference, paging: Annotated[Paging, Query()]
+) -> SitePage:
+    """List a fleet's sites, worst first.
+
+    The figures come from held-out rows. Only the task's owner may ask.
+    """
+    return list_sites(service, caller, name, paging)
 
 
-add_alias_routes(router, MODELS, SECTION, examples.MODEL)
+add_alias_routes(router, MODELS, examples.MODEL)
 
 
-@router.delete("/{name}", summary="Delete a model", tags=[CLEAN_UP], status_code=204, responses=declared(409))
+@router.delete("/{name}", section=CLEAN_UP, errors=[409], erases=True)
+@idempotent
 def delete_model(
+    service: Service,
+    caller: Writer,
     name: Annotated[str, reference_in_path(examples.MODEL, EVERY_VERSION)],
-    service: TheService,
-    caller: TheWriter,
-    force: Annotated[bool, _FORCE],
+    force: Annotated[
+        bool, Query(description=FORCE, openapi_examples={"with aliases": {"value": True}})
+    ] = False,
 ) -> None:
-    models.delete_model(service, caller, name, force=force)
-    service.db.scrub()
+    """Delete a model."""
+    with service.db.write(("model", name)) as connection:
+        refuse_if_model_held(connection, caller, name)
+        records = MODELS.owned(connection, caller, name)
+        if not force:
+            MODELS.refuse_if_aliased(connection, records)
+        MODELS.delete(connection, caller, records)
+        remember(connection, caller, None)
+
+
+def _built_on(connection: sa.Connection, caller: Caller, source: str) -> sa.ColumnElement[bool]:
+    """The source need no longer exist, unless it is named by an alias."""
+    name, _, at = source.partition("@")
+    query = sa.select(lineage.c.model_id).filter_by(source_name=name)
+    if at:
+        is_number = at.isdigit() and len(at) < 10
+        version = int(at) if is_number else SOURCES.find(connection, caller, source).version
+        query = query.filter_by(source_version=version)
+    return models.c.id.in_(query)

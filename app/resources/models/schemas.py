@@ -24,9 +24,9 @@ _ANY_PARAMS = functools.reduce(operator.or_, [method.params for method in METHOD
 
 
 class NewModel(Selection):
-    name: Name
+    name: Name = Field(description="The model's name. An existing name gets a new version.")
     task: Name = Field(description="The task to train for.")
-    method: str = Field("auto", json_schema_extra={"enum": list(METHODS)})
+    method: str = Field("auto", description="How to train.", json_schema_extra={"enum": list(METHODS)})
     params: Annotated[
         Any, PlainValidator(lambda params: params, json_schema_input_type=_ANY_PARAMS | None)
     ] = Field(None, description="The method's parameters. All are optional.")
@@ -41,7 +41,7 @@ class NewModel(Selection):
 
 class ModelFilter(VersionPaging):
     source: Reference | None = Field(
-        None, description="Every model version that was built on this source, or on this version of it."
+        None, description="List every model version that was built on this source, or this version of it."
     )
     task: Name | None = Field(None, description="Only models of this task.")
     method: Name | None = Field(None, description="Only models trained by this method.")
@@ -54,12 +54,14 @@ class ModelSummary(TypedDict):
     task: str
     method: str
     job: str
-    params: Annotated[dict[str, Any], Field(description="As finally used, after any tuning.")]
+    params: Annotated[dict[str, Any], Field(description="The parameters that were used, after tuning.")]
     target: TargetKind
-    horizon: NotRequired[Annotated[float, Field(description="For a time to an event.")]]
+    horizon: NotRequired[Annotated[float, Field(description="Present if the target is an event.")]]
     classes: list[Value]
     positive: Annotated[Value | None, Field(description="The class that counts as a case, if there is one.")]
-    verdict: Annotated[Literal["helped", "harmed", "unclear"] | None, Field(description="From `evidence`.")]
+    verdict: Annotated[
+        Literal["helped", "harmed", "unclear"] | None, Field(description="The verdict of `evidence`.")
+    ]
     owner: str
     created_at: datetime
 
@@ -67,7 +69,7 @@ class ModelSummary(TypedDict):
 class ModelInfo(ModelSummary):
     features: list[DocumentFeature]
     label: str | None
-    options: Annotated[dict[str, Any], Field(description="The task's, which apply to the rows to predict.")]
+    options: Annotated[dict[str, Any], Field(description="The task's table options, used for predicting.")]
     sources: list[SourceUse]
     target_weight: Annotated[float, Field(description="How much the task's own rows count.")]
     skipped: list[Skipped]

@@ -15,10 +15,9 @@ from app.registry.catalog import VersionPaging
 from app.registry.paging import Page, Paging
 from app.registry.service import Service
 from app.registry.validation import validate
-from app.resources.jobs.schemas import JobFilter
-from app.resources.jobs.service import list_jobs
+from app.resources.jobs.routes import JobFilter, list_jobs
+from app.resources.models.routes import list_model_versions, list_models
 from app.resources.models.schemas import ModelFilter
-from app.resources.models.service import list_models, list_versions
 from app.resources.sources.schemas import SourceFilter
 from app.resources.sources.service import list_sources
 from app.resources.tasks.schemas import TaskPaging
@@ -137,5 +136,5 @@ def _earlier_versions(service: Service, caller: Caller, model: dict[str, Any]) -
     """The newest first."""
     if model["version"] == 1:
         return []
-    versions = _all(partial(list_versions, service, caller, model["name"]), VersionPaging, {})
+    versions = _all(partial(list_model_versions, service, caller, model["name"]), VersionPaging, {})
     return [version for version in versions if version["version"] < model["version"]][::-1]

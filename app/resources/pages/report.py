@@ -11,7 +11,7 @@ from app.platform.errors import Forbidden
 from app.registry.service import Service
 from app.resources.inference.explain.subject import ExplainedModel, load_subject, pinned
 from app.resources.models.held_out import HeldOutRow, list_held_out, list_sites
-from app.resources.models.service import get_model
+from app.resources.models.routes import get_model
 from app.resources.pages.charts import Axis, scatter_chart
 from app.resources.pages.held_out_charts import draw_curves
 from app.resources.pages.score_table import tabulate_score

@@ -4,11 +4,10 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import HTMLResponse
 
 from app.resources.inference.explain.routes import SECTION
-from app.resources.models.routes import ModelReference
 from app.resources.pages.home import HomeView, home_values
 from app.resources.pages.rendering import render
 from app.resources.pages.report import report_values
-from app.web.context import TheCaller, TheService
+from app.web.context import ModelReference, TheCaller, TheService
 
 router = APIRouter(tags=[SECTION])
 

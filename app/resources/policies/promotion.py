@@ -1,15 +1,18 @@
-"""Promotion: a retrained version takes its policy's alias if a comparison shows no clear harm."""
+"""After a retraining: move the policy's alias unless the new version is clearly worse, and prune old ones."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import sqlalchemy as sa
+from pydantic import Field
+from typing_extensions import TypedDict
 
+from app.access.caller import Caller
 from app.access.keys import has_valid_key
 from app.platform.database import Record
-from app.platform.tables import aliases, models, names, policies
+from app.platform.tables import aliases, jobs, models, names, policies
 from app.registry.model_files import read_file
 from app.registry.row_index import RowIndex
-from app.resources.policies.schemas import Promotion
+from app.registry.versions import MODELS
 from core.data.rows import Rows
 from core.data.target import move_outputs
 from core.evaluation.evidence import CONFIDENCE
@@ -19,9 +22,14 @@ from core.numerics.figures import figure, signed
 from core.predictors.model import Model
 from core.storage import load_model
 
-_FEWEST_ROWS = 5
-# Of the loss of a constant prediction. Two nearly perfect models can differ on every row, and to no effect.
+_MIN_ROWS = 5
+# A share of a constant prediction's loss. Two nearly perfect models can differ on every row to no effect.
 _TOLERANCE = 0.01
+
+
+class Promotion(TypedDict):
+    promoted: Annotated[bool, Field(description="Whether the policy's alias moved to this version.")]
+    reason: str
 
 
 class Live(NamedTuple):
@@ -35,10 +43,8 @@ class Live(NamedTuple):
 
 
 def find_live(connection: sa.Connection, name: str) -> Live | None:
-    """None if the model has no policy, or it is suspended."""
-    its_alias = sa.and_(
-        aliases.c.kind == "model", aliases.c.name == name, aliases.c.alias == policies.c.alias
-    )
+    """Return None if the model has no policy, or it is suspended."""
+    its_alias = _aliases_of(name) & (aliases.c.alias == policies.c.alias)
     its_version = sa.and_(models.c.name == name, models.c.version == aliases.c.version)
     query = sa.select(policies.c.alias, *(models.c[field] for field in Live._fields[1:]))
     query = query.select_from(policies.outerjoin(aliases, its_alias).outerjoin(models, its_version))
@@ -67,21 +73,19 @@ def judge(
     if live.task_id != job.task_id:
         return _uncompared(live, "that was trained on another task. Move the alias yourself")
     unseen = (index.state["changed_in"] > live.task_revision) & task.target.known(task.y)
-    if (count := unseen.sum()) < _FEWEST_ROWS:
-        return _uncompared(live, f"it takes {_FEWEST_ROWS} new or changed labels, and there are {count}")
+    if (count := unseen.sum()) < _MIN_ROWS:
+        return _uncompared(live, f"it takes {_MIN_ROWS} new or changed labels, and there are {count}")
     if (held_out := trained.hold_out()) is None:
         return _uncompared(
-            live, "it has no held-out predictions, as when nearly all outcomes are the same or censored"
+            live, "it has no held-out predictions, as when most outcomes are equal or censored"
         )
 
     # Either version may know a class that the other does not.
     target, new = trained.model.target.unite([serving.target]), trained.model.target
     rows = held_out.take(unseen[held_out.rows])
     outcomes = Outcomes.of(target, new.relabel(rows.y, target), rows.groups)
-    if (count := outcomes.known.sum()) < _FEWEST_ROWS:
-        needs = (
-            f"{_FEWEST_ROWS} new or changed rows with a known outcome, some of them followed to the horizon"
-        )
+    if (count := outcomes.known.sum()) < _MIN_ROWS:
+        needs = f"{_MIN_ROWS} new or changed rows with a known outcome, some followed to the horizon"
         return _uncompared(live, f"it takes {needs}, and there are {count}")
     ours = move_outputs(rows.predictions, new.match(target), target.width)
     x = task.take(rows.rows).under(serving.features).x
@@ -95,6 +99,20 @@ def judge(
         f"was {figure(losses[0])} against {figure(losses[1])} (lower is better; {CONFIDENCE:.0%} interval "
         f"for the gain: {signed(gain.low)} to {signed(gain.high)}).",
     )
+
+
+def prune_versions(connection: sa.Connection, caller: Caller, name: str) -> None:
+    """Keep the policy's newest `keep` versions, and any that an alias points at or would roll back to."""
+    if keep := connection.scalar(sa.select(policies.c.keep).filter_by(name=name)):
+        is_target = models.c.version.in_([aliases.c.version, aliases.c.previous])
+        made = models.select().filter_by(name=name).join(jobs, jobs.c.uuid == models.c.job)
+        spare = made.where(jobs.c.by_policy, ~sa.exists().where(_aliases_of(name), is_target))
+        if records := connection.execute(spare.order_by(models.c.version.desc()).offset(keep)).all():
+            MODELS.delete(connection, caller, records)
+
+
+def _aliases_of(name: str) -> sa.ColumnElement[bool]:
+    return sa.and_(aliases.c.kind == "model", aliases.c.name == name)
 
 
 def _uncompared(live: Live, cause: str) -> Promotion:

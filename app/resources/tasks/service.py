@@ -22,10 +22,9 @@ from app.platform.errors import Conflict
 from app.platform.locks import Scope
 from app.platform.tables import tasks
 from app.registry.erasure import settle_models_of_row
-from app.registry.idempotency import idempotent, remember
+from app.registry.idempotency import idempotent, purge_receipts, remember, rewrite_receipts
 from app.registry.in_use import refuse_if_task_held
 from app.registry.paging import Page, fetch_page
-from app.registry.receipts import purge_receipts, rewrite_receipts
 from app.registry.service import Service
 from app.registry.task_blocks import delete_unpinned
 from app.registry.task_finder import find_task

@@ -8,7 +8,6 @@ from app.access.caller import Caller
 from app.demo import examples, penguins
 from app.registry.service import Service
 from app.resources.inference.schemas import DECISIONS
-from app.resources.models.routes import ModelReference
 from app.resources.pages.rendering import render
 from app.resources.validation.candidates import Candidate, load_candidate
 from app.resources.validation.report import report_values
@@ -16,7 +15,7 @@ from app.resources.validation.schemas import EvaluateRequest, Evaluation, Quanti
 from app.resources.validation.service import validate
 from app.web.answers import Json
 from app.web.bodies import JSON, Body
-from app.web.context import TheBody, TheCaller, TheService, reference_in_path
+from app.web.context import ModelReference, TheBody, TheCaller, TheService, reference_in_path
 from app.web.openapi import accepts, query_parameters
 
 SECTION = "Validation"

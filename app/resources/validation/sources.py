@@ -12,7 +12,7 @@ from app.registry.model_loader import LoadedModel
 from app.registry.service import Service
 from app.registry.source_loader import SelectedSource
 from app.resources.inference.source_predictions import load_source_plan, read_features, source_outputs
-from app.resources.models.service import get_model
+from app.resources.models.routes import get_model
 from app.resources.sources.mapping import map_sources
 from app.resources.sources.schemas import SourceInfo
 from app.resources.sources.service import get_source, load_shared_source

@@ -2,7 +2,7 @@
 
 import uuid
 from datetime import datetime
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Literal, get_args
 
 import sqlalchemy as sa
 from fastapi import Query
@@ -15,11 +15,11 @@ from app.access.keys import has_valid_key
 from app.access.policy import TRAIN, unknown, visible
 from app.platform.database import Record, now
 from app.platform.errors import Conflict
+from app.platform.json import pick
 from app.platform.tables import deliveries, webhooks
-from app.registry.idempotency import idempotent, remember
+from app.registry.idempotency import idempotent, purge_receipts, remember
 from app.registry.outbox import EventType
-from app.registry.paging import Page, Paging, fetch_page
-from app.registry.receipts import purge_receipts
+from app.registry.paging import Page, Paging, page_by_id
 from app.registry.service import Service
 from app.resources.webhooks.sending import allowed_url, new_secret
 from app.web.context import name_in_path
@@ -83,27 +83,22 @@ def add_webhook(
         connection.execute(webhooks.insert(), {"owner": caller.name, "created_at": now(), **row})
         # Only the host is logged, since the rest of the URL may be a secret.
         audit.record(connection, caller, "create", "webhook", key, host=host, events=events)
-        created: CreatedWebhook = _show(_find(connection, caller, key)) | {"secret": secret}
+        created = pick(CreatedWebhook, _find(connection, caller, key), id=key)
         return remember(connection, caller, created, f"webhook {key}")
 
 
 @router.get("")
 def list_webhooks(service: Service, caller: Caller, paging: Annotated[Paging, Query()]) -> Page[Webhook]:
     """List the webhooks, oldest first."""
-    query = _WEBHOOKS.where(visible(caller, "webhook", webhooks), webhooks.c.id > int(paging.cursor or 0))
-    with service.db.read() as connection:
-        records, cursor = fetch_page(
-            connection, query.order_by(webhooks.c.id), paging.limit, lambda last: str(last.id)
-        )
-    return Page(items=list(map(_show, records)), next=cursor)
+    query = _WEBHOOKS.where(visible(caller, "webhook", webhooks))
+    return page_by_id(service.db, query, paging, _show, oldest_first=True)
 
 
 @router.get("/{id}")
 def get_webhook(service: Service, caller: Caller, id: WebhookId) -> Webhook:
     """Show a webhook and the state of its deliveries."""
     with service.db.read() as connection:
-        shown: Webhook = _show(_find(connection, caller, id))
-    return shown
+        return _show(_find(connection, caller, id))
 
 
 @router.delete("/{id}")
@@ -124,5 +119,5 @@ def _find(connection: sa.Connection, caller: Caller, key: str) -> Record:
     return record
 
 
-def _show(record: Record) -> Any:
-    return {field: getattr(record, field) for field in Webhook.__annotations__} | {"id": record.uuid}
+def _show(record: Record) -> Webhook:
+    return pick(Webhook, record, id=record.uuid)

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from app.platform.queue import MOST_TRIES
+from app.platform.queue import MAX_TRIES
 from tests.support.databases import execute
 from tests.support.jobs import (
     in_queue,
@@ -80,7 +80,7 @@ def test_a_job_past_the_memory_limit_fails(api):
 
 def test_a_job_whose_worker_dies_on_every_try_fails(api):
     job = submit_endless_job(api)
-    for tries in range(1, MOST_TRIES + 1):
+    for tries in range(1, MAX_TRIES + 1):
         with run_worker(api.folder, worker_timeout_seconds=0.25) as worker:
             wait_until_taken(api, job, tries)
             worker.popen.kill()

@@ -9,7 +9,7 @@ from app.platform.migrate import open_database
 from app.platform.settings import Settings
 from app.registry import source_loader
 from app.registry.service import Service
-from app.resources.jobs.service import get_job
+from app.resources.jobs.routes import read_job
 from app.resources.jobs.submitting import submit_job
 from app.resources.jobs.training import run_job
 from app.resources.models.schemas import NewModel
@@ -65,7 +65,7 @@ def test_what_is_too_large_is_not_stored(service):
     assert upload(service, "small", 30)[0]["version"] == 1
     job = submit_job(service, LOCAL, NewModel(name="model", task="task", method="stdt"))
     run_job(service.db, service.sources, Limits(max_stored_bytes=1000), job["id"])
-    assert "TREEGRAFT_MAX_STORED_BYTES" in get_job(service, LOCAL, job["id"])["error"]
+    assert "TREEGRAFT_MAX_STORED_BYTES" in read_job(service, LOCAL, job["id"])["error"]
 
 
 def test_a_document_that_repeats_a_long_name_is_not_written(service):

@@ -12,8 +12,8 @@ from app.platform.tables import lineage, model_contents, sources
 from app.registry.model_files import read_file
 from app.registry.model_loader import find_model
 from app.registry.service import Service
+from app.resources.models.routes import get_model
 from app.resources.models.schemas import ModelInfo
-from app.resources.models.service import get_model
 from core.explain.profile import Profile
 from core.notice import Notice
 from core.storage import load_profile
