@@ -21,6 +21,7 @@ from app.worker.heartbeat import heartbeat
 from app.worker.pool import TrainingPool
 
 _WATCH_SECONDS = 0.02
+_START_SECONDS = 2  # Handing back a job that is only slow to start would reset its count of tries.
 _A_QUEUED_JOB = sa.select(jobs.c.id).where(jobs.c.state == "queued").limit(1)
 _GIVEN_UP = (
     f"The job failed because its worker died on each of {MAX_TRIES} tries. "
@@ -66,7 +67,7 @@ class _Worker:
         self._consumer = QueueConsumer(db, self._id, self._trainers.run, settings.worker_jobs)
         # Long enough for a living worker to have seen that its job was cancelled.
         self._pruning_age = timedelta(seconds=3 * settings.worker_timeout_seconds)
-        self._unstarted: set[str] = set()
+        self._unstarted_since: dict[str, float] = {}
         log.info("A worker is taking jobs", extra=facts(worker=self._id))
 
     def watch_for_jobs(self, stops: list[int], until: float) -> None:
@@ -100,8 +101,11 @@ class _Worker:
 
         # The database can become unreachable between the queue's claim on a job and its start.
         unstarted = {job for job in active if holders.get(job) == self._id} - set(self._trainers.jobs)
-        self._consumer.hand_back(unstarted & self._unstarted)
-        self._unstarted = unstarted - self._unstarted
+        moment = time.monotonic()
+        since = {job: self._unstarted_since.get(job, moment) for job in unstarted}
+        stuck = {job for job in unstarted if moment - since[job] >= _START_SECONDS}
+        self._consumer.hand_back(stuck)
+        self._unstarted_since = {job: since[job] for job in unstarted - stuck}
 
     def stop(self, drain_seconds: int) -> None:
         """Take no more jobs, give the running ones time to finish, and queue the rest again."""
