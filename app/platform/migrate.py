@@ -7,10 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
 
 import migrations
 from app.platform.database import Database
@@ -19,13 +15,18 @@ from app.platform.errors import SetupError
 from app.platform.queue import create_queue_tables
 from app.platform.settings import Settings
 
+_FOLDER = Path(migrations.__file__).parent
+
 log = logging.getLogger(__name__)
 
 
-def alembic_config(connection: sa.Connection) -> Config:
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(Path(migrations.__file__).parent).replace("%", "%%"))
-    return config
+def run_alembic(connection: sa.Connection, name: str, *arguments: str) -> None:
+    """Alembic is imported only when needed, since with the migrations it doubles an idle worker's memory."""
+    from alembic import command, config
+
+    options = config.Config(attributes={"connection": connection})
+    options.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
+    getattr(command, name)(options, *arguments)
 
 
 def open_database(settings: Settings) -> Database:
@@ -36,7 +37,7 @@ def open_database(settings: Settings) -> Database:
             with suppress(OSError):  # it exists, or SQLite is about to say why it cannot
                 db.file.touch(0o600, exist_ok=False)
         with db.locked() as connection:
-            _upgrade(connection)
+            _migrate(connection)
         if db.is_sqlite:
             _use_write_ahead_log(db)
         create_queue_tables(db)
@@ -47,18 +48,18 @@ def open_database(settings: Settings) -> Database:
     return db
 
 
-def _upgrade(connection: sa.Connection) -> None:
-    config = alembic_config(connection)
-    known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
-    current = MigrationContext.configure(connection).get_current_revision()
+def _migrate(connection: sa.Connection) -> None:
+    known = sorted(path.name[:4] for path in _FOLDER.glob("versions/0*.py"))
+    is_new = not sa.inspect(connection).has_table("alembic_version")
+    current = None if is_new else connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
     if current is not None and current not in known:
         raise SetupError(
-            f"The database has schema {current}, from a newer Treegraft; this one knows up to {known[0]}. "
+            f"The database has schema {current}, from a newer Treegraft; this one knows up to {known[-1]}. "
             "Upgrade this program, or restore a backup from before the upgrade."
         )
-    if current != known[0]:
-        log.info("Migrating the database to schema %s", known[0])
-        command.upgrade(config, "head")
+    if current != known[-1]:
+        log.info("Migrating the database to schema %s", known[-1])
+        run_alembic(connection, "upgrade", "head")
 
 
 def _use_write_ahead_log(db: Database) -> None:

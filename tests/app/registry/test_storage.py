@@ -1,12 +1,11 @@
 from contextlib import suppress
 
 import pytest
-from alembic import command
 
 from app.access.caller import LOCAL
 from app.platform.cache import SizedCache
 from app.platform.database import announce_change
-from app.platform.migrate import alembic_config, open_database
+from app.platform.migrate import open_database, run_alembic
 from app.platform.settings import Settings
 from app.registry.source_loader import SelectedSource, SourceLoader
 from app.registry.versions import SOURCES
@@ -25,7 +24,7 @@ def db(tmp_path):
 
 def test_the_migrations_give_the_tables(db):
     with db.locked() as connection:
-        command.check(alembic_config(connection))
+        run_alembic(connection, "check")
 
 
 def test_a_failed_write_leaves_nothing(db):
