@@ -140,7 +140,7 @@ def _task_store(connection: sa.Connection, owner: str, task_id: int | None) -> T
 
 def _show(connection: sa.Connection, caller: Caller, name: str) -> Policy:
     latest = find_model(connection, caller, name)
-    query = POLICIES.add_columns((~has_valid_key(names.c.owner)).label("suspended"))
+    query = POLICIES.add_columns(has_valid_key(names.c.owner).label("is_active"))
     if (stored := connection.execute(query.where(policies.c.name == name)).first()) is None:
         raise NotFound(f"The model {name!r} has no policy.")
     warnings = []
@@ -155,4 +155,5 @@ def _show(connection: sa.Connection, caller: Caller, name: str) -> Policy:
     if stored.alias not in MODELS.aliases(connection, [name])[name]:
         warnings.append(notice("policy_without_alias", model=name, alias=stored.alias))
     new_labels = store.labels_changed_since(stored.trained_revision) if store else 0
-    return pick(Policy, stored, new_labels=new_labels, warnings=sentences(warnings))
+    texts = sentences(warnings)
+    return pick(Policy, stored, new_labels=new_labels, suspended=not stored.is_active, warnings=texts)
