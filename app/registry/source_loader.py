@@ -13,7 +13,7 @@ from app.platform.limits import READABLE_BYTES
 from app.platform.logs import facts
 from app.platform.tables import source_contents, source_trees, sources
 from core.errors import InputError
-from core.methods.stdt.stored_trees import StoredTrees, store_trees
+from core.methods.stdt.shortlist import StoredTrees, store_trees
 from core.sources.codecs import load_source_model
 from core.sources.source import Skipped, Source
 from core.storage import load_rows

@@ -1,7 +1,7 @@
 """What a method is, what it needs, and what it gives back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from core.data.rows import Rows
@@ -71,8 +71,8 @@ class Trained:
     refit: Callable[[Rows], Model]  # redoes, on some of the task's rows, all that reads a label
     params: dict[str, Any]
     sources: list[SourceUse]
-    skipped: list[Skipped]
-    warnings: list[Notice]
+    skipped: list[Skipped] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
     target_weight: float | None = None  # None: the weights are yet to be measured
     rule: Rule | None = None
     compared: list[Similarity] | None = None  # every source that was scored for the rule, best first

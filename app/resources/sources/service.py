@@ -27,7 +27,7 @@ from app.resources.sources.drafts import SourceDraft, draft_from_task, draft_sou
 from app.resources.sources.schemas import NewSource, SourceFilter, SourceInfo, SourceSummary
 from app.resources.sources.selection import has_tag
 from core.data.schema import sort_values
-from core.methods.stdt.stored_trees import StoredTrees, store_trees
+from core.methods.stdt.shortlist import StoredTrees, store_trees
 from core.sources.codecs import dump_source_model
 from core.sources.ensemble import TreeEnsemble
 from core.sources.source import Source, require_some

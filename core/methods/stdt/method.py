@@ -1,4 +1,4 @@
-"""STDT as a method: the sources' own predictions, mixed by the weights of the θ rule."""
+"""Train STDT, whose model is the sources' own predictions, averaged with the weights of the θ rule."""
 
 from collections.abc import Sequence
 
@@ -11,36 +11,26 @@ from core.numerics.progress import Progress
 from core.sources.alignment import AlignedSource
 
 
-def train_stdt(
-    task: Rows, sources: Sequence[AlignedSource], params: StdtParams, progress: Progress
-) -> Trained:
-    progress(0.0, "scoring the sources")
-
-    def ranking_by(rows: Rows) -> Ranking:
+def _train(task: Rows, sources: Sequence[AlignedSource], params: StdtParams, progress: Progress) -> Trained:
+    def rank_by(rows: Rows) -> Ranking:
         return rank(task, rows, sources, params.theta, params.basis, params.top, params.seed)
 
-    ranking = ranking_by(task)
+    progress(0.0, "scoring the sources")
+    ranking = rank_by(task)
+    used = [item for item in ranking.sources if item.weight > 0]
     return Trained(
         mixture(task, ranking.weights),
-        lambda rows: mixture(task, ranking_by(rows).weights),
+        lambda rows: mixture(task, rank_by(rows).weights),
         params.model_dump(),
-        [
-            SourceUse(item.name, item.source.version, item.weight, False, item.similarity)
-            for item in ranking.sources
-            if item.weight > 0
-        ],
+        [SourceUse(s.name, s.source.version, s.weight, similarity=s.similarity) for s in used],
         target_weight=0.0,
-        skipped=[],
-        warnings=[],
         rule=ranking.rule,
         compared=ranking.similarities,
     )
 
 
-STDT = Method(
-    StdtParams,
-    train_stdt,
-    lambda params: Needs(
-        labels=True, a_source=True, theta_rule=True, source_rows=params.basis == "constituent"
-    ),
-)
+def _needs(params: StdtParams) -> Needs:
+    return Needs(labels=True, a_source=True, theta_rule=True, source_rows=params.basis == "constituent")
+
+
+STDT = Method(StdtParams, _train, _needs)

@@ -1,6 +1,7 @@
-"""Ranking sources by their similarity to a task."""
+"""Rank sources by their similarity to a task, and weight them by the θ rule."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -12,11 +13,8 @@ from core.errors import InputError
 from core.explain.profile import Similarity
 from core.methods.params import DEFAULT_THETA, DEFAULT_TOP, Basis
 from core.methods.results import Rule
-from core.methods.stdt.affinity import bandwidth_of, mean_affinity, spread_points
-from core.methods.stdt.boxes import Boxes, box_similarities, boxes_of
 from core.methods.stdt.constituent import Side, constituent_similarity
-from core.methods.stdt.path import Space, path_similarity, space_of
-from core.methods.stdt.rule import apply_rule
+from core.methods.stdt.path import covering_points, path_similarities, sampled_similarity, space_of
 from core.numerics.arrays import Floats, Ints
 from core.numerics.threads import chunks, spread
 from core.sources.alignment import AlignedSource, align
@@ -29,9 +27,6 @@ from core.sources.source import DEFAULT_REQUEST, Skipped, Source, SourceRequest,
 from core.trees.graft import Mapping, graft, map_schema
 from core.trees.nodes import Forest, Nodes
 from core.trees.walk import predict_forest
-
-_SOURCES_PER_THREAD = 64
-_MOST_BOXED_NODES = 127  # of the task's tree. A larger one takes longer to box than a few sources to walk
 
 
 @dataclass
@@ -53,15 +48,12 @@ class Scored:
 
 @dataclass(frozen=True)
 class Ranking:
-    """The result of scoring sources against a task."""
-
     rule: Rule
     sources: list[Scored]  # best first
     skipped: Sequence[Skipped] = ()
 
     @property
     def weights(self) -> dict[AlignedSource, float]:
-        """Of the sources that have any, best first."""
         return {item.source: item.weight for item in self.sources if item.weight > 0}
 
     @property
@@ -88,6 +80,11 @@ def score(
     return replace(rank(task, task, screened, theta, basis, top), skipped=unaligned + unrelated)
 
 
+def require_labels(task: Rows) -> None:
+    if not len(task.labelled()):
+        raise InputError("Scoring needs a labelled row, and the task has none. Add one, or train with auto.")
+
+
 def rank(
     task: Rows,
     rows: Rows,
@@ -98,12 +95,10 @@ def rank(
     seed: int = 0,
 ) -> Ranking:
     """Rank screened sources by the labels of `rows`, which are some or all of the task's."""
-    if basis == "auto":
-        # The two bases have different scales, so one decision uses one of them.
+    if basis == "auto":  # The two bases have different scales, so one decision uses only one of them.
         basis = "constituent" if all(one.source.rows is not None for one in sources) else "path"
-    rows = rows.under(task.features, task.target).imputed()
-    scored = Comparer(rows, space_of(task), seed).compare_all(sources, basis)
-    scored.sort(key=lambda item: -round(item.similarity, 12))  # stable, so ties go to the first name
+    scored = Comparer(task, rows, seed).compare(sources, basis)
+    scored.sort(key=lambda item: -round(item.similarity, 12))  # It is stable, so ties go to the first name.
     barred = {place for place, item in enumerate(scored) if item.source.contradiction}
     rule, weights = apply_rule([item.similarity for item in scored], theta, top, barred)
     for item, weight in zip(scored, weights, strict=True):
@@ -111,93 +106,96 @@ def rank(
     return Ranking(rule, scored)
 
 
-def require_labels(task: Rows) -> None:
-    if not len(task.labelled()):
-        raise InputError("Scoring needs a labelled row, and the task has none. Add one, or train with auto.")
+def apply_rule(
+    similarities: Sequence[float], theta: float, top: int, barred: Collection[int] = ()
+) -> tuple[Rule, list[float]]:
+    """Apply the θ rule to similarities in descending order, and return its decision and the weights.
+
+    The sources at the `barred` positions count in the mean, but their weight goes to the others.
+    """
+    best = similarities[:top]
+    margin = math.fsum(best[0] - similarity for similarity in best) / len(best)
+    single = len(best) == 1 or margin > theta
+    eligible = [place for place in range(len(similarities)) if place not in barred]
+    chosen = eligible[:1] if single else [place for place in eligible if place < top] or eligible[:1]
+    total, weights = math.fsum(similarities[place] for place in chosen), [0.0] * len(similarities)
+    for place in chosen:
+        weights[place] = similarities[place] / total if total else 1 / len(chosen)
+    return Rule("single" if single else "multi", theta, margin, mean=math.fsum(best) / len(best)), weights
 
 
 class Comparer:
-    """Compares sources with the task's tree, which is grafted once for each set of shared features."""
+    """Compares sources with a tree that is fitted to some of a task's labelled rows."""
 
-    def __init__(self, labelled: Rows, space: Space, seed: int) -> None:
-        self._task, self._space = labelled, space
-        self._tree = fit_target(labelled, seed)
-        self._bandwidth = bandwidth_of(labelled)
-        self._targets: dict[bytes, Forest] = {}
-        self._boxes: dict[bytes, Boxes] = {}  # only the last, since a wide task's are large
+    def __init__(self, task: Rows, rows: Rows, seed: int) -> None:
+        self._task, self._space = rows.under(task.features, task.target).imputed(), space_of(task)
+        self._tree, self._bandwidth = fit_target(self._task, seed), 0.0
+        if not self._task.classes:  # It is half the labels' standard deviation, or else of their size.
+            size = float(np.abs(self._task.y).max()) or 1.0
+            self._bandwidth = size * (float(np.std(self._task.y / size)) or 1.0) / 2
+        self._trees: dict[Pairing, Forest] = {}
         self._sides: dict[tuple[Pairing, bytes], tuple[Side, tuple[Ints, Mapping, Nodes]]] = {}
 
-    def compare_all(self, sources: Sequence[AlignedSource], basis: Basis) -> list[Scored]:
+    def compare(self, sources: Sequence[AlignedSource], basis: Basis) -> list[Scored]:
         paths, bundles = np.empty(len(sources)), list(bundle_sources(sources, len(self._task)))
-        for bundle, found in zip(bundles, spread(self._path_similarities, bundles), strict=True):
+        for bundle, found in zip(bundles, spread(self._bundle_paths, bundles), strict=True):
             paths[bundle.places] = found
         pairs = list(zip(sources, paths.tolist(), strict=True))
-        # Only walking rows stays long enough in compiled code for more threads to pay.
-        size = _SOURCES_PER_THREAD if any(one.source.rows is not None for one in sources) else len(sources)
-        parts = spread(
-            lambda part: [self._compare(*pair, basis) for pair in pairs[part]], chunks(len(pairs), size)
-        )
-        return [item for part in parts for item in part]
+        # More threads pay only for sources with rows, whose comparison runs mostly in compiled code.
+        parts = chunks(len(pairs), 64 if any(one.source.rows is not None for one in sources) else len(pairs))
+        scored = spread(lambda part: [self._scored(*pair, basis) for pair in pairs[part]], parts)
+        return [item for part in scored for item in part]
 
-    def compare_small(self, forests: Forest, trees: Ints, pairing: Pairing) -> Floats:
-        """The path similarity of joined small forests, which are in the task's columns."""
-        key = pairing.shared.tobytes()
-        boxes = self._boxes.get(key) or boxes_of(self._target(pairing), self._space)
-        self._boxes = {key: boxes}
-        return box_similarities(forests, trees, pairing.outputs, boxes, self._bandwidth)
+    def paths(self, forests: Forest, trees: Ints, pairing: Pairing) -> Floats:
+        """Return the path similarity of each of several joined forests in the task's columns."""
+        task_tree = self._tree_for(pairing)
+        return path_similarities(forests, trees, pairing.outputs, task_tree, self._space, self._bandwidth)
 
-    def _path_similarities(self, bundle: Bundle) -> Floats:
-        if len(self._tree.values) <= _MOST_BOXED_NODES and (joined := bundle.joined()):
-            return self.compare_small(*joined, bundle.pairing)
-        return np.array(list(map(self._path_similarity, bundle.sources)))
+    def _bundle_paths(self, bundle: Bundle) -> Floats:
+        if joined := bundle.joined():
+            return self.paths(*joined, bundle.pairing)
+        return np.array(list(map(self._path, bundle.sources)))
 
-    def _compare(self, source: AlignedSource, path: float, basis: Basis) -> Scored:
+    def _path(self, source: AlignedSource) -> float:
+        if forest := source.model.forest:
+            grafted = Forest(graft(forest.nodes, source.mapping), forest.values)
+            return float(self.paths(grafted, np.array([len(forest.nodes.roots)]), source.pairing)[0])
+        ours = predict_forest(self._tree_for(source.pairing), self._points)
+        return sampled_similarity(ours, source.predictor(self._points), self._bandwidth)
+
+    @cached_property
+    def _points(self) -> Floats:
+        return covering_points(self._task, self._space)
+
+    def _tree_for(self, pairing: Pairing) -> Forest:
+        """Return the task's tree, in which splits on features that the source lacks are ABSENT."""
+        if pairing not in self._trees:
+            mapping = map_schema(self._task.features, self._task.features, pairing.shared)
+            self._trees[pairing] = Forest(graft(self._tree.nodes, mapping), self._tree.values)
+        return self._trees[pairing]
+
+    def _scored(self, source: AlignedSource, path: float, basis: Basis) -> Scored:
         if source.source.rows is None:
             return Scored(source, "path", path, path)
-        constituent, region = self._constituent_similarity(source.source.with_tree, source.pairing)
+        constituent, region = self._constituent(source.source.with_tree, source.pairing)
         if basis == "path":
             return Scored(source, "path", path, path, constituent, region)
         return Scored(source, "constituent", constituent, path, constituent, region)
 
-    def _path_similarity(self, source: AlignedSource) -> float:
-        pairing, forest = source.pairing, source.model.forest
-        target = self._target(pairing)
-        if forest is not None:
-            return path_similarity(
-                *forest, pairing.mapping, pairing.outputs, target, self._space, self._bandwidth
-            )
-        ours, theirs = predict_forest(target, self._points), source.predictor(self._points)
-        return mean_affinity(ours, theirs, self._bandwidth)
-
-    @cached_property
-    def _points(self) -> Floats:
-        return spread_points(self._task, self._space)
-
-    def _target(self, pairing: Pairing) -> Forest:
-        if (key := pairing.shared.tobytes()) not in self._targets:
-            mapping = map_schema(self._task.features, self._task.features, pairing.shared)
-            self._targets[key] = Forest(graft(self._tree.nodes, mapping), self._tree.values)
-        return self._targets[key]
-
-    def _constituent_similarity(self, source: Source, pairing: Pairing) -> tuple[float, float]:
-        """The source's tree may be one that was fitted to its rows, with other features than its model's."""
+    def _constituent(self, source: Source, pairing: Pairing) -> tuple[float, float]:
         task, model, rows, key = self._task, source.model, source.rows, (pairing, source.layout)
         assert model.forest is not None
         assert rows is not None
         if key not in self._sides:
-            shared = np.append(pairing.shared, False)[match_features(rows.features, task.features)]
             to_task = map_schema(model.features, task.features, pairing.shared)
-            self._sides[key] = (
-                _side(task, task.target.match(task.target), to_task, self._target(pairing).nodes),
-                (
-                    rows.target.match(task.target),
-                    map_schema(model.features, rows.features, shared),
-                    graft(self._tree.nodes, map_schema(task.features, rows.features, shared)),
-                ),
-            )
+            ours = _side(task, task.target.match(task.target), to_task, self._tree_for(pairing).nodes)
+            shared = np.append(pairing.shared, False)[match_features(rows.features, task.features)]
+            to_rows = map_schema(model.features, rows.features, shared)
+            task_tree = graft(self._tree.nodes, map_schema(task.features, rows.features, shared))
+            self._sides[key] = ours, (rows.target.match(task.target), to_rows, task_tree)
         ours, theirs = self._sides[key]
         return constituent_similarity(model.forest.nodes, ours, _side(rows, *theirs), self._bandwidth)
 
 
-def _side(rows: Rows, outputs: Ints, source_mapping: Mapping, target: Nodes) -> Side:
-    return Side(rows.x, *rows.target.sparse_outputs(rows.y), outputs, source_mapping, target)
+def _side(rows: Rows, outputs: Ints, source_mapping: Mapping, task_tree: Nodes) -> Side:
+    return Side(rows.x, *rows.target.sparse_outputs(rows.y), outputs, source_mapping, task_tree)

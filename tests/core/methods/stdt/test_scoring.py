@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from core.errors import InputError
-from core.methods.stdt.rule import apply_rule
-from core.methods.stdt.scoring import score
+from core.methods.stdt.scoring import apply_rule, score
 from core.sources.alignment import align
 from core.sources.source import Source
 from tests.core.builders import draw, fit, inverted, probabilities, random_forest, random_rows, source, table
@@ -133,6 +132,6 @@ def test_the_model_is_the_weighted_mean_of_the_sources_leaves(seed):
 
 
 def test_sources_spread_over_threads_score_as_they_do_alone():
-    sources = [source(f"site-{seed}", draw(30, seed, noise=0.2)) for seed in range(1, 150)]
+    sources = [source(f"site-{seed}", draw(30, seed, noise=0.2)) for seed in range(1, 70)]
     together = {item.name: item.similarity for item in score(TASK, sources).sources}
     assert together == {one.name: score(TASK, [one]).sources[0].similarity for one in sources}

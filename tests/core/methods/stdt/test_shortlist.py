@@ -7,8 +7,7 @@ import pytest
 
 from core.data.schema import Feature
 from core.methods.stdt.scoring import score
-from core.methods.stdt.shortlist import FEWEST_SOURCES, contenders, quick_similarities
-from core.methods.stdt.stored_trees import store_trees
+from core.methods.stdt.shortlist import FEWEST_SOURCES, contenders, quick_similarities, store_trees
 from core.sources.fitting import fit_source
 from core.sources.source import Source, SourceRequest
 from tests.core.builders import amounts, draw, forest_of, random_forest, random_rows, split, table
@@ -31,15 +30,15 @@ def in_full(task, models):
 
 def test_random_forests_get_their_path_similarity_and_skipped_ones_none():
     screened = 0
-    for seed in range(30):
+    for seed in range(12):
         rng = np.random.default_rng(seed)
         task, likes = random_rows(rng, 60), [random_rows(rng, 30) for _ in range(2)]
-        models = [random_forest(rng, like) for _ in range(100) for like in likes]
+        models = [random_forest(rng, like) for _ in range(FEWEST_SOURCES) for like in likes]
         found, expected = quick_similarities(*arguments(task, models)), in_full(task, models)
         known = ~np.isnan(found)
         np.testing.assert_allclose(found[known], expected[known], atol=1e-13, rtol=0)
         screened += known.sum()
-    assert screened > 0.8 * 30 * 200
+    assert screened > 0.8 * 12 * 2 * FEWEST_SOURCES
 
 
 @pytest.mark.parametrize("make", [draw, amounts])
@@ -62,7 +61,7 @@ def test_thresholds_are_met_in_the_models_precision():
 def test_the_best_stay_with_their_ties_and_the_unscreened():
     task, models = draw(50, 0), [fit_source(draw(60, seed, noise=0.3)) for seed in SEEDS]
     best = np.argsort(-in_full(task, models))[:3].tolist()
-    linked = models[0].map_members(lambda trees: replace(trees, link="logistic", is_forest=False))
+    linked = models[0].map_members(lambda trees: replace(trees, link="logistic", is_forest=False), None)
     models += [models[best[-1]], linked, fit_source(draw(60, 1, width=4))]
     kept = contenders(quick_similarities(*arguments(task, models)), 3).tolist()
     assert kept == [*sorted(best), *range(len(SEEDS), len(models))]

@@ -93,13 +93,15 @@ def brute_path(task, other):
 
 
 @pytest.mark.parametrize("seed", range(25))
-def test_both_similarities_match_brute_force(seed):
+def test_both_similarities_match_brute_force(seed, monkeypatch):
+    if seed % 2:  # As for a large tree, whose leaves take several walks.
+        monkeypatch.setattr("core.methods.stdt.path._BOXES_PER_WALK", 2)
     rng = np.random.default_rng(seed)
     task, sources = random_rows(rng, 24), []
     task.y[:3] = -1
     while len(sources) < 3:
         rows = random_rows(rng, 40)
-        # The last two have one layout, and so share the work of lining up.
+        # The last two have one layout, and so share the work of alignment.
         if len(sources) == 2:
             rows = sources[1].rows.take(rng.integers(40, size=600 if seed < 2 else 30))
         forest = random_forest(rng, rows) if sources else fit_source(rows)
