@@ -11,7 +11,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -28,6 +28,7 @@ from treegraft_client import Client, ServiceError
 
 FEATURES = [f"x{number}" for number in range(12)]
 LABELS = 300  # of a task. Its other rows have none.
+EXPLAINED = 200  # The service explains only a few hundred rows at once.
 SOURCE: dict[str, Any] = {"label": "y", "ignore": ["id", "site"]}
 TASK: dict[str, Any] = {"label": "y", "id": "id", "site": "site"}
 _SOURCE_FLAGS, _TASK_FLAGS = "--label y --ignore id,site", "--label y --id id --site site"
@@ -45,6 +46,7 @@ class Bench:
         self.rows, self.task = make_table(size, 0), make_table(size, 1)
         self.task.loc[LABELS:, "y"] = None
         self.rows.to_csv(folder / "rows.csv", index=False)
+        self.rows[:EXPLAINED].to_csv(folder / "few.csv", index=False)
         self.task.to_csv(folder / "task.csv", index=False)
         self.client.add_source("main", make_table(size, 2), keep_data=False, learner="forest", **SOURCE)
         self.client.add_task("main", self.task, **TASK)
@@ -113,7 +115,7 @@ class Route:
 
 
 def _fixed(*arguments: Any, **more: Any) -> Route:
-    return Route(*arguments, **more, grows=False)
+    return replace(Route(*arguments, **more), grows=False)
 
 
 def _reads(method: str, command: str) -> Route:
@@ -224,7 +226,9 @@ ROUTES = {
     "suggest": Route(lambda c, _: c.suggest("main", 10), "models suggest main", {"count": 10}),
     "predict": _asks("predict", "predict"),
     "evaluate_model": _asks("evaluate", "evaluate"),
-    "explain": _asks("explain", "explain"),
+    "explain": Route(
+        lambda c, b: c.explain("main", b.rows[:EXPLAINED]), "explain main few.csv", file="few.csv"
+    ),
     "check_for_drift": _asks("drift", "drift"),
     "set_model_alias": _fixed(
         lambda c, _: c.set_model_alias("main", "live", 1), "models alias main live 1", {"version": 1}
@@ -324,7 +328,8 @@ def compare(bench: Bench, route: Route, where: tuple[str, str], clock: Callable[
     client = least(lambda: call(bench.client, bench), 3) if call else None
     line = least(lambda: by_command(bench, command), 1) if command else None
     others = (f"{1000 * one:.1f} ms, {one / plain:.2f}×" if one else "" for one in (client, line))
-    return [f"`{' '.join(where)}`", f"{len(bench.rows):,}", f"{1000 * plain:.1f} ms", *others]
+    rows = len(bench.rows[:EXPLAINED] if route.file == "few.csv" else bench.rows)
+    return [f"`{' '.join(where)}`", f"{rows:,}", f"{1000 * plain:.1f} ms", *others]
 
 
 def measure(size: int, is_large: bool, clock: Callable[[], float]) -> Iterator[list[str]]:

@@ -47,7 +47,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     columns = []
     for values in zip(*([header] if header else []), *rows, strict=True):
         cells = list(map(text, values))
-        lengths = list(map(cell_len, cells))
+        lengths = list(map(len if "".join(cells).isascii() else cell_len, cells))
         width, numeric = max(lengths), header and any(type(value) in (int, float) for value in values)
         padded = ((cell, " " * (width - length)) for cell, length in zip(cells, lengths, strict=True))
         columns.append([padding + cell if numeric else cell + padding for cell, padding in padded])

@@ -164,19 +164,20 @@ class ScoreOptions(Selection, total=False):
 
 
 class TrainOptions(Selection, total=False):
-    method: Annotated[Literal["auto", "recalibrate", "stdt", "cdv", "cdv-cvm"] | None, "The default is auto."]
+    method: Annotated[
+        Literal["auto", "recalibrate", "stdt", "cdv", "cdv-cvm"] | None, "How to train. The default is auto."
+    ]
     params: Annotated[Mapping[str, Any] | None, "The method's parameters. All are optional."]
 
 
 class PolicyOptions(TypedDict, total=False):
     alias: Annotated[
-        str | None,
-        "Moved to each new version that is compared and is not clearly worse. The default is production.",
+        str | None, "Moves to each new version that is not clearly worse. The default is production."
     ]
     keep: Annotated[
         int | None,
-        "How many of the policy's versions to retain, besides those that an alias points at or would roll"
-        " back to. The default keeps all.",
+        "How many of the policy's versions to keep, besides those that an alias points at or would roll "
+        "back to. By default all are kept.",
     ]
 
 
@@ -198,7 +199,7 @@ class SourceFilter(TypedDict, total=False):
 
 class ModelFilter(TypedDict, total=False):
     source: Annotated[
-        str | None, "Every model version that was built on this source, or on this version of it."
+        str | None, "List every model version that was built on this source, or this version of it."
     ]
     task: Annotated[str | None, "Only models of this task."]
     method: Annotated[str | None, "Only models trained by this method."]
@@ -213,10 +214,10 @@ class JobFilter(TypedDict, total=False):
 
 
 class EventFilter(TypedDict, total=False):
-    actor: Annotated[str | None, "Only what this owner did."]
-    action: Annotated[str | None, "Only this action."]
+    actor: Annotated[str | None, "Only events by this owner."]
+    action: Annotated[str | None, "Only events with this action."]
     kind: Annotated[
         Literal["source", "task", "model", "key", "webhook"] | None,
-        "Only what was done to this kind of thing.",
+        "Only events about this kind of resource.",
     ]
-    name: Annotated[str | None, "Only what was done to things of this name."]
+    name: Annotated[str | None, "Only events about resources of this name."]
