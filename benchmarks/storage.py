@@ -33,7 +33,7 @@ from app.resources.models.schemas import NewModel
 from app.resources.sources.schemas import NewSource
 from app.resources.sources.service import add_sources
 from app.resources.tasks import service as tasks
-from app.resources.tasks.rows import list_rows
+from app.resources.tasks.routes import create_task, list_rows
 from app.resources.tasks.schemas import NewLabels, NewTask, RowFilter, RowLabel, TaskRows
 from benchmarks.faults.postgres import run_postgres
 
@@ -59,7 +59,7 @@ def main() -> None:
 def _compare_edits(service: Service, large: int, repeats: int) -> None:
     sizes = {"small": _SMALL_ROWS, "large": large}
     for name, size in sizes.items():
-        tasks.add_task(service, LOCAL, NewTask(name=name, label="y", id="id", data=_parquet(_table(size))))
+        create_task(service, LOCAL, NewTask(name=name, label="y", id="id", data=_parquet(_table(size))))
 
     def label(name: str, row: int) -> object:
         return tasks.set_labels(service, LOCAL, name, NewLabels(labels=[RowLabel(id=f"r{row}", label="b")]))
@@ -109,7 +109,7 @@ def _measure_retrainings(service: Service) -> None:
         data = _parquet(_table(_SOURCE_ROWS, start=number * _SOURCE_ROWS).drop_columns("id"))
         add_sources(service, LOCAL, NewSource(name=f"source-{number}", label="y", data=data))
     start = _SOURCES * _SOURCE_ROWS
-    tasks.add_task(service, LOCAL, NewTask(name="task", label="y", id="id", data=_parquet(_table(40, start))))
+    create_task(service, LOCAL, NewTask(name="task", label="y", id="id", data=_parquet(_table(40, start))))
     before = _database_bytes(service)
     for step in range(1, _RETRAININGS + 1):
         rows = _table(10, start + 40 * step).to_pylist()

@@ -1,1 +1,1 @@
-"""Readers and writers of the files that users bring: tables and tree models."""
+"""Readers and writers of the files that users bring: tables and models."""

@@ -1,4 +1,4 @@
-"""CSV answers."""
+"""Write responses as CSV."""
 
 import csv
 import io
@@ -17,7 +17,7 @@ _NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
 def write_csv(header: Sequence[Value], columns: Sequence[Floats | Sequence[Value | None]]) -> bytes:
-    """UTF-8. Text that a spreadsheet would run as a formula gets an apostrophe in front. NaN is empty."""
+    """Write UTF-8. NaN is empty, and text that a spreadsheet would run as a formula gets an apostrophe."""
     stream, cell = io.StringIO(), lru_cache(typed=True)(_cell)
     writer = csv.writer(stream)
     writer.writerow(map(cell, header))
@@ -27,7 +27,7 @@ def write_csv(header: Sequence[Value], columns: Sequence[Floats | Sequence[Value
 
 
 def _numbers(column: Floats) -> list[str]:
-    """As they are in a JSON answer. orjson writes them twenty times as fast as `repr`."""
+    """Write numbers as in JSON. orjson does it twenty times as fast as `repr`."""
     text = orjson.dumps(np.ascontiguousarray(column), option=orjson.OPT_SERIALIZE_NUMPY).decode()
     return text[1:-1].replace("null", "").split(",")
 

@@ -1,4 +1,4 @@
-"""An exported model's file, in either format: writing it, and reading it back.
+"""Write an exported model in either format, and read it back.
 
 A safetensors export is the stored model, with its name and its reading plan as metadata. An ONNX export is a
 graph for other programs. It also carries the safetensors one, compressed, so that we need no ONNX runtime.
@@ -28,13 +28,13 @@ _LARGEST = 2**31 - 1  # bytes, of a protobuf message
 
 @dataclass(frozen=True)
 class Exported:
-    """A stored model, with its plan as it is stored. The earliest exports have the model alone."""
+    """A stored model, with its stored plan. The earliest exports have only the model."""
 
     stored: bytes
     name: str | None = None
     version: int = 0
     plan: dict[str, Any] | None = None
-    caveats: Sequence[Notice] = ()  # on all that is drawn from its held-out rows
+    caveats: Sequence[Notice] = ()  # These apply to every figure from its held-out rows.
 
     @cached_property
     def model(self) -> Model:

@@ -1,9 +1,9 @@
-"""Lists as forms and flags give them. This imports nothing slow, for the command line's sake."""
+"""Split the lists in form fields and flags. The command line uses this, so it imports nothing slow."""
 
 import csv
 
 
 def split_list(text: str) -> list[str]:
-    """Items with commas or line ends between them. One with a comma of its own is quoted."""
+    """Split at commas and line ends. An item that contains a comma must be quoted."""
     lines = csv.reader(text.splitlines(), skipinitialspace=True)
     return [item.strip() for line in lines for item in line if item.strip()]

@@ -32,12 +32,12 @@ def update_lookup(blocks: Blocks, old: RowIndex, new: RowIndex) -> None:
     parts = np.split(entries[homes.argsort(kind="stable")], np.bincount(homes).cumsum())
     blocks.remove(["lookup"], buckets)
     filled = {number: part.tobytes() for number, part in enumerate(parts) if len(part)}
-    # They hold no value of a row, and padding would make those of a small task a hundred times as large.
+    # These blocks hold no cells, so they need no padding, which would make a small task's 100 times as large.
     blocks.add("lookup", [{"number": key, "content": part, "padding": b""} for key, part in filled.items()])
 
 
 def _entries(index: RowIndex, other: RowIndex) -> NDArray[np.void]:
-    """Those of the rows that have ids and are not in `other`."""
+    """Return the entries of the rows that are not in `other`, if the rows have ids."""
     if "id" not in index.roles:
         return np.empty(0, _ENTRY)
     places = np.flatnonzero(~np.isin(index.state["number"], other.state["number"]))

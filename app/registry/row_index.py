@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from core.data.schema import UNMATCHED, Value, value_key
 from core.numerics.arrays import Flags, Ints
 
-# To keep something more for each row, add a field. It is 0 for a new row, and in what was stored without it.
+# To store more for each row, add a field. It is 0 for new rows, and for rows that were stored without it.
 STATE = np.dtype(
     [
         ("number", np.int64),  # from 1 as rows arrive, and never reused
@@ -30,7 +30,7 @@ class RowIndex:
     last_number: int = 0
 
     def ids(self, places: Ints) -> list[Value]:
-        """What callers know these rows by."""
+        """Return these rows' ids, or their numbers if the task has no id column."""
         if "id" not in self.roles:
             return list(self.state["number"][places].tolist())
         return [self.roles["id"][place] for place in places.tolist()]
@@ -43,7 +43,12 @@ class RowIndex:
 
     def groups(self) -> Ints | None:
         """Number each row's group, if the task has a `group`. A row with no value there stands alone."""
-        return np.array(_numbered(self.roles["group"]), np.int64) if "group" in self.roles else None
+        if "group" not in self.roles:
+            return None
+        first, values = dict[str, int](), enumerate(self.roles["group"])
+        return np.array(
+            [row if v is None else first.setdefault(id_key(v), row) for row, v in values], np.int64
+        )
 
     def take(self, places: Ints) -> "RowIndex":
         return RowIndex(self.state[places], taken(self.roles, places), self.last_number)
@@ -75,7 +80,7 @@ NO_ROWS = RowIndex(np.zeros(0, STATE))
 
 
 def id_key(value: Value | None) -> str:
-    """Equal for ids that name one row: 7 and "7", but not "07"; nor "1e3" and 1000, as a hash may look so.
+    """Equal for ids that name one row: 7 and "7", but not "07". "1e3" may be a hash, so it is not 1000.
 
     Hashes of these keys are stored, so a change here needs a migration.
     """
@@ -84,14 +89,6 @@ def id_key(value: Value | None) -> str:
     if type(value) is str and value.isascii() and value[:1].isalpha() and not value[-1].isspace():
         return value  # as below, but quicker
     return str(value) if type(value) is int or "e" in str(value).lower() else value_key(value)
-
-
-def _numbered(values: Sequence[Value | None]) -> list[int]:
-    """Replace each value by the place of its first row."""
-    first: dict[str, int] = {}
-    return [
-        row if value is None else first.setdefault(id_key(value), row) for row, value in enumerate(values)
-    ]
 
 
 def taken(roles: Mapping[str, Sequence[Any]], places: Ints) -> dict[str, list[Any]]:

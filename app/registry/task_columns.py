@@ -1,4 +1,4 @@
-"""Running totals of a task's columns, from which its schema follows without a look at its rows.
+"""Running totals of a task's columns, which give its schema without reading its rows.
 
 In `Rows`, a category's code is its place in sorted order, which a new category shifts. So the stored rows
 have other codes, which a category keeps for as long as some row has it.
@@ -12,16 +12,16 @@ from typing import Literal
 
 import numpy as np
 
-from core.data.ranges import count_distinct
+from core.data.ranges import count_distinct, extremes
 from core.data.schema import Feature, Value
-from core.numerics.arrays import Floats, Ints
+from core.numerics.arrays import Floats
 
 _Key = tuple[bool, Value, str]
 
 
 @dataclass(frozen=True)
 class ColumnTotals:
-    """What all of a task's rows have in one feature, or in the label. It is stored as JSON."""
+    """A summary of one feature, or of the label, over all of a task's rows. It is stored as JSON."""
 
     name: str
     type: Literal["number", "category"]
@@ -38,30 +38,17 @@ class ColumnTotals:
         return Feature(self.name, self.type, tuple(self.categories), self.min, self.max)
 
 
-def extremes(cells: Floats) -> Floats:
-    """Return each column's least value and its greatest, as two rows. An empty column gives NaN."""
-    return np.array([extreme.reduce(cells, axis=0, initial=np.nan) for extreme in (np.fmin, np.fmax)])
-
-
 def decode(columns: Sequence[ColumnTotals], stored: Floats) -> Floats:
     """Turn stored codes into places among the categories."""
-    places = {
-        index: dict(zip(column.codes, count(), strict=False))
-        for index, column in enumerate(columns)
-        if column.categories
-    }
-    return _recoded(stored, places)
+    return _recoded(stored, [dict(zip(column.codes, count(), strict=False)) for column in columns])
 
 
 def encode(columns: Sequence[ColumnTotals], features: Sequence[Feature], cells: Floats) -> Floats:
     """Turn places among the categories of `features` into stored codes."""
-    codes = {}
-    for index, (column, feature) in enumerate(zip(columns, features, strict=True)):
-        if column.categories:
-            known = dict(zip(map(_key, column.categories), column.codes, strict=True))
-            codes[index] = {
-                i: known[key] for i, key in enumerate(map(_key, feature.categories)) if key in known
-            }
+    codes = []
+    for column, feature in zip(columns, features, strict=True):
+        known = dict(zip(map(_key, column.categories), column.codes, strict=True))
+        codes.append({i: known[key] for i, key in enumerate(map(_key, feature.categories)) if key in known})
     return _recoded(cells, codes)
 
 
@@ -97,24 +84,23 @@ def recount(
         elif feature.type == "number":
             result.append(replace(column, min=low[index], max=high[index]))
         else:
-            counts = _count(old.categories, old.counts - _bincount(removed[:, index], len(old.counts)))
-            counts += _count(feature.categories, _bincount(added[:, index], len(feature.categories)))
+            counts = Counter(dict(zip(map(_key, old.categories), old.counts, strict=True)))
+            counts = (
+                counts
+                - _count(old.categories, removed[:, index])
+                + _count(feature.categories, added[:, index])
+            )
             result.append(_with_categories(column, counts, old))
     return result
 
 
 def _with_categories(column: ColumnTotals, counts: Counter[_Key], old: ColumnTotals) -> ColumnTotals:
-    keys = sorted(counts)
-    codes = {
-        key: code for key, code in zip(map(_key, old.categories), old.codes, strict=True) if key in counts
-    }
-    taken = set(codes.values())
+    keys, stored = sorted(counts), dict(zip(map(_key, old.categories), old.codes, strict=True))
+    taken = {stored[key] for key in keys if key in stored}
     free = (code for code in count() if code not in taken)
+    codes = [stored[key] if key in stored else next(free) for key in keys]
     return replace(
-        column,
-        categories=[value for _, value, _ in keys],
-        counts=[counts[key] for key in keys],
-        codes=[codes[key] if key in codes else next(free) for key in keys],
+        column, categories=[key[1] for key in keys], counts=[counts[key] for key in keys], codes=codes
     )
 
 
@@ -123,19 +109,16 @@ def _key(value: Value) -> _Key:
     return isinstance(value, str), value, str(value)
 
 
-def _count(values: Sequence[Value], counts: Ints) -> Counter[_Key]:
-    return Counter(dict(zip(map(_key, values), counts.tolist(), strict=True)))
+def _count(categories: Sequence[Value], line: Floats) -> Counter[_Key]:
+    counts = np.bincount(line[~np.isnan(line)].astype(np.int64)).tolist()
+    return Counter(dict(zip(map(_key, categories), counts, strict=False)))
 
 
-def _bincount(line: Floats, length: int) -> Ints:
-    return np.bincount(line[~np.isnan(line)].astype(np.int64), minlength=length)
-
-
-def _recoded(cells: Floats, codes: dict[int, dict[int, int]]) -> Floats:
-    """Replace the codes of some columns. The cells are copied only if any differs."""
-    codes = {index: new for index, new in codes.items() if list(new) != list(new.values())}
-    cells = cells.copy() if codes else cells
-    for index, new in codes.items():
+def _recoded(cells: Floats, codes: Sequence[dict[int, int]]) -> Floats:
+    """Replace each column's codes. The cells are copied only if any differs."""
+    changed = {index: new for index, new in enumerate(codes) if list(new) != list(new.values())}
+    cells = cells.copy() if changed else cells
+    for index, new in changed.items():
         lookup = np.full(max(new) + 2, np.nan)
         lookup[list(new)] = list(new.values())
         cells[:, index] = lookup[np.nan_to_num(cells[:, index], nan=-1).astype(np.int64)]

@@ -1,4 +1,4 @@
-"""Find a stored task, which sources, models and jobs all need."""
+"""Find a stored task by its name."""
 
 import sqlalchemy as sa
 
@@ -9,7 +9,7 @@ from app.platform.tables import tasks
 
 
 def find_task(connection: sa.Connection, caller: Caller, name: str) -> Record:
-    """Whoever sees a task may also change it."""
+    """Return a task that the caller may see, and therefore also change."""
     query = tasks.select().where(tasks.c.name == name, policy.visible(caller, "task", tasks))
     record = connection.execute(query).first()
     if record is None:
@@ -18,8 +18,8 @@ def find_task(connection: sa.Connection, caller: Caller, name: str) -> Record:
 
 
 def find_own_task(connection: sa.Connection, caller: Caller, name: str) -> Record:
-    """Find a task for a caller who is to be told of single rows."""
-    policy.require_own_rows(caller, name, caller.name)  # the role, before it can learn what exists
+    """Find a task whose individual rows the caller may see."""
+    policy.require_own_rows(caller, name, caller.name)  # Check the role first, to reveal no names.
     task = find_task(connection, caller, name)
     policy.require_own_rows(caller, task.name, task.owner)
     return task

@@ -23,14 +23,15 @@ from app.platform.tables import task_blocks
 from app.registry.id_lookup import find_numbers, update_lookup
 from app.registry.row_index import NO_ROWS, STATE, RowIndex, id_key
 from app.registry.task_blocks import Blocks, Kind
-from app.registry.task_columns import ColumnTotals, decode, encode, extremes, recount
+from app.registry.task_columns import ColumnTotals, decode, encode, recount
+from core.data.ranges import extremes
 from core.data.rows import Rows, as_labels
 from core.data.schema import Feature, Value
 from core.data.target import Classes, Target, TargetKind, empty_target
 from core.numerics.arrays import Floats, Ints
 
 BLOCK_ROWS = 1024
-"""An edit rewrites so many rows, and a million are still only a thousand records. Stored tasks rely on it."""
+"""An edit rewrites this many rows, and a million rows are a thousand records. Stored tasks rely on it."""
 
 _AT_ONCE = 16  # blocks that a scan or a write holds in memory
 _BLOCK = task_blocks.c
@@ -40,7 +41,7 @@ _NO_LABELS = ColumnTotals("label", "number")
 
 @dataclass(frozen=True)
 class IndexedRows:
-    """Some or all of a task's rows, under the schema of all."""
+    """Some or all of a task's rows, under the whole task's schema."""
 
     rows: Rows
     index: RowIndex
@@ -51,7 +52,7 @@ class IndexedRows:
 
 @dataclass(frozen=True)
 class Layout:
-    """All that is known of a task's rows without reading them. A job keeps the one that it was given."""
+    """What is known about a task's rows without reading them. A job keeps the one that it was given."""
 
     kind: TargetKind
     label: ColumnTotals = _NO_LABELS
@@ -61,7 +62,7 @@ class Layout:
     has_ids: bool = False
     snapshot: int = 0
     horizon: float | None = None
-    events: int = 0  # of a time to an event, whose labels are stored as signed numbers
+    events: int = 0  # With target=event, the number of rows in which it happened.
 
     @classmethod
     def of(cls, stored: dict[str, Any]) -> "Layout":
@@ -74,11 +75,9 @@ class Layout:
 
     @property
     def target(self) -> Target:
-        return (
-            Classes(tuple(self.label.categories))
-            if self.kind == "classes"
-            else empty_target(self.kind, self.horizon)
-        )
+        if self.kind == "classes":
+            return Classes(tuple(self.label.categories))
+        return empty_target(self.kind, self.horizon)
 
     @property
     def class_counts(self) -> Sequence[int]:
@@ -119,7 +118,7 @@ class TaskStore:
         return np.array([int(key) for key in map(id_key, ids) if _NUMBER.fullmatch(key)], np.int64)
 
     def scan(self, after: int, labelled: bool | None) -> Iterator[IndexedRows]:
-        """Yield the blocks that may have such rows with numbers above `after`, more of them each time."""
+        """Yield the blocks that may have matching rows numbered above `after`, in growing batches."""
         wanted = sa.true() if labelled is None else _BLOCK.labelled if labelled else _BLOCK.unlabelled
         first, count = (after + 1) // BLOCK_ROWS, 1
         while blocks := self._block_numbers(wanted, _BLOCK.number >= first, limit=count):
@@ -132,14 +131,14 @@ class TaskStore:
         return sum(int((safetensors.numpy.load(block)["changed_in"] > revision).sum()) for block in blocks)
 
     def update(self, old: IndexedRows, new: IndexedRows, limits: Limits) -> None:
-        """Replace what `read` gave: features with ids, or else only labels and the rest of the row index."""
+        """Replace what `read` returned. If it had no features, only the labels and row index change."""
         self.layout = replace(self.layout, snapshot=self.layout.snapshot + 1)
         kinds: list[Kind] = ["labels", "features", "ids"] if old.rows.features else ["labels"]
         self._blocks.remove(kinds, np.unique(old.index.state["number"] // BLOCK_ROWS).tolist())
         self._add(old, new, limits)
 
     def replace_all(self, new: IndexedRows, limits: Limits) -> None:
-        """The rows may have other columns, and be in any order."""
+        """Replace every row. The new ones may have other columns, and be in any order."""
         columns = [ColumnTotals(feature.name, feature.type) for feature in new.rows.features]
         has_ids, snapshot = "id" in new.index.roles, self.layout.snapshot + 1
         kind, horizon = self.layout.kind, self.layout.horizon
@@ -202,9 +201,8 @@ class TaskStore:
 
 def _ranges(index: RowIndex) -> dict[int, slice]:
     """Return the places of each block's rows, by the block's number."""
-    numbers, starts, counts = np.unique(
-        index.state["number"] // BLOCK_ROWS, return_index=True, return_counts=True
-    )
+    blocks = index.state["number"] // BLOCK_ROWS
+    numbers, starts, counts = np.unique(blocks, return_index=True, return_counts=True)
     return dict(zip(numbers.tolist(), map(slice, starts, starts + counts), strict=True))
 
 

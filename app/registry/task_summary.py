@@ -1,4 +1,4 @@
-"""What a model keeps of the rows that it was trained on: enough to notice drift, and to know them again."""
+"""What a model keeps of the rows that it was trained on: enough to detect drift, and to recognise them."""
 
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ def dump_summary(summary: RowSummary) -> bytes:
 
 
 def load_summary(db: Database, served: LoadedModel) -> RowSummary | None:
-    """None for a model that is older than summaries, if its task was gone when they were filled in."""
+    """Return None for a model from an earlier release whose task was deleted before the upgrade."""
     query = sa.select(model_contents.c.task_summary).where(model_contents.c.model_id == served.id)
     with db.read() as connection:
         if not (stored := connection.scalar(query)):

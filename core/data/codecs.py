@@ -11,7 +11,7 @@ from core.data.target import Classes, Events, Quantity, Target
 
 
 def write_target(target: Target) -> tuple[Value, ...] | Target:
-    """What is stored under "classes"."""
+    """Return the value that is stored under the key "classes"."""
     return target.classes if target.kind == "classes" else target
 
 

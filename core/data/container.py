@@ -96,7 +96,7 @@ class Container:
         except InputError:
             raise
         except _DAMAGE as error:
-            raise InputError(f"The stored {noun} is damaged, or is not a file of Treegraft's.") from error
+            raise InputError(f"The stored {noun} is damaged, or is not a Treegraft file.") from error
         if not isinstance(result, expected):
             raise InputError(f"Expected a stored {noun}, and found a {type(result).__name__}.")
         return result
@@ -112,7 +112,7 @@ class Container:
             )
 
         def build(item: Any) -> Any:
-            """`item` is a list or an object. Its plain members, which are most, cost no call."""
+            """`item` is a list or an object. Most members are plain values, which skip the recursive call."""
             if type(item) is list:
                 return tuple([build(member) if type(member) in _NESTED else member for member in item])
             if "array" in item:

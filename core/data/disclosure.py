@@ -1,4 +1,4 @@
-"""Keep a column's summaries, such as its range and its median, from being the cells of one or two rows."""
+"""Keep a column's summaries, such as its range and its median, from revealing one or two rows."""
 
 import math
 from collections.abc import Sequence

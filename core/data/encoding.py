@@ -1,4 +1,4 @@
-"""Choosing how a model's columns become the numbers that a kernel or a linear map works on."""
+"""Encode a model's columns as the numbers that a kernel or a linear model works on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,10 +15,10 @@ _HUGE = 1e150  # a value whose square still fits in float64
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """From a model's columns to numbers with no gaps.
+    """Converts a model's columns to numbers with no missing values.
 
     Output j reads column `columns[j]`. Where `codes[j]` is a category, its value v is 1 or 0. Otherwise
-    v = x − pivot, bent to asinh(v / knee) if `knee` is positive, or `fill` for a missing value.
+    v = x − pivot, transformed to asinh(v / knee) if `knee` is positive, or `fill` for a missing value.
     The output is (v − centre) · scale.
     """
 
@@ -66,9 +66,9 @@ def _encode(
 
 
 def fit_encoder(features: Sequence[Feature], x: Floats, *, standardize: bool, centre: bool = True) -> Encoder:
-    """One-hot categories, and numbers with their gaps filled by the mean of `x`.
+    """One-hot encode categories, and fill missing numbers with their mean in `x`.
 
-    `standardize` first draws in long tails, by asinh of the distance from the median in units of the
+    `standardize` first compresses long tails, by asinh of the distance from the median in units of the
     typical distance, and then scales to unit variance. It gives the same result in any unit.
     """
     outputs = [
@@ -107,7 +107,7 @@ def category_counts(feature: Feature, values: Floats) -> Ints:
 
 
 def _median(values: Floats) -> Floats:
-    """The mean of each column's middle three or four values, so that it is no row's own. NaN for none."""
+    """The mean of each column's middle three or four values, so that it reveals no single row."""
     ordered, counts = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
     middle = ((counts + np.array([[-3], [-1], [0], [2]])) // 2).clip(0, (counts - 1).clip(0))
     return np.asarray(np.take_along_axis(ordered, middle, axis=0).mean(axis=0))

@@ -1,4 +1,4 @@
-"""A table as a matrix under a schema."""
+"""A table as a matrix, with its features and labels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ class Rows:
     x: (rows, features), C order, finite or NaN for missing. A category is its index in the feature's
        `categories`, or UNMATCHED for one that is not listed.
     groups: a number for each row. Rows that share one, such as a patient's visits, are held out together.
-    positive: the class that the task names as a case.
+    positive: the task's positive class.
     site: the name of the feature that tells a fleet's sites apart.
 
     The last three are set for training, and are not stored with the rows.

@@ -1,4 +1,4 @@
-"""Features and classes, and when two names or two values are the same."""
+"""Features and values, and the rules for when two names or two values are the same."""
 
 import re
 import unicodedata
@@ -20,7 +20,7 @@ DAY_ZERO = datetime(1899, 12, 30)
 """A date is a number of days since this one, as in spreadsheets."""
 
 UNMATCHED = -1
-"""In place of an index: no counterpart. As a category code: a category that the feature does not list."""
+"""As an index, it means no match. As a category code, it is a category that the feature does not list."""
 
 # Numbers as programs write them, so that codes such as 01, +1 and 3E2 stay text. The lengths keep it cheap.
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,39})(\.[0-9]{1,40})?([eE][+-][0-9]{1,2})?")
@@ -40,9 +40,9 @@ class Feature:
     categories: tuple[Value, ...] = ()
     min: float | None = None
     max: float | None = None
-    typical: float | None = None  # stands in for the feature in a linear score
+    typical: float | None = None  # used in a linear score when the value is missing
     missing_value: float | None = None  # a number that the model takes for a missing value
-    coded: bool = False  # the numbers are codes, and line up with a task's categories
+    coded: bool = False  # the numbers are codes, and are matched with a task's categories
 
 
 def is_numeric(value: Value) -> bool:
@@ -58,7 +58,7 @@ def value_key(value: Value) -> str:
 
 
 def number_key(value: Value) -> str:
-    """As `value_key`, but equal for "1.1" and "1.10"."""
+    """Like `value_key`, but equal for "1.1" and "1.10"."""
     if isinstance(value, bool):
         return "true" if value else "false"
     text = unicodedata.normalize("NFC", value.strip()) if isinstance(value, str) else str(value)
@@ -70,7 +70,7 @@ def number_key(value: Value) -> str:
 
 
 def loose_key(value: Value) -> str:
-    """Equal for values that differ only in case, width, spacing, a plus sign, final zeros or a stop."""
+    """Equal for values that differ only in case, width, spacing, a plus sign, final zeros or a dot."""
     if isinstance(value, str) and value[:1] == "+" and _NUMBER.fullmatch(value, 1):
         value = value[1:]
     return " ".join(unicodedata.normalize("NFKC", number_key(value)).casefold().split()).removesuffix(".")
@@ -88,12 +88,12 @@ def sort_values(values: Iterable[Value]) -> tuple[Value, ...]:
 
 
 def match_values(values: Sequence[Value], known: Sequence[Value]) -> Ints:
-    """Each value's index in `known`, or UNMATCHED. Case is overlooked where only one value fits."""
+    """Each value's index in `known`, or UNMATCHED. Case is ignored if only one value fits."""
     return _match(values, known, value_key, loose_key)
 
 
 def match_names(names: Sequence[str], known: Sequence[str]) -> Ints:
-    """Each name's index in `known`, or UNMATCHED. Case and spacing are overlooked where only one fits."""
+    """Each name's index in `known`, or UNMATCHED. Case and spacing are ignored if only one fits."""
     return _match(names, known, str, name_key)
 
 

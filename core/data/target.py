@@ -177,13 +177,9 @@ Target = Classes | Quantity
 
 def empty_target(kind: TargetKind, horizon: float | None = None) -> Target:
     """A target of this kind, before any label is seen."""
-    return (
-        Events(horizon=horizon or 0.0)
-        if kind == "event"
-        else Quantity()
-        if kind == "quantity"
-        else Classes(())
-    )
+    if kind == "event":
+        return Events(horizon=horizon or 0.0)
+    return Quantity() if kind == "quantity" else Classes(())
 
 
 def _impurity(frequencies: Floats) -> float:

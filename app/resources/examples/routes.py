@@ -12,8 +12,8 @@ from app.registry.names import NAME_PATTERN
 from app.registry.service import Service
 from app.resources.sources.schemas import NewSource
 from app.resources.sources.service import add_sources, get_source
+from app.resources.tasks.routes import create_task
 from app.resources.tasks.schemas import NewTask
-from app.resources.tasks.service import add_task
 from app.web.answers import Json
 from app.web.context import TheCaller, TheService
 
@@ -74,4 +74,4 @@ def _add_colony(service: Service, caller: Caller, name: str) -> None:
 
 def _add_task(service: Service, caller: Caller, name: str) -> None:
     with suppress(Conflict):
-        add_task(service, caller, NewTask(name=name, label=penguins.LABEL, rows=penguins.labelled_birds()))
+        create_task(service, caller, NewTask(name=name, label=penguins.LABEL, rows=penguins.labelled_birds()))

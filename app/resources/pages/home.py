@@ -20,8 +20,8 @@ from app.resources.models.routes import list_model_versions, list_models
 from app.resources.models.schemas import ModelFilter
 from app.resources.sources.schemas import SourceFilter
 from app.resources.sources.service import list_sources
+from app.resources.tasks.routes import list_tasks
 from app.resources.tasks.schemas import TaskPaging
-from app.resources.tasks.service import list_tasks
 
 # Each list of the page: the resource that it needs the right to list, and how to list it.
 _LISTS: dict[str, tuple[str, Callable[..., Page[Any]], type[Paging], list[dict[str, str]]]] = {

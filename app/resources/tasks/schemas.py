@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from app.formats.options import Scalar
@@ -22,22 +22,17 @@ from core.sources.source import Skipped
 
 
 class TaskRows(TableUpload):
-    label: str | None = Field(None, description="The column of labels, if it is not the task's.")
-    target: TargetKind | None = Field(None, description="It cannot change, so it must be the task's.")
+    label: str | None = Field(None, description="The label column, if it differs from the task's.")
+    target: TargetKind | None = Field(None, description="If given, it must match the task's target.")
     horizon: float | None = Field(
-        None,
-        gt=0,
-        le=1e15,
-        description="With `target=event`, the time by which the risk is predicted, in the unit of `time`.",
+        None, gt=0, le=1e15, description="With `target=event`, the `time` by which the risk is predicted."
     )
-    positive: Scalar | None = Field(
-        None, description="The class that counts as a case, in every figure and picture."
-    )
+    positive: Scalar | None = Field(None, description="The positive class, for all metrics and charts.")
 
 
 class NewTask(TaskRows):
     name: Name
-    label: str | None = Field(None, description="The column of labels. Leave it out if there is none yet.")
+    label: str | None = Field(None, description="The label column. Leave it out if there is none yet.")
     target: TargetKind = Field("classes", description=TARGET)
 
 
@@ -50,32 +45,25 @@ class RowPaging(Paging):
 
 
 class RowFilter(RowPaging):
-    labelled: bool | None = Field(None, description="Only rows with, or without, a label.")
+    labelled: bool | None = Field(None, description="List only labelled rows, or only unlabelled ones.")
 
 
 class TaskRow(TypedDict):
     id: Value
     label: Value | None
-    time: NotRequired[Annotated[Value | None, Field(description="For a time to an event.")]]
+    time: NotRequired[Annotated[Value | None, Field(description="Only with `target=event`.")]]
     values: Annotated[
-        dict[str, Value | None],
-        Field(description="In the form that the task accepts, so they can be sent back."),
+        dict[str, Value | None], Field(description="They can be sent back to the task unchanged.")
     ]
 
 
-class RowLabel(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class RowLabel(BaseModel, extra="forbid"):
     id: Scalar
-    label: Scalar | None = Field(description="Null takes the label away.")
-    time: Scalar | None = Field(
-        None, description="For a time to an event: when it happened, or follow-up ended."
-    )
+    label: Scalar | None = Field(description="Null removes the label.")
+    time: Scalar | None = Field(None, description="The time of the event, or of the end of follow-up.")
 
 
-class NewLabels(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class NewLabels(BaseModel, extra="forbid"):
     labels: list[RowLabel] = Field(min_length=1, fail_fast=True)
 
 
@@ -83,11 +71,11 @@ class TaskSummary(TypedDict):
     name: str
     label: str | None
     target: TargetKind
-    horizon: NotRequired[Annotated[float, Field(description="For a time to an event.")]]
+    horizon: NotRequired[Annotated[float, Field(description="Only with `target=event`.")]]
     rows: Annotated[int, Field(description="How many rows are stored.")]
     labelled: Annotated[int, Field(description="How many of them have a label.")]
     classes: list[Value]
-    positive: Annotated[Value | None, Field(description="The class that counts as a case, if there is one.")]
+    positive: Annotated[Value | None, Field(description="The positive class, if there is one.")]
     class_counts: list[int]
     owner: str
     created_at: datetime
@@ -106,7 +94,7 @@ class ScoreRequest(Selection):
     )
     basis: Basis = Field("auto", description="How similarity is measured.")
     top: int = Field(DEFAULT_TOP, ge=1, description="How many of the best sources the θ rule looks at.")
-    limit: int | None = Field(None, ge=0, description="Cuts the list that is shown, not the decision.")
+    limit: int | None = Field(None, ge=0, description="How many sources to list. It changes no result.")
 
 
 class Scored(TypedDict):
@@ -114,19 +102,19 @@ class Scored(TypedDict):
     version: int
     basis: Literal["constituent", "path"]
     similarity: float
-    weight: Annotated[float, Field(description="By the θ rule. It is 0 if the labels contradict the source.")]
+    weight: Annotated[float, Field(description="From the θ rule, or 0 if the labels contradict the source.")]
     path_similarity: float
     constituent_similarity: float | None
     region_similarity: float | None
     alignment: Alignment
-    performance: Annotated[Performance, Field(description="The source's own, on the task's labels.")]
+    performance: Annotated[Performance, Field(description="How well the source predicts the task's labels.")]
     warnings: Warnings
 
 
 class SourceScores(TypedDict):
     decision: Literal["single", "multi"]
     theta: float
-    margin: Annotated[float, Field(description="The best similarity less the mean.")]
+    margin: Annotated[float, Field(description="The best similarity minus the mean.")]
     mean: Annotated[float, Field(description="The mean similarity of the `top` best sources.")]
     sources: list[Scored]
     skipped: list[Skipped]

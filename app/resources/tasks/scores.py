@@ -1,8 +1,10 @@
 """Rank the sources for a task."""
 
 from dataclasses import replace
+from typing import Annotated
 
 from app.access.caller import Caller
+from app.demo import examples
 from app.formats.warnings import sentence
 from app.registry.service import Service
 from app.registry.task_finder import find_task
@@ -10,11 +12,20 @@ from app.registry.task_store import TaskStore
 from app.resources.sources.mapping import map_sources
 from app.resources.sources.selection import describe_request, select_sources, shortlist
 from app.resources.tasks.schemas import Scored, ScoreRequest, SourceScores
+from app.web.context import name_in_path
+from app.web.openapi import Accepts
 from core.methods.stdt import scoring
 from core.notice import Notice, notice
 
+TaskName = Annotated[str, name_in_path(examples.TASK)]
+ScoreBody = Annotated[ScoreRequest, Accepts(examples.SCORES, required=False)]
 
-def score_task(service: Service, caller: Caller, name: str, request: ScoreRequest) -> SourceScores:
+
+def score_task(service: Service, caller: Caller, name: TaskName, request: ScoreBody) -> SourceScores:
+    """Rank the sources for a task.
+
+    It lists how similar each source's tree is to the task's, best first, and what the θ rule decides.
+    """
     with service.db.read() as connection:
         task = find_task(connection, caller, name)
         # The task's own tree has a number for each class at each node.
@@ -43,12 +54,10 @@ def score_task(service: Service, caller: Caller, name: str, request: ScoreReques
 
 
 def _shown(item: scoring.Scored, written: dict[str, str]) -> Scored:
-    """`written` keeps the sentences so far, since thousands of sources may have the same."""
+    """`written` caches the sentences, since thousands of sources may have the same warning."""
     source, warnings = item.source, []
-    contradiction = (
-        [notice("source_contradicted", reason=source.contradiction)] if source.contradiction else []
-    )
-    for one in (*contradiction, *source.notices):
+    contradicted = notice("source_contradicted", reason=source.contradiction)
+    for one in (contradicted, *source.notices) if source.contradiction else source.notices:
         unnamed = Notice(one.code, one.values | {"sources": "This source"})
         if (key := repr(unnamed)) not in written:
             written[key] = sentence(unnamed)

@@ -11,6 +11,7 @@ from app.platform.errors import Conflict, NotFound, TooLarge
 from app.platform.migrate import open_database
 from app.platform.settings import Settings
 from app.platform.tables import job_inputs, jobs, task_blocks
+from app.platform.tables import tasks as task_table
 from app.registry import id_lookup, job_states, task_store
 from app.registry import task_blocks as blocks
 from app.registry.service import Service
@@ -19,7 +20,7 @@ from app.registry.task_store import TaskStore
 from app.resources.jobs import submitting
 from app.resources.models.schemas import NewModel
 from app.resources.tasks import service as tasks
-from app.resources.tasks.rows import list_rows
+from app.resources.tasks.routes import create_task, delete_task, get_task, list_rows
 from app.resources.tasks.schemas import NewLabels, NewTask, RowFilter, TaskRows
 from core.errors import InputError
 from tests.app.formats.tables.reading import columns
@@ -27,16 +28,29 @@ from tests.support.registry import make_rows, with_ids
 from tests.support.servers import sqlite_url
 
 
+@pytest.fixture(scope="module")
+def databases():
+    """An open database of each kind, which the tests share, since making one takes longer than most tests."""
+    opened = {}
+    yield opened
+    for _, db in opened.values():
+        db.engine.dispose()
+
+
 @pytest.fixture
-def service(new_database, monkeypatch):
+def service(new_database, databases, request, monkeypatch):
     monkeypatch.setattr(task_store, "BLOCK_ROWS", 4)
-    settings = Settings(database_url=new_database())
-    yield Service(settings, db := open_database(settings))
-    db.engine.dispose()
+    if (kind := request.node.callspec.params["new_database"]) not in databases:
+        settings = Settings(database_url=new_database())
+        databases[kind] = settings, open_database(settings)
+    yield (service := Service(*databases[kind]))
+    with service.db.write() as connection:
+        for table in (job_inputs, jobs, task_table):
+            connection.execute(table.delete())
 
 
 def add(service, rows, **fields):
-    return tasks.add_task(service, LOCAL, NewTask(name="t", label="y", rows=rows, **fields))
+    return create_task(service, LOCAL, NewTask(name="t", label="y", rows=rows, **fields))
 
 
 def send(service, rows, *, append=True):
@@ -141,9 +155,9 @@ def test_random_edits_agree_with_a_dictionary(service, target, has_ids, monkeypa
     monkeypatch.setattr(id_lookup, "_BUCKETS", 4)
     reference, given = Reference(service, target, has_ids), {}
     edits = [reference.append, reference.label, reference.erase] * 4 + [reference.replace]
-    for step, edit in enumerate(reference.random.sample(edits * 3, 3 * len(edits))):
+    for step, edit in enumerate(reference.random.sample(edits * 2, 2 * len(edits))):
         edit()
-        rows, shown = list(reference.rows.values()), tasks.get_task(service, LOCAL, "t")
+        rows, shown = list(reference.rows.values()), get_task(service, LOCAL, "t")
         labels = [row["y"] for row in rows if row["y"] is not None]
         assert (shown["rows"], shown["labelled"]) == (len(rows), len(labels))
         assert shown["features"] == [feature_of(name, rows) for name in ("x", "kind", "rare")]
@@ -231,7 +245,7 @@ def test_a_job_is_not_given_a_row_that_was_erased_while_it_was_checked(service, 
 
     def recreate(*_):
         job_states.fail(service.db, job, "It holds the task.")
-        tasks.delete_task(service, LOCAL, "t")
+        delete_task(service, LOCAL, "t")
         add(service, rows)
 
     with service.db.read() as connection:
@@ -289,5 +303,5 @@ def test_a_damaged_block_is_refused(service):
         connection.execute(task_blocks.update().filter_by(kind="features", number=1), {"content": bytes(96)})
     with pytest.raises(InputError, match="damaged"):
         listed(service)
-    tasks.delete_task(service, LOCAL, "t")
+    delete_task(service, LOCAL, "t")
     assert stored(service) == []

@@ -17,6 +17,7 @@ from app.resources.sources.schemas import NewSource, Selection
 from app.resources.sources.selection import select_sources
 from app.resources.sources.service import add_sources, get_tree_document
 from app.resources.tasks import service as tasks
+from app.resources.tasks.routes import create_task, get_task
 from app.resources.tasks.schemas import NewTask, TaskRows
 from tests.support.databases import execute
 from tests.support.registry import add_source, add_task, answer, fresh_name, make_rows, refusal, submit, train
@@ -57,10 +58,10 @@ def upload(service, name, rows):
 def test_what_is_too_large_is_not_stored(service):
     with pytest.raises(TooLarge, match="TREEGRAFT_MAX_STORED_BYTES"):
         upload(service, "large", 1000)
-    tasks.add_task(service, LOCAL, NewTask(name="task", label="y", rows=make_rows(200)))
+    create_task(service, LOCAL, NewTask(name="task", label="y", rows=make_rows(200)))
     with pytest.raises(TooLarge, match="TREEGRAFT_MAX_STORED_BYTES"):
         tasks.change_rows(service, LOCAL, "task", TaskRows(rows=make_rows(200)), append=True)
-    assert tasks.get_task(service, LOCAL, "task")["rows"] == 200
+    assert get_task(service, LOCAL, "task")["rows"] == 200
 
     assert upload(service, "small", 30)[0]["version"] == 1
     job = submit_job(service, LOCAL, NewModel(name="model", task="task", method="stdt"))

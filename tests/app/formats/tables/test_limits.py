@@ -95,6 +95,7 @@ for file in pathlib.Path(sys.argv[1]).iterdir():
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces a cap on memory.")
 def test_small_files_that_stand_for_huge_tables(tmp_path):
     for name, write in BOMBS.items():

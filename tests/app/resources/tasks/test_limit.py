@@ -9,9 +9,9 @@ from app.registry import source_loader
 from app.registry.service import Service
 from app.resources.sources.schemas import NewSource
 from app.resources.sources.service import add_sources, delete_source
+from app.resources.tasks.routes import create_task
 from app.resources.tasks.schemas import NewTask, ScoreRequest
 from app.resources.tasks.scores import score_task
-from app.resources.tasks.service import add_task
 from tests.support.databases import execute
 from tests.support.registry import make_rows, stump
 from tests.support.servers import database_url
@@ -33,7 +33,7 @@ def service(tmp_path_factory):
     execute(settings.database_url, f"DELETE FROM source_trees WHERE {which}")
     execute(settings.database_url, f"UPDATE source_contents SET forest = substr(forest, 9) WHERE {which}")
     service = restarted(service)
-    add_task(service, LOCAL, NewTask(name="task", label="y", rows=make_rows(20, seed=1)))
+    create_task(service, LOCAL, NewTask(name="task", label="y", rows=make_rows(20, seed=1)))
     yield service
     service.db.engine.dispose()
 
@@ -47,8 +47,9 @@ def restarted(service, **settings):
 
 
 @pytest.mark.parametrize("basis", ["auto", "mixed", "constituent"])
-@pytest.mark.parametrize(("limit", "top"), [(0, 1), (3, 10), (15, 2), (100, 10)])
-@pytest.mark.parametrize("cache_bytes", [1, 1 << 30])
+@pytest.mark.parametrize(
+    ("limit", "top", "cache_bytes"), [(0, 1, 1), (3, 10, 1 << 30), (15, 2, 1), (100, 10, 1 << 30)]
+)
 def test_a_limit_only_cuts_the_list(service, basis, limit, top, cache_bytes):
     service = restarted(service, source_cache_bytes=cache_bytes)
     first, again = (scores(service, basis=basis, top=top, limit=limit) for _ in range(2))

@@ -1,11 +1,12 @@
 """The edits that can be made to a task's rows.
 
-Each has two steps. It reads the request, which may be slow and needs no lock, and returns an `Edit`. That is
-then applied to the stored rows, of which it loads only those that it changes and their neighbours.
+Each edit has two steps. First it reads the request, which may be slow and needs no lock, and returns an
+`Edit`. Then that is applied to the stored rows, loading only the blocks that it changes.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from app.formats.options import ROLES
 from app.formats.tables import Data, EarlierRows, Plan, Table, append_rows, read_training
 from app.formats.tables.training import append_labels
-from app.platform.errors import NotFound
+from app.platform.database import Record
 from app.platform.limits import Limits
 from app.registry.row_index import RowIndex, id_key, taken
 from app.registry.task_store import IndexedRows, Layout, TaskStore
@@ -23,7 +24,7 @@ from core.data.rows import Rows, match_features
 from core.data.schema import UNMATCHED, Value, quote
 from core.errors import InputError
 from core.notice import Notice, notice
-from core.numerics.arrays import Ints
+from core.numerics.arrays import Flags, Floats, Ints
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, the usual multiplier of a hash
 _REPEATED_ID = "If they are visits or repeated forms, name that column in `group` rather than `id`."
@@ -36,6 +37,10 @@ class TaskSchema:
     label: str | None
     options: Plan
     layout: Layout
+
+    @classmethod
+    def of(cls, task: Record) -> "TaskSchema":
+        return cls(task.summary["label"], Plan(**task.details["options"]), Layout.of(task.layout))
 
     @property
     def earlier(self) -> EarlierRows:
@@ -55,7 +60,7 @@ class TaskSchema:
 
 
 class Edit(NamedTuple):
-    """The task's new label and options. `apply` takes its rows and its new revision, and gives warnings."""
+    """The task's new label and options. `apply` takes its store and new revision, and returns warnings."""
 
     label: str | None
     options: Plan
@@ -63,7 +68,7 @@ class Edit(NamedTuple):
 
 
 def replacing(task: TaskSchema, data: Data, label: str | None, options: Plan, limits: Limits) -> Edit:
-    """A row that was there before keeps its history, and its label unless it has another."""
+    """Replace all rows. One that was there before keeps its history, and its label if it gets no new one."""
     table = _without_repeats(read_training(data, label, options, limits, target=task.layout.kind))
     by_id = task.layout.rows > 0 and options.id is not None and options.id == task.options.id
 
@@ -81,21 +86,21 @@ def replacing(task: TaskSchema, data: Data, label: str | None, options: Plan, li
 
 
 def appending(
-    task: TaskSchema, data: Data, label: str | None, options: Plan, limits: Limits, *, extrapolate: bool
+    task: TaskSchema, data: Data, label: str | None, options: Plan, limits: Limits, extrapolate: bool
 ) -> Edit:
-    """A row with a known id takes the old one's place. `label` and `options` hold for these rows only."""
+    """Add rows, or replace those with known ids. `label` and `options` apply to these rows only."""
     for role in (*ROLES, "site"):
         if getattr(options, role) != (column := getattr(task.options, role)):
             has = f"has no `{role}`" if column is None else f"has {role}={quote(column)}"
             raise InputError(f"The task {has}. To change that, replace the rows.")
-    table = _without_repeats(append_rows(task.earlier, data, label, options, limits, extrapolate=extrapolate))
+    table = _without_repeats(append_rows(task.earlier, data, label, options, limits, extrapolate))
     added, ids = table.rows, table.roles.get("id")
 
     def apply(store: TaskStore, revision: int) -> list[Notice]:
         old = store.read(np.append(store.numbers_of(ids or ()), store.layout.last_number + 1), ids=True)
         count, before = len(old.rows), old.rows.under(added.features, added.target)
         known = old.index.places(ids) if ids else np.full(len(added), UNMATCHED)
-        # The places, among the old rows followed by the added ones, of those that the task is to have.
+        # Which rows the task will have, as positions among the old rows followed by the added ones.
         kept = np.append(np.arange(count), count + np.flatnonzero(known == UNMATCHED))
         kept[known[known != UNMATCHED]] = count + np.flatnonzero(known != UNMATCHED)
         origins = np.append(np.arange(count), np.full(len(kept) - count, UNMATCHED))
@@ -111,7 +116,7 @@ def appending(
 
 
 def labelling(task: TaskSchema, labels: Sequence[RowLabel], limits: Limits) -> Edit:
-    """The labels and their times are read as they would be in a table."""
+    """Set labels by id. They and their times are read as they would be in a table."""
     ids = [item.id for item in labels]
     cells = {role: [getattr(item, role) for item in labels] for role in ("label", "time")}
     if task.layout.kind != "event" and any(time is not None for time in cells["time"]):
@@ -126,10 +131,9 @@ def labelling(task: TaskSchema, labels: Sequence[RowLabel], limits: Limits) -> E
             raise InputError(f"The task has no row with the id {quote(unknown)}. No label was changed.")
         y = old.rows.target.relabel(old.rows.y, given.target).copy()
         y[places] = given.y
-        if (differs := (y[places] != given.y) & ~(np.isnan(y[places]) & np.isnan(given.y))).any():
-            raise InputError(
-                f"The id {quote(ids[differs.argmax()])} is given two labels. No label was changed."
-            )
+        if (differs := ~_same(y[places], given.y)).any():
+            row_id = quote(ids[differs.argmax()])
+            raise InputError(f"The id {row_id} is given two labels. No label was changed.")
         rows = replace(old.rows, target=given.target, y=y)
         index = _index_of(rows, old.index.roles, old, np.arange(len(rows)), revision)
         store.update(old, IndexedRows(rows, index), limits)
@@ -138,16 +142,8 @@ def labelling(task: TaskSchema, labels: Sequence[RowLabel], limits: Limits) -> E
     return Edit(task.label, task.options.with_findings_of(table.options), apply)
 
 
-def find_row(store: TaskStore, row_id: Value) -> tuple[IndexedRows, int]:
-    """Return the rows of its block, and its place among them."""
-    rows = store.read(store.numbers_of([row_id]), ids=True)
-    if (place := int(rows.index.places([row_id])[0])) == UNMATCHED:
-        raise NotFound(f"The task has no row with the id {quote(row_id)}.")
-    return rows, place
-
-
 def _warnings(layout: Layout, table: Table) -> list[Notice]:
-    """A task keeps the rows with no label, which any other table leaves out."""
+    """A task keeps its unlabelled rows, whereas a source leaves them out."""
     unlabelled = layout.rows - layout.label.filled
     others = [warning for warning in table.warnings if warning.code != "unlabelled_left_out"]
     return [notice("unlabelled_kept", rows=unlabelled), *others] if unlabelled else others
@@ -165,18 +161,22 @@ def _without_repeats(table: Table) -> Table:
     if not len(again := np.flatnonzero(first != places)):
         return table
     a, b = (np.c_[table.rows.x[which], table.rows.y[which]] for which in (first[again], again))
-    same = ((a == b) | (np.isnan(a) & np.isnan(b))).all(axis=1)
+    same = _same(a, b).all(axis=1)
     for values in table.roles.values():
         same &= np.array([id_key(values[row]) == id_key(values[first[row]]) for row in again])
     if not same.all():
         row = again[same.argmin()]
-        rows = f"rows {first[row] + 1} and {row + 1}"
-        raise InputError(
-            f"Column {column}, {rows}: the id {quote(id_key(ids[row]))} names different rows. {_REPEATED_ID}"
+        problem = (
+            f"rows {first[row] + 1} and {row + 1}: the id {quote(id_key(ids[row]))} names different rows."
         )
+        raise InputError(f"Column {column}, {problem} {_REPEATED_ID}")
     repeated, kept = list(dict.fromkeys(ids[row] for row in again)), np.flatnonzero(first == places)
     warnings = [notice("repeated_rows", count=len(repeated), ids=repeated[:20]), *table.warnings]
     return Table(table.rows.take(kept), warnings, table.options, taken(table.roles, kept))
+
+
+def _same(a: Floats, b: Floats) -> Flags:
+    return np.asarray((a == b) | (np.isnan(a) & np.isnan(b)))
 
 
 def _with_old_labels(rows: Rows, old: Rows, origins: Ints) -> Rows:
@@ -205,9 +205,7 @@ def _index_of(
 def _equal_rows(rows: Rows, old: Rows) -> Ints:
     """For each row, find an old one with the same label and values in the shared columns, or UNMATCHED."""
     found = match_features(rows.features, old.features)
-    shared = tuple(
-        feature for feature, column in zip(rows.features, found, strict=True) if column != UNMATCHED
-    )
+    shared = tuple(compress(rows.features, found != UNMATCHED))
     origins = np.full(len(rows), UNMATCHED)
     if not (shared and len(old)):
         return origins
