@@ -19,7 +19,7 @@ from core.numerics.arrays import Floats
 _NO_LABEL = (-99, -999, -9999)
 _AMOUNT = re.compile(r"[-+]?[0-9]*(?:[.,](?P<fraction>[0-9]+))?(?:e[-+]?[0-9]+)?")
 _IF_CLASS = "If it is a class, name the label in `categorical`."
-_HAPPENED = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
+_HAPPENED = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0} | {str(n): np.nan for n in _NO_LABEL}
 _FAR_LONGER = 5  # Most of a table's rows are never followed this many times as long as all earlier rows.
 
 

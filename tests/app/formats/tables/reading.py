@@ -26,8 +26,11 @@ def with_totals(plan, rows):
     """What a task records of its columns."""
     cells = dict(zip([feature.name for feature in rows.features], rows.x.T, strict=True))
     gaps = {name: float(np.isnan(line).mean()) for name, line in cells.items()}
+    longest = np.nanmax(abs(rows.y), initial=0) if rows.target.kind == "event" else 0
     return plan.with_findings(
-        gaps=gaps, distinct={name: int(count_distinct(line)) for name, line in cells.items()}
+        follow_up=longest,
+        gaps=gaps,
+        distinct={name: int(count_distinct(line)) for name, line in cells.items()},
     )
 
 

@@ -5,6 +5,7 @@ import struct
 import zipfile
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
+from itertools import accumulate
 
 import pandas as pd
 import pyarrow as pa
@@ -237,3 +238,42 @@ def test_sas_transport(tmp_path):
         train(file, limits=Limits(max_rows=2))
     with pytest.raises(InputError, match="SAS file is damaged"):
         train(file[:300])
+
+
+def sas7bdat(rows):
+    """A 32-bit SAS data set of (age, city, seen) rows. No library at hand writes this format."""
+
+    def subheader(signature, body):
+        return struct.pack("<IH6x", signature, len(body) + 8) + body + bytes(8)
+
+    def text(word):  # Its block, its offset there, and its length.
+        return struct.pack("<3H", 0, 8 + words.index(word), len(word))
+
+    words, names = b"age city seen DATE  ", (b"age", b"city", b"seen")
+    places = [struct.pack("<II2xBx", 8 * index, 8, kind) for index, kind in enumerate((1, 2, 1))]
+    parts = [
+        struct.pack("<I16xII452x", 0xF7F7F7F7, 24, len(rows)),
+        struct.pack("<II4x", 0xF6F6F6F6, 3),
+        subheader(0xFFFFFFFD, words),
+        subheader(0xFFFFFFFF, b"".join(text(name) + bytes(2) for name in names)),
+        subheader(0xFFFFFFFC, b"".join(places)),
+        *(struct.pack("<I30x6s12x", 0xFFFFFBFE, form) for form in (b"", b"", text(b"DATE"))),
+    ]
+    starts = accumulate(map(len, parts), initial=24 + 12 * len(parts))
+    pointers = [struct.pack("<II4x", start, len(part)) for start, part in zip(starts, parts, strict=False)]
+    magic = bytes(12) + bytes.fromhex("c2ea8160b31411cfbd92080009c7318c181f1011")
+    pages = [
+        struct.pack("<32s5xBx1s30xB125xIII8x8s", magic, 1, b"1", 20, 1024, 1024, 2, b"9.0401M6"),
+        struct.pack("<16x3H2x", 0, len(parts), len(parts)) + b"".join(pointers + parts),
+        struct.pack("<16x3H2x", 0x100, len(rows), 0) + b"".join(struct.pack("<d8sd", *row) for row in rows),
+    ]
+    return b"".join(page.ljust(1024, b"\0") for page in pages)
+
+
+def test_sas_data_set():
+    missing = struct.unpack("<d", bytes.fromhex("0000000000feffff"))[0]
+    file = sas7bdat([(31.5, "Köln".encode(), 23406), (missing, b"Bonn    ", 23407)])  # Days since 1960.
+    expected = {"age": [31.5, None], "city": ["Köln", "Bonn"], "seen": [45322, 45323]}
+    assert columns(train(file, None).rows) == expected
+    with pytest.raises(InputError, match="SAS file is damaged"):
+        train(file[:1500], None)
