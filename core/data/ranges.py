@@ -25,6 +25,7 @@ _FEWEST_VALUES, _ENOUGH_VALUES = (
 )  # Different values, for a range to be judged at all, and trusted fully.
 _WIDE = 10  # A range with this ratio between its ends may be a counter's, which can grow,
 _GROWTH = 20  # and by as much as this factor.
+_SAMPLE = 2000  # Rows that are enough to tell where the middle of a batch lies.
 
 # The middle of a batch.
 _LEAST_CHANGE = 1.8  # Pounds for kilograms is 2.2, and a spreadsheet's day for SAS's is 1.9.
@@ -36,7 +37,7 @@ _PLAIN_FACTOR = 3  # This far out, it is in another unit even if other columns h
 _USUAL_WIDTHS, _USUAL_FACTOR = 10, 1.5  # Most values lie within so many widths, or within this factor.
 _SINGLE_WIDTHS = 110  # All lie within the square root of so many widths,
 _SINGLE_FALL, _SINGLE_RISE = 5, 10  # or within these factors, unless the range is very narrow.
-_STRAY_FACTOR, _STRAY_POWER, _STRAY_WIDTHS = 12, 1.3, 50  # For one value in a batch: see `_beyond_gap`.
+_STRAY_FACTOR, _STRAY_POWER, _STRAY_WIDTHS = 12, 1.3, 50  # For one value in a batch: see `_mistakes`.
 
 
 class Range(NamedTuple):
@@ -107,7 +108,6 @@ class SizeBounds:
     """Bounds on each column's absolute values, as (columns, 2) arrays. Zeros are never judged.
 
     The middle of a real batch lies within `batch`, most values within `usual`, and all within `single`.
-    Nothing within `quiet` needs a closer look.
     """
 
     def __init__(
@@ -138,49 +138,60 @@ class SizeBounds:
             allowed = _SINGLE_WIDTHS * width / distinct
             floors = (6 * width).clip(np.log(_LEAST_CHANGE), np.log([[_SINGLE_FALL], [_SINGLE_RISE]]))
             self.single = widened(*np.maximum(floors, np.maximum(np.sqrt(allowed), allowed / 5)))
-        self.quiet = np.clip(self.batch, self.single[:, :1], self.single[:, 1:])
 
-    def find_outliers(self, lines: Floats) -> list[tuple[int, Flags, bool]]:
-        """Return each column that has far values, their rows, and whether they cannot be real.
+    def find_outliers(self, lines: Floats) -> list[tuple[int, int, bool]]:
+        """Return each column that has far values, a row with one, and whether it cannot be real.
 
         `lines` has a line for each column.
         """
-        low, high = extremes(lines.T)
-        if not _outside(_sizes(low, high), self.quiet).any():
+        if np.isinf(self._seen[:, 1]).all():  # No range is known, as for a first table.
             return []
-        sizes = np.abs(lines)
-        sizes[sizes == 0] = np.nan
-        filled = (sizes > 0).sum(axis=1)
-        shifted, far = _outside(sizes, self.batch), _outside(sizes, self.single)
-        moved = (2 * shifted.sum(axis=1) > filled) & (filled >= _FEWEST_VALUES)
-        if not (moved.any() or far.any()):
-            return []
-        moved &= self._have_moved(sizes, filled, np.flatnonzero(moved))
-        # A row that is also unusual in other columns is an unusual case, and not a mistake.
-        unusual = (_outside(sizes, self.usual) & ~far).sum(axis=0)
-        isolated = far & (unusual < 2)
-        strays = far & (unusual == 0) & (far.sum(axis=0) < 3) & self._beyond_gap(sizes, far)
-        is_wrong = moved | (2 * isolated.sum(axis=1) >= filled) | strays.any(axis=1)
-        return [
-            (i, next(rows[i] for rows in (strays, isolated, far, shifted) if rows[i].any()), is_wrong[i])
-            for i in np.flatnonzero(moved | far.any(axis=1)).tolist()
-        ]
+        # Whether a batch has moved shows in a sample, and a column's extremes show if it has any far value.
+        sample = _absolute(lines[:, :: lines.shape[1] // _SAMPLE + 1])
+        sampled = (sample > 0).sum(axis=1)
+        moved = (2 * _outside(sample, self.batch).sum(axis=1) > sampled) & (sampled >= _FEWEST_VALUES)
+        ends = sample if sample.shape == lines.shape else _sizes(*extremes(lines.T))
+        suspects = np.flatnonzero(moved | _outside(ends, self.single).any(axis=1))
+        if moved.any():
+            moved &= self._have_moved(sample, sampled, np.flatnonzero(moved))
+        found = []
+        for column in suspects.tolist():
+            sizes = _absolute(lines[column])
+            rows = np.flatnonzero(_outside(sizes, self.single[column]))
+            if len(rows) or moved[column]:
+                wrong = self._mistakes(_absolute(lines[:, rows]), sizes, rows, column)
+                shown = (
+                    wrong
+                    if len(wrong)
+                    else rows
+                    if len(rows)
+                    else np.flatnonzero(_outside(sizes, self.batch[column]))
+                )
+                found.append((column, int(shown[0]), bool(moved[column] or len(wrong))))
+        return found
 
-    def _beyond_gap(self, sizes: Floats, far: Flags) -> Flags:
-        """Mark the values that lie beyond a wide gap from the known range and from the rest of their batch.
+    def _mistakes(self, cells: Floats, sizes: Floats, rows: Ints, column: int) -> Ints:
+        """Which of the `rows` that have a far value among a column's `sizes` cannot be real.
 
-        A long tail has other values on the way to its far ones, and a mistake does not.
+        `cells` has the sizes in all the columns of these rows.
         """
-        least, most = extremes(np.hstack([np.where(far, np.nan, sizes), self._seen]).T)
-        count = self._distinct + (sizes > 0).sum(axis=1)
+        # A row that is also unusual in other columns is an unusual case, and not a mistake.
+        far, filled = _outside(cells, self.single), np.count_nonzero(sizes > 0)
+        unusual = (_outside(cells, self.usual) & ~far).sum(axis=0)
+        if 2 * np.count_nonzero(unusual < 2) >= filled:
+            return rows[unusual < 2]
+        # A long tail has other values on the way to its far ones, whereas a mistake lies beyond a wide gap.
+        least, most = extremes(np.append(np.delete(sizes, rows), self._seen[column]))
         # The more columns there are, the more likely it is that one of them has a real spike.
-        factor = max(_STRAY_FACTOR, np.isfinite(most).sum() ** _STRAY_POWER)
+        factor = max(_STRAY_FACTOR, np.isfinite(self._seen[:, 1]).sum() ** _STRAY_POWER)
         with np.errstate(all="ignore"):
-            gap = np.maximum(factor, (most / least) ** (1 + _STRAY_WIDTHS / count))
-            beyond = _outside(sizes, np.column_stack([least / gap, most * gap]))
+            gap = max(factor, (most / least) ** (1 + _STRAY_WIDTHS / (self._distinct[column] + filled)))
+            beyond = _outside(sizes[rows], np.array([least / gap, most * gap]))
+        rows = rows[beyond & (unusual == 0) & (far.sum(axis=0) < 3)]
         # A small value with one digit, such as 0.01, is just the instrument's nearest reading to zero.
-        beyond[beyond] = [size > 1 or size != float(f"{size:.1g}") for size in sizes[beyond].tolist()]
-        return beyond
+        return rows[
+            np.array([size > 1 or size != float(f"{size:.1g}") for size in sizes[rows].tolist()], bool)
+        ]
 
     def _have_moved(self, sizes: Floats, filled: Ints, suspects: Ints) -> Flags:
         """Mark the suspects that lie apart from their range, more than chance or another site explains."""
@@ -199,5 +210,10 @@ def _sizes(low: Floats, high: Floats) -> Floats:
     return np.column_stack([np.maximum(np.maximum(low, -high), 0), np.maximum(-low, high)])
 
 
+def _absolute(cells: Floats) -> Floats:
+    """Return the absolute values, with NaN for zeros."""
+    return np.where(cells == 0, np.nan, np.abs(cells))
+
+
 def _outside(sizes: Floats, bounds: Floats) -> Flags:
-    return (sizes < bounds[:, :1]) | (sizes > bounds[:, 1:])
+    return (sizes < bounds[..., :1]) | (sizes > bounds[..., 1:])

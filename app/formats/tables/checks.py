@@ -29,13 +29,12 @@ def _known_range(rule: Rule) -> ranges.Range | None:
 
 
 def known_codes(rule: Rule, others: Floats | None = None) -> Floats:
-    """Return the codes for a missing value, before any change of unit, given the table's `others` values."""
+    """Return the codes for a missing value, before any change of unit. `others` are the other values."""
     known = _known_range(rule)
-    if others is not None and len(others):
-        seen = ranges.Range.of(others)
-        known = (
-            known._replace(high=max(known.high, seen.high)) if known else seen if len(others) > 1 else None
-        )
+    if known and others is not None:  # 999 is no code if the table's other values lead up to it.
+        known = known._replace(high=others.max(initial=known.high))
+    elif others is not None and len(others) > 1:
+        known = ranges.Range.of(others)
     if rule.literal or not known:
         return np.empty(0)
     low, high, least = map(rule.unconverted, known[:3])
@@ -44,11 +43,12 @@ def known_codes(rule: Rule, others: Floats | None = None) -> Floats:
 
 def without_codes(numbers: Floats, column: Column, rule: Rule) -> Floats:
     """Put NaN in place of codes such as -999."""
-    if rule.kind != "number":
-        return numbers
     low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
-    suspects = rule.converted(ranges.MISSING_CODES if rule.is_new else known_codes(rule))
-    if not (is_code := np.isin(numbers, suspects[(low <= suspects) & (suspects <= high)])).any():
+    if rule.kind != "number" or not (rule.unit or low <= -1 or high >= 99):
+        return numbers
+    suspects = rule.converted(ranges.MISSING_CODES)
+    suspects = suspects[(low <= suspects) & (suspects <= high)]
+    if not len(suspects) or not (is_code := np.isin(numbers, suspects)).any():
         return numbers
     codes = known_codes(rule, numbers[~is_code & ~np.isnan(numbers)])
     if (is_code := np.isin(numbers, rule.converted(codes))).any():
@@ -77,13 +77,12 @@ def check_ranges(
             and np.isnan(lines[index]).all()
         ):
             column(index).warn("column_gone_empty")
-    for index, rows, is_wrong in bounds.find_outliers(lines):
-        low, high, row = rules[index].feature.min, rules[index].feature.max, int(rows.argmax())
+    for index, row, is_wrong in bounds.find_outliers(lines):
+        low, high = rules[index].feature.min, rules[index].feature.max
         if is_wrong and not extrapolate:
-            advice = "Correct it, or if the column has another unit, convert it with `units`."
-            column(index).refuse(
-                rows, f"is far outside the known range, {low:g} to {high:g}. {advice} {IF_MEANT}"
-            )
+            problem = f"is far outside the known range, {low:g} to {high:g}."
+            advice = f"If the column has another unit, convert it with `units`. {IF_MEANT}"
+            column(index).refuse(np.arange(row + 1) == row, f"{problem} {advice}")
         column(index).warn("far_outside", low=low, high=high, value=float(lines[index, row]), row=row + 1)
 
 

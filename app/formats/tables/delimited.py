@@ -16,6 +16,7 @@ from app.formats.tables.cells import PADDING, Column, Sheet
 from app.formats.tables.layout import HEAD_ROWS, FileHints, Header, data_rows, find_header
 from app.platform.limits import Limits
 from core.errors import InputError
+from core.numerics.threads import thread_budget
 
 # In order of preference: a comma is the likeliest to be part of a cell.
 _SEPARATORS = "\t;|, "
@@ -24,7 +25,7 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _BLANK_LINE = re.compile(r"(?m)^[ \t]+(?=\r?$)")
 _QUOTED = r'"(?:[^"]++|"")*+"'
 _BARE_WORD = re.compile(r"\b(?!(?:NA|NaN|Inf|TRUE|FALSE)\b)[^\W\d_]\w*")
-_HEAD_CHARACTERS, _BLOCK_BYTES = 1 << 15, 1 << 26
+_HEAD_CHARACTERS, _THREAD_BYTES, _BLOCK_BYTES = 1 << 15, 1 << 20, 1 << 26
 
 
 def open_delimited(text: str, hints: FileHints, limits: Limits) -> Sheet:
@@ -58,7 +59,7 @@ def open_delimited(text: str, hints: FileHints, limits: Limits) -> Sheet:
     is_padded = quoted and ' "' in body and re.search(rf'(?m)(^|{re.escape(separator)}) +"', body)
     if separator != " " and not is_padded:
         with suppress(pa.ArrowInvalid):
-            table = _split(body, separator, width)
+            table = _split(body, separator, width, min(thread_budget(), len(body) // _THREAD_BYTES))
     if table is None:
         table = _split(_regular(records(), header, limits), ",", width)
     mark = separator if width > 1 else ""
@@ -68,12 +69,13 @@ def open_delimited(text: str, hints: FileHints, limits: Limits) -> Sheet:
     return data_rows(columns, header, lambda row: next(islice(records(), row, None))[0], hints)
 
 
-def _split(text: str, separator: str, width: int) -> Any:
+def _split(text: str, separator: str, width: int, threads: int = 1) -> Any:
     """Return an Arrow table of text. Raises ArrowInvalid if a row has another width."""
-    names = list(map(str, range(width)))
+    names, data = list(map(str, range(width))), text.encode() or b"\n"
+    block = min(len(data) // threads + 1, _BLOCK_BYTES) if threads > 1 else _BLOCK_BYTES
     return pa.csv.read_csv(
-        pa.BufferReader(text.encode() or b"\n"),
-        pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
+        pa.BufferReader(data),
+        pa.csv.ReadOptions(column_names=names, use_threads=threads > 1, block_size=block),
         pa.csv.ParseOptions(delimiter=separator, newlines_in_values='"' in text),
         pa.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()),

@@ -45,7 +45,7 @@ class PlainJsonReader:
         ]
         self._bounds = checks.size_bounds(rules)
         self._row_bounds = _quiet_bounds(self._bounds.single, rules)
-        self._batch_bounds = _quiet_bounds(self._bounds.quiet, rules)
+        self._batch_bounds = _quiet_bounds(self._bounds.batch.clip(*self._bounds.single.T[:, :, None]), rules)
 
     def read(self, rows: Any) -> tuple[Floats, list[Notice], dict[str, list[Value | None]]] | None:
         """Return the fields of a `Batch`."""

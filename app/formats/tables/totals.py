@@ -44,8 +44,8 @@ def may_end_in_total(last: Mapping[str, Any], x: Floats) -> bool:
     """A quick test of JSON rows, given the last one and the features of all."""
     if any(type(cell) is str and _NAMED.match(cell) for cell in last.values()):
         return True
-    large = np.flatnonzero(abs(x[-1]) > np.fmax(abs(x[-2]) + abs(x[-3]), 0))
-    return bool(len(large) and (abs(np.nansum(x[:-1, large], axis=0) / x[-1, large] - 1) < 1e-4).any())
+    large = [not abs(c) < abs(a) + abs(b) for a, b, c in zip(*x[-3:].tolist(), strict=True) if abs(c) > 0]
+    return 0 < 2 * sum(large) >= len(large) and bool(np.isclose(np.nansum(x[:-1], axis=0), x[-1], 1e-4).any())
 
 
 def _find_total(columns: Sequence[Column], last: int) -> int | None:
