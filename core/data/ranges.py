@@ -179,7 +179,7 @@ class SizeBounds:
         far, filled = _outside(cells, self.single), np.count_nonzero(sizes > 0)
         unusual = (_outside(cells, self.usual) & ~far).sum(axis=0)
         if 2 * np.count_nonzero(unusual < 2) >= filled:
-            return rows[unusual < 2]
+            return rows.compress(unusual < 2)
         # A long tail has other values on the way to its far ones, whereas a mistake lies beyond a wide gap.
         least, most = extremes(np.append(np.delete(sizes, rows), self._seen[column]))
         # The more columns there are, the more likely it is that one of them has a real spike.
@@ -189,9 +189,7 @@ class SizeBounds:
             beyond = _outside(sizes[rows], np.array([least / gap, most * gap]))
         rows = rows[beyond & (unusual == 0) & (far.sum(axis=0) < 3)]
         # A small value with one digit, such as 0.01, is just the instrument's nearest reading to zero.
-        return rows[
-            np.array([size > 1 or size != float(f"{size:.1g}") for size in sizes[rows].tolist()], bool)
-        ]
+        return rows.compress([size > 1 or size != float(f"{size:.1g}") for size in sizes[rows].tolist()])
 
     def _have_moved(self, sizes: Floats, filled: Ints, suspects: Ints) -> Flags:
         """Mark the suspects that lie apart from their range, more than chance or another site explains."""

@@ -83,10 +83,9 @@ def _compare(columns: Sequence[Column], row: int, others: Ints) -> tuple[int, in
     """Count the row's numbers that are the sum of the other rows', their mean or median, and all."""
     columns, sums, middles = [column for column in columns if _size(column, row)], 0, 0
     for column in columns:
-        found = np.array([_summaries(line[others], line[row]) for line in under_each_mark(column)]).any(
-            axis=0
-        )
-        sums, middles = sums + found[0], middles + found[1]
+        found = [_summaries(line[others], line[row]) for line in under_each_mark(column)]
+        is_sum, is_middle = map(any, zip(*found, strict=True))
+        sums, middles = sums + is_sum, middles + is_middle
     return sums, middles, len(columns)
 
 
