@@ -1,4 +1,4 @@
-"""From an input for each feature to the model's matrix, as the service would read each row by itself.
+"""Turn an input for each feature into the model's matrix, as the service would read each row by itself.
 
 On the way, infinity marks a cell that the service would refuse, or that a graph cannot read with certainty.
 """
@@ -48,7 +48,7 @@ def read_inputs(
 
 
 def _read(values: Sequence[Value], rule: Rule, plan: Plan) -> list[float]:
-    """Ask the service's own reader."""
+    """Read the values with the service's own reader. All are infinite if it refuses them."""
     reader = RowReader([rule.feature], plan, Limits(max_rows=len(values)), renamed=True)
     try:
         return list(reader.read([{rule.name: value} for value in values], extrapolate=True).x[:, 0])
@@ -76,14 +76,14 @@ def _number(given: Tensor, rule: Rule, plan: Plan, extrapolate: bool) -> Tensor:
 
 
 def _in_another_unit(x: Tensor, bounds: SizeBounds) -> Tensor:
-    """As `SizeBounds.find_outliers`, for a table of one row."""
+    """Like `SizeBounds.find_outliers`, for a table of one row."""
     sizes = x.op("Abs")
 
     def outside(ends: Floats) -> Tensor:
-        return ((sizes < ends[:, 0]) | (sizes > ends[:, 1])).op("And", sizes > 0.0)
+        return ((sizes < ends[:, 0]) | (sizes > ends[:, 1])) & (sizes > 0.0)
 
     unusual, far = outside(bounds.usual), outside(bounds.single)
-    return far & ((unusual & far.op("Not")).count() < 2.0)
+    return far & ((unusual & ~far).count() < 2.0)
 
 
 def _code(given: Tensor, rule: Rule, plan: Plan) -> Tensor:
@@ -105,7 +105,7 @@ def _code(given: Tensor, rule: Rule, plan: Plan) -> Tensor:
 
 
 def _count_at_or_before(bounds: Tensor, texts: Tensor) -> Tensor:
-    """For a column of texts. `Unique` is the only operator that puts text in order."""
+    """Count the bounds that sort at or before each text. `Unique` is the only operator that sorts text."""
     together = bounds.op("Concat", texts.op("Reshape", [-1]), axis=0)
     _, first_places, ranks = texts.graph.outputs("Unique", [together], 3, sorted=1)
     counts = (first_places < bounds.rows()).cast(INT).op("CumSum", 0)
