@@ -189,7 +189,8 @@ class SizeBounds:
             beyond = _outside(sizes[rows], np.array([least / gap, most * gap]))
         rows = rows[beyond & (unusual == 0) & (far.sum(axis=0) < 3)]
         # A small value with one digit, such as 0.01, is just the instrument's nearest reading to zero.
-        return rows.compress([size > 1 or size != float(f"{size:.1g}") for size in sizes[rows].tolist()])
+        is_precise = [size > 1 or size != float(f"{size:.1g}") for size in sizes[rows].tolist()]
+        return np.compress(is_precise, rows)
 
     def _have_moved(self, sizes: Floats, filled: Ints, suspects: Ints) -> Flags:
         """Mark the suspects that lie apart from their range, more than chance or another site explains."""
