@@ -28,7 +28,6 @@ from treegraft_client import Client, ServiceError
 
 FEATURES = [f"x{number}" for number in range(12)]
 LABELS = 300  # of a task. Its other rows have none.
-EXPLAINED = 200  # The service explains only a few hundred rows at once.
 SOURCE: dict[str, Any] = {"label": "y", "ignore": ["id", "site"]}
 TASK: dict[str, Any] = {"label": "y", "id": "id", "site": "site"}
 _SOURCE_FLAGS, _TASK_FLAGS = "--label y --ignore id,site", "--label y --id id --site site"
@@ -46,7 +45,8 @@ class Bench:
         self.rows, self.task = make_table(size, 0), make_table(size, 1)
         self.task.loc[LABELS:, "y"] = None
         self.rows.to_csv(folder / "rows.csv", index=False)
-        self.rows[:EXPLAINED].to_csv(folder / "few.csv", index=False)
+        self.few = self.rows[: 1 + size // 400]  # The service explains only some hundred rows at once.
+        self.few.to_csv(folder / "few.csv", index=False)
         self.task.to_csv(folder / "task.csv", index=False)
         self.client.add_source("main", make_table(size, 2), keep_data=False, learner="forest", **SOURCE)
         self.client.add_task("main", self.task, **TASK)
@@ -226,9 +226,7 @@ ROUTES = {
     "suggest": Route(lambda c, _: c.suggest("main", 10), "models suggest main", {"count": 10}),
     "predict": _asks("predict", "predict"),
     "evaluate_model": _asks("evaluate", "evaluate"),
-    "explain": Route(
-        lambda c, b: c.explain("main", b.rows[:EXPLAINED]), "explain main few.csv", file="few.csv"
-    ),
+    "explain": Route(lambda c, b: c.explain("main", b.few), "explain main few.csv", file="few.csv"),
     "check_for_drift": _asks("drift", "drift"),
     "set_model_alias": _fixed(
         lambda c, _: c.set_model_alias("main", "live", 1), "models alias main live 1", {"version": 1}
@@ -328,7 +326,7 @@ def compare(bench: Bench, route: Route, where: tuple[str, str], clock: Callable[
     client = least(lambda: call(bench.client, bench), 3) if call else None
     line = least(lambda: by_command(bench, command), 1) if command else None
     others = (f"{1000 * one:.1f} ms, {one / plain:.2f}×" if one else "" for one in (client, line))
-    rows = len(bench.rows[:EXPLAINED] if route.file == "few.csv" else bench.rows)
+    rows = len(bench.few if route.file == "few.csv" else bench.rows)
     return [f"`{' '.join(where)}`", f"{rows:,}", f"{1000 * plain:.1f} ms", *others]
 
 

@@ -3,6 +3,7 @@
 Each of these imports what it needs, so that the other commands start quickly.
 """
 
+import gc
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -104,8 +105,9 @@ def _start_logging() -> "Settings":
 
 
 def main() -> None:
-    # httpx would import its own command line, with click and pygments, which is a fifth of our start-up.
+    # httpx would import its own command line, with click and pygments, which takes longer than most requests.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    gc.freeze()  # Collections, including the last one at exit, can skip the modules that are loaded by now.
     try:
         cli(prog_name="treegraft")
     except SetupError as error:
