@@ -26,7 +26,6 @@ from app.resources.jobs import routes as jobs
 from app.resources.jobs.retraining import Retrainer
 from app.resources.models import routes as models
 from app.resources.pages import routes as pages
-from app.resources.pages.errors import answer_error_or_page
 from app.resources.policies import routes as policies
 from app.resources.sources import routes as sources
 from app.resources.suggestions import routes as suggestions
@@ -102,7 +101,7 @@ def create_api(**options: Any) -> FastAPI:
         openapi_tags=[{"name": name, "description": text} for name, text in _SECTIONS.items()],
         dependencies=[Depends(admit)],
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers=dict.fromkeys((*EXPECTED, Exception), answer_error_or_page),
+        exception_handlers=dict.fromkeys((*EXPECTED, Exception), pages.answer_error_or_page),
         **options,
     )
     for router in _ROUTERS:

@@ -1,4 +1,4 @@
-"""The demo's data, and the model that each partner hospital fits at home."""
+"""The demo's data, and the model that each partner hospital fits on its own patients."""
 
 from importlib.resources import files
 from typing import Any
@@ -51,10 +51,7 @@ Patients = list[dict[str, float | str | None]]
 
 def read_patients(hospital: str) -> Patients:
     lines = (files("app") / f"examples/heart/processed.{hospital}.data").read_text().splitlines()
-    return [
-        {name: _value(name, cell) for name, cell in zip(_COLUMNS, line.split(","), strict=True)}
-        for line in lines
-    ]
+    return [dict(zip(_COLUMNS, map(_value, _COLUMNS, line.split(",")), strict=True)) for line in lines]
 
 
 def _value(column: str, cell: str) -> float | str | None:
@@ -69,7 +66,7 @@ def split_budapest() -> tuple[Patients, Patients]:
     return patients[::10], [patient for place, patient in enumerate(patients) if place % 10]
 
 
-def fit_at_home(patients: Patients, estimator: Any) -> tuple[Any, list[str]]:
+def fit_pipeline(patients: Patients, estimator: Any) -> tuple[Any, list[str]]:
     """Return an ordinary scikit-learn pipeline, and its columns: those that the hospital has measured."""
     measured = [name for name in _COLUMNS if name != LABEL and any(row[name] is not None for row in patients)]
     is_category = np.array([bool(_COLUMNS[name]) for name in measured])

@@ -1,14 +1,15 @@
 """The demo's tour: four hospitals through the whole flow, over HTTP, as any client would do it."""
 
 from pathlib import Path
+from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from app.demo.hospitals import CASE, CREDIT, LABEL, PARTNERS, fit_at_home, read_patients, split_budapest
+from app.demo.hospitals import CASE, CREDIT, LABEL, PARTNERS, fit_pipeline, read_patients, split_budapest
 from treegraft_client import Client
-from treegraft_client.answers import Comparison, Evaluation, Json, Model
+from treegraft_client.answers import Json
 
 _TASK, _MODEL, _ALONE = "budapest", "budapest", "budapest-alone"
 
@@ -25,53 +26,37 @@ def take_tour(url: str, console: Console, report: Path) -> None:
     )
     with Client(url) as client, console.status("Training"):
         for name, (hospital, kind, estimator) in PARTNERS.items():
-            pipeline, columns = fit_at_home(read_patients(hospital), estimator)
+            pipeline, columns = fit_pipeline(read_patients(hospital), estimator)
             client.add_source(name, model=pipeline, columns=columns, description=f"It shares {kind}.")
         client.add_task(_TASK, labelled, label=LABEL, positive=CASE)
         client.train(_ALONE, _TASK, sources=[])
         model = client.train(_MODEL, _TASK, sources=list(PARTNERS))
         options: Json = {"by": "sex", "against": _ALONE, "beside": list(PARTNERS)}
-        evaluation = client.evaluate(_MODEL, others, **options)
+        evaluation: Any = client.evaluate(_MODEL, others, **options)
         report.write_text(client.validation_report(_MODEL, others, **options), encoding="utf-8")
 
-    console.print(_origins(model, len(labelled)))
+    origins = _table("Where the model comes from", "Hospital", "Shares", "Fitted on", "Weight in the model")
+    weights = {use["name"]: use["weight"] for use in model["sources"]}
+    for name, (hospital, kind, _) in PARTNERS.items():
+        origins.add_row(name, kind, f"{len(read_patients(hospital))} patients", f"{weights.get(name, 0):.0%}")
+    origins.add_row(_TASK, "(its own labels)", f"{len(labelled)} patients", f"{model['target_weight']:.0%}")
+    console.print(origins)
     assert model["evidence"] is not None
     console.print(f"[bold]What Budapest can tell from its own labels[/]\n{model['evidence']['summary']}\n")
-    results = _table(
-        f"On Budapest's other {evaluation['rows']} patients",
-        "Model",
-        "AUC",
-        "Brier score",
-        "Observed / expected",
-    )
-    results.caption, results.caption_justify = (
-        "A lower Brier score is better, and the last figure should be 1.",
-        "left",
-    )
-    for partner in evaluation["beside"]:
-        results.add_row(f"{partner['model']}'s model, as it is", *_figures(partner))
-    results.add_row("Budapest alone", *_figures(evaluation["against"]))
-    results.add_row("Budapest with its partners", *_figures(evaluation))
-    console.print(results, "")
+
+    title = f"On Budapest's other {evaluation['rows']} patients"
+    results = _table(title, "Model", "AUC", "Brier score", "Observed / expected")
+    compared = {f"{partner['model']}'s model, as it is": partner for partner in evaluation["beside"]}
+    compared |= {"Budapest alone": evaluation["against"], "Budapest with its partners": evaluation}
+    for name, found in compared.items():
+        ratio = found["calibration"]["observed_expected"]["estimate"]
+        results.add_row(name, f"{found['auc']:.3f}", f"{found['brier']:.3f}", f"{ratio:.2f}")
+    console.print(results, "A lower Brier score is better, and the last figure should be 1.\n")
     console.print(f"Try every route:        {url}/docs", soft_wrap=True)
     console.print(f"Every model and source: {url}/", soft_wrap=True)
     console.print(f"The model's report:     {url}/v1/models/{_MODEL}/report", soft_wrap=True)
     console.print(f"[bold]The validation report:[/]  {report.resolve().as_uri()}", soft_wrap=True)
 
 
-def _origins(model: Model, labelled: int) -> Table:
-    table = _table("Where the model comes from", "Hospital", "Shares", "Fitted on", "Weight in the model")
-    weights = {use["name"]: use["weight"] for use in model["sources"]}
-    for name, (hospital, kind, _) in PARTNERS.items():
-        table.add_row(name, kind, f"{len(read_patients(hospital))} patients", f"{weights.get(name, 0):.0%}")
-    table.add_row(_TASK, "(its own labels)", f"{labelled} patients", f"{model['target_weight']:.0%}")
-    return table
-
-
 def _table(title: str, *headers: str) -> Table:
     return Table(*headers, title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD)
-
-
-def _figures(found: Evaluation | Comparison) -> tuple[str, str, str]:
-    ratio = found["calibration"] and found["calibration"]["observed_expected"]
-    return f"{found['auc']:.3f}", f"{found['brier']:.3f}", f"{ratio['estimate']:.2f}" if ratio else "-"

@@ -1,12 +1,14 @@
-from contextlib import suppress
-from typing import Annotated
+"""The route that loads the sample data on which Swagger UI's examples build."""
 
-from fastapi import APIRouter, Query, Response
+from contextlib import suppress
+from typing import Annotated, Any
+
+from fastapi import Query
 from typing_extensions import TypedDict
 
 from app.access.caller import Caller
-from app.access.policy import EVERYONE
-from app.demo import penguins
+from app.access.policy import EVERYONE, TRAIN
+from app.demo import examples
 from app.platform.errors import Conflict, Forbidden, NotFound
 from app.registry.names import NAME_PATTERN
 from app.registry.service import Service
@@ -14,11 +16,15 @@ from app.resources.sources.schemas import NewSource
 from app.resources.sources.service import add_sources, get_source
 from app.resources.tasks.routes import create_task
 from app.resources.tasks.schemas import NewTask
-from app.web.answers import Json
-from app.web.context import TheCaller, TheService
+from app.web.routing import Router
 
-SECTION = "Start here"
-router = APIRouter(prefix="/v1/examples", tags=[SECTION])
+router = Router("/v1/examples", "Start here", TRAIN)
+
+_TASK = Query(
+    pattern=NAME_PATTERN,
+    description="The task's name. If another owner has it, your own name is appended.",
+    openapi_examples={examples.TASK: {"value": examples.TASK}},
+)
 
 
 class Example(TypedDict):
@@ -28,50 +34,28 @@ class Example(TypedDict):
     credit: str
 
 
-_TASK = Query(
-    default_factory=lambda: (
-        penguins.TASK
-    ),  # Swagger UI would prefill a plain default in place of the example.
-    pattern=NAME_PATTERN,
-    description="The task's name. If it is another owner's, yours is added to it.",
-    openapi_examples={penguins.TASK: {"value": penguins.TASK}},
-)
+@router.post("/penguins", status=201)
+def load_penguins(service: Service, caller: Caller, task: Annotated[str, _TASK] = examples.TASK) -> Example:
+    """Load the penguins example.
 
-
-@router.post("/penguins", summary="Load the penguins example", status_code=201, response_model=Example)
-def load_penguins(service: TheService, caller: TheCaller, task: Annotated[str, _TASK]) -> Response:
-    """
     The task is to tell the sex of the Adélie penguins on Dream island from ten labelled birds. Four
     other colonies are the sources, two with their rows withheld. The data is public, so they are shared with
-    everyone. What already exists is left as it is.
+    everyone. Anything that already exists is left unchanged.
     """
-    names = sorted(penguins.OPEN_SOURCES + penguins.WITHHELD_SOURCES)
+    names = sorted(examples.OPEN_SOURCES + examples.WITHHELD_SOURCES)
+    shared: dict[str, Any] = {"label": examples.LABEL, "description": examples.CREDIT, "tags": [examples.TAG]}
+    shared |= {"share_rows": [EVERYONE], "share_model": [EVERYONE]}
     for name in names:
         try:
             get_source(service, caller, name)
         except NotFound:
-            _add_colony(service, caller, name)
-    try:
-        _add_task(service, caller, task)
-    except Forbidden:
-        _add_task(service, caller, task := f"{task}-{caller.name}"[:128])
-    return Json(Example(task=task, sources=names, tag=penguins.TAG, credit=penguins.CREDIT), 201)
-
-
-def _add_colony(service: Service, caller: Caller, name: str) -> None:
-    source = NewSource(
-        name=name,
-        description=penguins.CREDIT,
-        tags=[penguins.TAG],
-        label=penguins.LABEL,
-        rows=penguins.colonies()[name],
-        keep_data=name in penguins.OPEN_SOURCES,
-        share_rows=[EVERYONE],
-        share_model=[EVERYONE],
-    )
-    add_sources(service, caller, source)
-
-
-def _add_task(service: Service, caller: Caller, name: str) -> None:
+            rows, is_open = examples.COLONIES[name], name in examples.OPEN_SOURCES
+            add_sources(service, caller, NewSource(name=name, rows=rows, keep_data=is_open, **shared))
+    new = NewTask(name=task, label=examples.LABEL, rows=examples.TASK_ROWS)
     with suppress(Conflict):
-        create_task(service, caller, NewTask(name=name, label=penguins.LABEL, rows=penguins.labelled_birds()))
+        try:
+            create_task(service, caller, new)
+        except Forbidden:
+            task = f"{task}-{caller.name}"[:128]
+            create_task(service, caller, new.model_copy(update={"name": task}))
+    return Example(task=task, sources=names, tag=examples.TAG, credit=examples.CREDIT)

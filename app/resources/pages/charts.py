@@ -78,9 +78,8 @@ class Chart:
 
 
 def roc_chart(curves: Sequence[Series]) -> Chart:
-    return Chart(
-        Axis.of_shares("False alarms (1 − specificity)"), Axis.of_shares("Cases found (sensitivity)"), curves
-    )
+    x, y = Axis.of_shares("False alarms (1 − specificity)"), Axis.of_shares("Cases found (sensitivity)")
+    return Chart(x, y, curves)
 
 
 def calibration_chart(models: Iterable[tuple[str, str, Sequence[tuple[float, float, int]]]]) -> Chart:

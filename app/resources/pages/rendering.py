@@ -17,7 +17,7 @@ def counted(count: float, noun: str, plural: str = "") -> str:
 
 
 def percent(share: float | None) -> str:
-    """Never rounds a little to nothing, nor nearly all to all."""
+    """A whole percentage. A small share is never shown as 0%, nor a large one as 100%."""
     if share is None:
         return "–"
     if 1e-9 < share < 0.005:
@@ -26,7 +26,7 @@ def percent(share: float | None) -> str:
 
 
 def share(value: float) -> str:
-    """A percentage that keeps its for a threshold."""
+    """A percentage with three significant digits, for a threshold."""
     return f"{100 * value:.3g}%"
 
 
@@ -43,21 +43,16 @@ def shorten(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2) :]}"
 
 
-def told_apart(numbers: list[float]) -> list[str]:
-    """Figures, with enough digits to show which are larger."""
+def distinct_figures(numbers: list[float]) -> list[str]:
+    """Format the numbers with enough digits to show which are larger."""
     texts = [[figure(number, digits) for number in numbers] for digits in range(3, 7)]
     return max(texts, key=lambda shown: len(set(shown)))
 
 
-_TEMPLATES = Environment(
-    loader=PackageLoader(__package__),
-    autoescape=True,
-    undefined=StrictUndefined,
-    lstrip_blocks=True,
-)
-_TEMPLATES.filters |= {
-    helper.__name__: helper for helper in (counted, number, percent, share, shorten, spell, told_apart)
-}
+_LOADER = PackageLoader(__package__)
+_TEMPLATES = Environment(loader=_LOADER, autoescape=True, undefined=StrictUndefined, lstrip_blocks=True)
+for _filter in (counted, distinct_figures, number, percent, share, shorten, spell):
+    _TEMPLATES.filters[_filter.__name__] = _filter
 _STYLE = _TEMPLATES.get_template("style.css").render()
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
 _HEADERS = {

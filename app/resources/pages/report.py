@@ -1,6 +1,6 @@
 """The figures of a model's report. Its words are in the templates."""
 
-from dataclasses import dataclass
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,182 +8,101 @@ import numpy as np
 from app.access.caller import Caller
 from app.formats.warnings import sentences
 from app.platform.errors import Forbidden
+from app.registry.paging import Paging
 from app.registry.service import Service
 from app.resources.inference.explain.subject import ExplainedModel, load_subject, pinned
-from app.resources.models.held_out import HeldOutRow, list_held_out, list_sites
+from app.resources.models.held_out import list_held_out, list_sites
 from app.resources.models.routes import get_model
 from app.resources.pages.charts import Axis, scatter_chart
-from app.resources.pages.held_out_charts import draw_curves
-from app.resources.pages.score_table import tabulate_score
-from app.resources.pages.task_columns import TaskColumns
-from app.resources.pages.tree_drawing import draw_tree
-from app.resources.pages.verdict import state_verdict
-from app.resources.tasks.schemas import RowPaging
-from core.data.schema import Value
+from app.resources.pages.evidence import draw_curves, state_verdict
+from app.resources.pages.source_models import draw_tree, tabulate_score
 from core.evaluation.suggested import caveats_of
-from core.explain.profile import NO_CLASS, Similarity
+from core.explain.profile import NO_CLASS
 from core.methods.profiling import SHOWN_SOURCES
-from core.methods.results import SourceUse
 from core.sources.performance import main_figure
 
-_SHOWN_FEATURES = 10
-_SHOWN_ROWS = 1000
-_SHOWN_SITES = 100
+_SHOWN_FEATURES, _SHOWN_ROWS, _SHOWN_SITES = 10, 1000, 100
 _NEGLIGIBLE = 1e-6  # of the largest importance, or of a probability: no more than rounding
 _ERRORS = 2  # standard errors, on either side of an importance
 
 
-@dataclass(frozen=True)
-class SourceBar:
-    """One source in the picture of where a model came from."""
-
-    name: str
-    version: int
-    weight: float
-    similarity: Similarity | None
-    use: SourceUse | None = None
-    kind: str | None = None
-
-    @property
-    def performance(self) -> float | None:
-        """Its own AUC, or RMSE, on the task's labels."""
-        if self.use:
-            return main_figure(self.use.performance)
-        return self.similarity.performance if self.similarity else None
-
-
-@dataclass(frozen=True)
-class FeatureBar:
-    """One feature in the picture of what a model looks at."""
-
-    name: str
-    importance: float
-    margin: float  # by which other rows might have given another importance
-    leaning: int | None  # a class, or for a quantity FALLS or RISES
-    category: Value | None  # the one that has this leaning
-    stands_out: bool  # from all the features that are not shown
-
-
 def report_values(service: Service, caller: Caller, reference: str) -> dict[str, Any]:
     subject = load_subject(service, caller, reference)
-    info, bars = subject.info, _source_bars(subject)
-    held_out = [] if info["classes"] else _held_out(service, caller, pinned(info))
-    skipped: dict[str, list[str]] = {}
-    for source in info["skipped"]:
-        skipped.setdefault(source.reason, []).append(source.name)
+    info, sources = subject.info, _source_bars(subject)
     verdict = state_verdict(info["evidence"], bool(info["sources"]))
     rivals = [verdict.own_rows, verdict.sources] if verdict else []
     return {
         "model": info,
+        "subject": subject,
         "latest": get_model(service, caller, info["name"])["version"],
-        "evidence": info["evidence"],
         "verdict": verdict,
         "gain_axis": Axis.around_zero(rival.gain for rival in rivals if rival),
         "curves": draw_curves(info),
-        "sources": bars[:SHOWN_SOURCES],
-        "other_sources": bars[SHOWN_SOURCES:],
-        "skipped": skipped,
+        "sources": sources[:SHOWN_SOURCES],
+        "other_sources": sources[SHOWN_SOURCES:],
         "features": _feature_bars(subject),
-        **_sites(service, caller, subject),
-        "sampled_rows": subject.profile.importance.rows,
-        "dates": subject.dates,
-        "weights_are_measured": subject.profile.importance.rows is not None,
         "caveat": " ".join(sentences(caveats_of(subject.notices))),
-        "may_see_rows": held_out is not None,
-        "scatter": held_out and scatter_chart([(row["value"], float(row["label"])) for row in held_out]),
+        **_for_the_owner(service, caller, subject),
         **_source_models(subject),
     }
 
 
-def _held_out(service: Service, caller: Caller, reference: str) -> list[HeldOutRow] | None:
-    """What the route for held-out predictions gives this caller, or None if it refuses."""
-    try:
-        return list_held_out(service, caller, reference, RowPaging(limit=_SHOWN_ROWS, cursor=None))["items"]
-    except Forbidden:
-        return None
+def _for_the_owner(service: Service, caller: Caller, subject: ExplainedModel) -> dict[str, Any]:
+    """The parts that reveal labels: a quantity's scatter plot, and a fleet's sites. Others get neither."""
+    model, values = (service, caller, pinned(subject.info)), dict[str, Any]()
+    with suppress(Forbidden):
+        if not subject.info["classes"]:
+            rows = list_held_out(*model, Paging(limit=_SHOWN_ROWS, cursor=None))["items"]
+            values["scatter"] = rows and scatter_chart([(row["value"], float(row["label"])) for row in rows])
+        if "site" in subject.info["options"]:
+            page = list_sites(*model, Paging(limit=_SHOWN_SITES, cursor=None))
+            # The scale ignores the intervals, since a small site's may be very wide.
+            largest = max((site.get("brier") or site.get("rmse") or 0 for site in page["items"]), default=0)
+            values |= {"sites": page, "site_axis": Axis.over("", (0, 1.5 * largest))}
+    return values
 
 
-def _sites(service: Service, caller: Caller, subject: ExplainedModel) -> dict[str, Any]:
-    """For a fleet, what the route for sites gives this caller, which is None if it refuses."""
-    if "site" not in subject.info["options"]:
-        return {"is_fleet": False}
-    try:
-        page = list_sites(service, caller, pinned(subject.info), RowPaging(limit=_SHOWN_SITES, cursor=None))
-    except Forbidden:
-        return {"is_fleet": True, "sites": None}
-    # A small site's interval may run far off the scale.
-    largest = max((site.get("brier") or site.get("rmse") or 0 for site in page["items"]), default=0)
-    return {"is_fleet": True, "sites": page, "site_axis": Axis.over("", (0, 1.5 * largest))}
-
-
-def _source_bars(subject: ExplainedModel) -> list[SourceBar]:
-    """The sources that count, most first, and then those that the θ rule passed over."""
-    similar = {(item.name, item.version): item for item in subject.profile.similarities}
-    bars = [
-        SourceBar(use.name, use.version, use.weight, similar.pop((use.name, use.version), None), use, kind)
-        for use, kind in zip(subject.info["sources"], subject.profile.kinds, strict=True)
+def _source_bars(subject: ExplainedModel) -> list[dict[str, Any]]:
+    """The model's sources, heaviest first, and then those that the θ rule compared but did not use."""
+    compared = {(item.name, item.version): item for item in subject.profile.similarities}
+    bars: list[dict[str, Any]] = []
+    for use, kind in zip(subject.info["sources"], subject.profile.kinds, strict=True):
+        similarity, performance = compared.pop((use.name, use.version), None), main_figure(use.performance)
+        bars.append(vars(use) | {"kind": kind, "similarity": similarity, "performance": performance})
+    bars.sort(key=lambda bar: -bar["weight"])
+    return bars + [
+        one._asdict() | {"weight": 0, "kind": None, "similarity": one} for one in compared.values()
     ]
-    bars.sort(key=lambda bar: -bar.weight)
-    return bars + [SourceBar(*source, 0.0, similarity) for source, similarity in similar.items()]
 
 
-def _feature_bars(subject: ExplainedModel) -> list[FeatureBar]:
-    importance, features = subject.profile.importance, subject.info["features"]
+def _feature_bars(subject: ExplainedModel) -> list[dict[str, Any]]:
+    """The most important features. One `is_stable` if, within its margin, it beats all that are not shown."""
+    importance, bars = subject.profile.importance, []
     mean, order = importance.mean, np.argsort(-importance.mean, kind="stable")
-    margins = np.zeros(len(mean)) if importance.error is None else _ERRORS * importance.error
     least = _NEGLIGIBLE * (1 if subject.info["classes"] else mean.max())
-    runner_up = mean[order[_SHOWN_FEATURES:]].max(initial=0)
-    bars = []
-    for column in order[:_SHOWN_FEATURES][mean[order[:_SHOWN_FEATURES]] > least]:
-        feature, leaning = features[column], int(importance.leaning[column])
-        category = None
-        if leaning != NO_CLASS and feature.categories and importance.category is not None:
-            category = feature.categories[importance.category[column]]
-        is_ahead = importance.error is not None and mean[column] - margins[column] > runner_up
-        leans = None if leaning == NO_CLASS else leaning
-        bars.append(
-            FeatureBar(
-                feature.name, mean[column], margins[column], leans, category, is_ahead or runner_up <= least
-            )
-        )
+    shown, runner_up = order[:_SHOWN_FEATURES], mean[order[_SHOWN_FEATURES:]].max(initial=0)
+    for column in shown[mean[shown] > least]:
+        feature, leaning = subject.info["features"][column], int(importance.leaning[column])
+        margin = 0 if importance.error is None else _ERRORS * importance.error[column]
+        is_stable = runner_up <= least or (importance.error is not None and mean[column] - margin > runner_up)
+        bar = {"name": feature.name, "importance": mean[column], "margin": margin, "is_stable": is_stable}
+        if leaning != NO_CLASS:
+            bar["leaning"] = leaning
+            if feature.categories and importance.category is not None:
+                bar["category"] = feature.categories[importance.category[column]]
+        bars.append(bar)
     return bars
 
 
 def _source_models(subject: ExplainedModel) -> dict[str, Any]:
-    """The heaviest source's tree, of those that have one, and the linear scores among the heaviest."""
-    uses, kinds, profile, task = (
-        subject.info["sources"],
-        subject.profile.kinds,
-        subject.profile,
-        TaskColumns(subject),
-    )
-    places = sorted(
-        (place for place, use in enumerate(uses) if use.weight), key=lambda place: -uses[place].weight
-    )
-    with_trees = [
-        place
-        for place in places
-        if place in profile.trees
-        or (kinds[place] in ("tree", "forest") and uses[place].name in subject.hidden)
-    ]
-    tree = profile.trees.get(with_trees[0]) if with_trees else None
-    scores = [
-        (uses[place], profile.scores.get(place))
-        for place in places[:SHOWN_SOURCES]
-        if kinds[place] == "linear"
-    ]
-    return {
-        "tree_source": uses[with_trees[0]] if with_trees else None,
-        "tree": tree,
-        "root": tree and draw_tree(tree, task),
-        "scores": [
-            (
-                use,
-                score,
-                score
-                and tabulate_score(score, task, subject.info["positive"], subject.info.get("horizon", 0)),
-            )
-            for use, score in scores
-        ],
-        "deleted": subject.deleted,
-    }
+    """The tree of the heaviest source that has one, and the linear scores among the heaviest sources."""
+    uses, profile, values = subject.info["sources"], subject.profile, dict[str, Any](scores=[])
+    heaviest = sorted(range(len(uses)), key=lambda place: -uses[place].weight)
+    for rank, place in enumerate(place for place in heaviest if uses[place].weight):
+        use, tree, score = uses[place], profile.trees.get(place), profile.scores.get(place)
+        has_tree = tree or (profile.kinds[place] in ("tree", "forest") and use.name in subject.hidden)
+        if has_tree and "tree" not in values:
+            values |= {"tree_source": use, "tree": tree, "boxes": tree and draw_tree(subject, tree)}
+        if profile.kinds[place] == "linear" and rank < SHOWN_SOURCES:
+            values["scores"].append((use, score, score and tabulate_score(subject, score)))
+    return values

@@ -1,23 +1,47 @@
+"""The routes that answer with a page, and their errors, which are pages too."""
+
+from http import HTTPStatus
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import Query, Request, Response
 from fastapi.responses import HTMLResponse
 
-from app.resources.inference.explain.routes import SECTION
+from app.access.caller import Caller
+from app.access.policy import ANY_KEY, PREDICT, ROUTES, page
+from app.registry.service import Service
 from app.resources.pages.home import HomeView, home_values
 from app.resources.pages.rendering import render
 from app.resources.pages.report import report_values
-from app.web.context import ModelReference, TheCaller, TheService
+from app.web.context import ModelReference
+from app.web.problems import answer_error, describe_error
+from app.web.routing import Router
 
-router = APIRouter(tags=[SECTION])
+router = Router("", "Explanations", page(PREDICT))
 
 
-@router.get("/", include_in_schema=False)
-def home(view: Annotated[HomeView, Query()], service: TheService, caller: TheCaller) -> Response:
+@router.get("/", roles=page(ANY_KEY), include_in_schema=False)
+def home(service: Service, caller: Caller, view: Annotated[HomeView, Query()]) -> Response:
     return render("home.html", home_values(service, caller, view))
 
 
-@router.get("/v1/models/{name}/report", summary="Show a model in pictures", response_class=HTMLResponse)
-def report(name: ModelReference, service: TheService, caller: TheCaller) -> Response:
-    """A page to open in a browser. If it asks for a password, give your key."""
+@router.get("/v1/models/{name}/report", response_class=HTMLResponse)
+def report(service: Service, caller: Caller, name: ModelReference) -> Response:
+    """Show a model's report.
+
+    This is a page to open in a browser. If the browser asks for a password, give your key.
+    """
     return render("report.html", report_values(service, caller, name))
+
+
+async def answer_error_or_page(request: Request, error: Exception) -> Response:
+    """A browser gets an error page in place of a page or an unknown address. Programs get a problem."""
+    route = request.scope.get("route")
+    rule = route and ROUTES.get(f"GET {route.path}")
+    is_page = request.method == "GET" and (not rule or rule.page)
+    if not (is_page and "text/html" in request.headers.get("accept", "")):
+        return await answer_error(request, error)
+    status, detail, headers = describe_error(request, error)
+    root = request.scope.get("root_path", "") + "/"
+    response = render("error.html", {"status": HTTPStatus(status), "detail": detail, "home": root}, status)
+    response.headers.update(headers or {})
+    return response

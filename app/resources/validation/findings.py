@@ -1,9 +1,8 @@
-"""What a validation shows, as findings. The report's templates put them into words."""
+"""The conclusions of a validation. The report's templates put them into words."""
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -17,7 +16,7 @@ ENOUGH_CASES = 100
 # The conventional floor of useful discrimination.
 _USEFUL_AUC = 0.7
 # A ratio that should be 1 is off if it is clearly not 1 and its estimate is beyond the first factor, so that
-# a large table does not turn a trifle into a fault. It is close if its interval is within the second.
+# a large table does not report a negligible error. It is close if its interval is within the second.
 _TOLERANCE, _CLOSE = 1.1, 1.25
 
 Results = dict[str, Any]
@@ -27,25 +26,13 @@ Discrimination = Literal["useful", "some", "unclear", "inverted"]
 Departure = Literal["above", "below", "close", "unclear"]
 
 
-@dataclass(frozen=True)
-class Findings:
-    """`level` compares outcomes with predictions on average, and `spread` compares the slope with 1.
+class Findings(NamedTuple):
+    """`level` compares outcomes with predictions on average, and `spread` compares the slope with 1."""
 
-    `cases` is what precision depends on: the cases or the non-cases, whichever are fewer, or else the rows.
-    """
-
-    cases: int
+    cases: int  # what precision depends on: the cases or the non-cases, whichever are fewer, or else the rows
     discrimination: Discrimination
     level: Departure
     spread: Departure
-
-    @property
-    def is_too_small(self) -> bool:
-        return self.cases < FEWEST_CASES
-
-    @property
-    def is_provisional(self) -> bool:
-        return self.cases < ENOUGH_CASES
 
 
 def judge(results: Results) -> Findings:
@@ -71,7 +58,7 @@ def sort_subgroups(groups: list[Results]) -> dict[str, list[Any]]:
         findings, value = judge(group), "(no value)" if group["value"] is None else group["value"]
         if findings.level in ("above", "below"):
             found[findings.level].append(value)
-        elif findings.is_too_small:
+        elif findings.cases < FEWEST_CASES:
             found["small"].append(value)
         elif findings.discrimination in ("unclear", "inverted"):
             found["unranked"].append(value)

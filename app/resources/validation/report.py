@@ -35,18 +35,13 @@ def report_values(validation: Validation) -> dict[str, Any]:
         by_class, validation = dict(measure(outcomes, ours)).get("by_class"), _against_the_rest(validation)
     results = validation.answer()
     rivals = [*([results["against"]] if validation.has_against else []), *results.get("beside", [])]
-    for rival, entry in zip(rivals, validation.entries[1:], strict=True):
-        rival |= {
-            "candidate": entry.candidate,
-            "lead": rival.get("brier_difference", rival.get("rmse_difference")),
-        }
+    for rival in rivals:
+        rival["lead"] = rival.get("brier_difference", rival.get("rmse_difference"))
     # The scale of a quantity's errors covers all but the smallest subgroups.
-    groups = [
-        group for group in [results, *results.get("groups", [])] if group["rows"] >= findings.FEWEST_CASES
-    ]
+    groups = [one for one in [results, *results.get("groups", [])] if one["rows"] >= findings.FEWEST_CASES]
     return {
         "request": validation.request,
-        "subject": validation.entries[0].candidate,
+        "entries": validation.entries,
         "results": results,
         "rivals": rivals,
         "axes": {
@@ -58,11 +53,7 @@ def report_values(validation: Validation) -> dict[str, Any]:
         "by_class": by_class,
         "findings": findings,
         "made_at": now(),
-        **(
-            _risk_pictures(validation)
-            if outcomes.target.classes
-            else _quantity_pictures(outcomes, ours.outputs[:, 0])
-        ),
+        **(_risk_pictures if outcomes.target.classes else _quantity_pictures)(validation),
     }
 
 
@@ -73,58 +64,45 @@ def _against_the_rest(validation: Validation) -> Validation:
     for entry in validation.entries:
         risks, cut = entry.predictions.outputs[:, positive], entry.predictions.cut
         outputs, cut = np.column_stack([1 - risks, risks]), cut and replace(cut, positive=1)
-        entries.append(replace(entry, predictions=replace(entry.predictions, outputs=outputs, cut=cut)))
+        entries.append(entry._replace(predictions=replace(entry.predictions, outputs=outputs, cut=cut)))
     target = Classes(("", outcomes.target.classes[positive]))
     two = Outcomes.of(target, outcomes.is_case.astype(int), outcomes.sample.clusters, positive=1)
     return replace(validation, outcomes=two, entries=entries)
 
 
 def _risk_pictures(validation: Validation) -> dict[str, Any]:
-    outcomes, entries = validation.outcomes, validation.entries
+    outcomes, entries, rocs, models = validation.outcomes, validation.entries, [], []
     is_case, sample = outcomes.is_case, outcomes.sample
-    models = [
-        (
-            entry.candidate.name,
-            f"rival-{place}" if place else "ours",
-            entry.predictions.outputs[:, outcomes.positive],
-        )
-        for place, entry in enumerate(entries)
-    ]
-    ours, prevalence, roc = models[0][2], sample.mean(is_case), None
-    if count_minority(outcomes.y, sample):
-        roc = roc_chart(
-            [Series(title, style, roc_points(is_case, risks, sample)) for title, style, risks in models]
-        )
+    for place, (candidate, predictions, *_) in enumerate(entries):
+        style, risks = f"rival-{place}" if place else "ours", predictions.outputs[:, outcomes.positive]
+        if count_minority(outcomes.y, sample):
+            rocs.append(Series(candidate.name, style, roc_points(is_case, risks, sample)))
+        if not predictions.only_ranks:
+            models.append((candidate.name, style, risks))
+    pictures: dict[str, Any] = {"roc": rocs and roc_chart(rocs)}
     if entries[0].predictions.only_ranks:
-        return {"roc": roc}
-    models = [one for one, entry in zip(models, entries, strict=True) if not entry.predictions.only_ranks]
+        return pictures
+    ours, prevalence = models[0][2], sample.mean(is_case)
     # The axis leaves out the highest risks, where few rows lie, so that a rare outcome fills the picture.
     axis = Axis.of_shares("Threshold of risk", max(float(np.quantile(ours, 0.99)), min(2 * prevalence, 1)))
     grid = axis.ticks[-1] * np.arange(1, 100) / 100
-    benefits = [
-        np.array([row.net_benefit for row in tabulate_thresholds(is_case, risks, sample, grid)])
-        for _, _, risks in models
-    ]
+    benefits = []
+    for title, style, risks in models:
+        table = tabulate_thresholds(is_case, risks, sample, grid)
+        benefits.append((title, style, np.array([row.net_benefit for row in table])))
     flag_all = prevalence - (1 - prevalence) * grid / (1 - grid)
-    curves = [(title, style, benefit) for (title, style, _), benefit in zip(models, benefits, strict=True)]
-    curves += [("Flag all", "every", flag_all), ("Flag none", "none", 0 * grid)]
+    benefits += [("Flag all", "every", flag_all), ("Flag none", "none", 0 * grid)]
+    curves = [Series(title, style, np.column_stack([grid, 100 * y]).tolist()) for title, style, y in benefits]
+    heights = Axis.over("Net benefit per 100 rows", (-10 * prevalence, 100 * prevalence))
     tabled = _ROUND_THRESHOLDS[axis.ticks[-1] > _ROUND_THRESHOLDS][-_TABLED_THRESHOLDS:]
     threshold = entries[0].point.threshold if entries[0].point else validation.request.threshold
     chosen = [threshold] if threshold is not None and threshold < 1 else []
-    return {
-        "roc": roc,
-        "calibration": calibration_chart(
-            (title, style, calibration_points(is_case, risks, sample))
-            for title, style, risks in models[: 1 + validation.has_against]
-        ),
+    binned = [(title, style, calibration_points(is_case, risks, sample)) for title, style, risks in models]
+    return pictures | {
+        "calibration": calibration_chart(binned[: 1 + validation.has_against]),
         "distribution": _distribution_chart(outcomes, ours, replace(axis, title="Predicted risk")),
-        "decision": Chart(
-            axis,
-            Axis.over("Net benefit per 100 rows", (-10 * prevalence, 100 * prevalence)),
-            [Series(title, style, np.column_stack([grid, 100 * y]).tolist()) for title, style, y in curves],
-            diagonal=False,
-        ),
-        "useful": findings.longest_run(grid, benefits[0] > flag_all.clip(0) + _LEAST_BENEFIT * prevalence),
+        "decision": Chart(axis, heights, curves, diagonal=False),
+        "useful": findings.longest_run(grid, benefits[0][2] > flag_all.clip(0) + _LEAST_BENEFIT * prevalence),
         "thresholds": tabulate_thresholds(is_case, ours, sample, np.union1d(tabled, chosen)),
         "chosen": chosen,
     }
@@ -142,7 +120,8 @@ def _distribution_chart(outcomes: Outcomes, risks: Floats, axis: Axis) -> Chart:
     return Chart(axis, replace(heights, signed=False), series, diagonal=False)
 
 
-def _quantity_pictures(outcomes: Outcomes, values: Floats) -> dict[str, Chart]:
+def _quantity_pictures(validation: Validation) -> dict[str, Any]:
+    outcomes, values = validation.outcomes, validation.entries[0].predictions.outputs[:, 0]
     shown, errors = sample_indices(len(values), _MOST_DOTS, seed=0), outcomes.y - values
     axis = Axis.over("Error", [0, *np.quantile(errors, [0.01, 0.99])])
     bars = _histogram(errors, outcomes.sample.weights, axis)

@@ -14,16 +14,8 @@ from app.registry.row_index import NO_ROWS, RowIndex
 from app.registry.service import Service
 from app.resources.inference.predicting import reader_for
 from app.resources.inference.source_predictions import source_reader
-from app.resources.validation.candidates import (
-    LARGEST_VALUE,
-    Candidate,
-    Entry,
-    decide,
-    label_target,
-    load_candidate,
-    predict,
-    shared_target,
-)
+from app.resources.validation.candidates import Candidate, label_target, load_rivals, shared_target
+from app.resources.validation.predictions import LARGEST_VALUE, Entry, decide, predict
 from app.resources.validation.schemas import EvaluateRequest
 from app.resources.validation.training_rows import choose_unseen_rows
 from core.data.rows import Rows
@@ -58,7 +50,7 @@ class Validation:
     def answer(self) -> dict[str, Any]:
         """An `Evaluation`, a `RankEvaluation` or a `QuantityEvaluation`."""
         target = self.outcomes.target
-        answer = self.entries[0].heading() | self._results(np.arange(len(self.outcomes.y)))
+        answer = _heading(self.entries[0]) | self._results(np.arange(len(self.outcomes.y)))
         answer |= {"classes": target.classes} if target.classes else {"level": self.request.level}
         if isinstance(target, Events):
             answer["horizon"] = target.horizon
@@ -73,13 +65,11 @@ class Validation:
             results |= {"positive": outcomes.target.classes[positive], "cases": int(outcomes.is_case.sum())}
         elif outcomes.target.classes:
             results |= {"positive": None, "cases": None}
-        if isinstance(outcomes.target, Events):
-            results["censored"] = int(
-                ((outcomes.labels < 0) & (-outcomes.labels < outcomes.target.horizon)).sum()
-            )
+        if isinstance(target := outcomes.target, Events):
+            results["censored"] = int(((-target.horizon < outcomes.labels) & (outcomes.labels < 0)).sum())
         for entry in self.entries[1:]:
             theirs = entry.predictions.take(rows)
-            rival = {**entry.heading(), **measure(outcomes, theirs), **compare(outcomes, ours, theirs)}
+            rival = {**_heading(entry), **measure(outcomes, theirs), **compare(outcomes, ours, theirs)}
             results.setdefault("beside", []).append(rival | {"confidence": CONFIDENCE})
         if self.has_against:
             results["against"], *others = results.pop("beside")
@@ -87,35 +77,26 @@ class Validation:
         return results
 
 
+def _heading(entry: Entry) -> dict[str, Any]:
+    heading = {"model": entry.candidate.name, "version": entry.candidate.version}
+    return heading | {"operating_point": entry.point} if entry.point else heading
+
+
 def validate(service: Service, caller: Caller, subject: Candidate, request: EvaluateRequest) -> Validation:
-    if request.against is not None and request.against_source is not None:
-        raise InputError("Give 'against' or 'against_source', not both. More sources can go in 'beside'.")
-    rivals = [
-        ("models", request.against),
-        *(("sources", s) for s in [request.against_source, *(request.beside or ())]),
-    ]
-    candidates = [
-        subject,
-        *(load_candidate(service, caller, kind, name, subject) for kind, name in rivals if name),
-    ]
+    candidates = [subject, *load_rivals(service, caller, subject, request)]
     if (label := next(filter(None, [request.label, *(one.label for one in candidates)]), None)) is None:
         raise InputError(f"Give 'label', the column of true labels, since {subject.name} has stored none.")
     by, table = _default_by(subject) if request.by is None else request.by, request.table()
     reader, *others = (_reader(service, one, request) for one in candidates)
-    extra = {} if by is None else {"by": by}
-    first = reader.read_labelled(
-        table, label, label_target(candidates, request), extra=extra, extrapolate=request.extrapolate
-    )
+    target, extra = label_target(candidates, request), {} if by is None else {"by": by}
+    first = reader.read_labelled(table, label, target, extra=extra, extrapolate=request.extrapolate)
     batches = [first, *(other.read(table, extrapolate=request.extrapolate) for other in others)]
     if len(sizes := {len(batch.x) for batch in batches}) > 1:
-        raise InputError(
-            f"The stored options differ, and read the table as {min(sizes)} and {max(sizes)} rows."
-        )
+        raise InputError(f"The stored options differ, and find {min(sizes)} or {max(sizes)} rows.")
     if not len(first.rows.labelled()):
         raise InputError(f"No row has a label in the column {label!r}.")
 
-    models = [one.loaded if isinstance(one.loaded, LoadedModel) else None for one in candidates]
-    kept, left_out, notices = choose_unseen_rows(service, caller, models, batches, first.rows)
+    kept, left_out, notices = choose_unseen_rows(service, caller, candidates, batches, first.rows)
     rows, clusters = first.rows.take(kept), RowIndex(NO_ROWS.state, first.roles).groups()
     target = shared_target(rows, candidates)
     service.settings.check_answer(len(kept), target.width)  # The outputs are held, though not sent.
@@ -126,40 +107,39 @@ def validate(service: Service, caller: Caller, subject: Candidate, request: Eval
 
     decision, entries, warnings = decide(subject, request, outcomes), [], sentences(notices)
     for candidate, batch in zip(candidates, batches, strict=True):
-        entry, own = predict(candidate, batch.x[kept], outcomes, decision, request, service.settings)
-        own = [text for text in sentences(batch.warnings) + own if text not in warnings]
+        entry = predict(candidate, batch.x[kept], outcomes, decision, request, service.settings)
+        own = [text for text in sentences(batch.warnings) + entry.warnings if text not in warnings]
         warnings += own if candidate is subject else [f"{candidate.name}: {text}" for text in own]
         entries.append(entry)
-    group = None if clusters is None else request.options(subject.loaded.options).group
+    group = None if clusters is None else request.options(subject.options).group
     request = request.model_copy(update={"label": label, "by": by, "group": group, "level": decision.level})
     return Validation(request, outcomes, entries, groups, left_out, warnings)
 
 
 def _reader(service: Service, candidate: Candidate, request: EvaluateRequest) -> RowReader:
-    if isinstance(loaded := candidate.loaded, LoadedModel):
-        return reader_for(loaded, request)
-    return source_reader(
-        loaded.source.model, request.options(loaded.options), service.settings, loaded.optional
-    )
+    if isinstance(candidate, LoadedModel):
+        return reader_for(candidate, request)
+    options = request.options(candidate.options)
+    return source_reader(candidate.source.model, options, service.settings, candidate.optional)
 
 
 def _default_by(subject: Candidate) -> str | None:
     """A fleet's model is measured site by site, unless it has more sites than there may be subgroups."""
-    if not isinstance(subject.loaded, LoadedModel) or (column := subject.loaded.site_column) is None:
+    if not isinstance(subject, LoadedModel) or (column := subject.site_column) is None:
         return None
-    site = subject.loaded.model.features[column]
+    site = subject.model.features[column]
     return site.name if len(site.categories) <= _MOST_GROUPS else None
 
 
 def _outcomes(rows: Rows, target: Target, clusters: Ints | None, positive: Value | None) -> Outcomes:
     if not target.classes and np.abs(rows.y).max() > LARGEST_VALUE:
         raise InputError(f"A label is beyond ±{LARGEST_VALUE:g}. Correct it, or list it in `missing_values`.")
-    if not isinstance(target, Events):
-        return Outcomes.of(
-            target, rows.y, clusters, positive_class(target.classes, positive) if target.classes else None
-        )
-    check_positive(target, stored_positive(target.classes, positive))
-    if not (outcomes := Outcomes.of(target, rows.y, clusters, positive=1)).known.any():
+    if isinstance(target, Events):  # `positive` may also name the event among a candidate's two classes.
+        positive = stored_positive(target.classes, positive)
+    if target.kind != "classes":
+        check_positive(target, positive)
+    outcomes = Outcomes.of(target, rows.y, clusters, positive_class(target.classes, positive))
+    if isinstance(target, Events) and not outcomes.known.any():
         raise InputError(
             f"The table's follow-up ends at {np.abs(rows.y).max():g}, before the horizon of "
             f"{target.horizon:g}, so the risk by then is unknown. Send rows that were followed for longer, "

@@ -1,7 +1,6 @@
 """Leave out the rows of a table that a model was trained on."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import sqlalchemy as sa
@@ -15,6 +14,7 @@ from app.registry.model_loader import LoadedModel
 from app.registry.service import Service
 from app.registry.task_store import TaskStore
 from app.registry.task_summary import load_summary
+from app.resources.validation.candidates import Candidate
 from core.data.rows import Rows
 from core.data.schema import Value
 from core.data.target import Classes
@@ -25,31 +25,24 @@ from core.numerics.arrays import Flags, Ints
 
 
 def choose_unseen_rows(
-    service: Service,
-    caller: Caller,
-    served: Sequence[LoadedModel | None],
-    batches: Sequence[Batch],
-    labels: Rows,
+    service: Service, caller: Caller, candidates: Sequence[Candidate], batches: Sequence[Batch], labels: Rows
 ) -> tuple[Ints, int | None, list[Notice]]:
-    """Return the labelled rows that no model was trained on, how many others were left out, and warnings.
-
-    `served` has None for a source, whose training rows are never looked for.
-    """
+    """Return the labelled rows that no model was trained on, how many others were left out, and warnings."""
     labelled = labels.target.known(labels.y)
-    kept, is_checked, notices = labelled.copy(), served[0] is not None, []
-    for model, batch in ((model, batch) for model, batch in zip(served, batches, strict=True) if model):
+    kept, is_checked, notices = labelled.copy(), isinstance(candidates[0], LoadedModel), []
+    for model, batch in zip(candidates, batches, strict=True):
+        if not isinstance(model, LoadedModel):
+            continue
         try:  # A key that may not read the task's rows must not learn who is among them.
             policy.require_own_rows(caller, model.name, model.owner)
         except Forbidden:
             is_checked = False
             notices.append(notice("training_rows_unchecked"))
             continue
-        if (found := labelled & _find_training_rows(service, model, batch, labels)).any():
-            kept &= ~found
-            notices += [
-                notice("training_rows_left_out", model=model.name, rows=int(found.sum())),
-                *model.caveats,
-            ]
+        found = labelled & _find_training_rows(service, model, batch, labels)
+        kept &= ~found
+        if count := int(found.sum()):
+            notices += [notice("training_rows_left_out", model=model.name, rows=count), *model.caveats]
         if not kept.any():
             raise InputError(
                 f"No row is left to evaluate on: {model.name} was trained on these rows, or on rows with the "
@@ -65,14 +58,10 @@ def _find_training_rows(service: Service, served: LoadedModel, batch: Batch, lab
     found = np.zeros(len(labels), bool) if ids is None else _match_ids(service, served, ids)
     rest, target = ~found & labels.target.known(labels.y), served.model.target
     if rest.any() and (summary := load_summary(service.db, served)):
-        if (
-            target.kind == "classes" and labels.target.kind == "event"
-        ):  # Its labels were the event indicators.
-            labels = replace(labels, target=Classes(labels.classes), y=(labels.y > 0).astype(np.int32))
-        rows = Rows(
-            served.model.features, target, batch.x[rest], labels.target.relabel(labels.y[rest], target)
-        )
-        found[rest] = known_rows(summary.labelled, rows)
+        y = labels.target.relabel(labels.y[rest], target)
+        if labels.target.kind != target.kind:  # A model of two classes was trained on the event indicators.
+            y = Classes(labels.classes).relabel((labels.y[rest] > 0).astype(np.int32), target)
+        found[rest] = known_rows(summary.labelled, Rows(served.model.features, target, batch.x[rest], y))
     return found
 
 

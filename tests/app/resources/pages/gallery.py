@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tests.support.events import add_event_task, cox_document, make_patients
 from tests.support.registry import add_source, add_task, answer, fresh_name, make_rows, stump, train
 from tests.support.risks import patients, score
 
@@ -133,6 +134,11 @@ def recalibrated(server):
     return train(server, task, [add_source(server, model=model)], "recalibrate", params={})
 
 
+def events(server):
+    sources = [add_source(server, model=cox_document())]
+    return train(server, add_event_task(server, make_patients(100)), sources, "recalibrate", params={})
+
+
 def wide(server):
     x = np.random.default_rng(0).normal(size=(30, 200)).round(2)
     rows = [{f"gene{i}": cell for i, cell in enumerate(row)} | {"y": int(sum(row) > 0)} for row in x.tolist()]
@@ -180,6 +186,7 @@ GALLERY = {
     quantity: ("higher lowers the estimate", "sources evidence features"),
     awkward_questions: ("later suggests b", "sources features tree"),
     recalibrated: ("logit(risk) = ", "sources evidence features"),
+    events: ("Hazard ratio", "sources evidence features"),
     wide: ("This list is not stable", "sources features"),
     long_names: ("W" * 20 + "…" + "W" * 20, "sources evidence features tree"),
     hostile_names: (HOSTILE[0], "sources evidence features tree"),

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from app.resources.pages.evidence import state_verdict
 from app.resources.pages.rendering import shorten
-from app.resources.pages.verdict import state_verdict
 from core.evaluation.estimates import Estimate
 from core.evaluation.evidence import Evidence
 from core.evaluation.scores import Scores
@@ -240,6 +240,8 @@ def test_searching_the_front_page_for_a_model_with_earlier_versions(site, page):
     task, source = add_task(site), add_source(site, description="From Zürich <b>")
     name = train(site, task, [source])
     answer(site.http.put(f"/v1/models/{name}/aliases/production", json={"version": "latest"}))
+    answer(site.http.put(f"/v1/models/{name}/aliases/dropped", json={"version": 1}))
+    answer(site.http.delete(f"/v1/models/{name}/aliases/dropped"), 204)
     train(site, task, [], "auto", name=name)
     page.goto(site.url)
     assert page.locator("#begin").count() == 0
@@ -257,6 +259,7 @@ def test_searching_the_front_page_for_a_model_with_earlier_versions(site, page):
     assert page.inner_text("#models h2").startswith("Models 1 of ")
     assert "Uses no source" in page.inner_text("#models")
     assert "production is version 1" in page.inner_text("#models summary")
+    assert "dropped" not in page.inner_text("#models")
     page.click("#models summary")
     page.get_by_role("link", name="Version 1").click()
     assert page.inner_text("h1") == f"{name} version 1"

@@ -7,6 +7,7 @@ import pytest
 
 from tests.app.resources.pages import gallery
 from tests.app.resources.pages.test_pages import assert_sound, drawn, numbers, words
+from tests.support.events import cox_document, make_patients
 from tests.support.registry import add_source, answer, make_rows
 from tests.support.risks import patients, score
 
@@ -45,6 +46,11 @@ def quantity(site):
     return f"models/{model}", {"rows": gallery.amounts(1500, 2), "by": "colour", "against_source": source}
 
 
+def events(site):
+    fields = {"label": "died", "by": "stage", "against_source": add_source(site, model=cox_document())}
+    return f"models/{site.build(gallery.events)}", {"rows": make_patients(500, seed=1)} | fields
+
+
 def one_row(site):
     source = add_source(site, model=score(quantity=True))
     return f"sources/{source}", {"rows": [{"x": 1, "y": 0.5}], "by": "x", "against_source": source}
@@ -71,6 +77,7 @@ REPORTS = {
     no_case: ("too few cases to conclude anything", "calibration distribution"),
     many_classes: ("There are 30 classes", RISKS),
     quantity: ("1,000 of the 1,500 are shown", "scatter errors"),
+    events: ("Allowing for censoring", RISKS),
     one_row: ("too few rows to conclude anything", "scatter errors"),
     hostile_names: (gallery.HOSTILE[3], RISKS),
 }
