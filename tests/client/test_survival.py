@@ -63,6 +63,7 @@ def fit_lifelines(fitter, *columns, **options):
     [
         None,
         "age * stage + ward + C(grade)",
+        "I(age > 60) + I(grade >= 3) + I(grade <= 1):late + I(grade < 2)",
         "np.log(age) + I(age**2) + `birth year` + ward:late",
         "scale(age) + C(ward, contr.sum):C(stage, contr.treatment('late')) + I(`birth year` / 10)",
     ],

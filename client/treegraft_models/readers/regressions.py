@@ -13,7 +13,7 @@ from treegraft_models import steps
 from treegraft_models.columns import Column, inputs_of, name_inputs, raw
 from treegraft_models.documents import Cell, Model, write_model
 from treegraft_models.errors import unreadable
-from treegraft_models.formulas import Formula, calculate, constant, weighted_sum
+from treegraft_models.formulas import Formula, calculate, constant, term, weighted_sum
 from treegraft_models.readers.scikit.objects import as_cell
 from treegraft_models.scores import cox_score, score_of
 
@@ -110,7 +110,7 @@ class _Design:
             listed = (coding for codings in compiled.term_codings.values() for coding in codings)
             products = [[self._patsy(compiled, one, factor) for factor in one.factors] for one in listed]
         else:
-            listed = (scoped for term in compiled.structure for scoped in term.scoped_terms)
+            listed = (scoped for one in compiled.structure for scoped in one.scoped_terms)
             products = [
                 [[constant(one.scale)], *(self._formulaic(compiled, factor) for factor in one.factors)]
                 for one in listed
@@ -156,6 +156,13 @@ class _Design:
                 return self._number(operand).scaled(-1)
             case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
                 return calculate(_OPERATORS[type(operator)], [self._number(left), self._number(right)])
+            case ast.Compare(
+                left, [ast.Gt() | ast.GtE() | ast.Lt() | ast.LtE() as test], [ast.Constant() as n]
+            ):
+                bound = self._number(n).constant  # An interval includes only its lower end.
+                end = math.nextafter(bound, math.inf) if isinstance(test, ast.Gt | ast.LtE) else bound
+                interval = (end, None) if isinstance(test, ast.Gt | ast.GtE) else (None, end)
+                return term(feature=inputs_of([self._named(left)])[0].name, between=interval, if_missing=0)
             case ast.Call(ast.Name(name) | ast.Attribute(_, name), [first, *others], []):
                 if name == "log1p":
                     return calculate("ln", [self._number(first).scaled(1, 1)])
