@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from core.data.encoding import Encoder
-from core.explain.walks import NARROW
+from core.explain.walks import NARROW, sweeps_every_step
 from core.predictors.parts import Clip, Credit, Kernel, Linear, Part, Trees, within
 from core.predictors.scores import Blank, Factors, Products
 from core.predictors.sites import BySite
+from core.predictors.splines import Splines
 from core.trees.nodes import ABSENT, Nodes
 
 _BUDGET = 20e6  # nanoseconds for one row
@@ -40,20 +41,23 @@ class Cost(NamedTuple):
         return pairs, self.call + pairs * pair
 
 
-def cost_of(part: Part, outputs: int) -> Cost:
+def cost_of(part: Part, width: int, outputs: int) -> Cost:
     parts = [member for member in within(part) if not isinstance(member, Credit)]
     overhead = Cost(call=20_000, row=20 * outputs, step=20 * outputs)
-    return Cost(*np.sum([np.add(overhead, _own_cost(member, outputs)) for member in parts], axis=0))
+    return Cost(*np.sum([np.add(overhead, _own_cost(member, width, outputs)) for member in parts], axis=0))
 
 
-def _own_cost(part: Part, outputs: int) -> Cost:
+def _own_cost(part: Part, width: int, outputs: int) -> Cost:
     match part:
         case Encoder() | Factors() | Blank() | Clip():
             return Cost(row=20 * len(part.columns), walk=20 * len(part.columns))
         case Products():
             return Cost(row=5 * len(part.starts), step=20 * len(part.starts))
-        case Linear():
+        case Linear() | Splines():
             return Cost(row=part.weights.size / 2, walk=20 * part.weights.size, step=outputs**2 / 2)
+        case Trees() if sweeps_every_step(part, width):
+            row = len(part.values) / 100 + len(part.nodes.roots) * outputs
+            return Cost(row=row, step=row)
         case Trees():
             row = (
                 nodes_visited(part.nodes) * (30 if len(part.widths) else 8) + len(part.nodes.roots) * outputs
@@ -62,7 +66,7 @@ def _own_cost(part: Part, outputs: int) -> Cost:
         case BySite():
             return Cost(row=40 * part.slopes[0].size, step=40 * part.slopes[0].size)
         case Kernel():
-            count, width = part.points.shape
+            count, width = part.points.shape  # once encoded
             row = count * (1 + (width + outputs) / 16)
             return Cost(row=row, step=row) if width <= NARROW else Cost(row=row, walk=20 * count * width)
     return Cost()

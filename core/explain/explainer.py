@@ -31,9 +31,10 @@ class Explanation:
     rules: dict[int, LeafRule]  # by the source's index in the lineage
 
 
-def whole(model: Model) -> Part:
+def whole(model: Model, *, merged: bool = False) -> Part:
     """Return the predictor followed by its calibration, if any."""
-    return model.predictor if model.calibration is None else Chain((model.predictor, model.calibration))
+    predictor = model.merged if merged else model.predictor
+    return predictor if model.calibration is None else Chain((predictor, model.calibration))
 
 
 class Explainer:
@@ -41,20 +42,23 @@ class Explainer:
 
     def __init__(self, model: Model, profile: Profile, sources: int, dates: Collection[str] = ()) -> None:
         self._model, self._part, self._baseline = model, whole(model), profile.baseline
+        self._merged = whole(model, merged=True)
         self._off, self._on = np.zeros(sources + 1), np.ones(sources + 1)
         self._finders = {
             origin: RuleFinder(profile.trees[origin], model.features, dates)
             for origin in tree_origins(model.predictor) & profile.trees.keys()
         }
         self.base = model.predict(self._baseline[None])[0]
-        self._cost = cost_of(self._part, len(self.base))
+        self._cost = cost_of(self._merged, len(self._baseline), len(self.base))
         board = switchboard(self._part, self._baseline, self._baseline, len(self._on))
-        self._origin_pairs, self._origin_work = cost_of(board, len(self.base)).plan(sources + 1, sources + 1)
+        self._origin_pairs, self._origin_work = cost_of(board, sources + 1, len(self.base)).plan(
+            sources + 1, sources + 1
+        )
 
     def affordable_rows(self, x: Floats) -> int:
         """Return how many of the first rows fit within the limit on work, which is at least one."""
         width = len(self._baseline)
-        fixed = self._origin_work + 3 * self._cost.call + 5 * self._cost.row
+        fixed = self._origin_work + 3 * cost_of(self._part, width, len(self.base)).call + 5 * self._cost.row
         fixed += _PER_NUMBER * (width + len(self._on)) * len(self.base)
         fixed += _PER_TEST * sum(nodes_visited(finder.grafted) for finder in self._finders.values())
         counts = differing(self._baseline, x[:MOST_ROWS]).sum(axis=1).tolist()
@@ -67,7 +71,7 @@ class Explainer:
         explanations = []
         for index, (row, outputs) in enumerate(zip(x, self._model.predict(x), strict=True)):
             pairs, _ = self._cost.plan(int(differing(self._baseline, row).sum()), len(row))
-            features, feature_error = shapley(self._part, self._baseline, row, pairs)
+            features, feature_error = shapley(self._merged, self._baseline, row, pairs)
             board = switchboard(self._part, self._baseline, row, len(self._on))
             origins, origin_error = shapley(board, self._off, self._on, self._origin_pairs)
             followed = {origin: found[index] for origin, found in rules.items()}

@@ -28,7 +28,7 @@ def measure_importance(model: Model, baseline: Floats, x: Floats) -> Importance:
     """Average the rough Shapley values of some rows of `x`."""
     count = int(np.clip(_MOST_VALUES // (len(baseline) * model.target.width), _FEWEST_ROWS, _MOST_ROWS))
     x = x[pick_rows(x, count)]
-    values = sample_values(whole(model), baseline, x, pairs=1, rough=True)[:, 0]
+    values = sample_values(whole(model, merged=True), baseline, x, pairs=1, rough=True)[:, 0]
     if not model.classes:
         values = np.concatenate([-values, values], axis=2)  # FALLS and RISES
     moved = np.abs(values).sum(axis=2) / 2  # what one class gains, another loses

@@ -14,6 +14,7 @@ from core.numerics.arrays import Floats, Ints, compiled
 from core.numerics.threads import chunks
 from core.predictors.parts import Chain, Clip, Credit, Kernel, Linear, Link, Part, Sum, Trees
 from core.predictors.scores import Blank, Factors
+from core.predictors.splines import Splines
 from core.trees.nodes import ABSENT, LEAF, Nodes
 from core.trees.walk import left_share, lists_category
 
@@ -47,6 +48,11 @@ class Walks:
         return sums.reshape(-1, outputs)
 
 
+def sweeps_every_step(trees: Trees, width: int) -> bool:
+    """In a narrow table, that is faster than following the stretches of a walk."""
+    return width <= NARROW // 2 and trees.sweep is not None
+
+
 def outputs_along(part: Part, walks: Walks) -> Floats:
     """Return `part(walks.rows())`, which has a row for each step of each walk."""
     outputs = _through(part, walks)
@@ -72,7 +78,10 @@ def _through(part: Part, x: Walks | Floats) -> Walks | Floats:
             return replace(x, start=encoded[0], ends=encoded[1:], turns=x.turns.take(part.columns, axis=1))
         case Linear(), Walks():
             return x.running_sum(part(x.start[None]), (x.ends - x.start)[..., None] * part.weights)
-        case Trees(), Walks():
+        case Splines(), Walks():
+            clipped = _through(Clip(part.columns, part.low, part.high), x)
+            return _through(Linear(part.weights, part.bias), clipped)
+        case Trees(), Walks() if not sweeps_every_step(part, len(x.start)):
             changes = np.zeros((len(x.ends), x.steps + 1, part.values.shape[1]))
             _tree_changes(part.nodes, part.values, part.widths, x.start, x.ends, x.turns, changes)
             return changes[:, :-1].cumsum(axis=1).reshape(-1, part.values.shape[1])

@@ -8,8 +8,8 @@ import numpy as np
 from core.data.schema import Feature, Value
 from core.data.target import Target
 from core.numerics.arrays import ROWS_PER_CHUNK, Floats, map_rows
+from core.predictors import merging
 from core.predictors.intervals import Intervals
-from core.predictors.merging import merged
 from core.predictors.parts import Clip, Kernel, Part, Trees, within
 from core.predictors.scores import Factors
 from core.predictors.sites import BySite
@@ -45,7 +45,7 @@ class Model:
     def nbytes(self) -> int:
         """The memory that it takes, including the copies that are made for predicting."""
         stored = set(within(self.predictor))
-        forests = [part for part in within(self._merged) if isinstance(part, Trees)]
+        forests = [part for part in within(self.merged) if isinstance(part, Trees)]
         joined = [part for part in forests if part not in stored]
         packed = [part.points for part in stored if isinstance(part, Kernel)]
         unfolded = [part.undivided for part in forests if part.divides_rows]
@@ -58,12 +58,13 @@ class Model:
 
     def probabilities_and_margins(self, x: Floats) -> tuple[Floats, Floats]:
         """The margins are (rows, 1) for two classes, else (rows, classes); see `has_margins`."""
-        output = map_rows(self._merged, np.ascontiguousarray(x, dtype=np.float64), self._rows_per_chunk)
+        output = map_rows(self.merged, np.ascontiguousarray(x, dtype=np.float64), self._rows_per_chunk)
         return output if self.calibration is None else self.calibration(output), output
 
     @cached_property
-    def _merged(self) -> Part:
-        return merged(self.predictor)
+    def merged(self) -> Part:
+        """The predictor in its fastest form, which has no `Credit`."""
+        return merging.merged(self.predictor)
 
     @cached_property
     def _rows_per_chunk(self) -> int:

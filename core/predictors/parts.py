@@ -55,14 +55,14 @@ class Trees:
         return None if len(self.widths) or self.shares_nodes else unfold_absent(self.nodes, self.values)
 
     @cached_property
-    def _sweep(self) -> Sweep | None:
+    def sweep(self) -> Sweep | None:
         return prepare_sweep(*self.undivided) if self.undivided and not self.shares_nodes else None
 
     def __call__(self, x: Floats) -> Floats:
         """A row gets exactly the same result in a batch of any size."""
         x = np.ascontiguousarray(x)
-        if len(x) >= BLOCK and self._sweep:
-            return self._sweep(x)
+        if len(x) >= BLOCK and self.sweep:
+            return self.sweep(x)
         if self.undivided:
             return sum_leaf_values(*self.undivided, x, None)
         return sum_leaf_values(self.nodes, self.values, x, self.widths)

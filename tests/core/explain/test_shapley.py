@@ -12,7 +12,7 @@ from core.explain.shapley import sample_values, shapley
 from core.explain.walks import NARROW, Walks, outputs_along
 from core.predictors.parts import TARGET, Chain, Credit, Kernel, Linear, Link, Sum, Trees
 from core.trees.nodes import ABSENT
-from tests.core.builders import draw, random_forest, random_rows
+from tests.core.builders import draw, fit, random_forest, random_rows, source
 
 
 def by_definition(value, players):
@@ -111,6 +111,14 @@ def test_a_walk_gives_the_output_of_every_step(seed, wide):
     start = np.zeros(width) if wide and seed % 2 else rows.x[0]
     walks = Walks(start, rows.x, rng.integers(1, 9, (count, width), np.int32), 9)
     np.testing.assert_allclose(outputs_along(model, walks), model(walks.rows()), atol=1e-5)
+
+
+@pytest.mark.parametrize("width", [5, NARROW])
+def test_a_walk_through_a_merged_predictor(width):
+    rows = draw(12, 0, width=width)
+    model = fit("auto", rows, [source("s", draw(60, 1, width=width))], evaluate=False).model
+    walks = Walks(rows.x[0], rows.x, np.random.default_rng(0).integers(1, 9, rows.x.shape, np.int32), 9)
+    np.testing.assert_allclose(outputs_along(model.merged, walks), model.predictor(walks.rows()), atol=1e-9)
 
 
 def test_rough_values_follow_the_careful_ones():
