@@ -2,7 +2,7 @@
 
 1. `files.open_table` opens any format as named columns of raw cells.
 2. `matching` picks the features and the columns that have a role, such as the label or the id.
-3. `pipeline.infer_plan` decides what the stored `Plan` leaves open, and `apply_plan` converts the cells.
+3. `inference.infer_plan` decides what the `Plan` leaves open, and `pipeline.apply_plan` converts the cells.
 
 `training` returns the inferred plan, to be stored with the rows. `reader` discards it after each request.
 """

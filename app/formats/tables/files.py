@@ -17,8 +17,7 @@ from charset_normalizer import from_bytes
 from app.formats.binary_tables import check_shape
 from app.formats.json import parse_json
 from app.formats.tables.cells import Column, Sheet
-from app.formats.tables.layout import HEAD_ROWS, FileHints
-from app.formats.tables.totals import without_totals
+from app.formats.tables.layout import HEAD_ROWS, FileHints, without_totals
 from app.platform.errors import TooLarge, UnknownFormat
 from app.platform.limits import Limits
 from core.data.schema import name_key, quote

@@ -6,26 +6,19 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from app.formats.tables import checks, labels
-from app.formats.tables.ambiguity import Readings, settle
 from app.formats.tables.categories import EMPTY, CodedValues, extend, join_spellings, read_keys, read_values
 from app.formats.tables.cells import Column, merge_warnings
-from app.formats.tables.dates import holds_dates, parse_dates
-from app.formats.tables.kinds import infer_kind, with_value_labels
+from app.formats.tables.inference import infer_kinds, infer_plan
 from app.formats.tables.matching import Selection
-from app.formats.tables.numbers import parse_numbers
 from app.formats.tables.plan import Plan
 from app.formats.tables.rules import Rule, rules_for
 from app.platform.limits import Limits
 from core.data.ranges import extremes, least_positive
 from core.data.rows import Rows, as_labels
-from core.data.schema import UNMATCHED, Feature, Value, is_numeric, match_names, quote
+from core.data.schema import Feature, Value
 from core.data.target import Classes, Target
-from core.errors import InputError
 from core.notice import Notice, notice
 from core.numerics.arrays import Floats
-from core.numerics.threads import spread
-
-_LONG = 5000  # Below so many cells, parsing a column is quicker than handing it to a thread.
 
 
 @dataclass(frozen=True)
@@ -51,20 +44,15 @@ class EarlierRows:
 
     def rules(self, names: Mapping[str, str], plan: Plan) -> list[Rule]:
         """Return the features' rules, and then those of the "label" and "time" if `names` has them."""
-        roles, kind = {}, self.target.kind
-        if "label" in names and kind == "quantity":
+        roles, classes = {}, self.target.classes if self.target.kind == "classes" else ()
+        if "label" in names and self.target.kind == "quantity":
             roles["label"] = Feature(names["label"], "number", (), self.min, self.max)
         elif "label" in names:
-            roles["label"] = Feature(
-                names["label"], "category", self.target.classes if kind == "classes" else ()
-            )
+            roles["label"] = Feature(names["label"], "category", classes)
         if "time" in names:
             ends = (0, max(plan.findings.follow_up, plan.horizon or 0)) if plan.findings.follow_up else ()
             roles["time"] = Feature(names["time"], "number", (), *ends)
-        rules = rules_for(self.features, plan, roles)
-        if "time" in names:
-            rules[-2].kind = "event"
-        return rules
+        return rules_for(self.features, plan, roles)
 
 
 def read_table(
@@ -84,12 +72,7 @@ def read_table(
     width, target = len(earlier.features), earlier.target
     rules = earlier.rules({role: column.name for role, column in selection.roles.items()}, plan)
     columns = [*selection.features, *(selection.roles[rule.role] for rule in rules[width:])]
-    places = match_names([rule.name for rule in rules[:width]], [feature.name for feature in inputs])
-    for index in np.flatnonzero(places != UNMATCHED).tolist() if inputs else ():
-        column, rule, kind = columns[index], rules[index], inputs[places[index]].type
-        is_date = rule.date or (column.plain_numbers is None and holds_dates(column.distinct.values))
-        rule.kind = "date" if is_date and kind == "number" else kind
-    columns = [_with_kind(column, rule, learn) for column, rule in zip(columns, rules, strict=True)]
+    columns = infer_kinds(columns, rules, inputs, learn=learn)
     for column, rule in zip(columns, rules, strict=True) if learn and not earlier.rows else ():
         if rule.mapping and rule.replace(column.distinct.values) == column.distinct.values:
             column.warn("unused_map")
@@ -105,54 +88,6 @@ def read_table(
     keys = {role: read_keys(c) for role, c in selection.roles.items() if role not in ("label", "time")}
     plan = _with_least(plan, earlier, rows, lines) if learn else plan
     return Table(rows, merge_warnings(selection.warnings), plan, keys)
-
-
-def _with_kind(column: Column, rule: Rule, learn: bool) -> Column:
-    """Give the rule a kind if it has none yet, and return the cells to read."""
-    if rule.kind is None and not learn:  # The column was empty in the task, so only numbers mean anything.
-        cells = [c if c is not None and is_numeric(c) else None for c in map(column.cell, range(len(column)))]
-        column, rule.kind = column.with_cells(cells), "number"
-        column.separator = None
-    column = with_value_labels(column, rule)
-    rule.kind = rule.kind or infer_kind(column, rule)
-    if rule.unit and rule.kind not in ("number", "date"):
-        advice = " For regression, send `target=quantity`." if rule.role == "label" else ""
-        raise InputError(f"`units` names {quote(rule.name)}, which holds no numbers.{advice}")
-    if learn and rule.categorical and rule.role == "label" and rule.kind == "number":
-        raise InputError(f"`categorical` names the label {quote(rule.name)}, but `target` is quantity.")
-    return column
-
-
-def infer_plan(
-    columns: Sequence[Column], rules: Sequence[Rule], plan: Plan
-) -> tuple[Plan, dict[int, Floats]]:
-    """Find each column's unit, decimal mark and date order. Also return the numbers that this has parsed."""
-    numeric = [column for column, rule in zip(columns, rules, strict=True) if rule.kind == "number"]
-    # `plain_numbers` itself cannot run in parallel, since a cached property holds a lock in Python 3.11.
-    waiting = [c for c in numeric if c.separator and len(c) >= _LONG and "plain_numbers" not in vars(c)]
-    for column, found in zip(waiting, spread(Column.find_numbers, waiting), strict=True):
-        column.plain_numbers = found
-    # Without a quoted cell, a comma-separated file cannot have a decimal comma.
-    points_only = plan.requested.get("decimal") != "," and all(
-        c.separator == "," and not c.holds(",") for c in numeric
-    )
-    parsed, symbols = {}, dict(plan.findings.symbols or {})
-    for index, (column, rule) in enumerate(zip(columns, rules, strict=True)):
-        if rule.kind == "date":
-            day_first, month_first = parse_dates(column, rule)
-            parsed[index] = Readings(column, rule, "date_order", {"dmy": day_first, "mdy": month_first})
-        elif rule.kind == "number":
-            point, comma, symbol = parse_numbers(column, rule, points_only=points_only)
-            parsed[index] = Readings(column, rule, "decimal", {".": point, ",": comma})
-            if symbol and rule.is_new:
-                symbols[rule.name] = symbol
-                column.warn("percentages" if symbol == "%" else "units_dropped")
-    plan = settle(list(parsed.values()), plan)
-    if plan.findings.symbols is not None:
-        plan = plan.with_findings(symbols=symbols)
-    if dates := [rule.name for rule in rules if rule.kind == "date" and not rule.date]:
-        plan = plan.model_copy(update={"dates": [*(plan.dates or ()), *dates]})
-    return plan, {index: readings.numbers for index, readings in parsed.items()}
 
 
 def apply_plan(
@@ -202,11 +137,10 @@ def _all_categories(
 ) -> CodedValues:
     """Code a column by the known categories and its new ones. A model's classes keep their order."""
     known, is_label = rule.feature.categories, rule.role == "label"
-    coded = (
-        labels.read_classes(column, rule, limits)
-        if is_label
-        else join_spellings(read_values(column, rule), column, rule)
-    )
+    if is_label:
+        coded = labels.read_classes(column, rule, limits)
+    else:
+        coded = join_spellings(read_values(column, rule), column, rule)
     if learn and not extrapolate:
         checks.check_vocabulary(coded, column, rule)
     coded = extend(known, coded, learn and rule.plan.findings.exact_codes)

@@ -1,22 +1,40 @@
-"""Read rows to predict or evaluate, under a model's features."""
+"""Read rows to predict or evaluate, under a model's features.
 
-from collections.abc import Collection, Mapping, Sequence
+Plain JSON rows take a fast path. It returns what the full reader would, or else None, which leaves the rows
+and any error to the full reader.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import chain, islice
+from math import inf, nan
+from operator import itemgetter
+from typing import Any
 
+import numpy as np
+
+from app.formats.binary_tables import ERRORS
 from app.formats.options import TableOptions
-from app.formats.tables.files import Data
+from app.formats.tables import checks
+from app.formats.tables.categories import as_number, category_codes
+from app.formats.tables.cells import CELL_TYPES, NUMBER_TYPES, Column, cell_value, merge_warnings
+from app.formats.tables.dates import iso_day
+from app.formats.tables.files import Data, check_names
 from app.formats.tables.labels import label_roles
-from app.formats.tables.matching import select_later
+from app.formats.tables.layout import may_end_in_total
+from app.formats.tables.matching import check_options, find_columns, find_roles, select_later
 from app.formats.tables.pipeline import EarlierRows, Table, read_table, unlabelled_warnings
-from app.formats.tables.plain_json import PlainJsonReader
 from app.formats.tables.plan import Plan
-from app.formats.tables.rules import rules_for
+from app.formats.tables.rules import Rule, rules_for
 from app.platform.limits import Limits
 from core.data.rows import Rows
-from core.data.schema import Feature, Value
+from core.data.schema import UNMATCHED, Feature, Value, value_key
 from core.data.target import Quantity, Target
 from core.notice import Notice
-from core.numerics.arrays import Floats
+from core.numerics.arrays import Flags, Floats
+
+_Picker = Callable[[Any], Sequence[Any]]
 
 
 @dataclass(slots=True)
@@ -53,7 +71,7 @@ class RowReader:
         self._naming = self._plan.model_copy(update={"rename": None}) if renamed else self._plan
         self._optional = optional
         self._roles = {} if self._plan.id is None else {"id": self._plan.id}
-        self._plain = PlainJsonReader(rules_for(features, self._plan), self._roles, self._naming, limits)
+        self._plain = _PlainJsonReader(rules_for(features, self._plan), self._roles, self._naming, limits)
 
     def read(self, data: Data, *, extrapolate: bool = False) -> Batch:
         if plain := self._plain.read(data):
@@ -73,11 +91,139 @@ class RowReader:
         """`extra` names more columns to return, by role. Any ids and groups are returned too."""
         roles = {**self._plan.roles, **label_roles(label, self._plan, target.kind), **extra}
         table = self._read(data, roles, target, extrapolate)
-        return LabelledBatch(
-            table.rows.x, unlabelled_warnings(table.rows) + table.warnings, table.roles, table.rows
-        )
+        warnings = unlabelled_warnings(table.rows) + table.warnings
+        return LabelledBatch(table.rows.x, warnings, table.roles, table.rows)
 
     def _read(self, data: Data, roles: Mapping[str, str], target: Target, extrapolate: bool) -> Table:
         selection = select_later(data, roles, self._features, self._naming, self._limits, self._optional)
         earlier = EarlierRows(self._features, target)
         return read_table(selection, earlier, self._plan, self._limits, learn=False, extrapolate=extrapolate)
+
+
+class _PlainJsonReader:
+    """Reads rows that all have the same keys, with numbers as numbers."""
+
+    def __init__(self, rules: Sequence[Rule], roles: Mapping[str, str], plan: Plan, limits: Limits) -> None:
+        self._rules, self._roles, self._plan, self._limits = rules, roles, plan, limits
+        self._layout = lru_cache(maxsize=4)(self._find_layout)
+        self._categories = [(i, _spellings(rule)) for i, rule in enumerate(rules) if rule.kind == "category"]
+        self._converters = [
+            (index, partial(_convert, rule))
+            for index, rule in enumerate(rules)
+            if rule.kind != "category"
+            and (rule.date or rule.missing.keys or rule.mapping or rule.unit or rule.symbol == "%")
+        ]
+        self._bounds = checks.size_bounds(rules)
+        self._row_bounds = _quiet_bounds(self._bounds.single, rules)
+        self._batch_bounds = _quiet_bounds(self._bounds.batch.clip(*self._bounds.single.T[:, :, None]), rules)
+
+    def read(self, rows: Any) -> tuple[Floats, list[Notice], dict[str, list[Value | None]]] | None:
+        """Return the fields of a `Batch`."""
+        if type(rows) is not list or not rows or type(rows[0]) is not dict:
+            return None
+        limits, count, size, width = self._limits, len(rows), len(rows[0]), len(self._rules)
+        if count > limits.max_rows or size > limits.max_columns or count * size > limits.max_cells:
+            return None
+        if count > 1 and any(type(row) is not dict or len(row) != size for row in rows):
+            return None
+        warnings: list[Notice] = []
+        try:
+            pick, role_keys = self._layout(tuple(rows[0]))
+            values = list(pick(rows[0]) if count == 1 else chain.from_iterable(map(pick, rows)))
+            for index, codes in self._categories:
+                try:
+                    if count == 1:
+                        values[index] = codes[type(values[index]), values[index]]
+                    else:
+                        values[index::width] = [codes[type(cell), cell] for cell in values[index::width]]
+                except KeyError:
+                    column = self._column(values, index, warnings)
+                    line = checks.match_categories(column, self._rules[index], extrapolate=False)
+                    values[index::width] = line.tolist()
+            for index, convert in self._converters:
+                values[index::width] = map(convert, values[index::width])
+            if not NUMBER_TYPES.issuperset(map(type, values)):
+                return None
+            x = np.array(values, dtype=np.float64).reshape(count, width)
+            roles = {role: [_key(row[key]) for row in rows] for role, key in role_keys}
+            low, high = self._row_bounds if count == 1 else self._batch_bounds
+            unusual = (x < low) | (x > high)
+            if count > 2 or (np.count_nonzero(unusual) and x[unusual].any()):
+                self._check(rows, x, unusual, values, warnings)
+        except (KeyError, TypeError, ValueError, OverflowError):  # An InputError is a ValueError.
+            return None
+        return x, warnings and merge_warnings(warnings), roles
+
+    def _column(self, values: list[Any], index: int, warnings: list[Notice]) -> Column:
+        return Column(values[index :: len(self._rules)], name=self._rules[index].name, warnings=warnings)
+
+    def _check(
+        self, rows: list[Any], x: Floats, unusual: Flags, values: list[Any], warnings: list[Notice]
+    ) -> None:
+        if len(x) > 2 and may_end_in_total(rows[-1], x):
+            raise ValueError
+        if x[unusual].any() or np.isnan(x[0]).any():
+            if np.isinf(x).any():
+                raise ValueError
+            column = partial(self._column, values, warnings=warnings)
+            for index in np.flatnonzero(unusual.any(axis=0)).tolist():
+                x[:, index] = checks.without_codes(x[:, index].copy(), column(index), self._rules[index])
+            checks.check_ranges(x.T, column, self._rules, self._bounds, extrapolate=False)
+
+    def _find_layout(self, keys: tuple[str, ...]) -> tuple[_Picker, list[tuple[str, str]]]:
+        """Return a function that picks a row's features, and the key of each role. Raises ValueError."""
+        check_names(keys)
+        check_options(keys, (), self._plan)
+        if UNMATCHED in (found := find_columns([rule.name for rule in self._rules], keys, self._plan)):
+            raise ValueError
+        pick, roles = (
+            itemgetter(*(keys[index] for index in found)),
+            find_roles(self._roles, keys, self._plan, ["id"]),
+        )
+        return pick if len(found) > 1 else lambda row: [pick(row)], [
+            (role, keys[i]) for role, i in roles.items()
+        ]
+
+
+def _quiet_bounds(sizes: Floats, rules: Sequence[Rule]) -> tuple[Floats, Floats]:
+    """Return the values between which a cell is neither an outlier nor a code for a missing value."""
+    (least, most), bounds = sizes.T.clip(max=1e300).tolist(), []
+    for rule, small, large in zip(rules, least, most, strict=True):
+        codes, start = rule.converted(checks.known_codes(rule)), rule.feature.min or 0
+        low, high = (-large, large) if not small else (small, large) if start >= 0 else (-large, -small)
+        low = np.nextafter(codes[codes < start], inf).max(initial=low)
+        bounds.append((low, np.nextafter(codes[codes > start], -inf).min(initial=high)))
+    lows, highs = np.array(bounds).T.copy()
+    return lows, highs
+
+
+def _key(cell: Any) -> Value | None:
+    if type(cell) not in CELL_TYPES or cell in (np.inf, -np.inf):
+        raise TypeError
+    return cell_value(cell)
+
+
+def _spellings(rule: Rule) -> dict[tuple[type, Any], float]:
+    """List the usual spellings of each known value, by type as well, since Python takes true for 1."""
+    categories = rule.feature.categories
+    keys = [value_key(value) for value in (*categories, *rule.mapping, *islice(rule.missing.keys, 20))]
+    numbers = [number for number in map(as_number, keys) if not isinstance(number, str)]
+    texts = [text for text in (*keys, *categories) if isinstance(text, str) and text not in ERRORS]
+    cells: list[Any] = [*texts, *numbers, *map(float, numbers), True, False, None]
+    values = rule.replace(list(map(cell_value, cells)))
+    codes = category_codes(values, rule).tolist()
+    found = zip(cells, values, codes, strict=True)
+    return {(type(cell), cell): code for cell, value, code in found if value is None or code >= 0}
+
+
+def _convert(rule: Rule, value: Any) -> float:
+    if value is None:
+        return nan
+    if rule.mapping or type(value) is bool:
+        raise ValueError
+    if value in rule.missing.numbers or value in rule.missing.keys:
+        return nan
+    number = iso_day(value) if rule.date else value
+    if abs(number) > rule.largest_fraction:
+        raise ValueError
+    return float(rule.converted(number))

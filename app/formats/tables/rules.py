@@ -179,7 +179,8 @@ def rules_for(features: Sequence[Feature], plan: Plan, roles: Mapping[str, Featu
                 setattr(rules[index], attribute, setting)
     for rule in rules:
         if rule.role == "label":
-            rule.mapping, rule.kind = plan.label_map or rule.mapping, rule.feature.type
+            rule.mapping = plan.label_map or rule.mapping
+            rule.kind = "event" if "time" in roles else rule.feature.type
         elif rule.role == "time":
             rule.kind = "number"
         elif not rule.is_new:

@@ -9,7 +9,7 @@ from app.formats.options import TableOptions
 from app.formats.tables.categories import read_values
 from app.formats.tables.cells import Column
 from app.formats.tables.files import Data
-from app.formats.tables.kinds import with_value_labels
+from app.formats.tables.inference import with_value_labels
 from app.formats.tables.labels import label_roles
 from app.formats.tables.matching import Selection, select_first, select_later
 from app.formats.tables.pipeline import EarlierRows, Table, read_table, unlabelled_warnings

@@ -28,6 +28,7 @@ from tests.app.formats.tables.reading import append, column_file, columns, label
         (["NA", "NA"], [None, None]),
         (["TRUE", "False", "true"], ["true", "false", "true"]),
         (["1", "2", "more"] * 5, ["1", "2", "more"] * 5),
+        (["2", "3", "4", "5more"] * 2, ["2", "3", "4", "5more"] * 2),
         (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
         (["5 mg", "10mg", "0", "2,5 mg"], [5, 10, 0, 2.5]),
         (["5mcg", "25 MCG"], [5, 25]),
@@ -55,6 +56,8 @@ def test_a_column(cells, values):
     ("cells", "message"),
     [
         (["11", "12 kg", "13"], r"'x', row 2 \(line 3\): '12 kg' does not have the unit"),
+        (["11", "12 stone", "13"], "row 2.*unit"),
+        (["5 tablets", "2 tablets", "3"], "row 3.*unit"),
         (["11", "tall", "13"], "'tall' is not a finite number"),
         (["5 mg", "7 mg", "1 g"], "row 3.*unit"),
         (["5 ms", "7 ms", "1 m"], "row 3.*unit"),
