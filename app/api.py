@@ -14,7 +14,7 @@ from starlette.types import ASGIApp
 from app.platform.polling import following_changes, polling
 from app.registry.service import Service
 from app.registry.task_blocks import sweep_blocks
-from app.resources import operations
+from app.resources import operations, suggestions
 from app.resources.access import audit, sharing
 from app.resources.examples import routes as examples
 from app.resources.exports import routes as exports
@@ -28,7 +28,6 @@ from app.resources.models import routes as models
 from app.resources.pages import routes as pages
 from app.resources.policies import routes as policies
 from app.resources.sources import routes as sources
-from app.resources.suggestions import routes as suggestions
 from app.resources.tasks import routes as tasks
 from app.resources.validation import routes as validation
 from app.resources.webhooks import routes as webhooks

@@ -61,7 +61,6 @@ ROUTES = {
     "PATCH /v1/tasks/{name}/labels": TRAIN,
     "POST /v1/tasks/{name}/scores": TRAIN,
     "DELETE /v1/tasks/{name}": TRAIN,
-    "POST /v1/models/{name}/suggestions": TRAIN,
     "POST /v1/models/{name}/evaluate": PREDICT,
     "GET /v1/models/{name}/report": page(PREDICT),
 }

@@ -11,16 +11,14 @@ from treegraft_client.answers import Value
 
 class TableOptions(TypedDict, total=False):
     categorical: Annotated[Sequence[str] | None, "Columns whose numbers are codes, not amounts."]
-    ignore: Annotated[Sequence[str] | None, "Columns to leave out, such as ids."]
+    ignore: Annotated[Sequence[str] | None, "Columns to leave out, such as names."]
     id: Annotated[
-        str | None, "The column that identifies rows. It is not a feature, and predictions echo it."
+        str | None, "The column that identifies rows. It is not a feature, and predictions repeat it."
     ]
     group: Annotated[
-        str | None, "A column, such as the patient, whose rows are held out together. It is not a feature."
+        str | None, "A column, such as the patient, whose rows are held out together. Not a feature."
     ]
-    site: Annotated[
-        str | None, "For a task of many sites, the column that names them. Rows to predict need it too."
-    ]
+    site: Annotated[str | None, "For a task with many sites, the site column. Rows to predict need it too."]
     time: Annotated[
         str | None, "With `target=event`, the column of times to the event or to the end of follow-up."
     ]
@@ -39,19 +37,13 @@ class TableOptions(TypedDict, total=False):
     ]
     units: Annotated[
         Mapping[Any, Mapping[str, Any]] | None,
-        'Conversions of numbers, by column: `{"temp": {"times": 1.8, "plus": 32}}`.',
+        'Unit conversions, by column: `{"temp": {"times": 1.8, "plus": 32}}`.',
     ]
-    decimal: Annotated[
-        Literal[".", ","] | None, "The decimal mark, where the table leaves it open, as in 1,234."
-    ]
+    decimal: Annotated[Literal[".", ","] | None, "The decimal mark, if 1,234 is ambiguous."]
     date_order: Annotated[
-        Literal["dmy", "mdy"] | None,
-        "Day first or month first, where the table leaves it open, as in 01/02/2024.",
+        Literal["dmy", "mdy"] | None, "Whether the day or the month comes first, if 01/02/2024 is ambiguous."
     ]
-    dates: Annotated[
-        Sequence[str] | None,
-        "Columns of dates. Only those spelled as numbers, such as 20240131, need naming.",
-    ]
+    dates: Annotated[Sequence[str] | None, "Columns of dates that are written as numbers, such as 20240131."]
     sheet: Annotated[str | None, "The worksheet to read, in a workbook that has several."]
     encoding: Annotated[
         str | None, "The code page of a text file that is not Unicode, such as cp1251 or gbk."
@@ -101,16 +93,14 @@ class SourceOptions(TableOptions, total=False):
 
 
 class TaskOptions(TableOptions, total=False):
-    label: Annotated[str | None, "The column of labels. Leave it out if there is none yet."]
+    label: Annotated[str | None, "The label column. Leave it out if there is none yet."]
     target: Annotated[
         Literal["classes", "quantity", "event"] | None,
         "`quantity` for regression, or `event` for a time to an event, whose label is 1 or 0 (censored). "
         "The default is classes.",
     ]
-    horizon: Annotated[
-        float | None, "With `target=event`, the time by which the risk is predicted, in the unit of `time`."
-    ]
-    positive: Annotated[Value | None, "The class that counts as a case, in every figure and picture."]
+    horizon: Annotated[float | None, "With `target=event`, the `time` by which the risk is predicted."]
+    positive: Annotated[Value | None, "The positive class, for all metrics and charts."]
 
 
 class Decisions(TableOptions, total=False):
@@ -160,7 +150,7 @@ class ScoreOptions(Selection, total=False):
         "How similarity is measured. The default is auto.",
     ]
     top: Annotated[int | None, "How many of the best sources the θ rule looks at. The default is 10."]
-    limit: Annotated[int | None, "Cuts the list that is shown, not the decision."]
+    limit: Annotated[int | None, "How many sources to list. It changes no result."]
 
 
 class TrainOptions(Selection, total=False):

@@ -8,9 +8,7 @@ of time, and φ · β learns what the sources miss. A few events cannot tell how
 sources, so several priors are averaged by their marginal likelihood. `recalibrate` has one view, and no φ.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Sequence
 from itertools import product
 
 import numpy as np
@@ -20,15 +18,12 @@ from core.data.follow_up import Baseline
 from core.data.rows import Rows
 from core.data.target import Events
 from core.methods.auto.bases import splines, standardizer, value_ranges
-from core.methods.auto.method import AUTO, MOST_LABELS, TREES, Fitter, train_auto
+from core.methods.auto.method import MOST_LABELS, TREES, Fitter
 from core.methods.auto.selection import select
 from core.methods.mixture import average
 from core.methods.params import RecalibrateParams
-from core.methods.recalibrate import RECALIBRATE
-from core.methods.results import SourceUse, Trained
 from core.numerics.arrays import Floats
 from core.numerics.hazards import FollowUp, Prior, fit_hazards, fit_with_levels
-from core.numerics.progress import Progress
 from core.predictors.model import Model
 from core.predictors.parts import TARGET, Chain, Clip, Credit, Linear, Link, Part, Sum, softmax
 from core.predictors.scores import InverseLink
@@ -231,10 +226,10 @@ def _likely_priors(
     return [candidates[place][0] for place in kept], belief[kept] / belief[kept].sum()
 
 
-def _train_recalibrate(
-    task: Rows, sources: Sequence[AlignedSource], params: RecalibrateParams, progress: Progress
-) -> Trained:
-    progress(0.0, "recalibrating the sources")
+def recalibrate_hazards(
+    task: Rows, sources: Sequence[AlignedSource], params: RecalibrateParams
+) -> tuple[Model, Callable[[Rows], Model], float, float]:
+    """Return the model, a function that fits it to other rows, and its intercept and slope."""
     base, shape = average(task, sources), _shape(sources, task)
     sample, views = task.sample(_SAMPLE_ROWS, seed=0).under(base.features), [_log_hazard(base.predictor)]
 
@@ -247,18 +242,4 @@ def _train_recalibrate(
     assert isinstance(model.predictor, Chain)
     line = model.predictor.parts[0]
     assert isinstance(line, Sum)
-    return Trained(
-        model,
-        fit,
-        params.model_dump() | {"intercept": float(line.bias[0]), "slope": line.weights[0]},
-        [SourceUse(source.name, source.version, 1 / len(sources)) for source in sources],
-        skipped=[],
-        warnings=[],
-        target_weight=0.0,
-    )
-
-
-FOR_EVENTS = {
-    "auto": replace(AUTO, train=partial(train_auto, fitter_class=HazardFitter)),
-    "recalibrate": replace(RECALIBRATE, train=_train_recalibrate),
-}
+    return model, fit, float(line.bias[0]), line.weights[0]

@@ -1,4 +1,4 @@
-"""A weighted mean of the sources' own predictions."""
+"""Make a model that is a weighted mean of the sources' own predictions."""
 
 from collections.abc import Sequence
 
@@ -10,8 +10,6 @@ from core.predictors.model import Model
 from core.predictors.parts import Credit, Sum
 from core.sources.alignment import AlignedSource, model_schema
 
-_ERROR_ROWS = 2000
-
 
 def mixture(task: Rows, weights: dict[AlignedSource, float]) -> Model:
     features, target = model_schema(task, weights)
@@ -20,8 +18,8 @@ def mixture(task: Rows, weights: dict[AlignedSource, float]) -> Model:
     total = Sum(credited, tuple(weights.values()), np.zeros(target.width))
     if target.classes:
         return Model(features, target, total)
-    # No source has seen the task's labels, so its errors on them are all but held out.
-    rows = task.labelled().sample(_ERROR_ROWS, seed=0).under(features)
+    # No source has seen the task's labels, so its errors on them are as good as held out.
+    rows = task.labelled().sample(2000, seed=0).under(features)
     return Model(features, target, total, intervals=fit_intervals(rows.y, total(rows.x)[:, 0]))
 
 

@@ -13,7 +13,7 @@ DEFAULT_TOP = 10
 class Params(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    evaluate: bool = Field(True, description="Compare with a target-only model on held-out rows.")
+    evaluate: bool = Field(True, description="Cross-validate, to show whether the sources helped.")
     seed: int = Field(0, ge=0, lt=2**31, description="The same inputs and seed give the same model.")
 
 
@@ -31,30 +31,30 @@ class RecalibrateParams(Params):
 
 class StdtParams(Params):
     theta: float = Field(
-        DEFAULT_THETA, ge=0, le=1, description="The best source is used alone if it leads the mean by more."
+        DEFAULT_THETA, ge=0, le=1, description="Use the best source alone if it leads the mean by more."
     )
     basis: Basis = Field("auto", description="How similarity is measured.")
-    top: int = Field(DEFAULT_TOP, ge=1, description="How many of the best sources the θ rule looks at.")
+    top: int = Field(DEFAULT_TOP, ge=1, description="How many of the most similar sources may get weight.")
 
 
 class SvmParams(Params):
-    C: float | None = Field(None, ge=1e-6, le=1e6, description="The cost of an error. Tuned if left out.")
+    C: float | None = Field(None, ge=1e-6, le=1e6, description="The penalty on errors. Tuned if left out.")
     coupling: float | None = Field(
-        None, ge=1e-6, le=1e12, description="Large values pool the domains. Tuned if left out."
+        None, ge=1e-6, le=1e12, description="Large values pool the sites. Tuned if left out."
     )
     kernel: Literal["rbf", "linear"] = "rbf"
     kernel_gamma: float | None = Field(
-        None, ge=1e-30, le=1e12, description="The RBF kernel's sharpness. Tuned if left out."
+        None, ge=1e-30, le=1e12, description="The RBF kernel's gamma. Tuned if left out."
     )
-    standardize: bool = Field(True, description="Bring the numeric columns to one scale.")
-    theta: float | None = Field(None, ge=0, le=1, description="First choose the sources by the θ rule.")
+    standardize: bool = Field(True, description="Put the numeric columns on one scale.")
+    theta: float | None = Field(None, ge=0, le=1, description="Use only the sources that `stdt` would.")
 
 
 class CdvParams(SvmParams):
     solver: Literal["auto", "qp", "blocks"] = "auto"
-    tol: float = Field(1e-3, ge=1e-12, le=1, description="The largest violation of optimality left.")
+    tol: float = Field(1e-3, ge=1e-12, le=1, description="Stop when no row violates optimality by more.")
 
 
 class CvmParams(SvmParams):
-    epsilon: float = Field(1e-6, ge=1e-15, le=1, description="Every row ends in the (1 + ε) ball.")
+    epsilon: float = Field(1e-6, ge=1e-15, le=1, description="The tolerance on the enclosing ball's radius.")
     max_core_set: int = Field(500, ge=2, le=5000, description="The most rows that the model keeps.")

@@ -2,13 +2,13 @@
 
     two classes    logit P(positive) = a + b · logit p(positive)
     more classes   P = softmax(a + b · log p), with an intercept for each class
-    a quantity     value = a + b · p
+    regression     value = a + b · p
 
-The fit is the posterior mode under Student priors around no change. Their heavy tails hold a few labels
-back, but give way to a clear difference, such as another unit.
+The fit is the posterior mode under Student priors around no change. Their heavy tails keep a few labels
+from moving the fit far, but allow a clear difference, such as another unit.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +20,7 @@ from core.evaluation.calibration import fit_intervals
 from core.evaluation.estimates import Sample
 from core.evaluation.folds import deal_folds
 from core.evaluation.positive import positive_class
+from core.methods.events import recalibrate_hazards
 from core.methods.mixture import average
 from core.methods.params import RecalibrateParams
 from core.methods.results import Method, Needs, SourceUse, Trained
@@ -39,52 +40,49 @@ _LOGARITHM = Link("log_softplus", knee=_LEAST_PROBABILITY / 50)  # exact this fa
 _FEWEST_QUANTITIES = 3  # a line through fewer leaves no residual
 
 
-def train_recalibrate(
+def _train(
     task: Rows, sources: Sequence[AlignedSource], params: RecalibrateParams, progress: Progress
 ) -> Trained:
     progress(0.0, "recalibrating the sources")
+    recalibrate = recalibrate_hazards if task.target.kind == "event" else _recalibrate
+    model, refit, intercept, slope = recalibrate(task, sources, params)
+    uses = [SourceUse(source.name, source.version, 1 / len(sources)) for source in sources]
+    fitted = params.model_dump() | {"intercept": intercept, "slope": slope}
+    return Trained(model, refit, fitted, uses, target_weight=0.0)
+
+
+def _recalibrate(
+    task: Rows, sources: Sequence[AlignedSource], params: RecalibrateParams
+) -> tuple[Model, Callable[[Rows], Model], float | list[float], float]:
     base = average(task, sources)
     bounds = np.full((2, base.target.width), [[_LEAST_PROBABILITY], [1 - _LEAST_PROBABILITY]])
-    link = Chain(
-        (base.predictor, Clip(np.arange(base.target.width, dtype=np.int32), *bounds), _LOGARITHM)
-        if base.classes
-        else (base.predictor,)
+    to_scores = (
+        (Clip(np.arange(base.target.width, dtype=np.int32), *bounds), _LOGARITHM) if base.classes else ()
     )
+    from_scores = (Link("softmax"),) if base.classes else ()
 
     def scored(rows: Rows) -> Rows:
-        """The labelled rows, with the average's scores in place of their features."""
+        """Return the labelled rows, with the average's scores in place of their features."""
         rows = rows.labelled().under(base.features, base.target)
-        return replace(rows, x=link(rows.x))
+        return replace(rows, x=Chain((base.predictor, *to_scores))(rows.x))
 
     def with_line(line: Linear) -> Model:
-        inverse = [Link("softmax")] if base.classes else []
-        return replace(base, predictor=Chain((*link.parts, line, *inverse)))
+        return replace(base, predictor=Chain((base.predictor, *to_scores, line, *from_scores)))
 
-    rows = scored(task)
-    line = fit_line(rows, params.slope)
-    model = with_line(line)
+    model = with_line(line := fit_line(rows := scored(task), params.slope))
     if not base.classes:
-        folds, held_out = deal_folds(rows, params.seed), np.empty(len(rows))
+        folds, held_out = deal_folds(rows, params.seed), np.empty((len(rows), 1))
         for fold in np.unique(folds):
-            held_out[folds == fold] = fit_line(rows.take(folds != fold), params.slope)(rows.x[folds == fold])[
-                :, 0
-            ]
-        model = replace(model, intervals=fit_intervals(rows.y, held_out))
-    return Trained(
-        model,
-        lambda rows: with_line(fit_line(scored(rows), params.slope)),
-        params.model_dump() | {"intercept": _intercept(rows, line.bias), "slope": float(line.weights[0, 0])},
-        [SourceUse(source.name, source.version, 1 / len(sources)) for source in sources],
-        skipped=[],
-        warnings=[],
-        target_weight=0.0,
-    )
+            held_out[folds == fold] = fit_line(rows.take(folds != fold), params.slope)(rows.x[folds == fold])
+        model = replace(model, intervals=fit_intervals(rows.y, held_out[:, 0]))
+    intercept, slope = _intercept(rows, line.bias), float(line.weights[0, 0])
+    return model, lambda rows: with_line(fit_line(scored(rows), params.slope)), intercept, slope
 
 
 def fit_line(rows: Rows, fixed_slope: float | None) -> Linear:
-    """The map from scores to recalibrated scores. `rows.x` has the scores, one for each output."""
+    """Fit the map from scores to recalibrated scores. `rows.x` has a score for each output."""
     width, usual_slope = rows.target.width, 1.0 if fixed_slope is None else fixed_slope
-    # A site's first labels are often all cases, and then say nothing of how common those are.
+    # A site's first labels are often all cases, and then do not show how common cases are.
     if len(np.unique(rows.y)) < 2 if rows.classes else len(rows) < _FEWEST_QUANTITIES:
         return Linear(usual_slope * np.eye(width), np.zeros(width))
     unit = 1.0 if rows.classes else _residual_deviation(rows.x[:, 0], rows.y)
@@ -117,18 +115,18 @@ def fit_line(rows: Rows, fixed_slope: float | None) -> Linear:
 
 
 def _residual_deviation(predictions: Floats, y: Floats) -> float:
-    """Around the least-squares line. It is never 0, since the fit divides by it."""
+    """Return the standard deviation around the least-squares line, but never 0."""
     design = np.column_stack([np.ones(len(y)), predictions - predictions.mean()])
     residuals = y - design @ np.linalg.lstsq(design, y)[0]
     return max(float(np.sqrt(residuals @ residuals / (len(y) - 2))), 1e-6 * float(np.abs(y).max())) or 1.0
 
 
 def _intercept(rows: Rows, bias: Floats) -> float | list[float]:
-    """For two classes it is in the log-odds of the positive class, or else of the second."""
+    """For two classes, give it in the log-odds of the positive class, or else of the second."""
     if len(bias) != 2:
         return list((bias - bias.mean()).tolist()) if rows.classes else float(bias[0])
     log_odds = float(bias[1] - bias[0])
     return -log_odds if positive_class(rows.classes, rows.positive) == 0 else log_odds
 
 
-RECALIBRATE = Method(RecalibrateParams, train_recalibrate, lambda params: Needs(a_source=True, rescales=True))
+RECALIBRATE = Method(RecalibrateParams, _train, lambda params: Needs(a_source=True, rescales=True))

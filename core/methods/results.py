@@ -1,4 +1,4 @@
-"""What a method is, what it needs, and what it gives back."""
+"""The records that describe a method, its needs and its result."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -20,9 +20,9 @@ from core.sources.source import Skipped
 
 @dataclass(frozen=True)
 class SourceUse:
-    """How much a source counts. `uses_rows`: the model was trained on its rows, and may hold some.
+    """A source's part in a model. With `uses_rows`, the model was trained on its rows and may contain some.
 
-    `performance` is the source's own, on the task's labels. `mapping` is the one that the request gave.
+    `performance` is how well the source alone predicts the task's labels. `mapping` comes from the request.
     """
 
     name: str
@@ -38,7 +38,7 @@ class SourceUse:
 
 @dataclass(frozen=True)
 class Rule:
-    """What the θ rule decided: `single` if margin = best − mean similarity exceeds θ."""
+    """The θ rule's decision. It is `single` if the margin, the best similarity less the mean, exceeds θ."""
 
     decision: Literal["single", "multi"]
     theta: float
@@ -48,7 +48,7 @@ class Rule:
 
 @dataclass(frozen=True)
 class SolverState:
-    """How an SVM's solver ended. `duality_gap` is relative, and the largest over the classes."""
+    """How an SVM's solver ended. `duality_gap` is relative to the objective, for the worst class."""
 
     name: str
     iterations: int
@@ -62,45 +62,47 @@ class SolverState:
 
 @dataclass(frozen=True)
 class Trained:
-    """A trained model, with its lineage. `table.train` adds the evidence and the profile.
+    """A trained model and its sources. `table.train` adds the evidence and the profile.
 
     `target_weight` is how much the task's own rows count; with the sources' weights it sums to 1.
     """
 
     model: Model
-    refit: Callable[[Rows], Model]  # redoes, on some of the task's rows, all that reads a label
+    refit: Callable[[Rows], Model]  # repeats every step that reads labels, on some of the task's rows
     params: dict[str, Any]
     sources: list[SourceUse]
     skipped: list[Skipped] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
-    target_weight: float | None = None  # None: the weights are yet to be measured
+    target_weight: float | None = None  # None until the weights have been measured
     rule: Rule | None = None
     compared: list[Similarity] | None = None  # every source that was scored for the rule, best first
     solver: SolverState | None = None
     evidence: Evidence | None = None
     profile: Profile | None = None
-    hold_out: Callable[[], HeldOut | None] = lambda: None  # the evidence's predictions, made now if need be
+    hold_out: Callable[[], HeldOut | None] = lambda: (
+        None
+    )  # returns held-out predictions, making them if needed
 
 
 @dataclass(frozen=True)
 class Needs:
-    """What a method, with given parameters, asks of a task and its sources."""
+    """What a method with given parameters requires of a task and its sources."""
 
-    classes: bool = False  # and not a quantity
+    classes: bool = False  # it only classifies
     labels: bool = False
     a_source: bool = False
     source_rows: bool = False  # a source that withholds them is skipped
-    no_source_rows: bool = False  # every source is taken as if it withheld them
+    no_source_rows: bool = False  # it ignores the sources' rows
     source_models: bool = True  # it uses their models, and not only their rows
     blends: bool = False  # its model may be averaged with a source that has seen the task's rows
     rescales: bool = False  # it can use a source that predicts a quantity in another unit
-    theta_rule: bool = False  # it also gets the sources that the labels contradict, which count in the mean
+    theta_rule: bool = False  # it also gets sources that the labels contradict, since they count in the mean
     check_size: Callable[[int], None] | None = None  # raises InputError if that many rows are too many
 
 
 @dataclass(frozen=True)
 class Method:
-    """A way to train. Its two functions take an instance of `params`, and its sources are screened."""
+    """A way to train. Both functions take an instance of `params`, and `train` gets screened sources."""
 
     params: type[Params]
     train: Callable[[Rows, Sequence[AlignedSource], Any, Progress], Trained]

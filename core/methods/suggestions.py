@@ -1,8 +1,8 @@
-"""Which of a task's rows to label next.
+"""Choose which of a task's rows to label next.
 
-What the model gets wrong is taken to vary smoothly with the features, and with what the sources say: a
-Gaussian process. Each pick is the row whose label would remove the most of its variance, over all the rows,
-of which those that the model is unsure of count most. The least certain rows alone are too alike.
+The model's errors are treated as a Gaussian process over the features and the sources' predictions. Each pick
+is the row whose label would remove the most variance over all rows, weighted by how unsure the model is of
+them. Picking the least certain rows instead would give rows that are too alike.
 """
 
 import numpy as np
@@ -14,14 +14,13 @@ from core.numerics.arrays import Flags, Floats, Ints
 from core.predictors.model import Model
 
 MOST_SUGGESTIONS = 500
-_CANDIDATES, _LABELLED_ROWS = 1000, 500  # samples, since each pick costs the square of their number
+_CANDIDATES, _LABELLED_ROWS = 1000, 500  # Each pick costs the square of these sample sizes.
 _SHARPNESS = 0.5  # gamma · total variance
 _NOISE = 1.0  # a label's variance, where that of the process is 1
-_OPINION_SHARE = 0.5  # of the distance between rows
 
 
 def suggest(model: Model, task: Rows, count: int) -> Ints:
-    """The places of up to `count` unlabelled rows, the most useful first."""
+    """Return the positions of up to `count` unlabelled rows, the most useful first."""
     known = task.target.known(task.y)
     pool, labelled = _sample(~known, _CANDIDATES), _sample(known, _LABELLED_ROWS)
     if not len(pool):
@@ -47,14 +46,14 @@ def _sample(among: Flags, most: int) -> Ints:
 
 
 def _kernel(model: Model, x: Floats) -> Floats:
-    where = standardizer(Rows(model.features, model.target, x, model.target.unlabelled(len(x))))(x)
-    said = np.hstack(opinions(model.predictor, x) or [model.predict(x)])
-    distances = (1 - _OPINION_SHARE) * _distances(where) + _OPINION_SHARE * _distances(said)
+    encoded = standardizer(Rows(model.features, model.target, x, model.target.unlabelled(len(x))))(x)
+    predicted = np.hstack(opinions(model.predictor, x) or [model.predict(x)])
+    distances = (_distances(encoded) + _distances(predicted)) / 2
     return np.asarray(np.exp(-_SHARPNESS * distances))
 
 
 def _distances(points: Floats) -> Floats:
-    """Squared, in units of the points' total variance."""
+    """Return the squared distances, in units of the points' total variance."""
     points = points - points.mean(axis=0)
     products = points @ points.T
     norms = products.diagonal()
@@ -62,8 +61,8 @@ def _distances(points: Floats) -> Floats:
 
 
 def _doubt(model: Model, x: Floats) -> Floats:
-    """The variance that the model expects of each row's label, up to a factor."""
-    said = model.predict(x)
+    """Return the variance that the model expects of each row's label, up to a factor."""
+    predicted = model.predict(x)
     if model.intervals:
-        return model.intervals.spread(said[:, 0], x) ** 2
-    return np.asarray(1 - (said**2).sum(axis=1) + 1e-6)
+        return model.intervals.spread(predicted[:, 0], x) ** 2
+    return np.asarray(1 - (predicted**2).sum(axis=1) + 1e-6)

@@ -1,8 +1,9 @@
-"""The table of methods, and what is done around every one of them: checks, evidence and the profile."""
+"""The table of methods, and the steps around every one of them: checks, evidence and the profile."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -15,36 +16,46 @@ from core.evaluation.folds import arrange
 from core.evaluation.held_out import HeldOut, as_learner
 from core.evaluation.positive import check_positive
 from core.evaluation.suggested import sampling_warnings
-from core.methods.auto.method import AUTO, Fitter
+from core.methods.auto.method import AUTO, Fitter, train_auto
 from core.methods.cdv.method import CDV, CDV_CVM
-from core.methods.events import FOR_EVENTS, HazardFitter
-from core.methods.fleet.method import FLEET, FleetFitter
+from core.methods.events import HazardFitter
+from core.methods.fleet.method import FleetFitter
 from core.methods.leakage import train_separately
 from core.methods.mixture import average
-from core.methods.nonnegative import keep_nonnegative
 from core.methods.params import Params
-from core.methods.profiling import make_profile
+from core.methods.profiling import make_profile, with_weights
 from core.methods.recalibrate import RECALIBRATE
 from core.methods.results import Method, Trained
 from core.methods.screened import ScreenedSources
 from core.methods.stdt.method import STDT
 from core.methods.stdt.scoring import require_labels
-from core.methods.weights import with_weights
 from core.numerics.arrays import Flags
 from core.numerics.progress import Progress, within
+from core.predictors.model import Model
+from core.predictors.parts import Chain, Clip
 from core.sources.alignment import AlignedSource
 from core.sources.source import DEFAULT_REQUEST, Source, SourceRequest, require_some
 
+_LARGEST_QUANTITY = 1e30  # A larger label would overflow float32.
+_STRAY_SHARE = 0.25  # of a task's rows, on which a linear or boosted model of counts may dip below zero
+
+
+def _fitter_for(task: Rows) -> type[Fitter]:
+    """Return the kind of `auto` that suits the task."""
+    return HazardFitter if task.target.kind == "event" else Fitter if task.site is None else FleetFitter
+
+
+def _train_auto(task: Rows, sources: Sequence[AlignedSource], params: Any, progress: Progress) -> Trained:
+    return train_auto(task, sources, params, progress, _fitter_for(task))
+
+
 METHODS: dict[str, Method] = {
-    "auto": AUTO,
+    "auto": replace(AUTO, train=_train_auto),
     "recalibrate": RECALIBRATE,
     "stdt": STDT,
     "cdv": CDV,
     "cdv-cvm": CDV_CVM,
 }
-
-_FITTING_SHARE = 0.3  # of the work, when held-out evidence follows
-_LARGEST_QUANTITY = 1e30  # kernels are summed in float32
 
 
 def check(
@@ -54,54 +65,40 @@ def check(
     params: Params,
     request: SourceRequest = DEFAULT_REQUEST,
 ) -> ScreenedSources:
-    """Screen the sources, and raise InputError for what can be known to fail without training.
-
-    A method that needs no source can learn from the task alone, but not in place of those asked for.
-    """
-    needs = METHODS[method].needs(params)
+    """Screen the sources, and raise InputError for whatever can be known to fail without training."""
+    needs, kind = METHODS[method].needs(params), task.target.kind
     if not len(task):
         raise InputError("The task has no row yet. Add some, with or without labels.")
     if not task.filled.any():
         raise InputError("The task has no feature: every column but the label is empty.")
-    if needs.classes and task.target.kind != "classes":
-        able = [name for name, other in METHODS.items() if not other.default_needs.classes]
-        raise InputError(
-            f"{method} only classifies, and the task has target={task.target.kind}. "
-            f"Use one of {', '.join(able)}."
-        )
+    if needs.classes and kind != "classes":
+        able = ", ".join(name for name, other in METHODS.items() if not other.default_needs.classes)
+        raise InputError(f"{method} only classifies, and the task has target={kind}. Use one of {able}.")
     if task.site is not None and method != "auto":
         raise InputError(
             f"{method} adapts sources to one site, and the task has many (site={task.site!r}). "
-            "Use auto, or add a task of one site's rows."
+            "Use auto, or add a task with one site's rows."
         )
     if not task.classes and (np.abs(task.y) > _LARGEST_QUANTITY).any():
         raise InputError(f"A label is beyond ±{_LARGEST_QUANTITY:g}. Use a larger unit, or `missing_values`.")
     check_positive(task.target, task.positive)
     if needs.labels:
         require_labels(task)
-    chosen = METHODS[method] if task.site is None else FLEET
-    if task.target.kind == "event":
-        chosen = FOR_EVENTS.get(method, chosen)
-    screened = ScreenedSources(chosen, params, task, sources, request)
+    screened = ScreenedSources(METHODS[method], params, task, sources, request)
+    # A method may learn from the task alone, but not in place of sources that were asked for.
     if needs.a_source or request.requires_source or not len(task.labelled()):
         require_some(screened.usable, screened.skipped)
-    _check_horizon(task, screened.usable)
+    # A source that predicts classes has no times, and is assumed to reach the horizon.
+    if isinstance(task.target, Events) and all(s.model.target.kind != "classes" for s in screened.usable):
+        ends = [source.model.baseline.times[-1] for source in screened.usable if source.model.baseline]
+        if (longest := np.abs(np.append(task.labelled().y, ends)).max(initial=0)) < task.target.horizon:
+            raise InputError(
+                f"The horizon, {task.target.horizon:g}, is past all follow-up of the task and its sources, "
+                f"which ends at {longest:g}. Use a shorter horizon, or check that it has the times' unit."
+            )
     if needs.check_size:
         needs.check_size(len(task.labelled()) + sum(len(source.rows or ()) for source in screened.usable))
     return screened
-
-
-def _check_horizon(task: Rows, sources: Sequence[AlignedSource]) -> None:
-    """A source that predicts two classes, and has no times, is taken to reach the horizon."""
-    if not isinstance(task.target, Events) or any(s.model.target.kind == "classes" for s in sources):
-        return
-    ends = [source.model.baseline.times[-1] for source in sources if source.model.baseline]
-    longest = np.abs(np.append(task.labelled().y, ends)).max(initial=0)
-    if longest < task.target.horizon:
-        raise InputError(
-            f"The horizon, {task.target.horizon:g}, is past all follow-up of the task and its sources, "
-            f"which ends at {longest:g}. Use a shorter horizon, or check that it has the times' unit."
-        )
 
 
 def train(
@@ -113,27 +110,26 @@ def train(
     suggested: Flags | None = None,
     request: SourceRequest = DEFAULT_REQUEST,
 ) -> Trained:
-    """`suggested` marks the rows that active learning chose."""
+    """Train a model, with its evidence and profile. `suggested` marks the rows that active learning chose."""
     task, positions = arrange(task)
     labelled = positions[task.target.known(task.y)]
     suggested = np.zeros(len(labelled), bool) if suggested is None else suggested[labelled]
-    split = _FITTING_SHARE if params.evaluate else 1.0
-    separated = train_separately(
-        task, check(method, task, sources, params, request), within(progress, 0, split)
-    )
-    trained = with_weights(keep_nonnegative(separated.trained, task, separated.used), task)
-    rows = task.labelled().under(task.features, trained.model.target)
+    fitting = 0.3 if params.evaluate else 1.0  # its share of the progress
+    screened = check(method, task, sources, params, request)
+    trained, used, honest, leaking = train_separately(screened, within(progress, 0, fitting))
+    if trained.model.intervals and not (task.y < 0).any() and not any(_goes_negative(s, task) for s in used):
+        refit = trained.refit  # The label is a count, or something like one.
+        trained = replace(trained, model=_clipped(trained.model), refit=lambda rows: _clipped(refit(rows)))
+    trained, rows = with_weights(trained, task), task.labelled().under(task.features, trained.model.target)
 
     @cache
     def assess() -> tuple[Evidence | None, HeldOut | None]:
         evidence = held_out = None
-        if separated.honest:
-            rivals = _rivals(method, task, trained, separated.honest, params.seed)
-            evidence, held_out = gather_evidence(
-                rows, rivals, suggested, params.seed, within(progress, split, 1)
-            )
-        if separated.seen_by:
-            evidence = with_leak(evidence, separated.seen_by, len(rows))
+        if honest:
+            rivals, assessing = _rivals(method, trained, honest), within(progress, fitting, 1)
+            evidence, held_out = gather_evidence(rows, rivals, suggested, params.seed, assessing)
+        if leaking:
+            evidence = with_leak(evidence, [source.name for source in leaking], len(rows))
         return evidence, held_out and held_out.at(labelled)
 
     evidence, held_out = assess() if params.evaluate else (None, None)
@@ -142,18 +138,32 @@ def train(
         model=replace(trained.model, features=with_vague_ranges(trained.model.features, task)),
         warnings=trained.warnings + sampling_warnings(rows.y, suggested),
         evidence=evidence,
-        profile=make_profile(trained, task, separated.used, held_out),
+        profile=make_profile(trained, task, used, held_out),
         hold_out=lambda: assess()[1],
     )
 
 
-def _rivals(method: str, task: Rows, trained: Trained, screened: ScreenedSources, seed: int) -> Rivals:
-    model = as_learner(trained.refit)
-    if method == "auto" and not screened.usable:
+def _rivals(method: str, trained: Trained, honest: ScreenedSources) -> Rivals:
+    """Compare the model with `auto` on the task's rows alone, and with the plain average of the sources."""
+    task, model = honest.task, as_learner(trained.refit)
+    if method == "auto" and not honest.usable:
         return Rivals(model, model, None)
-    fitter = HazardFitter if task.target.kind == "event" else Fitter if task.site is None else FleetFitter
-    target_only = as_learner(fitter(task, [], seed).refit)
-    if not screened.usable:
-        return Rivals(model, target_only, None)
-    sources = average(task, screened.usable)
-    return Rivals(model, target_only, as_learner(lambda _: sources))
+    task_only = as_learner(_fitter_for(task)(task, [], honest.params.seed).refit)
+    if not honest.usable:
+        return Rivals(model, task_only, None)
+    sources = average(task, honest.usable)
+    return Rivals(model, task_only, as_learner(lambda _: sources))
+
+
+def _goes_negative(source: AlignedSource, task: Rows) -> bool:
+    if source.rows is not None and (source.rows.y < 0).any():
+        return True
+    if source.model.forest is not None:
+        return bool((source.model.forest.values < 0).any())
+    return bool((source.predictor(task.sample(200, seed=0).x) < 0).mean() > _STRAY_SHARE)
+
+
+def _clipped(model: Model) -> Model:
+    at_least_zero = Clip(np.zeros(1, np.int32), np.zeros(1), np.full(1, np.inf))
+    intervals = model.intervals and replace(model.intervals, lowest=0.0)
+    return replace(model, predictor=Chain((model.predictor, at_least_zero)), intervals=intervals)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -30,11 +29,7 @@ _TOLERABLE_GAP = 0.1  # The objective is then within a tenth of its minimum.
 _FOLD_TOL = 0.02  # A solution this rough ranks held-out rows as well as an exact one.
 _CORE_SET_TOL = 0.01  # A core set that leaves a larger violation is refitted.
 
-
-class _Solved(NamedTuple):
-    function: Part  # from encoded rows to margins
-    alpha: Floats
-    state: SolverState
+_Solved = tuple[Part, Floats, SolverState]  # the decision function of encoded rows, and α
 
 
 def train_svm(
@@ -56,13 +51,12 @@ def train_svm(
             f"{solver.duality_gap:.2g}. Set `standardize`, or a smaller `C`."
         )
     similarities = {item.source: item.similarity for item in ranking.sources} if ranking else {}
+    resolved = {"solver": solver.name} if isinstance(params, CdvParams) else {}
     reason = "the θ rule gave it no weight; raise `theta` to use more sources"
     return Trained(
         model,
         lambda rows: fitter_for(choose(rows)[0]).fit(rows, quietly, for_fold=True)[0],
-        params.model_dump()
-        | asdict(setting)
-        | ({"solver": solver.name} if hasattr(params, "solver") else {}),
+        params.model_dump() | asdict(setting) | resolved,
         [SourceUse(s.name, s.version, 0.0, uses_rows=True, similarity=similarities.get(s)) for s in chosen],
         [Skipped(s.name, s.version, reason) for s in sources if s not in chosen and not s.contradiction],
         [] if solver.converged else [notice("solver_stopped", duality_gap=solver.duality_gap)],
@@ -76,11 +70,8 @@ class _Fitter:
     """Fits an SVM to any of a task's rows, with one set of sources."""
 
     def __init__(self, task: Rows, sources: Sequence[AlignedSource], params: CdvParams | CvmParams) -> None:
-        self._task, self._params, self._sources = (
-            task.under(*model_schema(task, sources)),
-            params,
-            len(sources),
-        )
+        self._task, self._params = task.under(*model_schema(task, sources)), params
+        self._origins = (*range(len(sources)), TARGET)
         self._tuner = Tuner(self._task, [one.rows for one in sources if one.rows is not None], params)
         self._source_solutions: dict[Setting, Solution] = {}
 
@@ -92,8 +83,8 @@ class _Fitter:
         function, alpha, state = self._solve(dual, setting, within(progress, 0.15, 1), for_fold)
         if not for_fold:
             probes = encoder(self._task.sample(60, seed=0).x).astype(dual.x.dtype)
-            shares = _domain_shares(dual, alpha, probes, self._sources + 1)
-            function = Credit(function, (*range(self._sources), TARGET), tuple(shares.tolist()))
+            shares = _domain_shares(dual, alpha, probes, len(self._origins))
+            function = Credit(function, self._origins, tuple(shares.tolist()))
         return Model(rows.features, rows.target, Chain((encoder, function)), calibration), setting, state
 
     def _solve(self, dual: Dual, setting: Setting, progress: Progress, for_fold: bool) -> _Solved:
@@ -101,9 +92,8 @@ class _Fitter:
             return _solve_by_core_set(dual, params, progress)
         # Coordinate descent is the faster, except with a linear kernel on unscaled numbers.
         is_hard = params.kernel == "linear" and not params.standardize and len(dual) <= _QP_ROWS_BY_DEFAULT
-        if (params.solver == "qp" and not (for_fold and params.standardize)) or (
-            params.solver == "auto" and is_hard
-        ):
+        wants_qp = params.solver == "qp" or (params.solver == "auto" and is_hard)
+        if wants_qp and not (for_fold and params.standardize):
             progress(0.0, "solving")
             return _from_dual(dual, solve_qp(dual), "qp")
         if for_fold:
@@ -128,7 +118,7 @@ def _from_dual(dual: Dual, solution: Solution, solver: str, rows: Ints | None = 
     alpha, outputs, iterations, converged = solution
     rows = np.flatnonzero(alpha.any(axis=1)) if rows is None else rows
     state = SolverState(solver, iterations, dual.relative_gap(alpha, outputs), converged, len(rows))
-    return _Solved(dual.as_part(dual.x[rows], with_bias(alpha[rows] * dual.signs[rows])), alpha, state)
+    return dual.as_part(dual.x[rows], with_bias(alpha[rows] * dual.signs[rows])), alpha, state
 
 
 def _solve_by_core_set(dual: Dual, params: CvmParams, progress: Progress) -> _Solved:
@@ -139,17 +129,16 @@ def _solve_by_core_set(dual: Dual, params: CvmParams, progress: Progress) -> _So
     function, _, state = _from_dual(dual, Solution(alpha, outputs, core.rounds, True), "core set", core.rows)
     state = replace(state, core_set_size=len(core.rows), core_set_full=not core.encloses, refitted=False)
     if dual.violations(alpha, outputs).max() <= _CORE_SET_TOL:
-        return _Solved(function, alpha, state)
+        return function, alpha, state
     # On noisy data the farthest rows are the mislabelled ones: a good basis, but a bad training set.
     try:
         weights, outputs, steps, gap = refit(basis := Basis(dual, core.rows), GAP, within(progress, 0.2, 1))
     except np.linalg.LinAlgError as error:
         raise InputError(NUMERICAL_FAILURE) from error
-    state = replace(
-        state, iterations=core.rounds + steps, duality_gap=gap, converged=gap <= GAP, refitted=True
-    )
+    steps += core.rounds
+    state = replace(state, iterations=steps, duality_gap=gap, converged=gap <= GAP, refitted=True)
     alpha = np.maximum(1 - dual.signs * outputs, 0) / dual.ridge
-    return _Solved(dual.as_part(basis.points, weights[: basis.width]), alpha, state)
+    return dual.as_part(basis.points, weights[: basis.width]), alpha, state
 
 
 def _domain_shares(dual: Dual, alpha: Floats, probes: Matrix, domains: int) -> Floats:
@@ -174,9 +163,7 @@ def _needs(params: CdvParams | CvmParams) -> Needs:
 
 def _check_qp_size(rows: int) -> None:
     if rows > _MAX_QP_ROWS:
-        raise InputError(
-            f"solver=qp takes at most {_MAX_QP_ROWS:,} rows, and there are {rows:,}. Use blocks."
-        )
+        raise InputError(f"solver=qp takes at most {_MAX_QP_ROWS:,} rows, not {rows:,}. Use solver=blocks.")
 
 
 CDV, CDV_CVM = Method(CdvParams, train_svm, _needs), Method(CvmParams, train_svm, _needs)

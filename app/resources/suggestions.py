@@ -4,12 +4,13 @@ from dataclasses import replace
 from typing import Annotated
 
 import sqlalchemy as sa
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from app.access import audit, policy
 from app.access.caller import Caller
-from app.formats.warnings import sentence
+from app.demo import examples
+from app.formats.warnings import sentences
 from app.platform.database import Record
 from app.platform.errors import Conflict
 from app.platform.tables import tasks
@@ -17,47 +18,56 @@ from app.registry.model_loader import find_model
 from app.registry.service import Service
 from app.registry.task_store import TaskStore
 from app.web.answers import Warnings
+from app.web.context import reference_in_path
+from app.web.openapi import Accepts
+from app.web.routing import Router
 from core.data.schema import Value
-from core.methods.suggestions import MOST_SUGGESTIONS, suggest
+from core.methods import suggestions
 from core.notice import notice
 from core.numerics.arrays import Ints
 
+router = Router("/v1/models", "Retraining", policy.TRAIN)
 
-class SuggestionsWanted(BaseModel):
-    model_config = ConfigDict(extra="forbid")
 
-    count: int = Field(10, ge=1, le=MOST_SUGGESTIONS, strict=True, description="How many rows.")
+class SuggestionsWanted(BaseModel, extra="forbid"):
+    count: int = Field(10, ge=1, le=suggestions.MOST_SUGGESTIONS, strict=True, description="How many rows.")
 
 
 class Suggestions(TypedDict):
     model: str
     version: int
-    ids: Annotated[list[Value], Field(description="Of the task's rows, the most useful first.")]
+    ids: Annotated[list[Value], Field(description="The ids of the task's rows, most useful first.")]
     warnings: Warnings
 
 
-def suggest_rows(service: Service, caller: Caller, reference: str, wanted: SuggestionsWanted) -> Suggestions:
+@router.post("/{name}/suggestions", errors=[409])
+def suggest(
+    service: Service,
+    caller: Caller,
+    name: Annotated[str, reference_in_path(examples.MODEL)],
+    wanted: Annotated[SuggestionsWanted, Accepts({"count": 10})],
+) -> Suggestions:
+    """Choose the rows to label next.
+
+    These are the unlabelled rows of the model's task that would improve it most. Only its owner may ask.
+    """
     with service.db.read() as connection:
-        record = find_model(connection, caller, reference)
+        record = find_model(connection, caller, name)
         task = connection.execute(tasks.select().where(tasks.c.id == record.task_id)).first()
         policy.require_own_rows(caller, record.task, (task or record).owner)
         if task is None:
             raise Conflict(f"The task {record.task} was deleted, so {record.name} has no row to suggest.")
         stored = TaskStore(connection, task.id, task.layout).read(ids=True)
     model = service.models.load(caller, f"{record.name}@{record.version}").model
-    places = suggest(model, stored.rows, wanted.count)
+    places = suggestions.suggest(model, stored.rows, wanted.count)
     _mark(service, caller, task, stored.index.state["number"][places])
-    short = sentence(notice("few_unlabelled_rows", rows=len(places), task=task.name))
-    return Suggestions(
-        model=record.name,
-        version=record.version,
-        ids=stored.index.ids(places),
-        warnings=[short] if len(places) < wanted.count else [],
-    )
+    ids, too_few = stored.index.ids(places), notice("few_unlabelled_rows", rows=len(places), task=task.name)
+    warnings = sentences([too_few] if len(ids) < wanted.count else [])
+    return Suggestions(model=record.name, version=record.version, ids=ids, warnings=warnings)
 
 
 def _mark(service: Service, caller: Caller, task: Record, numbers: Ints) -> None:
-    """The revision stays, since no model is the staler for it."""
+    """Mark the rows as suggested. The task's revision stays the same, since this makes no model stale."""
     with service.db.write(("task", task.name)) as connection:
         if layout := connection.scalar(sa.select(tasks.c.layout).where(tasks.c.id == task.id)):
             store = TaskStore(connection, task.id, layout)

@@ -1,1 +1,0 @@
-"""Which of a task's rows to label next."""
