@@ -14,6 +14,7 @@ from pydantic import (
     Tag,
     TypeAdapter,
     ValidationError,
+    WithJsonSchema,
     with_config,
 )
 from typing_extensions import TypedDict
@@ -27,9 +28,10 @@ from treegraft_models.errors import ModelError, show
 Item = TypeVar("Item")
 Items = Annotated[list[Item], Field(fail_fast=True)]
 Values = Items[SkipValidation[Value]]  # The builder checks these.
-# These bounds are far enough from overflow that the numbers can be summed and squared.
-Number = Annotated[float, Field(ge=-1e50, le=1e50)]
-Count = Annotated[float, Field(ge=0, le=1e18)]
+# These bounds only keep sums and squares from overflowing, so OpenAPI does not show them.
+_PLAIN = WithJsonSchema({"type": "number"})
+Number = Annotated[float, Field(ge=-1e50, le=1e50), _PLAIN]
+Count = Annotated[float, Field(ge=0, le=1e18), _PLAIN]
 Output = Number | Items[Number]
 Side = Literal["left", "right"]
 
@@ -185,7 +187,7 @@ class TreeDocument(DocumentBody, total=False):
             "For a Cox model, whose sum is the log of the relative hazard. Without it, the model only ranks."
         ),
     ]
-    rows: Annotated[float | None, Field(ge=1, le=1e18, description="The size of the training set.")]
+    rows: Annotated[Annotated[float, Field(ge=1, le=1e18), _PLAIN] | None, _about("The training set's size.")]
     surrogate: Surrogate | None
     mean: Items[DocumentMember] | None
 
