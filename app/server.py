@@ -8,8 +8,7 @@ import socket
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from types import FrameType
 
 import uvicorn
@@ -46,48 +45,32 @@ class Server:
         db = open_database(self._settings)
         check_binding(self._settings, db, self._host)
         log.info("Starting")
-        try:
+        with ExitStack() as stack:
+            counts = {SHARED_COUNTS: stack.enter_context(_metrics_folder())} if processes > 1 else {}
+            stack.callback(self._end_helpers)
             if with_worker:
                 self._start_helper("worker", ["worker", "--attached"])
             if processes == 1:
                 self._uvicorn = _Uvicorn(self._settings, db, self._helpers)
-                self._announce(db)
-                self._uvicorn.run([self._socket])
             else:
-                self._supervise(db, processes)
-        finally:
-            self._end_helpers()
+                db.engine.dispose()
+                arguments = ["serve", "--attached", str(descriptor := self._socket.fileno())]
+                for _ in range(processes):
+                    self._start_helper("API process", arguments, descriptor, **counts)
+            log.info("Serving %s at %s. Try it at %s/docs", db.address, self.url, self.url)
+            while processes > 1:
+                time.sleep(1)  # until a signal's handler exits
+            self._uvicorn.run([self._socket])
 
     def stop(self) -> None:
         """Stop a single-process server from another thread, once it has started to answer."""
         self._uvicorn.should_exit = True
 
-    def _supervise(self, db: Database, processes: int) -> None:
-        db.engine.dispose()
-        descriptor = self._socket.fileno()
-        with _metrics_folder() as counts:
-            try:
-                for _ in range(processes):
-                    arguments = ["serve", "--attached", str(descriptor)]
-                    self._start_helper("API process", arguments, [descriptor], **{SHARED_COUNTS: counts})
-                self._announce(db)
-                while True:
-                    time.sleep(1)  # until a signal's handler exits
-            finally:
-                self._end_helpers()
-
-    def _start_helper(
-        self, name: str, arguments: list[str], sockets: Sequence[int] = (), **variables: str
-    ) -> None:
+    def _start_helper(self, name: str, arguments: list[str], *sockets: int, **variables: str) -> None:
         """Start a helper process, which has the same log level as this one."""
-        level = logging.getLevelName(log.getEffectiveLevel())
-        variables = os.environ | variables | {"TREEGRAFT_LOG_LEVEL": level}
-        self._helpers.append(
-            SupervisedProcess(name, module_command("app", *arguments), env=variables, pass_fds=sockets)
-        )
-
-    def _announce(self, db: Database) -> None:
-        log.info("Serving %s at %s. Try it at %s/docs", db.address, self.url, self.url)
+        variables["TREEGRAFT_LOG_LEVEL"] = logging.getLevelName(log.getEffectiveLevel())
+        command = module_command("app", *arguments)
+        self._helpers.append(SupervisedProcess(name, command, env=os.environ | variables, pass_fds=sockets))
 
     def _exit(self, number: int, _frame: FrameType | None) -> None:
         """uvicorn takes the signals while it runs, and raises them again once it has shut down."""
@@ -163,8 +146,6 @@ def _listen(host: str, port: int) -> socket.socket:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
-        raise SetupError(
-            f"Cannot listen on {host}, port {port}: {error.strerror}. Try another --port."
-        ) from None
+        raise SetupError(f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -54,9 +54,10 @@ def depends_on_the_database(item):
 
 @pytest.fixture(scope="session")
 def postgres():
+    """It does not wait for the disk, which only a power cut would reveal."""
     if find_programs() is None:
         pytest.skip(MISSING)
-    with run_postgres() as running:
+    with run_postgres("--fsync=off") as running:
         yield running
 
 

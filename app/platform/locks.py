@@ -51,11 +51,9 @@ class WriteLocks:
                 stack.enter_context(queue)
             stack.enter_context(self._writers)
             connection = stack.enter_context(self._engine.begin())
-            locks = [] if alone else [f"pg_advisory_xact_lock_shared({_EVERYTHING})"]
+            locks = [_TIMEOUT] if alone else [_TIMEOUT, f"pg_advisory_xact_lock_shared({_EVERYTHING})"]
             locks += [f"pg_advisory_xact_lock({key})" for key in keys]
-            connection.exec_driver_sql(
-                "BEGIN IMMEDIATE" if is_sqlite else f"SELECT {_TIMEOUT}, {', '.join(locks)}"
-            )
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if is_sqlite else f"SELECT {', '.join(locks)}")
             yield connection
 
 

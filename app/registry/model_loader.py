@@ -101,9 +101,8 @@ class LoadedModel:
     @cached_property
     def categories(self) -> dict[str, frozenset[Value]]:
         """The categories of each categorical feature, by its `name_key`."""
-        return {
-            name_key(f.name): frozenset(f.categories) for f in self.model.features if f.type == "category"
-        }
+        features = self.model.features
+        return {name_key(one.name): frozenset(one.categories) for one in features if one.type == "category"}
 
     def reader_with(self, options: TableOptions) -> RowReader:
         return RowReader(self.model.features, options, self.limits)

@@ -99,20 +99,18 @@ def _endpoint(
     handler: Callable[..., Any], status: int, erases: bool
 ) -> tuple[Callable[..., Awaitable[Response]], dict[str, Any]]:
     """Wrap a handler for FastAPI. Also return the OpenAPI description of its body."""
-    names: dict[Any, str] = {}  # of the parameters that are filled here, by their type
-    others, schema, described = [], None, {}
+    filled: dict[str, Any] = {}  # the types of the parameters that are filled here, by name
+    schema: Any = None
+    others, body_name, described = [], None, {}
     for name, parameter in inspect.signature(handler).parameters.items():
         kind = parameter.annotation
         if isinstance(accepts := getattr(kind, "__metadata__", [None])[0], Accepts):
-            schema = None if kind.__origin__ is Body else kind.__origin__
-            names[Body], described = name, accepts.describe(kind.__origin__)
+            body_name, schema, described = name, kind.__origin__, accepts.describe(kind.__origin__)
         elif kind in (Service, Caller, Writer, Request):
-            names[kind] = name
+            filled[name] = kind
         else:
             others.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
-    service_name, caller_name = names.get(Service), names.get(Caller) or names.get(Writer)
-    request_name, body_name = names.get(Request), names.get(Body)
-    is_async, is_write = inspect.iscoroutinefunction(handler), Writer in names
+    is_async, is_write = inspect.iscoroutinefunction(handler), Writer in filled.values()
 
     def respond(result: Any) -> Response:
         if isinstance(result, Response):
@@ -126,20 +124,16 @@ def _endpoint(
             body = await read_body(_request, service.settings)
         if _key and caller:
             caller = replace(caller, attempt=await _attempt(_request, _key, body))
-        if service_name:
-            arguments[service_name] = service
-        if caller_name:
-            arguments[caller_name] = caller
-        if request_name:
-            arguments[request_name] = _request
+        values = {Service: service, Caller: caller, Writer: caller, Request: _request}
+        arguments |= {name: values[kind] for name, kind in filled.items()}
 
         def call() -> Any:
             if body_name:
-                arguments[body_name] = body.parse(schema) if schema else body
+                arguments[body_name] = body if schema is Body else body.parse(schema)
             return handler(**arguments)
 
-        if is_async:  # Calling it only makes a coroutine, but the body may be slow to parse.
-            response = respond(await (await run_in_threadpool(call) if schema else call()))
+        if is_async:  # Calling it only makes a coroutine, but parsing the body may be slow.
+            response = respond(await (call() if schema in (None, Body) else await run_in_threadpool(call)))
         else:
             response = await run_in_threadpool(lambda: respond(call()))
         if erases:

@@ -4,6 +4,10 @@ import logging
 import os
 import signal
 import time
+import uuid
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import NoReturn
 
@@ -12,14 +16,15 @@ import sqlalchemy as sa
 from app.platform.database import UNAVAILABLE, Database, now
 from app.platform.logs import facts
 from app.platform.migrate import open_database
+from app.platform.polling import polling
 from app.platform.processes import when_parent_ends
 from app.platform.queue import MAX_TRIES, QueueConsumer
 from app.platform.settings import Settings
 from app.platform.tables import jobs, workers
 from app.registry import job_states
-from app.worker.heartbeat import heartbeat
 from app.worker.pool import TrainingPool
 
+_MISSED_BEATS = 5
 _WATCH_SECONDS = 0.02
 _START_SECONDS = 2  # Handing back a job that is only slow to start would reset its count of tries.
 _A_QUEUED_JOB = sa.select(jobs.c.id).where(jobs.c.state == "queued").limit(1)
@@ -41,7 +46,7 @@ def run_worker(settings: Settings, *, attached: bool) -> NoReturn:
 
     db, round_seconds = open_database(settings), min(settings.worker_timeout_seconds / 5, 2)
     try:
-        with heartbeat(db, settings.worker_timeout_seconds) as worker_id:
+        with _heartbeat(db, settings.worker_timeout_seconds) as worker_id:
             worker = _Worker(settings, db, worker_id)
             while not stops:
                 try:
@@ -118,3 +123,33 @@ class _Worker:
 
     def _held(self) -> list[str]:
         return [job for job, worker in self._consumer.holders().items() if worker == self._id]
+
+
+@contextmanager
+def _heartbeat(db: Database, timeout: float) -> Iterator[str]:
+    """
+    Register a worker and yield its id. While the block runs, keep it alive and remove dead workers.
+
+    A worker is dead once its timestamp has stayed the same through five beats of another worker. So clocks
+    need not agree, and time during which nobody could reach the database does not count.
+    """
+    worker, sightings = str(uuid.uuid4()), Counter[tuple[str, int]]()
+
+    def beat() -> None:
+        nonlocal sightings
+        with db.write(("workers", "")) as connection:
+            row = {"id": worker, "last_beat": time.time_ns() // 1_000_000}
+            if not connection.execute(workers.update().filter_by(id=worker), row).rowcount:
+                connection.execute(workers.insert(), row)
+            beats = [(record.id, record.last_beat) for record in connection.execute(workers.select())]
+            counts = Counter({seen: sightings[seen] + 1 for seen in beats})
+            if dead := [other for (other, _), count in counts.items() if count > _MISSED_BEATS]:
+                connection.execute(workers.delete().where(workers.c.id.in_(dead)))
+        sightings = counts
+
+    beat()
+    with polling("heartbeats", timeout / _MISSED_BEATS, beat) as thread:
+        yield worker
+    thread.join()
+    with db.write(("workers", "")) as connection:
+        connection.execute(workers.delete().filter_by(id=worker))

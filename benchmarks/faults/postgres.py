@@ -33,11 +33,12 @@ def free_port() -> int:
 
 
 class Postgres:
-    def __init__(self, programs: Path, folder: Path) -> None:
+    def __init__(self, programs: Path, folder: Path, *options: str) -> None:
         self.programs = programs
         self._folder = folder
         self._address = f"postgresql://treegraft@127.0.0.1:{(port := free_port())}"
         self._options = [f"--port={port}", "--listen_addresses=127.0.0.1", "--unix_socket_directories="]
+        self._options += options
         self._account: dict[str, Any] = {"cwd": folder}
         if os.geteuid() == 0:  # it refuses to run as root
             shutil.chown(folder, "nobody")
@@ -48,7 +49,7 @@ class Postgres:
         )
 
     def new_database(self) -> str:
-        """The URL of an empty database."""
+        """Return the URL of a new, empty database."""
         name = f"d{uuid.uuid4().hex}"
         with psycopg.connect(f"{self._address}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
@@ -103,11 +104,11 @@ def _signal(processes: list[psutil.Process], number: int) -> None:
 
 
 @contextmanager
-def run_postgres() -> Iterator[Postgres]:
+def run_postgres(*options: str) -> Iterator[Postgres]:
     if (programs := find_programs()) is None:
         raise FileNotFoundError(MISSING)
     with tempfile.TemporaryDirectory(prefix="treegraft-postgres-") as folder:
-        server = Postgres(programs, Path(folder))
+        server = Postgres(programs, Path(folder), *options)
         server.start()
         try:
             yield server

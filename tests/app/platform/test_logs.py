@@ -1,10 +1,17 @@
+import asyncio
 import json
 import subprocess
 import sys
 
+import httpx
 import pytest
 
+from app.api import create_app
+from app.platform.settings import Settings
+from app.registry.service import Service
 from tests.support.jobs import job_now, submit_small_job
+from tests.support.keys import database_of
+from tests.support.registry import refusal
 from tests.support.servers import PATIENCE, environment, wait_until
 
 # Every way in which an exception's or a warning's text reaches a log.
@@ -88,3 +95,28 @@ def test_a_job_can_be_followed_from_its_request(server):
         return {line["message"] for line in server.logged("") if job["id"] in json.dumps(line)}
 
     wait_until(lambda: messages() == {"Request", "A job started", "A job succeeded"})
+
+
+def test_a_patch_is_logged_under_its_own_method(server):
+    assert line_of(server, server.http.patch("/v1/tasks/any/labels"))["method"] == "PATCH"
+
+
+@pytest.mark.parametrize("route", ["GET /v1/models/any", "POST /v1/models/any/predict"])
+def test_an_internal_error_gives_the_request_id_and_not_its_text(server, monkeypatch, route):
+    def fail(*_):
+        raise LookupError("marker-7f3a")
+
+    async def send(service):
+        async def app(scope, *channels):
+            await create_app(service)(scope | {"state": {"service": service}}, *channels)
+
+        transport = httpx.ASGITransport(app, raise_app_exceptions=False)
+        async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as http:
+            return await http.request(*route.split())
+
+    with database_of(server) as db:
+        service = Service(Settings(), db)
+        monkeypatch.setattr(db, "read", fail)
+        response = asyncio.run(send(service))
+    assert f"request id {response.headers['x-request-id']} " in refusal(response, 500)
+    assert "marker" not in response.text

@@ -42,6 +42,7 @@ def away(postgres, how):
             postgres.start()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["stopped", "frozen"])
 def test_requests_are_refused_and_then_all_recovers(api, postgres, url, how):
     model = train(api, add_task(api), [add_source(api)])
@@ -73,6 +74,7 @@ def test_requests_are_refused_and_then_all_recovers(api, postgres, url, how):
     assert api.children() == helpers
 
 
+@pytest.mark.slow
 def test_a_slow_query_is_not_taken_for_an_outage(url):
     engine = Database(f"{url}?connect_timeout=2").engine
     with engine.connect() as connection:

@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.keys import holder
 from tests.support.registry import answer, train
 from tests.support.servers import run_server
@@ -31,6 +33,7 @@ parameters = { "path.name" = "%(source)s" }
 """
 
 
+@pytest.mark.slow
 def test_no_answer_is_a_500_or_breaks_the_schema(tmp_path):
     with run_server(tmp_path) as server:
         admin = holder(server, "admin")

@@ -12,6 +12,7 @@ from tests.support.registry import add_task, fresh_name, make_rows
 needs_postgres = pytest.mark.skipif(find_programs() is None, reason=MISSING)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("database", ["sqlite", pytest.param("postgresql", marks=needs_postgres)])
 def test_nothing_is_lost(database):
     outcome = run_round(database, kills=3, seed=0)

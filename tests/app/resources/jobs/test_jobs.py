@@ -65,6 +65,7 @@ def test_a_job_survives_its_worker_and_keeps_what_it_was_given(api):
     assert (model["classes"], model["sources"][0]["version"]) == (["a", "b"], 1)
 
 
+@pytest.mark.slow
 def test_a_running_job_is_cancelled_or_fails_and_the_worker_goes_on(api):
     with run_worker(api.folder) as worker:
         job = start_endless_job(api)

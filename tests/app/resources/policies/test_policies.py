@@ -294,7 +294,8 @@ def test_each_retraining_checks_sharing_and_a_refusal_is_a_failed_job(eager, sit
     assert "no policy" in refusal(site.http.get(f"/v1/models/{model}/policy"), 404)
 
 
-def test_a_burst_makes_one_job_though_the_service_dies_and_two_look(tmp_path):
+@pytest.mark.slow
+def test_a_burst_makes_one_job_though_the_service_dies_and_two_replicas_check(tmp_path):
     with run_server(tmp_path, retrain_quiet_seconds=1000) as first:
         task = add_task(first)
         model = train(first, task, [add_source(first)])

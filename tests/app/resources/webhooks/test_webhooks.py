@@ -10,7 +10,7 @@ import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from app.platform.settings import Settings
-from app.resources.webhooks.sending import allowed_url, new_secret, send
+from app.resources.webhooks.delivery import allowed_url, new_secret, send
 from benchmarks.faults.receiver import run_receiver
 from core.errors import InputError
 from tests.support.jobs import submit_endless_job
@@ -108,6 +108,7 @@ def test_a_slow_receiver_delays_nothing_else(hooked, receiver):
     assert len(answer(owner.http.get("/v1/webhooks"))["items"]) == 1
 
 
+@pytest.mark.slow
 def test_retries_survive_a_kill_and_follow_no_redirect(tmp_path):
     with run_receiver(lambda: 307) as receiver:
         with run_server(tmp_path, worker=False, webhook_timeout_seconds=2, **LOOPBACK) as first:

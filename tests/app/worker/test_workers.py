@@ -56,6 +56,7 @@ def test_a_draining_worker_finishes_its_job_and_takes_no_other(api):
     cancel(api, second)
 
 
+@pytest.mark.slow
 def test_a_job_that_outlasts_the_drain_is_queued_again_with_all_its_tries(api):
     with run_worker(api.folder, drain_seconds=1) as worker:
         job = start_endless_job(api)
@@ -78,6 +79,7 @@ def test_a_job_past_the_memory_limit_fails(api):
     assert "more than 64 MiB of memory (TREEGRAFT_JOB_MEMORY_BYTES)" in job["error"]
 
 
+@pytest.mark.slow
 def test_a_job_whose_worker_dies_on_every_try_fails(api):
     job = submit_endless_job(api)
     for tries in range(1, MAX_TRIES + 1):
@@ -91,7 +93,8 @@ def test_a_job_whose_worker_dies_on_every_try_fails(api):
     refusal(api.http.get(f"/v1/models/{job['model']['name']}"), 404)
 
 
-def test_a_worker_mends_what_a_death_at_a_bad_moment_leaves(api):
+@pytest.mark.slow
+def test_a_worker_repairs_what_a_crash_leaves_in_the_queue(api):
     url = database_url(api.folder)
     with run_worker(api.folder, worker_timeout_seconds=1) as worker:
         # An API process died between cancelling a job and telling the queue.

@@ -6,6 +6,7 @@ from contextlib import closing
 from http.client import HTTPConnection
 
 import httpx
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.jobs import job_now, submit_small_job
@@ -30,6 +31,7 @@ def test_replicas_that_start_together_migrate_once(tmp_path, new_database):
     assert sum("Migrating" in run.stderr for run in runs) == 1
 
 
+@pytest.mark.slow
 def test_processes_share_a_port_and_their_counts(tmp_path):
     with run_server(tmp_path, worker=False, processes=2) as api:
         wait_until(lambda: len(api.logged("An API process is ready")) == 2)
