@@ -31,7 +31,7 @@ from app.resources.jobs.submitting import submit_job
 from app.resources.jobs.training import run_job
 from app.resources.models.schemas import NewModel
 from app.resources.sources.schemas import NewSource
-from app.resources.sources.service import add_sources
+from app.resources.sources.storing import add_sources
 from app.resources.tasks import service as tasks
 from app.resources.tasks.routes import create_task, list_rows
 from app.resources.tasks.schemas import NewLabels, NewTask, RowFilter, RowLabel, TaskRows

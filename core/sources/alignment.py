@@ -116,7 +116,7 @@ class AlignedSource:
     def notices(self) -> list[Notice]:
         """What is worth knowing besides its `alignment`. A feature that it never reads does not matter."""
         notices = []
-        for code, flags in self.pairing.doubts.items():
+        for code, flags in self.pairing.concerns.items():
             used = self.model.used_features
             if names := [self.model.features[index].name for index in used[flags[used]].tolist()]:
                 notices.append(notice(code, sources=[self.name], names=names))
@@ -188,7 +188,7 @@ class Aligner:
         self._translator = Translator(task)
 
     def align_all(self, sources: Sequence[Source]) -> list[AlignedSource | str]:
-        """Each aligned source, or the reason to skip it. Most trees are settled a layout at a time."""
+        """Each aligned source, or the reason to skip it. Trees of one layout are mostly checked together."""
         sources, usual = list(map(self._translator.translate, sources)), dict[Source, Pairing]()
         groups: dict[tuple[bytes, int | None], list[Source]] = defaultdict(list)
         for source in sources:
@@ -246,13 +246,13 @@ class Aligner:
 
     def _other_task(self, source: Source) -> str | None:
         if source.task_id is not None and source.task_id == self._request.task_id:
-            return "it was made from this task, so it has seen its labels; use it for other tasks"
+            return "it was made from this task and has seen its labels, so it can only serve other tasks"
         theirs, ours = source.model.target.kind, self._task.target.kind
         if theirs == ours or (ours == "event" and len(source.model.classes) == 2):
             return None
         return (
             f"it predicts {_PREDICTS[theirs]}, and the task's target is {_PREDICTS[ours]}; "
-            "`target` on an upload says which"
+            "set `target` when you upload it"
         )
 
     def _other_classes(self, source: Source, pairing: Pairing) -> str | None:
@@ -266,7 +266,7 @@ class Aligner:
             return None
         return (
             f"shares no class with the task: it has {listed(source.model.classes)}, "
-            f"and the task has {listed(self._task.classes)}; `label_map` pairs them"
+            f"and the task has {listed(self._task.classes)}; use `label_map` to pair them"
         )
 
     def _lost_features(self, source: Source, pairing: Pairing, whole: Pairing, ratios: Floats) -> str | None:
@@ -317,7 +317,7 @@ class Aligner:
         shares = feature_importance(model, self._own_sample(model, pairing, np.zeros(len(columns))))
         suspects = unsized[np.argsort(-shares[unsized], kind="stable")]
         return (
-            "it is all but certain of one class for every row, so it seems to have one of "
+            "it predicts one class with near certainty for every row, so it seems to have one of "
             f"{listed([model.features[index].name for index in suspects])} in another unit "
             "(convert it with `units`, or give times=1 there if it is the same)"
         )
@@ -328,7 +328,7 @@ class Aligner:
         return np.where(whole.mapping.columns < 0, np.nan, x / np.where(ratios > 0, ratios, 1))
 
     def _remedies(self, model: SourceModel, pairing: Pairing, ratios: Floats, lost: list[int]) -> list[str]:
-        """What is wrong with these features, and the options that would mend it."""
+        """What is wrong with these features, and the options that would fix it."""
 
         def names(flags: Flags) -> str:
             return listed([model.features[index].name for index in lost if flags[index]])
@@ -367,7 +367,7 @@ def _without_stand_in(model: SourceModel, lost: Flags) -> list[int]:
 def _naming_advice(theirs: Sequence[Feature], ours: Sequence[Feature]) -> str:
     if all(feature.name == f"x{place}" for place, feature in enumerate(theirs)):
         return "the model's inputs have no names: give them in `columns`"
-    advice = "`rename` pairs columns that have other names"
+    advice = "use `rename` if the columns have other names"
     if any(feature.name[-1].isdigit() for feature in compress(theirs, has_similar_name(theirs, ours))):
         return f"{advice}, and dummy columns need the task's column listed under `categorical`"
     return advice

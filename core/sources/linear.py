@@ -88,7 +88,7 @@ class LinearScore(Member):
         undefined = np.isnan(replace(own, gaps=own.gaps + np.nan)(lows[None])[0]) & ~np.isnan(
             lows[own.columns]
         )
-        unstated = np.isnan(x[:, own.columns]).any(axis=0) & np.isnan(self._stated_gaps)
+        unstated = np.isnan(x[:, own.columns]).any(axis=0) & np.isnan(self._stated_if_missing)
         return np.intersect1d(own.columns[unstated | undefined], self.used_features)
 
     def scorer(self, features: Sequence[Feature], mapping: Mapping, typical: Floats) -> Chain:
@@ -100,7 +100,7 @@ class LinearScore(Member):
         for place, factor in enumerate(self.factors):
             if factor.categories is not None:
                 usual[place] = len(factor.categories) / max(len(features[factor.feature].categories), 1)
-            if not math.isnan(stated := self._stated_gaps[place]):
+            if not math.isnan(stated := self._stated_if_missing[place]):
                 gaps[place] = stated
         numbers = own.numbers.copy()
         numbers[absent, 0] = gaps[absent] = usual[absent]
@@ -138,7 +138,7 @@ class LinearScore(Member):
         return numbers
 
     @cached_property
-    def _stated_gaps(self) -> list[float]:
+    def _stated_if_missing(self) -> list[float]:
         """Each factor's value where its feature is missing, or NaN where the model does not say."""
         own, raw = self._own_factors, np.array([[factor.missing for factor in self.factors]], np.float64)
         places, unknown = np.arange(raw.size, dtype=np.int32), np.full(raw.size, np.nan)
@@ -156,14 +156,14 @@ class LinearScore(Member):
 
 def factor_values(factor: Factor, inputs: Floats) -> Floats:
     """The factor for each of these numbers or codes, or NaN where the model leaves it open."""
-    gap = (
+    stated = (
         factor.if_missing
         if factor.if_missing is not None or factor.reads_number
         else float(factor.is_missing)
     )
     part = replace(_as_part([replace(factor, feature=0)]), gaps=np.array([np.nan]))
     values = part(np.append(inputs, np.nan if factor.missing is None else factor.missing)[:, None])[:, 0]
-    return np.where(np.isnan(values[:-1]), values[-1] if gap is None else gap, values[:-1])
+    return np.where(np.isnan(values[:-1]), values[-1] if stated is None else stated, values[:-1])
 
 
 def _as_part(factors: Sequence[Factor]) -> Factors:

@@ -78,10 +78,10 @@ def _describe(sizes: Floats, starts: Ints, ranges: Floats) -> Floats:
         if len(own):
             median = np.sqrt(own[last // 2] * own[len(own) // 2])
             spread = max(spread, np.log(own[round(0.9 * last)] / own[round(0.1 * last)]) / _DECILES)
-        doubt = np.sqrt(1 + 1 / len(own)) if len(own) and np.isnan(high) else 1.0
+        widening = np.sqrt(1 + 1 / len(own)) if len(own) and np.isnan(high) else 1.0
         # Values that go down to zero are widely spread, however few of them the model shows.
         least = low if low > 0 else median / _LARGE_RATIO if low <= 0 else median
-        for column, number in enumerate((median, spread, doubt, least, np.fmax(-low, high))):
+        for column, number in enumerate((median, spread, widening, least, np.fmax(-low, high))):
             magnitudes[feature, column] = number  # Assigning the whole row takes 2 s to compile.
     return magnitudes
 
@@ -94,7 +94,7 @@ def unit_ratios(theirs: Floats, ours: Floats, columns: Ints) -> Floats:
     """
     ratios = np.zeros(len(columns))
     for feature, column in enumerate(columns):
-        median, spread, doubt, least, greatest = theirs[feature]
+        median, spread, widening, least, greatest = theirs[feature]
         if column < 0 or np.isnan(ours[column, 1]) or least <= ours[column, 0] <= greatest:
             continue
         shift = abs(np.log(ours[column, 0]) - np.log(median))
@@ -104,6 +104,6 @@ def unit_ratios(theirs: Floats, ours: Floats, columns: Ints) -> Floats:
         if not is_large and least / reach <= ours[column, 0] <= greatest * reach:
             continue
         deviations = _LARGE_DEVIATIONS if is_large else _DEVIATIONS
-        if shift >= max(np.log(_LEAST_RATIO), deviations * doubt * max(spread, ours[column, 1])):
+        if shift >= max(np.log(_LEAST_RATIO), deviations * widening * max(spread, ours[column, 1])):
             ratios[feature] = ours[column, 0] / median
     return ratios

@@ -48,7 +48,7 @@ class Pairing:
     outputs: Ints  # the place in `target` of each of the model's outputs, or UNMATCHED
     mismatched: Flags  # for each of the model's features
     alignment: Alignment
-    doubts: dict[str, Flags]  # by the code of a warning, the model's features that it concerns
+    concerns: dict[str, Flags]  # by the code of a warning, the model's features that it concerns
     unknown_classes: list[Value]  # the task's, which the source cannot predict
     row_index: RowIndex | None  # finds the task's rows among a source's, if it has rows
 
@@ -96,7 +96,7 @@ def pair(task: Rows, typical: Floats, source: Source, other_unit: Flags) -> Pair
     matched = present & ~mismatched
     shared = np.isin(np.arange(len(task.features)), columns[matched])
 
-    doubts = {
+    concerns = {
         "source_other_unit": other_unit,
         "source_other_coding": other_coding,
         "source_unknown_categories": matched & (unknown > _PARTLY_UNKNOWN),
@@ -111,7 +111,7 @@ def pair(task: Rows, typical: Floats, source: Source, other_unit: Flags) -> Pair
         model.target.match(task.target),
         mismatched,
         Alignment(*(list(compress(names, flags)) for flags in (matched, ~present, mismatched))),
-        {code: flags for code, flags in doubts.items() if flags.any()},
+        {code: flags for code, flags in concerns.items() if flags.any()},
         list(compress(task.classes, task.target.match(model.target) == UNMATCHED)),
         None if rows is None else RowIndex(task, rows, shared),
     )

@@ -28,15 +28,15 @@ Expansion = list[tuple[Factor | None, float]]
 class Lookup:
     """How one of a model's inputs follows from a category `feature`.
 
-    It is `values[i]` for the category `codes[i]`, `other` for any other, and `gap` for a missing value. If
-    `other` is NaN, the model has no input for those: they go right in a tree, and are typical in a score.
+    It is `values[i]` for the category `codes[i]`, `other` for any other, and `missing` for a missing value.
+    If `other` is NaN, the model has no input for those: they go right in a tree, and are typical in a score.
     """
 
     feature: Feature
     codes: Sequence[int]
     values: Sequence[float]
     other: float = math.nan
-    gap: float = math.nan
+    missing: float = math.nan
 
 
 class Recoding:
@@ -73,7 +73,7 @@ class Recoding:
                 continue
             if len(own) * len(lookup.codes) > _MOST_TESTS:
                 raise InputError("The model has too many splits to list these categories in each.")
-            values = np.array([lookup.other, lookup.gap, *lookup.values])
+            values = np.array([lookup.other, lookup.missing, *lookup.values])
             sides = values.astype(precision) <= threshold[own, None]
             if np.isnan(threshold[own]).any():
                 sides |= np.isin(own[:, None] * _PAIR + values, old_pairs)
@@ -86,8 +86,8 @@ class Recoding:
             threshold[own], missing_left[own] = np.nan, sides[:, 1]
             listed, sides = own[:, None] * _PAIR + np.array(lookup.codes, int), sides[:, 2:]
             if len(set(lookup.codes)) < len(lookup.codes):
-                for torn in np.intersect1d(listed[sides], listed[~sides])[:1]:
-                    raise _torn_error(lookup, torn % _PAIR)
+                for pair in np.intersect1d(listed[sides], listed[~sides])[:1]:
+                    raise _split_merge_error(lookup, pair % _PAIR)
             pairs.append(listed[sides])
         owners, codes = np.divmod(np.unique(np.concatenate(pairs)), _PAIR)
         sets = np.searchsorted(owners, np.arange(len(feature) + 1)).astype(np.int32), codes.astype(np.int32)
@@ -99,23 +99,25 @@ class Recoding:
         column, lookup = self.columns[factor.feature], self.lookups.get(factor.feature)
         if lookup is None:
             return [(replace(factor, feature=column), 1.0)]
-        inputs = np.array([feature.typical, lookup.other, lookup.gap, *lookup.values], float)
-        typical, other, gap, *values = factor_values(factor, inputs).tolist()
+        inputs = np.array([feature.typical, lookup.other, lookup.missing, *lookup.values], float)
+        typical, other, missing, *values = factor_values(factor, inputs).tolist()
         if math.isnan(inputs[0]) or math.isnan(typical):
             known = [value for value in values if not math.isnan(value)]
             typical = sum(known) / max(len(known), 1)
         if math.isnan(lookup.other):
             other = typical if factor.reads_number else 0.0
-        other, gap, *values = (typical if math.isnan(value) else value for value in (other, gap, *values))
+        other, missing, *values = (
+            typical if math.isnan(value) else value for value in (other, missing, *values)
+        )
         by_code: dict[int, float] = {}
         groups: dict[float, dict[int, None]] = {}
         for code, value in zip(lookup.codes, values, strict=True):
             if by_code.setdefault(code, value) != value:
-                raise _torn_error(lookup, code)
+                raise _split_merge_error(lookup, code)
             groups.setdefault(value, {})[code] = None
         parts: Expansion = [
             *((Factor(column, categories=tuple(codes)), value - other) for value, codes in groups.items()),
-            (Factor(column, is_missing=True), gap - other),
+            (Factor(column, is_missing=True), missing - other),
             (None, other),
         ]
         return [part for part in parts if part[1]]
@@ -137,7 +139,7 @@ def expand_factors(score: LinearScore, expand: Callable[[Factor], Expansion]) ->
     return replace(score, terms=tuple(weights), coefficients=coefficients, intercept=intercept)
 
 
-def _torn_error(lookup: Lookup, code: int) -> InputError:
+def _split_merge_error(lookup: Lookup, code: int) -> InputError:
     return InputError(
         f"value_map merges values of {lookup.feature.name!r} into {lookup.feature.categories[code]!r}, "
         "but the model sends them different ways. Merge them before the model is fitted."

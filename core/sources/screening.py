@@ -182,7 +182,7 @@ def _test_classes(
         pair = reversals.pairs[(reversals.z[place] * is_reversed[place]).argmin()]
         classes = " and ".join(listed([rows.classes[k]]) for k in pair)
         reasons[place] = (
-            f"the task's labels show that it has {classes} the other way round; `label_map` swaps them"
+            f"the task's labels show that it has {classes} the other way round; use `label_map` to swap them"
         )
     performances = map(
         ClassPerformance, aucs.tolist() if np.ptp(rows.y) else [None] * len(z), briers.tolist()
@@ -197,7 +197,7 @@ def _other_name(source: AlignedSource, rows: Rows) -> str | None:
         return None
     return (
         f"its classes are {listed(theirs)}, and the task's labels are {listed(rows.classes)}; "
-        "`label_map` pairs them"
+        "use `label_map` to pair them"
     )
 
 

@@ -208,14 +208,14 @@ def _dummies(wanted: Feature, spare: dict[int, str]) -> dict[int, Lookup]:
         found |= {index: code for index, code in zip(left, codes, strict=True) if code != UNMATCHED}
 
     categories, prefix = list(wanted.categories), f"{wanted.name}_".casefold()
-    codes_by_key, gaps = {value_key(category): code for code, category in enumerate(categories)}, []
+    codes_by_key, for_missing = {value_key(category): code for code, category in enumerate(categories)}, []
     known = bool(found)
     for index, name in related.items():
         if index in found or not name.casefold().startswith(prefix):
             continue
         suffix = name[len(prefix) :]
         if suffix.casefold() in _MISSING_DUMMIES:
-            gaps.append(index)
+            for_missing.append(index)
             continue
         found[index] = codes_by_key.setdefault(value_key(suffix), len(categories))  # 2.0 is the category 2
         if found[index] == len(categories):
@@ -224,8 +224,8 @@ def _dummies(wanted: Feature, spare: dict[int, str]) -> dict[int, Lookup]:
     if not known:
         return {}
     feature = Feature(wanted.name, "category", tuple(categories))
-    lookups = {index: Lookup(feature, [code], [1.0], other=0.0, gap=0.0) for index, code in found.items()}
-    return lookups | dict.fromkeys(gaps, Lookup(feature, [], [], other=0.0, gap=1.0))
+    lookups = {index: Lookup(feature, [code], [1.0], other=0.0, missing=0.0) for index, code in found.items()}
+    return lookups | dict.fromkeys(for_missing, Lookup(feature, [], [], other=0.0, missing=1.0))
 
 
 def _recode_rows(rows: Rows, recoding: Recoding) -> Rows:
@@ -242,6 +242,9 @@ def _recode_rows(rows: Rows, recoding: Recoding) -> Rows:
             rest = unnamed[column]
             x[~np.isnan(rows.x[:, index]), column] = min(rest) if len(rest) == 1 else UNMATCHED
     for index, lookup in recoding.lookups.items():
-        for code, value in (*zip(lookup.codes, lookup.values, strict=True), (np.nan, lookup.gap or np.nan)):
+        for code, value in (
+            *zip(lookup.codes, lookup.values, strict=True),
+            (np.nan, lookup.missing or np.nan),
+        ):
             x[rows.x[:, index] == value, recoding.columns[index]] = code
     return replace(rows, features=features, x=x)

@@ -12,8 +12,9 @@ from app.demo import examples
 from app.platform.errors import Conflict, Forbidden, NotFound
 from app.registry.names import NAME_PATTERN
 from app.registry.service import Service
+from app.resources.sources.routes import get_source
 from app.resources.sources.schemas import NewSource
-from app.resources.sources.service import add_sources, get_source
+from app.resources.sources.storing import add_sources
 from app.resources.tasks.routes import create_task
 from app.resources.tasks.schemas import NewTask
 from app.web.routing import Router

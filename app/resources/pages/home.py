@@ -16,8 +16,8 @@ from app.registry.service import Service
 from app.resources.jobs.routes import JobFilter, list_jobs
 from app.resources.models.routes import list_model_versions, list_models
 from app.resources.models.schemas import ModelFilter
+from app.resources.sources.routes import list_sources
 from app.resources.sources.schemas import SourceFilter
-from app.resources.sources.service import list_sources
 from app.resources.tasks.routes import list_tasks
 from app.resources.tasks.schemas import TaskPaging
 

@@ -227,7 +227,7 @@ def _disagreements(model: SourceModel, rows: Rows) -> list[Notice]:
     if unknown and len(unknown) == len(rows.classes):
         raise InputError(
             f"The table's classes ({quote(unknown)}) are not the model's ({quote(model.classes)}). "
-            "Use 'label_map' to line them up."
+            "Use 'label_map' to pair them."
         )
     columns = match_features(model.features, rows.features)
     absent = [

@@ -49,7 +49,7 @@ def select_sources(
             )
         chosen += [SelectedSource(*record) for record in latest if record[0] not in named]
     if selection.exclude:
-        # An unknown name is an error, or a slip of the pen would let the source in.
+        # An unknown name is an error, or a misspelling would let the source in.
         ids = {record.id for record in SOURCES.find_each(connection, caller, selection.exclude)}
         names = set(selection.exclude)
         chosen = [source for source in chosen if source.id not in ids and source.name not in names]

@@ -15,9 +15,10 @@ from app.registry.service import Service
 from app.registry.source_loader import SelectedSource
 from app.resources.inference.source_predictions import load_source_plan
 from app.resources.models.routes import get_model
+from app.resources.sources.catalog import load_shared_source
 from app.resources.sources.mapping import map_sources
+from app.resources.sources.routes import get_source
 from app.resources.sources.schemas import SourceInfo
-from app.resources.sources.service import get_source, load_shared_source
 from app.resources.validation.schemas import EvaluateRequest
 from core.data.rows import Rows
 from core.data.schema import UNMATCHED, Value, match_values, sort_values

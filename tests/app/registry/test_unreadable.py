@@ -13,9 +13,10 @@ from app.resources.jobs.routes import read_job
 from app.resources.jobs.submitting import submit_job
 from app.resources.jobs.training import run_job
 from app.resources.models.schemas import NewModel
+from app.resources.sources.routes import get_tree_document
 from app.resources.sources.schemas import NewSource, Selection
 from app.resources.sources.selection import select_sources
-from app.resources.sources.service import add_sources, get_tree_document
+from app.resources.sources.storing import add_sources
 from app.resources.tasks import service as tasks
 from app.resources.tasks.routes import create_task, get_task
 from app.resources.tasks.schemas import NewTask, TaskRows

@@ -94,7 +94,7 @@ def test_any_exchange_among_three_classes_is_found(classes):
 def test_two_classes_of_which_one_has_another_name(rule, theirs, ours, is_misnamed):
     one = source("s", with_classes(draw(200, 1, rule), *theirs))
     reason = only(with_classes(draw(40, 0, rule), *ours), one).contradiction
-    assert "`label_map` pairs them" in reason if is_misnamed else reason is None
+    assert "use `label_map` to pair them" in reason if is_misnamed else reason is None
 
 
 @pytest.mark.parametrize("make", [draw, amounts])

@@ -7,8 +7,9 @@ from app.platform.migrate import open_database
 from app.platform.settings import Settings
 from app.registry import source_loader
 from app.registry.service import Service
+from app.resources.sources.routes import delete_source
 from app.resources.sources.schemas import NewSource
-from app.resources.sources.service import add_sources, delete_source
+from app.resources.sources.storing import add_sources
 from app.resources.tasks.routes import create_task
 from app.resources.tasks.schemas import NewTask, ScoreRequest
 from app.resources.tasks.scores import score_task

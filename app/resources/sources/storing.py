@@ -1,40 +1,32 @@
-"""Store, show and delete sources."""
+"""Store the sources of an upload."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
 
-from app.access import audit, policy
+from app.access import audit
 from app.access.caller import Caller
 from app.formats.tables import Plan
-from app.formats.tree_document import write_document, write_feature
+from app.formats.tree_document import write_feature
 from app.formats.warnings import sentences
 from app.platform.database import Record, now
 from app.platform.tables import source_contents, source_tags, source_trees, sources
-from app.registry.catalog import Catalog, VersionPaging
 from app.registry.idempotency import idempotent, remember
-from app.registry.in_use import refuse_if_sources_held
-from app.registry.paging import Page
 from app.registry.service import Service
 from app.registry.sharing import check_grantees, share
-from app.registry.source_loader import SelectedSource
 from app.registry.task_finder import find_own_task
 from app.registry.task_store import TaskStore
 from app.registry.versions import SOURCES
+from app.resources.sources.catalog import show_source
 from app.resources.sources.drafts import SourceDraft, draft_from_task, draft_sources
-from app.resources.sources.schemas import NewSource, SourceFilter, SourceInfo, SourceSummary
-from app.resources.sources.selection import has_tag
+from app.resources.sources.schemas import NewSource, SourceInfo
 from core.data.schema import sort_values
 from core.methods.stdt.shortlist import StoredTrees, store_trees
 from core.sources.codecs import dump_source_model
 from core.sources.ensemble import TreeEnsemble
-from core.sources.source import Source, require_some
+from core.sources.source import Source
 from core.storage import dump_rows
-
-_UNLESS_STATED = {"data": "available", "checked": None, "surrogate": None}
-_CATALOG = Catalog(SOURCES, source_contents, lambda record: {"id": record.id, **_UNLESS_STATED})
 
 
 @idempotent
@@ -57,7 +49,7 @@ def add_sources(service: Service, caller: Caller, upload: NewSource) -> list[Sou
         records = [_insert(connection, caller, upload, *part) for part in parts]
         lists = upload.sharing
         ended = [job for record in records if lists for job in share(connection, caller, record.name, lists)]
-        added = [_show(connection, caller, record) for record in records]
+        added = [show_source(connection, caller, record) for record in records]
         warnings = sentences(check_grantees(connection, lists))
         for source in added:
             source["warnings"] += warnings
@@ -69,85 +61,6 @@ def add_sources(service: Service, caller: Caller, upload: NewSource) -> list[Sou
     for source, draft in zip(added, drafts, strict=True):
         source["warnings"] += sentences(draft.table_warnings)
     return added
-
-
-def get_source(service: Service, caller: Caller, reference: str) -> SourceInfo:
-    with service.db.read() as connection:
-        return _show(connection, caller, SOURCES.find(connection, caller, reference))
-
-
-def load_shared_source(
-    service: Service, caller: Caller, reference: str, part: policy.Part = "model"
-) -> Source:
-    """Load a source without its rows, for a caller who has been given that part of it."""
-    with service.db.read() as connection:
-        (record,) = SOURCES.find_each(connection, caller, [reference], to_use=True)
-        policy.require_shared(connection, caller, record, part)
-        selected = [SelectedSource(record.name, record.version, record.id, with_rows=False)]
-        loaded = service.sources.load(connection, selected)
-    require_some(loaded, service.sources.unreadable(selected))
-    return loaded[0]
-
-
-def get_tree_document(service: Service, caller: Caller, reference: str) -> dict[str, Any]:
-    document = write_document(load_shared_source(service, caller, reference).model)
-    service.settings.check_text(document)
-    return document
-
-
-def list_sources(service: Service, caller: Caller, wanted: SourceFilter) -> Page[SourceSummary]:
-    conditions = [SOURCES.is_latest()]
-    if wanted.tag is not None:
-        conditions.append(has_tag([wanted.tag]))
-    if wanted.data is not None:
-        available = policy.has_rows_for(caller)
-        conditions.append(available if wanted.data == "available" else ~available)
-    with service.db.read() as connection:
-        return _page(connection, caller, wanted, *conditions)
-
-
-def list_versions(service: Service, caller: Caller, name: str, paging: VersionPaging) -> Page[SourceSummary]:
-    with service.db.read() as connection:
-        SOURCES.find(connection, caller, name)
-        return _page(connection, caller, paging, sources.c.name == name)
-
-
-@idempotent
-def delete_source(service: Service, caller: Caller, reference: str, *, force: bool = False) -> None:
-    with service.db.write(("source", reference)) as connection:
-        records = SOURCES.owned(connection, caller, reference)
-        refuse_if_sources_held(connection, records)
-        if not force:
-            SOURCES.refuse_if_aliased(connection, records)
-        SOURCES.delete(connection, caller, records)
-        remember(connection, caller, None)
-
-
-def _show(connection: sa.Connection, caller: Caller, record: Record) -> SourceInfo:
-    source: SourceInfo = _CATALOG.show(connection, record)
-    _withhold(connection, caller, [source])
-    if not policy.may_change(caller, record.owner):
-        # They tell of the owner's file, and may name columns and values that the schema leaves out.
-        source["options"], source["warnings"] = {}, []
-    return source
-
-
-def _page(
-    connection: sa.Connection, caller: Caller, paging: VersionPaging, *conditions: sa.ColumnElement[bool]
-) -> Page[SourceSummary]:
-    page = _CATALOG.page(connection, caller, paging, *conditions)
-    _withhold(connection, caller, page["items"])
-    return page
-
-
-def _withhold(connection: sa.Connection, caller: Caller, shown: Sequence[Any]) -> None:
-    """Rows that the caller may not use look like no rows. Takes each source's `id` out."""
-    ids = [source.pop("id") for source in shown]
-    query = sa.select(sources.c.id).where(sources.c.id.in_(ids), policy.has_rows_for(caller))
-    available = set(connection.scalars(query))
-    for source_id, source in zip(ids, shown, strict=True):
-        if source_id not in available:
-            source |= {"data": "withheld", "rows": None}
 
 
 def _contents(upload: NewSource, draft: SourceDraft) -> dict[str, Any]:

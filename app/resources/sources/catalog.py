@@ -1,0 +1,61 @@
+"""Show and load stored sources, as far as they are shared with the caller."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from app.access import policy
+from app.access.caller import Caller
+from app.platform.database import Record
+from app.platform.tables import source_contents, sources
+from app.registry.catalog import Catalog, VersionPaging
+from app.registry.paging import Page
+from app.registry.service import Service
+from app.registry.source_loader import SelectedSource
+from app.registry.versions import SOURCES
+from app.resources.sources.schemas import SourceInfo, SourceSummary
+from core.sources.source import Source, require_some
+
+_UNLESS_STATED = {"data": "available", "checked": None, "surrogate": None}
+_CATALOG = Catalog(SOURCES, source_contents, lambda record: {"id": record.id, **_UNLESS_STATED})
+
+
+def show_source(connection: sa.Connection, caller: Caller, record: Record) -> SourceInfo:
+    source: SourceInfo = _CATALOG.show(connection, record)
+    _withhold(connection, caller, [source])
+    if not policy.may_change(caller, record.owner):
+        # They tell of the owner's file, and may name columns and values that the schema leaves out.
+        source["options"], source["warnings"] = {}, []
+    return source
+
+
+def list_page(
+    connection: sa.Connection, caller: Caller, paging: VersionPaging, *conditions: sa.ColumnElement[bool]
+) -> Page[SourceSummary]:
+    page = _CATALOG.page(connection, caller, paging, *conditions)
+    _withhold(connection, caller, page["items"])
+    return page
+
+
+def _withhold(connection: sa.Connection, caller: Caller, shown: Sequence[Any]) -> None:
+    """Rows that the caller may not use look like no rows. Takes each source's `id` out."""
+    ids = [source.pop("id") for source in shown]
+    query = sa.select(sources.c.id).where(sources.c.id.in_(ids), policy.has_rows_for(caller))
+    available = set(connection.scalars(query))
+    for source_id, source in zip(ids, shown, strict=True):
+        if source_id not in available:
+            source |= {"data": "withheld", "rows": None}
+
+
+def load_shared_source(
+    service: Service, caller: Caller, reference: str, part: policy.Part = "model"
+) -> Source:
+    """Load a source without its rows, for a caller who has been given that part of it."""
+    with service.db.read() as connection:
+        (record,) = SOURCES.find_each(connection, caller, [reference], to_use=True)
+        policy.require_shared(connection, caller, record, part)
+        selected = [SelectedSource(record.name, record.version, record.id, with_rows=False)]
+        loaded = service.sources.load(connection, selected)
+    require_some(loaded, service.sources.unreadable(selected))
+    return loaded[0]
