@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from app.formats.limits import Limits
 from app.formats.options import TableOptions
 from app.formats.tables import read_groups, read_training
+from app.platform.limits import Limits
 from core.data.rows import Rows
 
 

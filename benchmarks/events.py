@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.formats.limits import Limits
 from app.formats.options import TableOptions
 from app.formats.tables import read_groups
+from app.platform.limits import Limits
 from core.data.follow_up import signed_times
 from core.data.rows import Rows
 from core.data.target import Events

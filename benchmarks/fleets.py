@@ -18,9 +18,9 @@ from typing import Any
 
 import numpy as np
 
-from app.formats.limits import Limits
 from app.formats.options import TableOptions
 from app.formats.tables import read_training
+from app.platform.limits import Limits
 from benchmarks.accuracy.tasks import as_shown, dataset_name
 from core.data.rows import Rows
 from core.data.schema import Feature

@@ -1,4 +1,4 @@
-"""python -m benchmarks.refusals DATA_FOLDER: how often real batches are refused, and other units caught."""
+"""python -m benchmarks.refusals DATA_FOLDER: how often real batches and wrong units are refused."""
 
 import argparse
 import csv
@@ -10,16 +10,23 @@ from pathlib import Path
 
 import numpy as np
 
-from app.formats.limits import Limits
 from app.formats.options import TableOptions
 from app.formats.tables import RowReader, read_training
+from app.platform.limits import Limits
 from core.data.ranges import count_distinct
 from core.errors import InputError
 
-BATCHES = {1: 20, 20: 4, 1000: 1}
+BATCHES = {1: 20, 5: 8, 20: 4, 1000: 1}
 """The most rows in a batch, and how many such batches are sent to each task."""
 
-FACTORS = {"× 2.2, as kg to lb": 2.2046, "× 10": 10, "÷ 38.67, as cholesterol": 1 / 38.67, "× 1,000": 1000}
+CHANGES = {
+    "× 2.2, as kg to lb": (2.2046, None),
+    "× 10": (10, None),
+    "÷ 38.67, as cholesterol": (1 / 38.67, None),
+    "× 1,000": (1000, None),
+    "× 1,000 in one row": (1000, 1),
+}
+"""The factor by which one column is changed, and in how many rows. None means all."""
 
 Site = list[list[str]]
 
@@ -61,11 +68,11 @@ def trial(
     for count, batches in BATCHES.items():
         for start in range(0, min(count * batches, len(others)), count):
             yield "None", count, is_refused(others[start : start + count])
-        for kind, factor in FACTORS.items() if positive and count < 1000 else ():
-            column, changed = random.choice(positive), [list(row) for row in others[:count]]
-            for row in changed:
+        for kind, (factor, changed_rows) in CHANGES.items() if positive else ():
+            column, batch = random.choice(positive), [list(row) for row in others[:count]]
+            for row in batch[:changed_rows]:
                 row[column] = row[column] and f"{float(row[column]) * factor:.6g}"
-            yield kind, count, is_refused(changed)
+            yield kind, count, is_refused(batch)
 
 
 def main() -> None:
@@ -83,15 +90,14 @@ def main() -> None:
             names, sites = read_sites(path)
             sites = [site for site in sites if len(site) >= arguments.rows + 20]
             for _ in range(arguments.tasks if sites else 0):
-                for kind, count, refused in trial(
-                    names, sites[random.integers(len(sites))], arguments.rows, random
-                ):
+                site = sites[random.integers(len(sites))]
+                for kind, count, refused in trial(names, site, arguments.rows, random):
                     outcomes[kind][count].append(refused)
                     if refused and kind == "None":
                         print(f"Refused: {count:,} real rows of {path.name}")
-    print("\n| Change to one column | 1 row | 20 rows | 1,000 rows |\n|---|---|---|---|")
+    print("\n| Change to one column | 1 row | 5 rows | 20 rows | 1,000 rows |\n|---|---|---|---|---|")
     for kind, by_count in outcomes.items():
-        cells = (f"{np.mean(found):.2%} of {len(found):,}" if (found := by_count[n]) else "" for n in BATCHES)
+        cells = (f"{sum(found):,} of {len(found):,} ({np.mean(found):.2%})" for found in by_count.values())
         print(f"| {kind} | {' | '.join(cells)} |")
 
 

@@ -11,8 +11,8 @@ import lightgbm
 import numpy as np
 import xgboost
 
-from app.formats.limits import Limits
 from app.formats.models import read_model
+from app.platform.limits import Limits
 from benchmarks.speed.problems import draw
 from benchmarks.speed.run import Result, Run, faster, say, timed
 from benchmarks.speed.servers import run_treegraft

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from app.formats.limits import Limits
 from app.formats.tree_document import read_document, write_document
+from app.platform.limits import Limits
 from tests.docs.runner import code_blocks, run_page
 from tests.support.servers import run_server
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from app.formats.limits import Limits
 from app.formats.models import read_model
 from app.formats.tree_document import write_document
 from app.formats.warnings import sentences
+from app.platform.limits import Limits
 from core.data.schema import UNMATCHED, value_key
 
 NUMBERS = ["age", "dose", "score"]

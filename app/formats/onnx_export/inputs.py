@@ -10,7 +10,6 @@ import onnx
 from onnx import TensorProto, helper
 
 from app.formats.binary_tables import ERRORS
-from app.formats.limits import Limits
 from app.formats.onnx_export.functions import day_from_number
 from app.formats.onnx_export.graph import DOUBLE, INT, ML, Graph, Tensor
 from app.formats.onnx_export.spellings import find_spellings
@@ -19,6 +18,7 @@ from app.formats.tables.cells import ALWAYS_MISSING, MARKERS
 from app.formats.tables.checks import earliest_usual_day, known_codes, size_bounds
 from app.formats.tables.dates import earliest_day_number
 from app.formats.tables.rules import Rule, rules_for
+from app.platform.limits import Limits
 from core.data.ranges import SizeBounds
 from core.data.schema import UNMATCHED, Feature, Value, is_numeric, number_key
 from core.errors import InputError

@@ -156,22 +156,22 @@ def check_has_header(sheet: Sheet) -> None:
     """Refuse a header that is really a row of data. Numbers may be names too, such as years."""
     if sheet.line is None or not any(map(is_number, sheet.names)):
         return
-    numbers, is_typical, recurs = [], [], False
+    numbers, is_typical, recurs, is_novel = [], [], False, False
     for name, column in _sample(sheet):
         sizes = abs(np.fmin(*under_each_mark(column)))
         sizes = sizes[~np.isnan(sizes)]
         if amount := parse_amount(name):
             numbers.append(amount.likely)
-            is_typical.append(
-                len(sizes) and sizes.min() / 10 <= abs(amount.likely) <= 10 * max(sizes.max(), 1)
-            )
+            is_typical.append(len(sizes) and sizes.min() / 10 <= abs(numbers[-1]) <= 10 * max(sizes.max(), 1))
         elif name and not is_marker(name):
             if 2 * len(sizes) > len(column):
                 return  # Text above numbers is a name.
             recurs |= bool(column.is_in([name.lower()]).any())
+            # So is new text above a few categories that all repeat.
+            is_novel |= len(column) > 5 and 10 * int((column.distinct.counts() == 1).sum()) < len(column)
     steps = set(np.diff(numbers).round(9).tolist())
     is_series = numbers == [0] or steps == {1} or (len(numbers) > 2 and len(steps) == 1 and steps != {0})
-    if recurs or (2 * sum(is_typical) > len(numbers) and not is_series):
+    if recurs or (2 * sum(is_typical) > len(numbers) and not (is_series or is_novel)):
         raise InputError("The first row looks like data, not a header. Name the columns in `columns`.")
 
 

@@ -1,7 +1,7 @@
 """Read rows to predict or evaluate, under a model's features.
 
-Plain JSON rows take a fast path. It returns what the full reader would, or else None, which leaves the rows
-and any error to the full reader.
+Plain JSON rows take a fast path. It returns None if they need interpreting or may end in a total, which
+leaves the rows and any error to the full reader.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence

@@ -40,11 +40,7 @@ class TaskPaging(Paging):
     cursor: Name | None = Field(None, description=CURSOR)
 
 
-class RowPaging(Paging):
-    cursor: str | None = Field(None, pattern="^[0-9]{1,18}$", description=CURSOR)
-
-
-class RowFilter(RowPaging):
+class RowFilter(Paging):
     labelled: bool | None = Field(None, description="List only labelled rows, or only unlabelled ones.")
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from app.formats.limits import Limits
 from app.formats.tree_document import read_document, write_document
+from app.platform.limits import Limits
 from core.errors import InputError
 from tests.support.events import cox_document, make_patients, true_risks
 from tests.support.registry import add_source, answer

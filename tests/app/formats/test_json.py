@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.formats.errors import TooLarge
 from app.formats.json import parse_json
-from app.formats.limits import Limits
+from app.platform.errors import TooLarge
+from app.platform.limits import Limits
 from core.errors import InputError
 
 

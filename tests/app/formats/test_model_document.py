@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
-from app.formats.errors import TooLarge
 from app.formats.json import parse_json
-from app.formats.limits import Limits
 from app.formats.tree_document import TreeDocument, read_document, write_document
+from app.platform.errors import TooLarge
+from app.platform.limits import Limits
 from core.errors import InputError
 from core.sources.codecs import dump_source_model, load_source_model
 from tests.support.documents import DOCUMENTS, TWO, document, matrix, reference, some_rows

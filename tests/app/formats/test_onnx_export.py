@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from app.formats.limits import Limits
 from app.formats.onnx_export.model import write_onnx
 from app.formats.tables import Plan
 from app.formats.tree_document import read_document
+from app.platform.limits import Limits
 from core.data.schema import Feature
 from core.data.target import Classes
 from core.predictors.model import Model

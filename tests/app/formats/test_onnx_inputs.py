@@ -6,10 +6,10 @@ from datetime import date, timedelta
 import numpy as np
 import pytest
 
-from app.formats.limits import Limits
 from app.formats.onnx_export.model import write_onnx
 from app.formats.tables import Plan, RowReader
 from app.formats.tables.plan import Findings
+from app.platform.limits import Limits
 from core.data.schema import Feature
 from core.data.target import Classes
 from core.errors import InputError

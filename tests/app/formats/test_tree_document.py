@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
-from app.formats.errors import TooLarge
-from app.formats.limits import Limits
 from app.formats.tree_document import TreeDocument, read_document, write_document
+from app.platform.errors import TooLarge
+from app.platform.limits import Limits
 from core.errors import InputError
 
 DOCUMENT = {

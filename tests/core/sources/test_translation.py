@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.formats.limits import Limits
 from app.formats.tree_document import read_document
+from app.platform.limits import Limits
 from core.data.schema import Feature
 from core.sources.alignment import align
 from core.sources.source import Source

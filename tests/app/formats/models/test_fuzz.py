@@ -18,10 +18,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from app.formats.errors import TooLarge
-from app.formats.limits import Limits
 from app.formats.models import read_model
 from app.formats.tree_document import read_document, write_document
+from app.platform.errors import TooLarge
+from app.platform.limits import Limits
 from core.errors import InputError
 from tests.support import mutation, pipelines
 from tests.support.boosters import NUMBERS, patients, pmml_files, saved

@@ -34,10 +34,10 @@ from sklearn.preprocessing import (
 )
 from sklearn.svm import SVC, LinearSVC
 
-from app.formats.errors import TooLarge
-from app.formats.limits import Limits
 from app.formats.models import read_model
 from app.formats.tree_document import read_document, write_document
+from app.platform.errors import TooLarge
+from app.platform.limits import Limits
 from core.errors import InputError
 from tests.support.pipelines import NUMBERS, TEXTS, classifier, hard_rows, patients, predict, stays, to_onnx
 

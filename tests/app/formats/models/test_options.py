@@ -3,12 +3,12 @@ import math
 import numpy as np
 import pytest
 
-from app.formats.limits import Limits
 from app.formats.models import apply_options, check_options, mark_missing
 from app.formats.models.options import apply_to_rows, name_classes, name_inputs
 from app.formats.options import TableOptions
 from app.formats.tree_document import read_document, write_document
 from app.formats.warnings import sentences
+from app.platform.limits import Limits
 from core.data.rows import Rows
 from core.data.schema import Feature
 from core.data.target import Quantity

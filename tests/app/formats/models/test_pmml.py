@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from app.formats.errors import TooLarge
+from app.platform.errors import TooLarge
 from core.data.schema import value_key
 from core.errors import InputError
 from tests.app.formats.models.pmml.layouts import among, apply, model, output, pmml, segments, tag

@@ -11,9 +11,9 @@ import pytest
 import skops.io
 from sklearn.pipeline import make_pipeline
 
-from app.formats.errors import TooLarge, UnknownFormat
-from app.formats.limits import Limits
 from app.formats.models import read_model
+from app.platform.errors import TooLarge, UnknownFormat
+from app.platform.limits import Limits
 from core.errors import InputError
 from tests.support.pipelines import NUMBERS, classifier, patients, to_onnx, usual_steps
 from treegraft_client import tree_document

@@ -19,9 +19,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from app.formats.limits import Limits
 from app.formats.models import read_model
 from app.formats.tree_document import read_document, write_document
+from app.platform.limits import Limits
 from core.errors import InputError
 from tests.support.pipelines import NUMBERS, TEXTS, classifier, hard_rows, patients, predict, preparations
 from treegraft_client import UnsupportedModel, tree_document

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 import openpyxl
 
-from app.formats.limits import Limits
 from app.formats.options import TableOptions
 from app.formats.tables import EarlierRows, Plan, RowReader, append_rows, read_training
 from app.formats.warnings import sentences
+from app.platform.limits import Limits
 from core.data.ranges import count_distinct
 
 LIMITS = Limits()

@@ -7,7 +7,7 @@ import pickle
 import polars as pl
 import pytest
 
-from app.formats.errors import UnknownFormat
+from app.platform.errors import UnknownFormat
 from core.errors import InputError
 from tests.app.formats.tables.reading import columns, labels, parquet, plain, reader, train, workbook
 
@@ -234,6 +234,11 @@ def test_numbers_that_are_names(header):
     rows = "1500,3,1990\n1800,4,1700\n" if header.startswith(("2", "1")) else "0.5,3,1\n0.7,4,2\n"
     table = train(f"{header}\n{rows}", None)
     assert (list(columns(table.rows)), len(table.rows)) == (header.split(","), 2)
+
+
+def test_a_year_as_a_name_beside_a_label():
+    rows = "".join(f"land {n},{1900 + 50 * n},{'ab'[n % 2]}\n" for n in range(8))
+    assert list(columns(train("country,2020,y\n" + rows).rows)) == ["country", "2020"]
 
 
 def test_columns_can_confirm_a_header_of_numbers():

@@ -7,10 +7,10 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from app.formats.errors import TooLarge
-from app.formats.limits import Limits
 from app.formats.tables import RowReader, read_training
 from app.formats.tables.plan import Plan
+from app.platform.errors import TooLarge
+from app.platform.limits import Limits
 from core.errors import InputError
 from treegraft_client.uploads import as_rows, body
 

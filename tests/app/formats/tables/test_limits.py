@@ -8,10 +8,10 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from app.formats.errors import TooLarge
-from app.formats.limits import Limits
 from app.formats.options import TableOptions
 from app.formats.tables import Plan, RowReader, append_rows, read_groups
+from app.platform.errors import TooLarge
+from app.platform.limits import Limits
 from tests.app.formats.tables.reading import earlier, parquet, plain, train, workbook
 from tests.app.formats.tables.test_packed import ods, respelled, xls, xlsx
 from tests.app.formats.tables.test_packed import parquet as arrow_parquet
@@ -79,8 +79,8 @@ BOMBS = {
 }
 UNDER_A_CAP = """
 import pathlib, resource, sys
-from app.formats.errors import TooLarge
-from app.formats.limits import Limits
+from app.platform.errors import TooLarge
+from app.platform.limits import Limits
 from app.formats.tables import Plan, read_training
 
 read_training(b"x\\n1", None, Plan(), Limits())

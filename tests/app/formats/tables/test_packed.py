@@ -18,8 +18,8 @@ from odf.opendocument import OpenDocumentSpreadsheet
 from odf.table import Table, TableCell, TableRow
 from odf.text import P
 
-from app.formats.errors import TooLarge, UnknownFormat
-from app.formats.limits import Limits
+from app.platform.errors import TooLarge, UnknownFormat
+from app.platform.limits import Limits
 from core.errors import InputError
 from tests.app.formats.tables.reading import columns, labels, plain, reader, train, workbook
 

@@ -2,8 +2,8 @@
 
 import json
 
-from app.formats.limits import Limits
 from app.formats.options import TableOptions
+from app.platform.limits import Limits
 from tests.docs.runner import ROOT, run_page
 from tests.support.servers import run_server
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.formats.limits import Limits
 from app.formats.tree_document import read_document, write_document
+from app.platform.limits import Limits
 from app.registry.source_loader import SelectedSource
 from app.resources.sources.mapping import map_sources
 from core.data.schema import Feature
