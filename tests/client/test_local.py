@@ -63,7 +63,7 @@ def test_nobody_else_may_call_it(own):
         Client(private.running[-1].url).sources()
 
 
-@pytest.mark.parametrize("jobs", [1, 2])
+@pytest.mark.parametrize("jobs", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_a_cross_validation_on_fitted_models_and_frames_leaves_nothing(own, jobs):
     x, y = points(0, 200)
     sources = [
