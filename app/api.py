@@ -24,6 +24,7 @@ from app.resources.inference.explain import routes as explain
 from app.resources.inference.v2 import routes as v2
 from app.resources.jobs import routes as jobs
 from app.resources.jobs.retraining import Retrainer
+from app.resources.models import held_out
 from app.resources.models import routes as models
 from app.resources.pages import routes as pages
 from app.resources.policies import routes as policies
@@ -71,6 +72,7 @@ _ROUTERS: list[Any] = [
     tasks.router,
     jobs.training_router,
     models.router,
+    held_out.router,
     suggestions.router,
     exports.router,
     jobs.router,

@@ -51,6 +51,7 @@ _UNLABELLED = [{name: bird[name] for name in MEASUREMENTS} for bird in _BIRDS[:2
 _SPLIT = {"feature": "body_mass_g", "threshold": 3700, "left": 1, "right": 2}
 NEW_SOURCE = {
     "name": OWN_SOURCE,
+    "label": LABEL,
     "description": "Heavy birds are male. The counts are made up.",
     "model": {
         "format": "treegraft/2",

@@ -1,4 +1,4 @@
-"""The demo's tour: four hospitals through the whole flow, over HTTP, as any client would do it."""
+"""The demo: upload three hospitals' models, adapt them to a fourth and validate the result, all over HTTP."""
 
 from pathlib import Path
 from typing import Any

@@ -88,11 +88,11 @@ def squared_errors(truth: Floats, predictions: Floats) -> Floats:
 
 
 def loss_gain(
-    truth: Floats, ours: Floats, theirs: Floats, confidence: float, groups: Ints | None = None
+    truth: Floats, ours: Floats, theirs: Floats, confidence: float, sample: Sample | None = None
 ) -> Estimate:
     """How much lower our mean squared error is than theirs. All three are (rows, outputs)."""
     gains = squared_errors(truth, theirs) - squared_errors(truth, ours)
-    return Sample.of(len(truth), groups).estimate_mean(gains, confidence)
+    return (sample or Sample.of(len(truth))).estimate_mean(gains, confidence)
 
 
 def log_loss(y: Ints, probabilities: Floats, weights: Floats | None = None) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from core.data.rows import Rows
 from core.data.target import Labels, Target
 from core.evaluation.estimates import Estimate, Sample
-from core.evaluation.metrics import squared_errors
+from core.evaluation.metrics import loss_gain, squared_errors
 from core.numerics.arrays import Flags, Floats, Ints
 
 
@@ -56,5 +56,4 @@ class Outcomes:
 
     def gain(self, ours: Floats, theirs: Floats, confidence: float) -> Estimate:
         """How much lower our loss is than theirs."""
-        gains = squared_errors(self.truth, theirs) - squared_errors(self.truth, ours)
-        return self.sample.estimate_mean(gains, confidence)
+        return loss_gain(self.truth, ours, theirs, confidence, self.sample)

@@ -1,10 +1,11 @@
-"""A model's held-out predictions: row by row, and for a fleet site by site."""
+"""Routes that list a model's held-out predictions: row by row, and for a fleet site by site."""
 
 from typing import Annotated, NotRequired
 
 import numpy as np
 import safetensors.numpy
 import sqlalchemy as sa
+from fastapi import Query
 from pydantic import Field
 from typing_extensions import TypedDict
 
@@ -19,12 +20,17 @@ from app.registry.paging import Paging
 from app.registry.service import Service
 from app.registry.task_store import TaskStore
 from app.web.answers import Warnings
+from app.web.context import ModelReference
+from app.web.routing import Router
 from core.data.follow_up import time_of
 from core.data.schema import Value
 from core.evaluation.positive import positive_class
 from core.evaluation.sites import Loss, Site, measure_sites
 from core.notice import notice
 from core.storage import load_profile
+
+router = Router("/v1/models", "Models", policy.TRAIN)
+_Paging = Annotated[Paging, Query()]
 
 
 class HeldOutRow(TypedDict):
@@ -53,10 +59,14 @@ class SitePage(ModelPage, Loss):
     items: list[Site]
 
 
-def list_held_out(service: Service, caller: Caller, reference: str, paging: Paging) -> HeldOutPage:
-    """The model knows its rows only by number, and the task gives their ids. So an erased row is left out."""
+@router.get("/{name}/held-out")
+def get_held_out(service: Service, caller: Caller, name: ModelReference, paging: _Paging) -> HeldOutPage:
+    """List a model's held-out predictions.
+
+    Each labelled row is predicted by a model that was trained without it. Only the task's owner may ask.
+    """
     with service.db.read() as connection:
-        model, task = _find_own_model(connection, caller, reference)
+        model, task = _find_own_model(connection, caller, name)
         query = sa.select(model_contents.c.summary).where(model_contents.c.model_id == model.id)
         summary = connection.execute(query).scalar_one()
         classes = summary["classes"]
@@ -68,6 +78,7 @@ def list_held_out(service: Service, caller: Caller, reference: str, paging: Pagi
         held_out = load_profile(read_file(connection, model.id, "profile")).held_out
         if held_out is None or not (stored := read_file(connection, model.id, "row_numbers")):
             return page | {"warnings": sentences([notice("no_held_out_predictions")])}
+        # The model knows its rows only by number, and the task gives their ids, so an erased row is left out.
         numbers = safetensors.numpy.load(stored)["number"][held_out.rows]
         later = numbers[numbers > int(paging.cursor or 0)]
         index = TaskStore(connection, task.id, task.layout).read(later, features=False, ids=True).index
@@ -86,9 +97,14 @@ def list_held_out(service: Service, caller: Caller, reference: str, paging: Pagi
     return page
 
 
-def list_sites(service: Service, caller: Caller, reference: str, paging: Paging) -> SitePage:
+@router.get("/{name}/sites")
+def get_sites(service: Service, caller: Caller, name: ModelReference, paging: _Paging) -> SitePage:
+    """List a fleet's sites, worst first.
+
+    The figures come from held-out rows. Only the task's owner may ask.
+    """
     with service.db.read() as connection:
-        model = _find_own_model(connection, caller, reference)[0]
+        model = _find_own_model(connection, caller, name)[0]
     served = service.models.load(caller, f"{model.name}@{model.version}")
     page = SitePage(model=model.name, version=model.version, items=[], next=None, warnings=[])
     if served.site_column is None or served.held_out is None:
@@ -103,11 +119,9 @@ def list_sites(service: Service, caller: Caller, reference: str, paging: Paging)
     return {**page, **loss, "warnings": sentences(served.caveats)}
 
 
-def _find_own_model(
-    connection: sa.Connection, caller: Caller, reference: str
-) -> tuple[Record, Record | None]:
+def _find_own_model(connection: sa.Connection, caller: Caller, name: str) -> tuple[Record, Record | None]:
     """The model and its task. Even a small site's figures reveal labels, so the caller must own the rows."""
-    model = find_model(connection, caller, reference)
+    model = find_model(connection, caller, name)
     task = connection.execute(tasks.select().where(tasks.c.id == model.task_id)).first()
     policy.require_own_rows(caller, model.task, (task or model).owner)
     return model, task

@@ -13,10 +13,9 @@ from app.registry.catalog import Catalog, VersionPaging
 from app.registry.idempotency import idempotent, remember
 from app.registry.in_use import refuse_if_model_held
 from app.registry.model_loader import find_model
-from app.registry.paging import Page, Paging
+from app.registry.paging import Page
 from app.registry.service import Service
 from app.registry.versions import MODELS, SOURCES
-from app.resources.models.held_out import HeldOutPage, SitePage, list_held_out, list_sites
 from app.resources.models.schemas import ModelFilter, ModelInfo, ModelSummary
 from app.web.aliases import add_alias_routes
 from app.web.context import EVERY_VERSION, FORCE, ModelName, ModelReference, reference_in_path
@@ -60,28 +59,6 @@ def list_model_versions(
     with service.db.read() as connection:
         find_model(connection, caller, name)
         return CATALOG.page(connection, caller, paging, models.c.name == name)
-
-
-@router.get("/{name}/held-out")
-def get_held_out(
-    service: Service, caller: Caller, name: ModelReference, paging: Annotated[Paging, Query()]
-) -> HeldOutPage:
-    """List a model's held-out predictions.
-
-    Each labelled row is predicted by a model that was trained without it. Only the task's owner may ask.
-    """
-    return list_held_out(service, caller, name, paging)
-
-
-@router.get("/{name}/sites")
-def get_sites(
-    service: Service, caller: Caller, name: ModelReference, paging: Annotated[Paging, Query()]
-) -> SitePage:
-    """List a fleet's sites, worst first.
-
-    The figures come from held-out rows. Only the task's owner may ask.
-    """
-    return list_sites(service, caller, name, paging)
 
 
 add_alias_routes(router, MODELS, examples.MODEL)

@@ -11,7 +11,7 @@ from app.platform.errors import Forbidden
 from app.registry.paging import Paging
 from app.registry.service import Service
 from app.resources.inference.explain.subject import ExplainedModel, load_subject, pinned
-from app.resources.models.held_out import list_held_out, list_sites
+from app.resources.models.held_out import get_held_out, get_sites
 from app.resources.models.routes import get_model
 from app.resources.pages.charts import Axis, scatter_chart
 from app.resources.pages.evidence import draw_curves, state_verdict
@@ -52,10 +52,10 @@ def _for_the_owner(service: Service, caller: Caller, subject: ExplainedModel) ->
     model, values = (service, caller, pinned(subject.info)), dict[str, Any]()
     with suppress(Forbidden):
         if not subject.info["classes"]:
-            rows = list_held_out(*model, Paging(limit=_SHOWN_ROWS, cursor=None))["items"]
+            rows = get_held_out(*model, Paging(limit=_SHOWN_ROWS, cursor=None))["items"]
             values["scatter"] = rows and scatter_chart([(row["value"], float(row["label"])) for row in rows])
         if "site" in subject.info["options"]:
-            page = list_sites(*model, Paging(limit=_SHOWN_SITES, cursor=None))
+            page = get_sites(*model, Paging(limit=_SHOWN_SITES, cursor=None))
             # The scale ignores the intervals, since a small site's may be very wide.
             largest = max((site.get("brier") or site.get("rmse") or 0 for site in page["items"]), default=0)
             values |= {"sites": page, "site_axis": Axis.over("", (0, 1.5 * largest))}

@@ -36,9 +36,7 @@ class Evaluated(TypedDict):
 
 
 class Summary(Evaluated):
-    left_out: Annotated[
-        int | None, Field(description="Training rows left out. Null if they were not checked.")
-    ]
+    left_out: Annotated[int | None, Field(description="How many were training rows. Null if not checked.")]
     warnings: Warnings
 
 
@@ -57,9 +55,7 @@ class Comparison(RankComparison, ClassFigures):
 class RankResults(RankFigures):
     rows: Annotated[int, Field(description="How many labelled rows were used.")]
     positive: Annotated[Value | None, Field(description="The class that counts as a case.")]
-    cases: Annotated[
-        int | None, Field(description="How many are `positive`, or had the event by the horizon.")
-    ]
+    cases: Annotated[int | None, Field(description="How many are positive, or had the event by the horizon.")]
     censored: NotRequired[Annotated[int, Field(description="How many were censored before the horizon.")]]
     against: NotRequired[Comparison | RankComparison]
     beside: NotRequired[list[Comparison | RankComparison]]

@@ -92,7 +92,7 @@ def validate(service: Service, caller: Caller, subject: Candidate, request: Eval
     first = reader.read_labelled(table, label, target, extra=extra, extrapolate=request.extrapolate)
     batches = [first, *(other.read(table, extrapolate=request.extrapolate) for other in others)]
     if len(sizes := {len(batch.x) for batch in batches}) > 1:
-        raise InputError(f"The stored options differ, and find {min(sizes)} or {max(sizes)} rows.")
+        raise InputError(f"The models' table options differ: one reads {min(sizes)} rows, one {max(sizes)}.")
     if not len(first.rows.labelled()):
         raise InputError(f"No row has a label in the column {label!r}.")
 

@@ -157,18 +157,18 @@ def test_the_tree_is_a_chart_on_a_desk_and_in_print_and_an_outline_on_a_phone(si
     assert side_by_side()
 
 
-def test_a_tree_shows_dates_gaps_and_what_the_task_cannot_answer_and_no_invented_count(site, page):
+def test_a_tree_shows_dates_missing_values_and_absent_features_and_no_invented_count(site, page):
     page.goto(f"{site.url}/v1/models/{site.build(gallery.awkward_questions)}/report")
     assert words(page, ".tree") == (
         "seen no later than 2024-01-15? yes a 87% no, or blank "
-        "scan at most 1? the task cannot answer this yes b 80% no b 100%"
+        "scan at most 1? missing from the task yes b 80% no b 100%"
     )
 
 
 def test_a_score_shows_its_coefficients(site, page):
     page.goto(f"{site.url}/v1/models/{site.build(gallery.linear)}/report")
     assert words(page, ".score tbody") == (
-        "Intercept −4 x 8 2,981 [0.9 ≤ x] 0.5 1.65 (ln(age) − 4) the task cannot answer this "
+        "Intercept −4 x 8 2,981 [0.9 ≤ x] 0.5 1.65 (ln(age) − 4) missing from the task "
         "0.1 1.11 (x − 0.5)^2 × [colour is red] −0.01 0.990"
     )
 
@@ -219,7 +219,7 @@ def test_a_model_gets_no_tick_while_the_untouched_sources_are_ahead(over_sources
     assert (verdict.tone, verdict.own_rows.outcome, verdict.sources.outcome) == (tone, "better", outcome)
 
 
-def test_the_front_page_leads_to_every_report_and_source(site, page):
+def test_the_home_page_leads_to_every_report_and_source(site, page):
     names = [site.build(make) for make in (gallery.long_names, gallery.hostile_names, gallery.many_sources)]
     page.goto(site.url)
     assert_sound(page)
@@ -236,7 +236,7 @@ def test_the_front_page_leads_to_every_report_and_source(site, page):
     assert page.inner_text("#sources h2") == f"Sources {len(listed)}"
 
 
-def test_searching_the_front_page_for_a_model_with_earlier_versions(site, page):
+def test_searching_the_home_page_for_a_model_with_earlier_versions(site, page):
     task, source = add_task(site), add_source(site, description="From Zürich <b>")
     name = train(site, task, [source])
     answer(site.http.put(f"/v1/models/{name}/aliases/production", json={"version": "latest"}))
@@ -268,7 +268,7 @@ def test_searching_the_front_page_for_a_model_with_earlier_versions(site, page):
     assert "newer" not in page.inner_text("header")
 
 
-def test_the_front_page_shows_a_policy_and_what_it_decided(site, page):
+def test_the_home_page_shows_a_policy_and_what_it_decided(site, page):
     name = train(site, task := add_task(site), [add_source(site)])
     answer(site.http.put(f"/v1/models/{name}/policy", json={"retrain_after": 2, "alias": "live"}))
     answer(site.http.post(f"/v1/tasks/{task}/rows", json={"rows": make_rows(2, seed=5)}))

@@ -68,9 +68,12 @@ def authorize(page, key):
 
 
 def show_only_the_tested_routes(page, server):
-    """Swagger UI draws every route again after each keystroke, which would make these tests slow."""
+    """Swagger UI draws every route and response again after each keystroke, which would make these tests slow."""
     document = answer(server.http.get("/openapi.json"))
     document["paths"] = {path: document["paths"][path] for path in PATHS}
+    for operations in document["paths"].values():
+        for operation in operations.values():
+            operation["responses"] = {"200": {"description": ""}}
     page.route("**/openapi.json", lambda route: route.fulfill(json=document))
 
 

@@ -54,7 +54,7 @@ def test_a_true_cox_model_is_found_to_be_calibrated(server, cox):
     assert cases / (2000 - censored) > TRUE_RISK + 0.06
     assert 0.6 < found["concordance"] < found["auc"]
     page = words(evaluate(server, "sources", cox, headers=HTML, **TIMES))
-    assert "the risk of died by the horizon, which is time 5" in page
+    assert "the risk of “died” by the horizon (time 5)" in page
     assert "its risks match what happened" in page
 
 
@@ -134,7 +134,7 @@ def test_evidence_and_the_report(server, model):
     page = words(server.http.get(f"/v1/models/{model}/report"))
     assert "The sum is a log hazard ratio" in page
     assert f"baseline survival at the horizon is {np.exp(-5 * np.exp(-2.1)):.4f}" in page
-    assert "risk by the horizon, 5" in words(server.http.get("/", params={"q": model}))
+    assert "risk by the horizon (time 5)" in words(server.http.get("/", params={"q": model}))
 
 
 def test_a_task_with_short_follow_up_trains_but_is_not_judged(server, cox):
