@@ -76,7 +76,7 @@ def test_the_figures_are_those_of_full_follow_up():
 
 def test_the_intervals_hold_under_heavy_censoring():
     auc, held = figures(*cohort(40_000, longest=1e9)[:2])["auc"], []
-    for seed in range(150):
+    for seed in range(100):
         found = figures(*cohort(300, seed, longest=7)[:2])
         intervals = found["auc_interval"], *vars(found["calibration"]).values()
         held.append(

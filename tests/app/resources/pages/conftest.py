@@ -26,12 +26,22 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=[*_FLAGS, "--no-proxy-server"])
 
 
-@pytest.fixture
-def page(browser):
-    """`page.fetched` lists its requests, and `page.complaints` its errors, such as a breach of its policy."""
+@pytest.fixture(scope="package")
+def shared_page(browser):
     with browser.new_page() as page:
         page.set_default_timeout(PATIENCE * 1000)
-        page.fetched, page.complaints = [], []
         page.on("request", lambda request: page.fetched.append(request.url))
         page.on("console", lambda message: message.type == "error" and page.complaints.append(message.text))
         yield page
+
+
+@pytest.fixture
+def page(shared_page):
+    """`page.fetched` lists its requests, and `page.complaints` its errors, such as a breach of its policy."""
+    shared_page.fetched, shared_page.complaints = [], []
+    yield shared_page
+    shared_page.unroute_all()
+    shared_page.set_extra_http_headers({})
+    shared_page.emulate_media(media="null")
+    shared_page.set_viewport_size({"width": 1280, "height": 720})
+    shared_page.evaluate("0")  # Any late event of this test is delivered before the next one starts.

@@ -55,12 +55,12 @@ def many_classes(server):
 
 
 def many_sources(server):
-    rows = [row | {"site": site} for site in range(200) for row in make_rows(12, site, cut=0.3 + site / 500)]
+    rows = [row | {"site": site} for site in range(45) for row in make_rows(12, site, cut=0.3 + site / 110)]
     tag = fresh_name()
     body = {"name": tag, "label": "y", "rows": rows, "split_by": "site"}
     answer(server.http.post("/v1/sources", json=body), 201)
     return train(
-        server, add_task(server), None, tags=[tag], params={"top": 200, "theta": 1, "evaluate": False}
+        server, add_task(server), None, tags=[tag], params={"top": 45, "theta": 1, "evaluate": False}
     )
 
 
@@ -180,7 +180,7 @@ GALLERY = {
     one_class: ("No feature stands out", "sources tree"),
     no_label: ("too few labels", "sources features tree"),
     many_classes: ("the first of the source’s 50 trees", "sources evidence features tree"),
-    many_sources: ("188 other sources", "sources features tree"),
+    many_sources: ("33 other sources", "sources features tree"),
     linear: ("(x − 0.5)^2 × [colour is red]", "sources features"),
     boosted: ("its boosted trees", "sources features"),
     quantity: ("higher lowers the estimate", "sources evidence features"),

@@ -68,7 +68,7 @@ def authorize(page, key):
 
 
 def show_only_the_tested_routes(page, server):
-    """Swagger UI draws every route and response again after each keystroke, which would make these tests slow."""
+    """Swagger UI redraws every route and response after each keystroke, which is slow."""
     document = answer(server.http.get("/openapi.json"))
     document["paths"] = {path: document["paths"][path] for path in PATHS}
     for operations in document["paths"].values():
