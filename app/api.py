@@ -2,12 +2,11 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
 
 from fastapi import Depends, FastAPI
-from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
 from starlette.types import ASGIApp
 
@@ -66,7 +65,7 @@ _SECTIONS = {
     CLEAN_UP: "Delete what the examples above created.",
 }
 # In the order in which their examples can be run.
-_ROUTERS: list[Any] = [
+_ROUTERS = [
     examples.router,
     sources.router,
     tasks.router,
@@ -92,7 +91,7 @@ _ROUTERS: list[Any] = [
 
 
 def create_api(**options: Any) -> FastAPI:
-    """The routes alone, which is enough for the OpenAPI document."""
+    """Create the routes alone, which is enough for the OpenAPI document."""
     api = FastAPIOffline(
         title="Treegraft",
         version=version("treegraft"),
@@ -106,8 +105,8 @@ def create_api(**options: Any) -> FastAPI:
         **options,
     )
     for router in _ROUTERS:
-        api.include_router(getattr(router, "api", router))
-    api.openapi = partial(describe, api)  # type: ignore[method-assign]
+        api.include_router(router.api)
+    api.openapi = cache(partial(describe, api))  # type: ignore[method-assign]
     return api
 
 
@@ -122,10 +121,5 @@ def create_app(service: Service) -> ASGIApp:
         ):
             yield {"service": service}
 
-    predicting = [
-        route
-        for router in _ROUTERS
-        for route in getattr(router, "api", router).routes
-        if isinstance(route, APIRoute) and route.endpoint in (inference.predict_route, v2.infer_route)
-    ]
-    return Gateway(create_api(lifespan=lifespan), service, predicting)
+    fast_routes = [route for router in _ROUTERS for route in router.fast_routes]
+    return Gateway(create_api(lifespan=lifespan), service, fast_routes)

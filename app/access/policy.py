@@ -46,24 +46,7 @@ def page(rule: RoutePolicy) -> RoutePolicy:
 
 
 # `Router` adds each route, as "GET /path". A route that is not listed refuses everyone.
-ROUTES = {
-    "GET /": page(ANY_KEY),
-    "GET /docs": PUBLIC,
-    "POST /v1/examples/penguins": TRAIN,
-    "POST /v1/sources/{name}/evaluate": UPLOAD,
-    "POST /v1/tasks": TRAIN,
-    "GET /v1/tasks": TRAIN,
-    "GET /v1/tasks/{name}": TRAIN,
-    "POST /v1/tasks/{name}/rows": TRAIN,
-    "PUT /v1/tasks/{name}/rows": TRAIN,
-    "GET /v1/tasks/{name}/rows": TRAIN,
-    "DELETE /v1/tasks/{name}/rows/{id}": TRAIN,
-    "PATCH /v1/tasks/{name}/labels": TRAIN,
-    "POST /v1/tasks/{name}/scores": TRAIN,
-    "DELETE /v1/tasks/{name}": TRAIN,
-    "POST /v1/models/{name}/evaluate": PREDICT,
-    "GET /v1/models/{name}/report": page(PREDICT),
-}
+ROUTES: dict[str, RoutePolicy] = {}
 
 
 def visible(caller: Caller, kind: str, table: sa.Table) -> sa.ColumnElement[bool]:

@@ -1,7 +1,7 @@
-"""The source loader: it decodes stored sources, and caches them."""
+"""Decode stored sources, and cache them."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -47,21 +47,22 @@ class SourceLoader:
         self._unsaved: dict[int, StoredTrees] = {}
 
     def load(self, connection: sa.Connection, chosen: Sequence[SelectedSource]) -> list[Source]:
-        """Those that can be read: see `unreadable`. All must exist in the connection's snapshot."""
+        """Return those that can be read: see `unreadable`. All must exist in the connection's snapshot."""
         # Every hit is taken before any miss is stored, so a selection larger than the cache still gains.
-        cached = [self._cache.get(source.key) for source in chosen]
-        missing = [source for source, hit in zip(chosen, cached, strict=True) if hit is None]
-        decoded = dict(self._decode(connection, [one for one in missing if one.key not in self._faults]))
-        return [
-            hit or decoded[source.id]
-            for source, hit in zip(chosen, cached, strict=True)
-            if hit or source.key not in self._faults
-        ]
+        found: dict[tuple[int, bool], Any] = {one.key: self._cache.get(one.key) for one in chosen}
+        missing = [one for one in chosen if found[one.key] is None and one.key not in self._faults]
+        for with_rows in (False, True):
+            wanted = {one.id: one for one in missing if one.with_rows == with_rows}
+            query = _contents(connection, with_rows)
+            for batch in batches(list(wanted)):
+                for stored in connection.execute(query.where(sources.c.id.in_(batch))):
+                    found[stored.id, with_rows] = self._decode(wanted[stored.id], stored)
+        return [found[one.key] for one in chosen if one.key not in self._faults]
 
     def stored_trees(
         self, connection: sa.Connection, chosen: Sequence[SelectedSource]
     ) -> list[StoredTrees | None]:
-        """What a shortlist needs. None for a source with rows or a mapping, or that is no small forest."""
+        """Return what a shortlist needs, or None for a source with rows, a mapping, or no small forest."""
         ids = [
             None if one.with_rows or one.mapping or one.id in self._without_trees else one.id
             for one in chosen
@@ -73,12 +74,10 @@ class SourceLoader:
             for source_id, *fields in connection.execute(query, {"ids": batch}).all():
                 if (trees := StoredTrees(*fields)).is_intact:
                     found[missing.pop(source_id)] = self._keep_trees(source_id, trees)
-        # Those that are left are of another kind, or were uploaded before these arrays were stored.
-        for batch in batches(list(missing)):
-            loaded = self.load(connection, wanted := [chosen[missing[source_id]] for source_id in batch])
-            for one, source in zip(
-                [one for one in wanted if one.key not in self._faults], loaded, strict=True
-            ):
+        # The rest are of another kind, or their arrays are damaged or were never stored.
+        for rest in batches([chosen[place] for place in missing.values()]):
+            loaded = self.load(connection, rest)
+            for one, source in zip([one for one in rest if one.key not in self._faults], loaded, strict=True):
                 if made := store_trees(source):
                     found[missing[one.id]] = self._unsaved[one.id] = self._keep_trees(one.id, made)
                 else:
@@ -89,21 +88,20 @@ class SourceLoader:
         """Store the arrays that `stored_trees` had to make, so that no other process has to."""
         unsaved, self._unsaved = self._unsaved, {}
         for batch in batches(list(unsaved)):
-            # Another process may have got in first, or deleted a source. What is not saved is made again.
+            # Another process may have saved them, or deleted a source. What is not saved is made again.
             with suppress(sa.exc.IntegrityError, *UNAVAILABLE), db.write() as connection:
                 connection.execute(source_trees.delete().where(source_trees.c.source_id.in_(batch)))
-                connection.execute(
-                    source_trees.insert(), [unsaved[i]._asdict() | {"source_id": i} for i in batch]
-                )
+                rows = [unsaved[source_id]._asdict() | {"source_id": source_id} for source_id in batch]
+                connection.execute(source_trees.insert(), rows)
 
     def unreadable(self, chosen: Sequence[SelectedSource]) -> list[Skipped]:
-        """Those that `load` has left out, and why."""
+        """Return those that `load` has left out, with the reasons."""
         return [
             Skipped(one.name, one.version, self._faults[one.key]) for one in chosen if one.key in self._faults
         ]
 
     def anticipate(self, source_id: int, source: Source, trees: StoredTrees | None) -> None:
-        """Have a new source ready for the first task that is scored against it, if that displaces nothing."""
+        """Cache a newly uploaded source for its first use, if that evicts nothing."""
         if trees and source.rows is None and self._has_room(_trees_size(trees)):
             self._keep_trees(source_id, trees)
         if self._has_room(size := _size(source)):
@@ -122,41 +120,31 @@ class SourceLoader:
         self._cache.put(source_id, trees, _trees_size(trees))
         return trees
 
-    def _decode(
-        self, connection: sa.Connection, missing: Sequence[SelectedSource]
-    ) -> Iterator[tuple[int, Source]]:
-        for with_rows in (False, True):
-            wanted = {source.id: source for source in missing if source.with_rows == with_rows}
-            query = _contents(connection, with_rows)
-            for batch in batches(list(wanted)):
-                for stored in connection.execute(query.where(source_contents.c.source_id.in_(batch))):
-                    source_id = stored[0]
-                    try:
-                        source = _decoded(wanted[source_id], stored)
-                    except InputError as error:
-                        log.warning("A stored source cannot be read", extra=facts(source_id=source_id))
-                        self._faults[source_id, with_rows] = f"it cannot be read: {error}".rstrip(".")
-                    else:
-                        self._cache.put((source_id, with_rows), source, _size(source))
-                        yield source_id, source
+    def _decode(self, chosen: SelectedSource, stored: Record) -> Source | None:
+        _, task_id, details, forest, rows = stored
+        try:
+            if forest is None:
+                raise InputError(
+                    "It is larger than PostgreSQL can send. Delete it, and upload a smaller one."
+                )
+            model, rows = load_source_model(forest), load_rows(rows) if rows else None
+            source = Source(chosen.name, chosen.version, model, rows, details["label"], task_id)
+        except InputError as error:
+            log.warning("A stored source cannot be read", extra=facts(source_id=chosen.id))
+            self._faults[chosen.key] = f"it cannot be read: {error}".rstrip(".")
+            return None
+        self._cache.put(chosen.key, source, _size(source))
+        return source
 
 
 def _contents(connection: sa.Connection, with_rows: bool) -> Query:
-    """A file that is larger than PostgreSQL can send comes as null, so that the others still load."""
+    """A file that is larger than PostgreSQL can send is selected as null, so that the others still load."""
     files: list[Any] = [source_contents.c.forest, source_contents.c.rows if with_rows else sa.null()]
     if connection.dialect.name == "postgresql":
         sent = files if with_rows else files[:1]
         size = sum((sa.func.coalesce(sa.func.length(file), 0) for file in sent), sa.literal(0))
         files[: len(sent)] = [sa.case((size <= READABLE_BYTES, file)) for file in sent]
     return sa.select(sources.c.id, sources.c.task_id, source_contents.c.details, *files).join(source_contents)
-
-
-def _decoded(chosen: SelectedSource, stored: Record) -> Source:
-    _, task_id, details, forest, rows = stored
-    if forest is None:
-        raise InputError("It is larger than PostgreSQL can send. Delete it, and upload a smaller one.")
-    model, rows = load_source_model(forest), load_rows(rows) if rows else None
-    return Source(chosen.name, chosen.version, model, rows, details["label"], task_id)
 
 
 def _size(source: Source) -> int:

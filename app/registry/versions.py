@@ -1,23 +1,28 @@
-"""Names, versions and aliases, which work the same way for sources and models."""
+"""Find, list, alias and delete versions, which work the same way for sources and models."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import sqlalchemy as sa
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from app.access import audit, policy
 from app.access.caller import Caller
+from app.formats.tables.plan import without_findings
+from app.formats.warnings import load_notices, sentences
 from app.platform import tables
 from app.platform.database import Record, announce_change, batches
 from app.platform.errors import Conflict, NotFound
 from app.platform.tables import aliases, names
 from app.registry.idempotency import purge_receipts
 from app.registry.model_files import delete_files
+from app.registry.names import NAME
 from app.registry.outbox import publish_event
+from app.registry.paging import CURSOR, Page, Paging, fetch_page
 from core.errors import InputError
 
 _DROPPED = 0  # The version of an alias that was dropped. Its row stays, so that a rollback can restore it.
@@ -28,6 +33,10 @@ class AliasInfo(TypedDict):
     name: str
     alias: str
     version: int
+
+
+class VersionPaging(Paging):
+    cursor: str | None = Field(None, pattern=f"^{NAME}@[0-9]{{1,9}}$", description=CURSOR)
 
 
 def check_alias(alias: str) -> None:
@@ -41,6 +50,8 @@ class Versions:
 
     kind: Literal["source", "model"]
     table: sa.Table
+    contents: sa.Table  # It has each version's `summary` and `details`.
+    shown: tuple[str, ...]  # The columns of `table` that a summary has, besides the common ones.
 
     def owner_of(self, connection: sa.Connection, name: str) -> str | None:
         """Return whoever first used the name. They own every version, even one that an admin adds."""
@@ -100,24 +111,40 @@ class Versions:
         policy.require_owner(caller, self.kind, records[0].name, records[0].owner)
         return records
 
+    def show(self, connection: sa.Connection, record: Record) -> Any:
+        """Return one version in full."""
+        query = sa.select(self.table, *self.contents.c["summary", "details"]).join(self.contents)
+        full = connection.execute(query.where(self.table.c.id == record.id)).one()
+        warnings = {"warnings": sentences(load_notices(full.details["warnings"]))}
+        return self._summaries(connection, [full])[0] | without_findings(full.details) | warnings
+
+    def page(self, connection: sa.Connection, caller: Caller, paging: Paging, *conditions: Any) -> Page[Any]:
+        """Summarise the visible versions that meet the conditions, in order of name and version."""
+        key = self.table.c["name", "version"]
+        query = sa.select(self.table, self.contents.c.summary).join(self.contents).order_by(*key)
+        query = query.where(policy.visible(caller, self.kind, self.table), *conditions)
+        if paging.cursor:
+            name, _, version = paging.cursor.partition("@")
+            query = query.where(sa.tuple_(*key) > (name, int(version)))
+        records, cursor = fetch_page(connection, query, paging.limit, "{0.name}@{0.version}".format)
+        return Page(items=self._summaries(connection, records), next=cursor)
+
     def is_latest(self) -> sa.ColumnElement[bool]:
         table, newer = self.table, self.table.alias()
         return ~sa.exists().where(newer.c.name == table.c.name, newer.c.version > table.c.version)
 
-    def refuse_if_aliased(self, connection: sa.Connection, records: Sequence[Record]) -> None:
-        """The records are versions of one name, which are about to be deleted."""
-        name, versions = records[0].name, {record.version for record in records}
-        for alias, version in self.aliases(connection, [name])[name].items():
-            if version in versions:
-                raise Conflict(
-                    f"The alias {alias} points at {name}@{version}. Move or drop the alias first, "
-                    "or send force=true to delete it too."
-                )
-
-    def delete(self, connection: sa.Connection, caller: Caller, records: Sequence[Record]) -> None:
-        """Delete these versions and their aliases. A name's policy or sharing goes with its last version."""
+    def delete(
+        self, connection: sa.Connection, caller: Caller, records: Sequence[Record], *, force: bool = True
+    ) -> None:
+        """Delete versions, and with `force` their aliases. A policy or sharing goes with the last version."""
         for record in records:
             name, version = record.name, record.version
+            for alias, target in () if force else self.aliases(connection, [name])[name].items():
+                if target == version:
+                    raise Conflict(
+                        f"The alias {alias} points at {name}@{version}. Move or drop the alias first, "
+                        "or send force=true to delete it too."
+                    )
             if self.kind == "model":
                 delete_files(connection, record.owner, record.id)
             connection.execute(self.table.delete().filter_by(id=record.id))
@@ -182,6 +209,15 @@ class Versions:
         audit.record(connection, caller, "unalias", self.kind, name, alias=alias)
         announce_change(connection)
 
+    def _summaries(self, connection: sa.Connection, records: Sequence[Record]) -> list[dict[str, Any]]:
+        targets = self.aliases(connection, [record.name for record in records])
+        return [
+            {column: getattr(record, column) for column in ("name", "version", *self.shown)}
+            | {"aliases": [alias for alias, to in targets[record.name].items() if to == record.version]}
+            | {**record.summary, "owner": record.owner, "created_at": record.created_at}
+            for record in records
+        ]
+
     def _no_alias(self, name: str, alias: str) -> NotFound:
         return NotFound(f"The {self.kind} {name!r} has no alias {alias!r}.")
 
@@ -198,5 +234,5 @@ class Versions:
         return found
 
 
-SOURCES = Versions("source", tables.sources)
-MODELS = Versions("model", tables.models)
+SOURCES = Versions("source", tables.sources, tables.source_contents, ("id",))
+MODELS = Versions("model", tables.models, tables.model_contents, ("task", "method", "job"))

@@ -18,8 +18,8 @@ from app.registry.model_loader import find_model
 from app.registry.service import Service
 from app.registry.task_store import TaskStore
 from app.web.answers import Warnings
-from app.web.context import reference_in_path
 from app.web.openapi import Accepts
+from app.web.parameters import reference_in_path
 from app.web.routing import Router
 from core.data.schema import Value
 from core.methods import suggestions

@@ -7,8 +7,8 @@ from pydantic import BaseModel, Field
 from app.registry.idempotency import idempotent, remember
 from app.registry.service import Service
 from app.registry.versions import AliasInfo, Versions
-from app.web.context import name_in_path
 from app.web.openapi import Accepts
+from app.web.parameters import name_in_path
 from app.web.routing import Router, Writer
 
 Alias = Annotated[str, name_in_path("production", "Any name that is not a number.")]

@@ -1,11 +1,10 @@
-"""The OpenAPI document. Routes read their own bodies, so they declare them with `accepts`."""
+"""The OpenAPI document. FastAPI does not read our bodies or write our errors, so they are added here."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from fastapi import FastAPI
-from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel, TypeAdapter
 
 from app.access.policy import ROUTES
@@ -26,7 +25,7 @@ _KEY = {
     "description": "From `treegraft keys create`. A service that has never had a key needs none.",
 }
 _FILES = {
-    "data": "The table: CSV, TSV, Parquet or xlsx, gzipped or not.",
+    "data": "The table: CSV, TSV, Parquet, a workbook, or an SPSS, Stata or SAS file. It may be gzipped.",
     "model": "A model document, or a skops, ONNX, PMML, XGBoost, LightGBM or CatBoost file.",
     "check": "A table of the model's inputs and its own predictions, which the source must agree with.",
 }
@@ -56,97 +55,59 @@ class Accepts:
             content = form | content if self.upload else content | form
         if self.csv_example:
             content[CSV] = {"schema": {"type": "string"}, "example": self.csv_example}
+        query = [_in_query(name, described["properties"][name]) for name in self.in_query]
         operation = {"requestBody": {"required": self.required, "content": content}, "x-schemas": definitions}
-        return operation | ({"parameters": query_parameters(schema, *self.in_query)} if self.in_query else {})
-
-
-def accepts(schema: type[BaseModel], example: Any, **options: Any) -> Document:
-    return Accepts(example, **options).describe(schema)
+        return operation | ({"parameters": query} if query else {})
 
 
 def path_parameter(name: str, example: str, description: str) -> Document:
-    """For a route that reads its own parameters."""
+    """Describe a parameter of a route that reads its own path."""
     described = {"description": description, "schema": {"type": "string"}, "example": example}
     return {"name": name, "in": "path", "required": True, **described}
 
 
-def query_parameters(schema: type[BaseModel], *names: str) -> list[Document]:
-    """Fields of a body that may be given in the query instead, where nothing is null."""
-    fields = schema.model_json_schema()["properties"]
-    return [
-        {
-            "name": name,
-            "in": "query",
-            "description": fields[name]["description"],
-            "schema": fields[name].get("anyOf", [fields[name]])[0],
-        }
-        for name in names
-    ]
+def _in_query(name: str, field: Document) -> Document:
+    """Describe a field of the body as a query parameter, which cannot be null."""
+    schema = field.get("anyOf", [field])[0]
+    return {"name": name, "in": "query", "description": field["description"], "schema": schema}
 
 
 def _as_form(described: Document, example: Document, files: Sequence[str]) -> Document:
-    """Every field is text. Swagger UI would fill one that has no example with the word "string"."""
-    required = described.get("required", [])
-    properties = described["properties"]
-    order = sorted(properties, key=lambda name: (name not in required, name in TableOptions.model_fields))
-    fields = {
-        name: {
-            "type": "string",
-            "description": properties[name].get("description", ""),
-            "examples": [example.get(name, "")],
-        }
-        for name in order
-        if name not in ("rows", *files)
-    }
-    contents = {"data": as_csv(example["rows"])} if "rows" in example else {}
-    uploads = {
-        name: {
-            "type": "string",
-            "format": "binary",
-            "description": _FILES[name],
-            "examples": [contents.get(name, "")],
-        }
-        for name in files
-    }
-    return {"type": "object", "required": required, "properties": uploads | fields}
+    """Every field is text, and has an example, or Swagger UI would fill it with the word "string"."""
+    required, fields = described.get("required", []), described["properties"]
+    order = sorted(fields, key=lambda name: (name not in required, name in TableOptions.model_fields))
+    properties: Document = {}
+    for name in files:
+        content = as_csv(example["rows"]) if name == "data" and "rows" in example else ""
+        properties[name] = {"format": "binary", "description": _FILES[name], "examples": [content]}
+    for name in order:
+        if name not in ("rows", *files):
+            description = fields[name].get("description", "")
+            properties[name] = {"description": description, "examples": [example.get(name, "")]}
+    properties = {name: {"type": "string", **field} for name, field in properties.items()}
+    return {"type": "object", "required": required, "properties": properties}
 
 
 def describe(api: FastAPI) -> Document:
-    if api.openapi_schema is None:
-        document = get_openapi(
-            title=api.title,
-            version=api.version,
-            description=api.description,
-            routes=api.routes,
-            tags=api.openapi_tags,
-        )
-        schemas = document["components"]["schemas"]
-        del schemas["HTTPValidationError"], schemas["ValidationError"]
-        schemas |= {kind.__name__: TypeAdapter(kind).json_schema() for kind in (Problem, ProtocolError)}
-        document["components"]["securitySchemes"] = {"key": _KEY}
-        for path, operations in document["paths"].items():
-            for method, operation in operations.items():
-                schemas |= operation.pop("x-schemas", {})
-                for parameter in operation.get("parameters", ()):
-                    if "examples" in parameter:  # Swagger UI would fill in the default instead.
-                        parameter["schema"].pop("default", None)
-                _declare_roles(path, method, operation)
-                _declare_errors(path, method, operation)
-        # Tools that follow the paths rather than the sections also meet the deletes last.
-        document["paths"] = dict(sorted(document["paths"].items(), key=lambda item: _cleans_up(item[1])))
-        api.openapi_schema = document
-    return api.openapi_schema
-
-
-def _cleans_up(operations: Document) -> bool:
-    return any(CLEAN_UP in operation["tags"] for operation in operations.values())
-
-
-def _declare_roles(path: str, method: str, operation: Document) -> None:
-    if (rule := ROUTES.get(f"{method.upper()} {path}")) and rule.roles:
-        operation["security"] = [{"key": []}]
-        roles = f"Roles: {', '.join(rule.roles)}."
-        operation["description"] = f"{operation.get('description', '')}\n\n{roles}".lstrip()
+    """Return FastAPI's own document, completed."""
+    document, api.openapi_schema = FastAPI.openapi(api), None  # It must not keep what is changed below.
+    schemas = document["components"]["schemas"]
+    del schemas["HTTPValidationError"], schemas["ValidationError"]
+    schemas |= {kind.__name__: TypeAdapter(kind).json_schema() for kind in (Problem, ProtocolError)}
+    document["components"]["securitySchemes"] = {"key": _KEY}
+    for path, operations in list(document["paths"].items()):
+        for method, operation in operations.items():
+            schemas |= operation.pop("x-schemas", {})
+            for parameter in operation.get("parameters", ()):
+                if "examples" in parameter:  # Swagger UI would fill in the default instead.
+                    parameter["schema"].pop("default", None)
+            if roles := ", ".join(ROUTES[f"{method.upper()} {path}"].roles):
+                operation["security"] = [{"key": []}]
+                operation["description"] = f"{operation.get('description', '')}\n\nRoles: {roles}.".lstrip()
+            _declare_errors(path, method, operation)
+            if CLEAN_UP in operation["tags"]:  # Tools that follow the paths also reach the deletes last.
+                document["paths"][path] = document["paths"].pop(path)
+    return document
 
 
 def _declare_errors(path: str, method: str, operation: Document) -> None:

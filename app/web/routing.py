@@ -45,6 +45,7 @@ class Router:
 
     def __init__(self, prefix: str, section: str, roles: RoutePolicy) -> None:
         self.api = APIRouter(prefix=prefix)
+        self.fast_routes: list[Any] = []
         self._section = section
         self._roles = roles
         self.get = partial(self.route, "GET")
@@ -89,6 +90,8 @@ class Router:
                 "openapi_extra": body | options.get("openapi_extra", {}),
             }
             self.api.add_api_route(path, endpoint, methods=[method], **described)
+            if fast:
+                self.fast_routes.append(self.api.routes[-1])
             ROUTES[f"{method} {self.api.prefix}{path.replace(':path}', '}')}"] = roles or self._roles
             return handler
 

@@ -26,7 +26,8 @@ _LEAK = re.compile(r": (\S+) holds ([\d,]+) of the task's ([\d,]+) labelled rows
 def upgrade() -> None:
     for source in _records("source_contents", "source_id", "summary", "details"):
         kind = "tree" if source["summary"]["trees"] == 1 else "forest"
-        source["summary"] = {"kind": kind, "target": "classes"} | source["summary"]
+        defaults = {"kind": kind, "target": "classes", "checked": None, "surrogate": None}
+        source["summary"] = defaults | source["summary"]
         source["details"] = _with_notices(source["details"])
     for task in _records("tasks", "id", "summary", "details"):
         task["summary"] = {"target": "classes"} | task["summary"]

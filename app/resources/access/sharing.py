@@ -17,14 +17,13 @@ from app.platform.errors import NotFound
 from app.platform.json import pick
 from app.platform.locks import Scope
 from app.platform.tables import lineage, source_contents, sources
-from app.registry.erasure import settle_models
 from app.registry.idempotency import idempotent, remember
-from app.registry.in_use import end_jobs_without_access, lock_sources
+from app.registry.in_use import end_jobs_without_access, lock_sources, settle_models
 from app.registry.service import Service
 from app.registry.sharing import Grantees, Lists, check_grantees, share, shared_with
 from app.registry.versions import SOURCES
-from app.web.context import EVERY_VERSION, DeleteModels, name_in_path, reference_in_path
 from app.web.openapi import Accepts
+from app.web.parameters import EVERY_VERSION, DeleteModels, name_in_path, reference_in_path
 from app.web.routing import Router, Writer
 
 router = Router("/v1/sources/{name}", "Access", UPLOAD)

@@ -15,10 +15,10 @@ from app.platform.tables import model_contents
 from app.registry.model_files import read_file
 from app.registry.model_loader import find_model
 from app.registry.service import Service
+from app.registry.versions import MODELS
 from app.resources.inference.schemas import DEFAULT_LEVEL
 from app.resources.inference.v2.tensors import as_datatype, datatype_of, numpy_type
-from app.resources.models.routes import CATALOG
-from app.web.context import ModelReference
+from app.web.parameters import ModelReference
 from app.web.routing import Router
 from core.errors import InputError
 from core.evaluation.suggested import caveats_of
@@ -63,7 +63,7 @@ def export_model(
 
 def _load(connection: sa.Connection, caller: Caller, reference: str) -> Exported:
     record = find_model(connection, caller, reference)
-    if holders := [use["name"] for use in CATALOG.show(connection, record)["sources"] if use["uses_rows"]]:
+    if holders := [use["name"] for use in MODELS.show(connection, record)["sources"] if use["uses_rows"]]:
         raise Conflict(
             f"The model was trained on the rows of {', '.join(holders[:10])}, so it cannot be exported. "
             'Train with auto and the params {"portable": true}, or with stdt.'

@@ -13,8 +13,8 @@ from app.registry.service import Service
 from app.registry.task_summary import RowSummary, load_summary
 from app.resources.inference.predicting import reader_for
 from app.resources.inference.schemas import ColumnDrift, Drift, SiteDrift
-from app.web.context import ModelReference
 from app.web.openapi import Accepts
+from app.web.parameters import ModelReference
 from app.web.routing import Router
 from app.web.uploads import TableUpload
 from core.data.rows import site_codes

@@ -26,8 +26,8 @@ from app.resources.jobs.schemas import Job, show_job
 from app.resources.jobs.submitting import submit_job
 from app.resources.models.schemas import NewModel
 from app.web.answers import Json
-from app.web.context import name_in_path
 from app.web.openapi import Accepts
+from app.web.parameters import name_in_path
 from app.web.routing import Router, Writer
 
 router = Router("/v1/jobs", "Jobs", TRAIN)

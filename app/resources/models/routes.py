@@ -8,25 +8,20 @@ from fastapi import Query
 from app.access.caller import Caller
 from app.access.policy import PREDICT, TRAIN
 from app.demo import examples
-from app.platform.tables import lineage, model_contents, models
-from app.registry.catalog import Catalog, VersionPaging
+from app.platform.tables import lineage, models
 from app.registry.idempotency import idempotent, remember
 from app.registry.in_use import refuse_if_model_held
 from app.registry.model_loader import find_model
 from app.registry.paging import Page
 from app.registry.service import Service
-from app.registry.versions import MODELS, SOURCES
+from app.registry.versions import MODELS, SOURCES, VersionPaging
 from app.resources.models.schemas import ModelFilter, ModelInfo, ModelSummary
 from app.web.aliases import add_alias_routes
-from app.web.context import EVERY_VERSION, FORCE, ModelName, ModelReference, reference_in_path
 from app.web.openapi import CLEAN_UP
+from app.web.parameters import EVERY_VERSION, FORCE, ModelName, ModelReference, reference_in_path
 from app.web.routing import Router, Writer
 
 router = Router("/v1/models", "Models", TRAIN)
-
-CATALOG = Catalog(
-    MODELS, model_contents, lambda one: {"task": one.task, "method": one.method, "job": one.job}
-)
 
 
 @router.get("", roles=PREDICT, errors=[404])
@@ -38,7 +33,7 @@ def list_models(
     conditions = [column == value for column, value in filters if value is not None]
     with service.db.read() as connection:
         which = MODELS.is_latest() if wanted.source is None else _built_on(connection, caller, wanted.source)
-        return CATALOG.page(connection, caller, wanted, which, *conditions)
+        return MODELS.page(connection, caller, wanted, which, *conditions)
 
 
 @router.get("/{name}", roles=PREDICT)
@@ -48,7 +43,7 @@ def get_model(service: Service, caller: Caller, name: ModelReference) -> ModelIn
     This includes its parameters, its sources and their weights, and whether they helped on held-out rows.
     """
     with service.db.read() as connection:
-        return cast(ModelInfo, CATALOG.show(connection, find_model(connection, caller, name)))
+        return cast(ModelInfo, MODELS.show(connection, find_model(connection, caller, name)))
 
 
 @router.get("/{name}/versions", roles=PREDICT)
@@ -58,7 +53,7 @@ def list_model_versions(
     """List a model's versions."""
     with service.db.read() as connection:
         find_model(connection, caller, name)
-        return CATALOG.page(connection, caller, paging, models.c.name == name)
+        return MODELS.page(connection, caller, paging, models.c.name == name)
 
 
 add_alias_routes(router, MODELS, examples.MODEL)
@@ -77,10 +72,7 @@ def delete_model(
     """Delete a model."""
     with service.db.write(("model", name)) as connection:
         refuse_if_model_held(connection, caller, name)
-        records = MODELS.owned(connection, caller, name)
-        if not force:
-            MODELS.refuse_if_aliased(connection, records)
-        MODELS.delete(connection, caller, records)
+        MODELS.delete(connection, caller, MODELS.owned(connection, caller, name), force=force)
         remember(connection, caller, None)
 
 

@@ -9,8 +9,8 @@ from pydantic import Field, PlainValidator, field_validator
 from typing_extensions import TypedDict
 
 from app.formats.tree_document import DocumentFeature
-from app.registry.catalog import VersionPaging
 from app.registry.names import Name, Reference
+from app.registry.versions import VersionPaging
 from app.resources.sources.schemas import Selection
 from app.web.answers import Warnings
 from core.data.schema import Value

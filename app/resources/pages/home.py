@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field, PositiveInt
 from app.access.caller import Caller
 from app.access.policy import ROUTES
 from app.platform.tables import aliases, jobs, lineage, models, policies
-from app.registry.catalog import VersionPaging
 from app.registry.paging import Page, Paging
 from app.registry.service import Service
+from app.registry.versions import VersionPaging
 from app.resources.jobs.routes import JobFilter, list_jobs
 from app.resources.models.routes import list_model_versions, list_models
 from app.resources.models.schemas import ModelFilter

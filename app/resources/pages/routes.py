@@ -12,7 +12,7 @@ from app.registry.service import Service
 from app.resources.pages.home import HomeView, home_values
 from app.resources.pages.rendering import render
 from app.resources.pages.report import report_values
-from app.web.context import ModelReference
+from app.web.parameters import ModelReference
 from app.web.problems import answer_error, describe_error
 from app.web.routing import Router
 

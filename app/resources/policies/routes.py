@@ -23,8 +23,8 @@ from app.registry.task_store import TaskStore
 from app.registry.versions import MODELS, check_alias
 from app.resources.policies.promotion import prune_versions
 from app.web.answers import Warnings
-from app.web.context import ModelName
 from app.web.openapi import Accepts
+from app.web.parameters import ModelName
 from app.web.routing import Router, Writer
 from core.notice import notice
 

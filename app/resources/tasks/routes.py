@@ -29,8 +29,8 @@ from app.resources.tasks.rows import page_of_rows
 from app.resources.tasks.schemas import NewLabels, NewTask, TaskInfo, TaskRows, TaskSummary
 from app.web.answers import Json
 from app.web.bodies import Body
-from app.web.context import DeleteModels, name_in_path
 from app.web.openapi import CLEAN_UP, Accepts
+from app.web.parameters import DeleteModels, name_in_path
 from app.web.routing import Router, Writer
 from core.errors import InputError
 from core.notice import notice

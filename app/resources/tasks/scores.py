@@ -12,8 +12,8 @@ from app.registry.task_store import TaskStore
 from app.resources.sources.mapping import map_sources
 from app.resources.sources.selection import describe_request, select_sources, shortlist
 from app.resources.tasks.schemas import Scored, ScoreRequest, SourceScores
-from app.web.context import name_in_path
 from app.web.openapi import Accepts
+from app.web.parameters import name_in_path
 from core.methods.stdt import scoring
 from core.notice import Notice, notice
 

@@ -18,8 +18,8 @@ from app.platform.database import Record, now
 from app.platform.errors import NotFound
 from app.platform.locks import Scope
 from app.platform.tables import tasks
-from app.registry.erasure import settle_models_of_row
 from app.registry.idempotency import idempotent, remember, rewrite_receipts
+from app.registry.in_use import settle_models_of_row
 from app.registry.service import Service
 from app.registry.task_blocks import delete_unpinned
 from app.registry.task_finder import find_task

@@ -17,8 +17,8 @@ from app.resources.validation.schemas import EvaluateRequest, Evaluation, Quanti
 from app.resources.validation.service import Validation, validate
 from app.web.answers import Json
 from app.web.bodies import JSON
-from app.web.context import ModelReference, reference_in_path
 from app.web.openapi import Accepts
+from app.web.parameters import ModelReference, reference_in_path
 from app.web.routing import Router
 
 router = Router("/v1", "Validation", PREDICT)

@@ -22,8 +22,8 @@ from app.registry.outbox import EventType
 from app.registry.paging import Page, Paging, page_by_id
 from app.registry.service import Service
 from app.resources.webhooks.delivery import allowed_url, new_secret
-from app.web.context import name_in_path
 from app.web.openapi import Accepts
+from app.web.parameters import name_in_path
 from app.web.routing import Router, Writer
 
 router = Router("/v1/webhooks", "Webhooks", TRAIN)

@@ -150,6 +150,8 @@ def test_what_the_narrow_roles_reach():
     for route in reached_by("predict") - anyones:
         assert "/models" in route
         assert route.startswith("GET") or route.endswith(REPEATABLE)
+    private = ("/held-out", "/sites", "/suggestions", "/export", "/policy")
+    assert not any(route.endswith(private) for route in reached_by("predict"))
     assert reached_by("admin") - reached_by("train") == {"GET /v1/audit"}
 
 

@@ -3,7 +3,10 @@
 import pytest
 
 from app.access.policy import ROUTES
+from app.api import create_api
 from tests.support.registry import add_source, add_task, answer, make_rows, refusal, to_csv
+
+create_api()  # Declaring the routes fills ROUTES.
 
 
 @pytest.mark.parametrize("route", ROUTES)

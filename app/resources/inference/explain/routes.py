@@ -16,8 +16,8 @@ from app.registry.service import Service
 from app.resources.inference.explain.subject import load_subject, pinned
 from app.resources.inference.predicting import reader_for
 from app.resources.inference.schemas import ModelAnswer
-from app.web.context import ModelReference
 from app.web.openapi import Accepts
+from app.web.parameters import ModelReference
 from app.web.routing import Router
 from app.web.uploads import TableUpload
 from core.data.schema import Feature, Value

@@ -13,8 +13,8 @@ from app.registry.versions import MODELS
 from app.resources.inference.serving import read_request, serve
 from app.resources.inference.v2 import schemas
 from app.resources.inference.v2.infer import describe_inputs, describe_outputs, parse
-from app.web.context import REFERENCE
 from app.web.openapi import Accepts, path_parameter
+from app.web.parameters import REFERENCE
 from app.web.routing import Router
 
 router = Router("/v2", "Open Inference Protocol", PREDICT)
