@@ -41,5 +41,5 @@ class SizedCache(Generic[Key, Item]):
 
 
 def schema_bytes(features: Iterable[Feature]) -> int:
-    """Roughly what the Python objects around a set of arrays take."""
+    """Estimate the memory of the Python objects that describe these features."""
     return 2048 + sum(200 + 80 * len(feature.categories) for feature in features)

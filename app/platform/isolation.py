@@ -103,7 +103,7 @@ class _WarmProcess:
         return ours
 
     def _stop(self) -> None:
-        """It first forks for the connections that it has been sent, and its children outlive it."""
+        """Before it exits, it forks for every connection that it was sent. Its children outlive it."""
         with self._lock:
             self._control.close()
             if self._process:

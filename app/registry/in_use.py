@@ -14,7 +14,7 @@ from app.registry.job_states import IS_ACTIVE, end
 from app.registry.versions import MODELS
 from core.methods.table import METHODS
 
-# The methods that train on sources' rows are the SVMs, whose support vectors are rows.
+# The SVMs keep rows as support vectors. They are the only methods that need the sources' rows.
 _KEEPS_ROWS = [name for name, method in METHODS.items() if method.default_needs.source_rows]
 _MAX_NAMED = 100
 _ACTIVE_JOBS = jobs.select().where(IS_ACTIVE)

@@ -11,7 +11,7 @@ REFERENCE_PATTERN = f"^{NAME}(@{NAME})?$"
 GRANTEE_PATTERN = rf"^(\*|{NAME})$"
 IDEMPOTENCY_PATTERN = r"^[ -~]{0,255}$"
 TAG_PATTERN = r"^[^\x00-\x1f,]{1,128}$"
-# A form's text that lists owners. A name with a dot needs a JSON list, so that a file's name is never one.
+# A form field that lists owners. A name with a dot needs a JSON list, so that a file name never matches.
 OWNERS_TEXT = re.compile(rb'[\w*, -]+|\[[\w*.,\s"-]*\]')
 
 _NAME_RULE = "A name starts with a letter or digit, and has up to 128 of A-Z, a-z, 0-9, '.', '_' and '-'"

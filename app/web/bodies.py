@@ -24,7 +24,7 @@ FILE_FIELDS = ("data", "model", "check")
 
 _URL_ENCODED = "application/x-www-form-urlencoded"
 _TABLE_TYPES = (CSV, "text/tab-separated-values")
-_MOST_PARTS = 1000
+_MAX_PARTS = 1000
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _STEP_BYTES = 4096  # which unpack to 4 MB at most
 
@@ -43,7 +43,7 @@ class Body:
         return self.headers.get("content-type", JSON).partition(";")[0].strip().lower()
 
     def is_smaller_than(self, size: int) -> bool:
-        """False for a compressed body, whose size is not yet known."""
+        """Return False for a compressed body, whose size is not yet known."""
         return len(self.sent) < size and "content-encoding" not in self.headers
 
     def content(self) -> bytes:
@@ -51,7 +51,7 @@ class Body:
         return self.sent if encoding == "identity" else _decompress(self.sent, encoding, self.settings)
 
     def digest(self, context: str) -> bytes:
-        """The same for a body that is sent again, though it is compressed anew or has another boundary."""
+        """Hash the body, ignoring its compression and form boundary, which may differ in a retry."""
         content = self.content()
         if boundary := parse_options_header(self.headers.get("content-type"))[1].get(b"boundary"):
             content = content.replace(b"--" + boundary, b"--")
@@ -63,7 +63,7 @@ class Body:
         return validate(schema, self.fields())
 
     def fields(self) -> dict[str, Any]:
-        """The body's fields, over those in the query. A body that is a table is the field `data`."""
+        """Return the body's fields, which override the query's. A CSV body becomes the field `data`."""
         fields = self._own_fields()
         return _gather(self.query) | fields if self.query else fields
 
@@ -71,7 +71,7 @@ class Body:
         content, kind = self.content(), self.media_type
         if not content:
             return {}
-        # curl labels whatever follows -d as a form.
+        # `curl -d` labels any body as a form, even JSON.
         if kind == JSON or kind.endswith("+json") or (kind == _URL_ENCODED and content.lstrip()[:1] == b"{"):
             fields = parse_json(content, self.settings)
             if not isinstance(fields, dict):
@@ -81,11 +81,11 @@ class Body:
             return _gather(_read_multipart(content, self.headers["content-type"]))
         if kind in _TABLE_TYPES:
             return {"data": content}
-        raise UnknownFormat(f"The Content-Type {kind[:100]!r} is not read. Send {JSON}, {FORM} or {CSV}.")
+        raise UnknownFormat(f"The Content-Type {kind[:100]!r} is unsupported. Send {JSON}, {FORM} or {CSV}.")
 
 
 async def read_body(request: Request, settings: Settings) -> Body:
-    """Straight from ASGI: Starlette's headers and stream take longer than a small prediction."""
+    """Read ASGI's messages directly, since Starlette's wrappers take longer than a small prediction."""
     headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in request.scope["headers"]}
     _check_size(int(headers.get("content-length", 0)), settings)
     chunks, size, more = [], 0, True
@@ -101,14 +101,12 @@ async def read_body(request: Request, settings: Settings) -> Body:
 
 def _check_size(size: int, settings: Settings) -> None:
     if size > settings.max_body_bytes:
-        raise TooLarge(
-            f"The body has more than {settings.max_body_bytes:,} bytes (TREEGRAFT_MAX_BODY_BYTES)."
-        )
+        raise TooLarge(f"The body exceeds {settings.max_body_bytes:,} bytes (TREEGRAFT_MAX_BODY_BYTES).")
 
 
 def _decompress(sent: bytes, encoding: str, settings: Settings) -> bytes:
     if encoding not in ("gzip", "deflate"):
-        raise UnknownFormat(f"The Content-Encoding {encoding[:100]!r} is not read. Send gzip or deflate.")
+        raise UnknownFormat(f"The Content-Encoding {encoding[:100]!r} is unsupported. Use gzip or deflate.")
     # A first pass only measures, in small steps, so that a body past the limit is never held.
     stream, size = zlib.decompressobj(_GZIP_OR_ZLIB), 0
     try:
@@ -129,8 +127,8 @@ def _read_multipart(content: bytes, content_type: str) -> list[tuple[str, str | 
     ended: list[bool] = []
 
     def keep(part: Field | File) -> None:
-        if len(parts) == _MOST_PARTS:
-            raise TooLarge(f"The form has more than {_MOST_PARTS:,} fields. Separate a list with commas.")
+        if len(parts) == _MAX_PARTS:
+            raise TooLarge(f"The form has more than {_MAX_PARTS:,} fields. Separate a list with commas.")
         name = (part.field_name or b"").decode(errors="replace")
         value = cast(BytesIO, part.file_object).getvalue() if isinstance(part, File) else part.value or b""
         if name == "model" and isinstance(part, Field) and OWNERS_TEXT.fullmatch(value):

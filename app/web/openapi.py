@@ -89,8 +89,8 @@ def _as_form(described: Document, example: Document, files: Sequence[str]) -> Do
 
 
 def describe(api: FastAPI) -> Document:
-    """Return FastAPI's own document, completed."""
-    document, api.openapi_schema = FastAPI.openapi(api), None  # It must not keep what is changed below.
+    """Complete FastAPI's own document. Call this only once."""
+    document = FastAPI.openapi(api)
     schemas = document["components"]["schemas"]
     del schemas["HTTPValidationError"], schemas["ValidationError"]
     schemas |= {kind.__name__: TypeAdapter(kind).json_schema() for kind in (Problem, ProtocolError)}

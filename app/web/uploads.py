@@ -14,7 +14,7 @@ JsonRows = list[dict[str, Any]]
 
 
 def _as_rows(rows: Any) -> Any:
-    """The cells are checked as they are read, so that none costs an object of its own."""
+    """Cells are validated later, as they are read, so that pydantic does not copy each one."""
     if rows is not None and not isinstance(rows, list):
         raise ValueError("Give a list of objects, one for each row")
     return rows
@@ -28,7 +28,7 @@ class TableUpload(TableOptions):
     ] = Field(None, description="The table, with an object for each row. Null is a missing value.")
     data: SkipJsonSchema[StrictBytes | None] = None
     extrapolate: bool = Field(
-        False, description="Accept values that look like another unit, epoch or coding than earlier rows had."
+        False, description="Accept values that look like another unit, epoch or coding than earlier rows."
     )
 
     @property

@@ -100,4 +100,6 @@ def lost_events(
         for event in events
     )
     yield from (f"The event {event} was not delivered." for event in due - taken)
-    yield from (f"The event {event} was delivered, and tells of nothing." for event in taken - due)
+    yield from (
+        f"The event {event} was delivered, and reports nothing that happened." for event in taken - due
+    )

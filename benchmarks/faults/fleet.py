@@ -29,7 +29,7 @@ _DOWN_SECONDS = 0.3
 
 
 class Member:
-    """One `treegraft` command. `lines` is its log through all its lives."""
+    """One `treegraft` command. `lines` is its log across all its restarts."""
 
     def __init__(self, database_url: str, *arguments: str) -> None:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("TREEGRAFT_")}
@@ -44,7 +44,7 @@ class Member:
         self._keeper.start()
 
     def said(self) -> list[str]:
-        """The messages of this life."""
+        """Return the messages since its last start."""
         born = self._born
         return [] if born is None else [line["message"] for line in self.lines[born:]]
 

@@ -48,7 +48,7 @@ class Ledger:
 
 
 def versions_due(task: dict[str, Any]) -> int:
-    """Of the model with a policy: one for each batch of labels, the first included."""
+    """Return the jobs of the model that has a policy: one for each batch of labels."""
     return int(task["labelled"]) // _RETRAIN_AFTER
 
 

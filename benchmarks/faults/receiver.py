@@ -26,7 +26,7 @@ class Receiver:
     requests: list[Received] = field(default_factory=list)
 
     def events(self) -> list[dict[str, Any]]:
-        """Those that it has taken, each once."""
+        """Return the events that it has accepted, without repeats."""
         taken = {one.headers["webhook-id"]: one.body for one in list(self.requests) if one.status < 300}
         return [json.loads(body) for body in taken.values()]
 

@@ -109,7 +109,7 @@ def _kill_in_turn(
     fleet: Fleet, postgres: Postgres | None, victims: list[str], chance: random.Random, hurry: threading.Event
 ) -> None:
     for victim in victims:
-        # Only what is at work is worth killing.
+        # Only a busy process is worth killing.
         hurry.clear()
         _require(lambda: any(map(_is_serving, fleet.apis)))
         if victim != "api":

@@ -70,4 +70,4 @@ def test_the_audit_notices_a_lost_retraining_and_a_lost_event(server):
     move = {"name": "a", "details": {"alias": "b", "version": 1}}
     assert list(lost_events(jobs, [], [event])) == []
     assert len(list(lost_events(jobs, [move], []))) == 2
-    assert "tells of nothing" in next(lost_events(jobs, [], [event, event]))
+    assert "reports nothing that happened" in next(lost_events(jobs, [], [event, event]))
