@@ -18,8 +18,8 @@ from app.resources.inference.source_predictions import load_source_plan, predict
 from app.resources.sources.catalog import load_shared_source
 from app.web.answers import Json
 from app.web.bodies import CSV, JSON, Body
-from app.web.context import REFERENCE, reference_in_path
 from app.web.openapi import Accepts, path_parameter
+from app.web.parameters import REFERENCE, reference_in_path
 from app.web.routing import Router
 
 router = Router("/v1", "Predictions", PREDICT)

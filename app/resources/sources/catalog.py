@@ -8,21 +8,17 @@ import sqlalchemy as sa
 from app.access import policy
 from app.access.caller import Caller
 from app.platform.database import Record
-from app.platform.tables import source_contents, sources
-from app.registry.catalog import Catalog, VersionPaging
+from app.platform.tables import sources
 from app.registry.paging import Page
 from app.registry.service import Service
 from app.registry.source_loader import SelectedSource
-from app.registry.versions import SOURCES
+from app.registry.versions import SOURCES, VersionPaging
 from app.resources.sources.schemas import SourceInfo, SourceSummary
 from core.sources.source import Source, require_some
 
-_UNLESS_STATED = {"data": "available", "checked": None, "surrogate": None}
-_CATALOG = Catalog(SOURCES, source_contents, lambda record: {"id": record.id, **_UNLESS_STATED})
-
 
 def show_source(connection: sa.Connection, caller: Caller, record: Record) -> SourceInfo:
-    source: SourceInfo = _CATALOG.show(connection, record)
+    source: SourceInfo = SOURCES.show(connection, record)
     _withhold(connection, caller, [source])
     if not policy.may_change(caller, record.owner):
         # They tell of the owner's file, and may name columns and values that the schema leaves out.
@@ -33,19 +29,18 @@ def show_source(connection: sa.Connection, caller: Caller, record: Record) -> So
 def list_page(
     connection: sa.Connection, caller: Caller, paging: VersionPaging, *conditions: sa.ColumnElement[bool]
 ) -> Page[SourceSummary]:
-    page = _CATALOG.page(connection, caller, paging, *conditions)
+    page = SOURCES.page(connection, caller, paging, *conditions)
     _withhold(connection, caller, page["items"])
     return page
 
 
 def _withhold(connection: sa.Connection, caller: Caller, shown: Sequence[Any]) -> None:
-    """Rows that the caller may not use look like no rows. Takes each source's `id` out."""
+    """Show rows that the caller may not use as withheld, and remove each source's internal `id`."""
     ids = [source.pop("id") for source in shown]
     query = sa.select(sources.c.id).where(sources.c.id.in_(ids), policy.has_rows_for(caller))
     available = set(connection.scalars(query))
     for source_id, source in zip(ids, shown, strict=True):
-        if source_id not in available:
-            source |= {"data": "withheld", "rows": None}
+        source |= {"data": "available"} if source_id in available else {"data": "withheld", "rows": None}
 
 
 def load_shared_source(

@@ -9,20 +9,19 @@ from app.access.policy import UPLOAD, has_rows_for
 from app.demo import examples
 from app.formats.tree_document import TreeDocument, write_document
 from app.platform.tables import sources
-from app.registry.catalog import VersionPaging
 from app.registry.idempotency import idempotent, remember
 from app.registry.in_use import refuse_if_sources_held
 from app.registry.paging import Page
 from app.registry.service import Service
-from app.registry.versions import SOURCES
+from app.registry.versions import SOURCES, VersionPaging
 from app.resources.sources.catalog import list_page, load_shared_source, show_source
 from app.resources.sources.schemas import NewSource, SourceFilter, SourceInfo, SourceSummary
 from app.resources.sources.selection import has_tag
 from app.resources.sources.storing import add_sources
 from app.web.aliases import add_alias_routes
 from app.web.answers import Json
-from app.web.context import EVERY_VERSION, FORCE, name_in_path, reference_in_path
 from app.web.openapi import CLEAN_UP, Accepts
+from app.web.parameters import EVERY_VERSION, FORCE, name_in_path, reference_in_path
 from app.web.routing import Router, Writer
 
 router = Router("/v1/sources", "Sources", UPLOAD)
@@ -106,7 +105,5 @@ def delete_source(
     with service.db.write(("source", name)) as connection:
         records = SOURCES.owned(connection, caller, name)
         refuse_if_sources_held(connection, records)
-        if not force:
-            SOURCES.refuse_if_aliased(connection, records)
-        SOURCES.delete(connection, caller, records)
+        SOURCES.delete(connection, caller, records, force=force)
         remember(connection, caller, None)

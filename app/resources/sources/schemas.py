@@ -20,9 +20,9 @@ from typing_extensions import TypedDict
 from app.access.policy import Part
 from app.formats.options import Names, Scalar, Unit, Values
 from app.formats.tree_document import DocumentFeature, Surrogate, TreeDocument
-from app.registry.catalog import VersionPaging
 from app.registry.names import Name, Reference, Tag
 from app.registry.sharing import Grantees, Lists
+from app.registry.versions import VersionPaging
 from app.web.answers import Warnings
 from app.web.uploads import TableUpload
 from core.data.schema import Value
