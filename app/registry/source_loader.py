@@ -49,8 +49,8 @@ class SourceLoader:
     def load(self, connection: sa.Connection, chosen: Sequence[SelectedSource]) -> list[Source]:
         """Return those that can be read: see `unreadable`. All must exist in the connection's snapshot."""
         # Every hit is taken before any miss is stored, so a selection larger than the cache still gains.
-        found: dict[tuple[int, bool], Any] = {one.key: self._cache.get(one.key) for one in chosen}
-        missing = [one for one in chosen if found[one.key] is None and one.key not in self._faults]
+        found = {one.key: hit for one in chosen if (hit := self._cache.get(one.key))}
+        missing = [one for one in chosen if one.key not in found and one.key not in self._faults]
         for with_rows in (False, True):
             wanted = {one.id: one for one in missing if one.with_rows == with_rows}
             query = _contents(connection, with_rows)
