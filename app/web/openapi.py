@@ -41,6 +41,7 @@ class Accepts:
     upload: Document | None = None  # An example for the form. Swagger UI then opens on the form.
     required: bool = True
     in_query: Sequence[str] = ()  # The fields to list as query parameters too.
+    query_example: Document | None = None  # The values of those that `csv_example` needs.
     schema: type[BaseModel] | None = None  # Give it if the handler takes the raw `Body`.
 
     def describe(self, annotation: type[BaseModel]) -> Document:
@@ -55,7 +56,7 @@ class Accepts:
             content = form | content if self.upload else content | form
         if self.csv_example:
             content[CSV] = {"schema": {"type": "string"}, "example": self.csv_example}
-        query = [_in_query(name, described["properties"][name]) for name in self.in_query]
+        query = [_in_query(name, described["properties"][name], self.query_example) for name in self.in_query]
         operation = {"requestBody": {"required": self.required, "content": content}, "x-schemas": definitions}
         return operation | ({"parameters": query} if query else {})
 
@@ -66,10 +67,11 @@ def path_parameter(name: str, example: str, description: str) -> Document:
     return {"name": name, "in": "path", "required": True, **described}
 
 
-def _in_query(name: str, field: Document) -> Document:
+def _in_query(name: str, field: Document, example: Document | None) -> Document:
     """Describe a field of the body as a query parameter, which cannot be null."""
     schema = field.get("anyOf", [field])[0]
-    return {"name": name, "in": "query", "description": field["description"], "schema": schema}
+    shown = {"example": example[name]} if example and name in example else {}
+    return {"name": name, "in": "query", "description": field["description"], "schema": schema, **shown}
 
 
 def _as_form(described: Document, example: Document, files: Sequence[str]) -> Document:

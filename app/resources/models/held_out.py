@@ -20,7 +20,7 @@ from app.registry.paging import Paging
 from app.registry.service import Service
 from app.registry.task_store import TaskStore
 from app.web.answers import Warnings
-from app.web.context import ModelReference
+from app.web.parameters import ModelReference
 from app.web.routing import Router
 from core.data.follow_up import time_of
 from core.data.schema import Value

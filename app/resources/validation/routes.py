@@ -29,8 +29,9 @@ _ANSWERS: dict[str, Any] = {
     "responses": {200: {"content": {_HTML: {"schema": {"type": "string"}}}}},
 }
 _IN_QUERY = "label", "by", "against", "against_source"
-_FOR_MODEL = Accepts(examples.VALIDATE, ["data"], examples.LABELLED_CSV, in_query=[*_IN_QUERY, *DECISIONS])
-_FOR_SOURCE = replace(_FOR_MODEL, in_query=[*_IN_QUERY, "positive", "threshold", "time", "horizon"])
+_TABLE = Accepts(examples.VALIDATE, ["data"], examples.LABELLED_CSV, query_example={"label": examples.LABEL})
+_FOR_MODEL = replace(_TABLE, in_query=[*_IN_QUERY, *DECISIONS])
+_FOR_SOURCE = replace(_TABLE, in_query=[*_IN_QUERY, "positive", "threshold", "time", "horizon"])
 
 
 @router.post("/models/{name}/evaluate", **_ANSWERS)
