@@ -52,7 +52,11 @@ def quantities(**columns):
 @pytest.mark.parametrize(
     ("task", "rows", "expected"),
     [
-        (TASK, table(LABELS, other=X), "shares no feature with the task: the task has no other .`rename`"),
+        (
+            TASK,
+            table(LABELS, other=X),
+            "shares no feature with the task: the task has no other .use `rename`",
+        ),
         (TASK, table(LABELS, x=[None] * 20, other=X), "shares no feature with the task"),
         (table("ab", x=[None, None], y=[1, 2]), table(LABELS, x=X), "shares no feature with the task"),
         (TASK, table(LABELS, x=list(LABELS)), "has x with other categories, or as a number.*`value_map`"),
@@ -61,7 +65,7 @@ def quantities(**columns):
         (
             table(["yes", "no"], x=[1, 2]),
             table([0, 1] * 10, x=X),
-            "0, 1, and the task has no, yes; `label_map`",
+            "0, 1, and the task has no, yes; use `label_map`",
         ),
         (TASK, table(LABELS, x=1000 * X), "x in another unit.*`units`"),
         (TASK, table(LABELS, x=X / 1000), "x in another unit.*`units`"),
@@ -168,7 +172,7 @@ def test_a_linear_score_needs_a_stand_in_for_a_feature_that_the_task_lacks(age, 
     task = quantities(x=[1], age_years=[60])
     one = linear(Feature("x", "number"), age, coefficients=[1, 1], factors=[Factor(0), factor])
     if expected is None:
-        assert re.search("linear score.*has no age .`rename`", reason(task, one))
+        assert re.search("linear score.*has no age .use `rename`", reason(task, one))
     else:
         assert aligned(task, one).predictor(task.x).item() == expected
         assert notices(task, one) == {"source_similar_names": ["age"]}
