@@ -118,7 +118,7 @@ def label_target(candidates: Sequence[Candidate], request: EvaluateRequest) -> T
     if not horizons and baseline and len(baseline.times) == 1:
         horizons = {float(baseline.times[0])}
     if not horizons:
-        raise InputError(f"Give `horizon`, the time by which {first.name} is to predict the event.")
+        raise InputError("Give `horizon`, the time by which the risk is measured, with the `time` column.")
     if (low := min(horizons)) != (high := max(horizons)):
         raise InputError(f"The horizons {low:g} and {high:g} differ. A model predicts only for its task's.")
     return Events(horizon=low)

@@ -17,9 +17,9 @@ from app.registry.task_summary import load_summary
 from app.resources.validation.candidates import Candidate
 from core.data.rows import Rows
 from core.data.schema import Value
-from core.data.target import Classes
 from core.errors import InputError
 from core.evaluation.fingerprints import known_rows
+from core.evaluation.positive import positive_class
 from core.notice import Notice, notice
 from core.numerics.arrays import Flags, Ints
 
@@ -60,7 +60,8 @@ def _find_training_rows(service: Service, served: LoadedModel, batch: Batch, lab
     if rest.any() and (summary := load_summary(service.db, served)):
         y = labels.target.relabel(labels.y[rest], target)
         if labels.target.kind != target.kind:  # A model of two classes was trained on the event indicators.
-            y = Classes(labels.classes).relabel((labels.y[rest] > 0).astype(np.int32), target)
+            event = positive_class(target.classes, served.positive) or 0
+            y = np.where(labels.y[rest] > 0, event, 1 - event)
         found[rest] = known_rows(summary.labelled, Rows(served.model.features, target, batch.x[rest], y))
     return found
 

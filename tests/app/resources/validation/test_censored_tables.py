@@ -13,7 +13,7 @@ from tests.support.events import (
     make_patients,
     true_risks,
 )
-from tests.support.registry import add_source, answer, predict, refusal, train
+from tests.support.registry import add_source, add_task, answer, predict, refusal, train
 
 HTML = {"accept": "text/html"}
 OWN, NEW = make_patients(150), make_patients(2000, seed=1)
@@ -121,6 +121,14 @@ def test_training_rows_are_left_out_even_after_longer_follow_up(server, model):
     later = [row if row["died"] else row | {"years": row["years"] + 1} for row in OWN]
     fresh = [row | {"age": row["age"] + 0.01} for row in NEW[:200]]
     assert answer(evaluate(server, "models", model, later + fresh))["left_out"] == len(OWN)
+
+
+def test_a_model_of_two_classes_is_tested_on_times_without_its_training_rows(server):
+    task = add_task(server, OWN, label="died", ignore=["years"])
+    model, fresh = train(server, task, [], "auto"), [row | {"age": row["age"] + 0.01} for row in NEW[:200]]
+    rows = [row | {"followed": row["years"]} for row in OWN + fresh]
+    found = answer(evaluate(server, "models", model, rows, **TIMES | {"time": "followed"}))
+    assert (found["left_out"], found["horizon"]) == (len(OWN), HORIZON)
 
 
 def test_evidence_and_the_report(server, model):
