@@ -19,10 +19,8 @@ MISSING_CODES = np.array([*_LARGE_CODES, *(-code for code in (1, 8, 9, 88, 99.9,
 USUAL_VALUES = 15
 """How many different values a range is assumed to have, if they were not counted."""
 
-_FEWEST_VALUES, _ENOUGH_VALUES = (
-    5,
-    50,
-)  # Different values, for a range to be judged at all, and trusted fully.
+_FEWEST_VALUES = 5  # A range with fewer different values is not judged,
+_ENOUGH_VALUES = 50  # and one with so many is trusted fully.
 _WIDE = 10  # A range with this ratio between its ends may be a counter's, which can grow,
 _GROWTH = 20  # and by as much as this factor.
 _SAMPLE = 2000  # Rows that are enough to tell where the middle of a batch lies.
@@ -37,7 +35,7 @@ _PLAIN_FACTOR = 3  # This far out, it is in another unit even if other columns h
 _USUAL_WIDTHS, _USUAL_FACTOR = 10, 1.5  # Most values lie within so many widths, or within this factor.
 _SINGLE_WIDTHS = 110  # All lie within the square root of so many widths,
 _SINGLE_FALL, _SINGLE_RISE = 5, 10  # or within these factors, unless the range is very narrow.
-_STRAY_FACTOR, _STRAY_POWER, _STRAY_WIDTHS = 12, 1.3, 50  # For one value in a batch: see `_mistakes`.
+_STRAY_FACTOR, _STRAY_POWER, _STRAY_WIDTHS = 12, 1.3, 50  # For one value in a batch: see `_beyond_gap`.
 
 
 class Range(NamedTuple):
@@ -150,47 +148,41 @@ class SizeBounds:
         sample = _absolute(lines[:, :: lines.shape[1] // _SAMPLE + 1])
         sampled = (sample > 0).sum(axis=1)
         moved = (2 * _outside(sample, self.batch).sum(axis=1) > sampled) & (sampled >= _FEWEST_VALUES)
-        ends = sample if sample.shape == lines.shape else _sizes(*extremes(lines.T))
-        suspects = np.flatnonzero(moved | _outside(ends, self.single).any(axis=1))
         if moved.any():
             moved &= self._have_moved(sample, sampled, np.flatnonzero(moved))
-        found = []
-        for column in suspects.tolist():
-            sizes = _absolute(lines[column])
-            rows = np.flatnonzero(_outside(sizes, self.single[column]))
-            if len(rows) or moved[column]:
-                wrong = self._mistakes(_absolute(lines[:, rows]), sizes, rows, column)
-                shown = (
-                    wrong
-                    if len(wrong)
-                    else rows
-                    if len(rows)
-                    else np.flatnonzero(_outside(sizes, self.batch[column]))
-                )
-                found.append((column, int(shown[0]), bool(moved[column] or len(wrong))))
+        ends = sample if sample.shape == lines.shape else _sizes(*extremes(lines.T))
+        if not len(suspects := np.flatnonzero(moved | _outside(ends, self.single).any(axis=1))):
+            return []
+        sizes = _absolute(lines[suspects])
+        far, found = _outside(sizes, self.single[suspects]), []
+        # A row that is also unusual in other columns is an unusual case, and not a mistake.
+        rows, far_count, unusual = far.any(axis=0), far.sum(axis=0), np.zeros(lines.shape[1], int)
+        cells = _absolute(lines[:, rows])
+        unusual[rows] = (_outside(cells, self.usual) & ~_outside(cells, self.single)).sum(axis=0)
+        for column, line, is_far in zip(suspects.tolist(), sizes, far, strict=True):
+            if moved[column] or is_far.any():
+                wrong = is_far & (unusual < 2)
+                if 2 * wrong.sum() < np.count_nonzero(line > 0):
+                    wrong = self._beyond_gap(line, is_far, column) & (unusual == 0) & (far_count < 3)
+                shown = next(w for w in (wrong, is_far, _outside(line, self.batch[column])) if w.any())
+                found.append((column, int(shown.argmax()), bool(moved[column] or wrong.any())))
         return found
 
-    def _mistakes(self, cells: Floats, sizes: Floats, rows: Ints, column: int) -> Ints:
-        """Which of the `rows` that have a far value among a column's `sizes` cannot be real.
+    def _beyond_gap(self, sizes: Floats, is_far: Flags, column: int) -> Flags:
+        """Mark the far values that lie beyond a wide gap from the known range and the rest of their batch.
 
-        `cells` has the sizes in all the columns of these rows.
+        A long tail has other values on the way to its far ones, and a mistake does not.
         """
-        # A row that is also unusual in other columns is an unusual case, and not a mistake.
-        far, filled = _outside(cells, self.single), np.count_nonzero(sizes > 0)
-        unusual = (_outside(cells, self.usual) & ~far).sum(axis=0)
-        if 2 * np.count_nonzero(unusual < 2) >= filled:
-            return rows.compress(unusual < 2)
-        # A long tail has other values on the way to its far ones, whereas a mistake lies beyond a wide gap.
-        least, most = extremes(np.append(np.delete(sizes, rows), self._seen[column]))
+        least, most = extremes(np.append(sizes[~is_far], self._seen[column]))
+        count = self._distinct[column] + np.count_nonzero(sizes > 0)
         # The more columns there are, the more likely it is that one of them has a real spike.
         factor = max(_STRAY_FACTOR, np.isfinite(self._seen[:, 1]).sum() ** _STRAY_POWER)
         with np.errstate(all="ignore"):
-            gap = max(factor, (most / least) ** (1 + _STRAY_WIDTHS / (self._distinct[column] + filled)))
-            beyond = _outside(sizes[rows], np.array([least / gap, most * gap]))
-        rows = rows[beyond & (unusual == 0) & (far.sum(axis=0) < 3)]
+            gap = max(factor, (most / least) ** (1 + _STRAY_WIDTHS / count))
+            beyond = _outside(sizes, np.array([least / gap, most * gap]))
         # A small value with one digit, such as 0.01, is just the instrument's nearest reading to zero.
-        is_precise = [size > 1 or size != float(f"{size:.1g}") for size in sizes[rows].tolist()]
-        return np.compress(is_precise, rows)
+        beyond[beyond] = [size > 1 or size != float(f"{size:.1g}") for size in sizes[beyond].tolist()]
+        return beyond
 
     def _have_moved(self, sizes: Floats, filled: Ints, suspects: Ints) -> Flags:
         """Mark the suspects that lie apart from their range, more than chance or another site explains."""

@@ -105,6 +105,12 @@ def test_one_stray_value_is_refused_where_the_range_is_well_known():
             read()
 
 
+def test_a_far_value_and_another_unit_are_found_in_a_table_that_is_sampled():
+    for cells, row in [([*CHOLESTEROL * 300, 5.2], 4501), ([value * 3 for value in CHOLESTEROL * 300], 1)]:
+        with pytest.raises(InputError, match=f"'x', row {row} "):
+            reader(TASK).read(column_file(cells))
+
+
 def test_a_site_that_differs_in_many_columns_is_not_in_another_unit():
     read = reader(train([dict.fromkeys("abc", value) for value in KILOGRAMS], None)).read
     assert len(read([dict.fromkeys("abc", 2 * value) for value in KILOGRAMS])[0]) == 15
