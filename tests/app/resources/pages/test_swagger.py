@@ -6,6 +6,7 @@ import os
 import pytest
 from playwright.sync_api import expect
 
+from app.demo.examples import OWNED_NAMES
 from tests.support.keys import holder
 from tests.support.registry import add_source, add_task, answer, fresh_name, make_rows, stump, to_csv, train
 from tests.support.servers import PATIENCE
@@ -244,6 +245,18 @@ def test_the_examples_work_for_one_owner_after_another(page, keyed):
     with page.expect_navigation():
         page.locator('[aria-label="Remove authorization"]').click()
     create_as(holder(keyed, "train"), "Bearer ")
+
+
+def test_every_example_that_writes_has_a_name_that_the_page_makes_its_own(site):
+    paths = answer(site.http.get("/openapi.json"))["paths"]
+    named = {
+        parameter.get("example") or next(iter(parameter["examples"]))
+        for operations in paths.values()
+        for method, operation in operations.items()
+        for parameter in operation.get("parameters", [])
+        if method != "get" and parameter["name"] == "name"
+    }
+    assert named == set(OWNED_NAMES)
 
 
 def test_every_route_is_drawn_with_no_network(page, site):
