@@ -16,7 +16,7 @@ from app.access import policy
 from app.access.caller import Caller
 from app.formats.options import TableOptions
 from app.formats.tables import Plan, RowReader
-from app.formats.tables.rules import site_column
+from app.formats.tables.plan import site_column
 from app.formats.warnings import load_notices
 from app.platform.cache import SizedCache, schema_bytes
 from app.platform.database import UNAVAILABLE, Database, Record, generation_of

@@ -17,7 +17,7 @@ from app.formats.tables import Plan, RowReader
 from app.formats.tables.cells import ALWAYS_MISSING, MARKERS
 from app.formats.tables.checks import earliest_usual_day, known_codes, size_bounds
 from app.formats.tables.dates import earliest_day_number
-from app.formats.tables.rules import Rule, rules_for
+from app.formats.tables.plan import Rule, rules_for
 from app.platform.limits import Limits
 from core.data.ranges import SizeBounds
 from core.data.schema import UNMATCHED, Feature, Value, is_numeric, number_key

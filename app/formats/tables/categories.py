@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.formats.tables.cells import EXACT, Column, has_none, is_marker
-from app.formats.tables.rules import Rule, differ_by_zeros
+from app.formats.tables.plan import Rule, differ_by_zeros
 from core.data import schema
 from core.data.schema import UNMATCHED, Value, is_numeric, loose_key, number_key, recode, value_key
 from core.numerics.arrays import Floats, Ints

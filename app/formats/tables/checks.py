@@ -8,7 +8,7 @@ import numpy as np
 from app.formats.tables.categories import EMPTY, CodedValues, category_codes, read_values
 from app.formats.tables.cells import Column, is_marker
 from app.formats.tables.dates import MONTHS
-from app.formats.tables.rules import Rule
+from app.formats.tables.plan import Rule
 from core.data import ranges
 from core.data.schema import UNMATCHED, match_values, quote
 from core.numerics.arrays import Floats

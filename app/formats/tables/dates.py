@@ -11,7 +11,7 @@ import numpy as np
 
 from app.formats.tables.cells import Column, is_marker
 from app.formats.tables.numbers import parse_amount
-from app.formats.tables.rules import Rule
+from app.formats.tables.plan import Rule
 from core.data.schema import DAY_ZERO, Value
 from core.numerics.arrays import Floats
 

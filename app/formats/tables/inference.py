@@ -14,8 +14,7 @@ import numpy as np
 from app.formats.tables.cells import Column, has_none, is_marker
 from app.formats.tables.dates import holds_dates, parse_dates
 from app.formats.tables.numbers import parse_amount, parse_numbers
-from app.formats.tables.plan import Plan
-from app.formats.tables.rules import Kind, Rule
+from app.formats.tables.plan import Kind, Plan, Rule
 from core.data.schema import UNMATCHED, Feature, Value, is_numeric, match_names, quote
 from core.errors import InputError
 from core.numerics.arrays import Flags, Floats

@@ -8,7 +8,7 @@ from app.formats.options import TableOptions
 from app.formats.tables.categories import EMPTY, CodedValues, joined, lookalikes, read_values
 from app.formats.tables.cells import Column, is_marker
 from app.formats.tables.checks import IF_MEANT
-from app.formats.tables.rules import Rule
+from app.formats.tables.plan import Rule
 from app.platform.limits import Limits
 from core.data.follow_up import signed_times
 from core.data.schema import UNMATCHED, loose_key, match_values, quote

@@ -11,8 +11,7 @@ from app.formats.options import TableOptions
 from app.formats.tables.cells import Column, Sheet
 from app.formats.tables.files import Data, NoRows, open_table
 from app.formats.tables.layout import FileHints, check_has_header, is_number
-from app.formats.tables.plan import Plan
-from app.formats.tables.rules import is_empty, locate, renamed
+from app.formats.tables.plan import Plan, is_empty, locate, renamed
 from app.platform.limits import Limits
 from core.data.schema import UNMATCHED, Feature, match_names, name_key, quote
 from core.errors import InputError

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.formats.tables.cells import Column, is_marker
-from app.formats.tables.rules import Rule
+from app.formats.tables.plan import Rule
 from core.data.schema import Value
 from core.numerics.arrays import Flags, Floats
 

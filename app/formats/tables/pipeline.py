@@ -10,8 +10,7 @@ from app.formats.tables.categories import EMPTY, CodedValues, extend, join_spell
 from app.formats.tables.cells import Column, merge_warnings
 from app.formats.tables.inference import infer_kinds, infer_plan
 from app.formats.tables.matching import Selection
-from app.formats.tables.plan import Plan
-from app.formats.tables.rules import Rule, rules_for
+from app.formats.tables.plan import Plan, Rule, rules_for
 from app.platform.limits import Limits
 from core.data.ranges import extremes, least_positive
 from core.data.rows import Rows, as_labels

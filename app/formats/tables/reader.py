@@ -25,8 +25,7 @@ from app.formats.tables.labels import label_roles
 from app.formats.tables.layout import may_end_in_total
 from app.formats.tables.matching import check_options, find_columns, find_roles, select_later
 from app.formats.tables.pipeline import EarlierRows, Table, read_table, unlabelled_warnings
-from app.formats.tables.plan import Plan
-from app.formats.tables.rules import Rule, rules_for
+from app.formats.tables.plan import Plan, Rule, rules_for
 from app.platform.limits import Limits
 from core.data.rows import Rows
 from core.data.schema import UNMATCHED, Feature, Value, value_key

@@ -13,8 +13,7 @@ from app.formats.tables.inference import with_value_labels
 from app.formats.tables.labels import label_roles
 from app.formats.tables.matching import Selection, select_first, select_later
 from app.formats.tables.pipeline import EarlierRows, Table, read_table, unlabelled_warnings
-from app.formats.tables.plan import Findings, Plan
-from app.formats.tables.rules import renamed, rules_for, site_column
+from app.formats.tables.plan import Findings, Plan, renamed, rules_for, site_column
 from app.platform.errors import TooLarge
 from app.platform.limits import Limits
 from core.data.rows import Rows

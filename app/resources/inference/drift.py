@@ -5,7 +5,7 @@ from typing import Annotated, cast
 from app.access.caller import Caller
 from app.access.policy import PREDICT
 from app.demo import examples
-from app.formats.tables.rules import rules_for
+from app.formats.tables.plan import rules_for
 from app.formats.warnings import sentences
 from app.platform.errors import Conflict
 from app.registry.model_loader import LoadedModel

@@ -7,7 +7,7 @@ import numpy as np
 from app.formats.tables import EarlierRows, Plan
 from app.formats.tables.dates import iso_date
 from app.formats.tables.labels import label_roles
-from app.formats.tables.rules import Rule, renamed
+from app.formats.tables.plan import Rule, renamed
 from app.registry.paging import Page
 from app.registry.task_store import IndexedRows, TaskStore
 from app.resources.tasks.schemas import RowFilter, TaskRow
@@ -53,6 +53,8 @@ def _as_sent(shown: IndexedRows, label: str | None, plan: Plan) -> list[TaskRow]
 
 
 def _cells(rule: Rule, line: list[float]) -> list[Value | None]:
+    if rule.kind == "number" and not (rule.unit or rule.mapping):
+        return [None if math.isnan(number) else number for number in line]
     cells = {stored: _cell(rule, stored) for stored in set(line) if not math.isnan(stored)}
     return list(map(cells.get, line))
 

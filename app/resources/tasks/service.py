@@ -10,8 +10,7 @@ import sqlalchemy as sa
 from app.access import audit, policy
 from app.access.caller import Caller
 from app.formats.tables import Plan
-from app.formats.tables.plan import without_findings
-from app.formats.tables.rules import renamed
+from app.formats.tables.plan import renamed, without_findings
 from app.formats.tree_document import write_feature
 from app.formats.warnings import load_notices, sentences
 from app.platform.database import Record, now

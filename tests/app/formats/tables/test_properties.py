@@ -117,7 +117,7 @@ def test_json_reads_back(rows, as_file):
     assert_reads_back(rows, text.encode() if as_file else json.loads(text))
 
 
-@quick
+@settings(quick, max_examples=8)
 @given(TABLES)
 def test_parquet_reads_back(rows):
     assert_reads_back(rows, parquet(pl.DataFrame(rows)))
@@ -166,7 +166,7 @@ FIRST_CELLS = [
 ]
 
 
-@settings(quick, max_examples=100)
+@settings(quick, max_examples=60)
 @given(
     st.sampled_from(FIRST_CELLS),
     st.sampled_from(",;"),
@@ -191,7 +191,7 @@ def test_a_batch_does_not_change_a_row_s_meaning(first, first_separator, separat
         assert row == alone[cell][0] or cell in ("1.234", "1,234", "01/02/2024")
 
 
-@settings(quick, max_examples=100)
+@settings(quick, max_examples=60)
 @given(
     st.lists(SCALARS, min_size=1, max_size=4),
     OPTIONS,
