@@ -7,7 +7,7 @@ RUN pip install --no-cache-dir --require-hashes -r requirements/build.txt
 COPY . .
 RUN pip wheel --no-deps --no-build-isolation --wheel-dir dist . \
     && pip --python /opt/treegraft/bin/python install --no-deps dist/*.whl
-# numba files its machine code under the processor's model. On another model it compiles again at the first start.
+# numba caches machine code for each model of processor. On another model, it compiles again when first needed.
 ENV NUMBA_CACHE_DIR=/var/cache/treegraft
 RUN /opt/treegraft/bin/python -P -c "from core import warm; warm.warm_serving(); warm.warm_training()"
 

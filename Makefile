@@ -10,10 +10,22 @@ UV := .venvs/uv/bin/uv
 # Modules are compiled when first imported, which halves the install, so Python must be free to keep them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-postgres test-newest test-lowest warm warm-newest warm-lowest lint lock client-types
+.PHONY: demo test test-slow test-postgres test-newest test-lowest warm warm-newest warm-lowest lint lock client-types image image-demo
 
 demo: .venv/.runtime
 	$(BIN)/treegraft demo --port $(PORT) $(ARGS)
+
+# The container image is built by Docker if its engine is running, and otherwise by buildah.
+ENGINE ?= $(shell docker info >/dev/null 2>&1 && echo docker || echo buildah)
+IMAGE ?= treegraft
+image:
+	$(ENGINE) build $(if $(filter docker,$(ENGINE)),,--format docker) --tag $(IMAGE) .
+
+image-demo: image
+	@if [ $(ENGINE) = buildah ]; then \
+		container=$$(buildah from --pull-never $(IMAGE)) && trap 'buildah rm $$container >/dev/null' EXIT && \
+		buildah run $$container -- treegraft demo --once; \
+	else $(ENGINE) run --rm $(IMAGE) demo --once; fi
 
 # Tests that need PostgreSQL or Chromium are skipped, and listed, if it is not installed.
 # There is one process more than two cores can run, since many tests wait for a server.

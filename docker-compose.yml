@@ -27,7 +27,7 @@ services:
     <<: *treegraft
     command: [worker]
     healthcheck:
-      disable: true  # it has no port; watch treegraft_workers
+      disable: true  # It has no port. Watch the metric treegraft_workers instead.
 
   database:
     image: postgres:15
@@ -35,10 +35,10 @@ services:
     environment:
       POSTGRES_USER: treegraft
       POSTGRES_PASSWORD: *password
-      POSTGRES_INITDB_ARGS: --encoding=UTF8 --no-locale  # names sort as they do in SQLite
+      POSTGRES_INITDB_ARGS: --encoding=UTF8 --no-locale  # so that names sort as they do in SQLite
     volumes: ["database:/var/lib/postgresql/data"]
     healthcheck:
-      # Over TCP, since the server that sets up a new volume answers on the socket.
+      # Check over TCP, since the temporary server that initialises a new volume answers on the socket.
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, treegraft]
       interval: 2s
       retries: 60

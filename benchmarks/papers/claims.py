@@ -1,4 +1,4 @@
-"""A paper's claim as a range for one quantity, and the verdict that the repeats give on it."""
+"""A paper's claim as a range for one quantity, and the verdict on it from the repeats."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Running an experiment, and looking up what it measured."""
+"""Run an experiment, and look up what it measured."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -63,7 +63,7 @@ class Experiment:
 
 
 def run_trials(experiment: Experiment, folder: Path) -> Iterator[list[Score]]:
-    """The scores of one trial after another."""
+    """Yield the scores of each trial."""
     for case in experiment.cases:
         for seed in range(experiment.repeats):
             trial = experiment.draw(folder, case, seed)

@@ -1,4 +1,4 @@
-"""One split of the data: what a method is given, and the labels that it is not."""
+"""One split of the data: what a method is given, and the test labels that are kept from it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ class Problem:
 
 
 Learner = Callable[[Problem], Floats]
-"""Gives (rows of x, classes) scores. The largest in a row is the class that it says."""
+"""Returns (rows of x, classes) scores. The largest in a row is the predicted class."""
 
 
 @dataclass(frozen=True)

@@ -16,25 +16,25 @@ KernelMethod = Callable[[Problem, Setting], Floats]
 
 
 def grid(problem: Problem) -> list[Setting]:
-    """The first is the usual setting."""
+    """Return the settings to try, with the default first."""
     gamma = 0.5 / float(join([problem.target, *problem.sources]).x.var(axis=0).sum())
     return [Setting(cost, gamma * sharper) for cost in (1.0, 10.0) for sharper in (1, 5)]
 
 
 def tuned(method: KernelMethod) -> Learner:
-    """By accuracy, then AUC, in five folds of the target's rows. The sources are always in training."""
+    """Tune by accuracy, then AUC, in five folds of the target's rows. The sources are always in training."""
 
     def learn(problem: Problem) -> Floats:
         y = problem.target.y
         folds = deal_labels(y, problem.seed)
 
-        def merit(setting: Setting) -> tuple[float, float]:
+        def quality(setting: Setting) -> tuple[float, float]:
             scores = cross_predict(
                 problem.target, folds, lambda rows, x: method(replace(problem, target=rows, x=x), setting)
             )
             return float((scores.argmax(axis=1) == y).mean()), auc_terms(y, scores)[0]
 
-        return method(problem, max(grid(problem), key=merit))
+        return method(problem, max(grid(problem), key=quality))
 
     return learn
 

@@ -1,4 +1,4 @@
-"""How close the fused kernel loop comes to this machine's float32 matrix product."""
+"""Compare the Gaussian kernel's loop with NumPy's float32 matrix product."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ _WIDE = 1024  # features, at which the matrix product runs at its full speed
 
 
 def against_matrix_product(run: Run) -> Iterator[Result]:
-    """On one thread. The product only multiplies; the kernel also takes exponentials and sums them."""
+    """Use one thread. The product only multiplies; the kernel also takes exponentials and sums them."""
     threads = thread_budget()
     limit_threads(1)
     try:

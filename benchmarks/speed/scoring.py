@@ -1,4 +1,4 @@
-"""Scoring a new task against stored trees, over HTTP."""
+"""Time the scoring of a new task against stored trees, over HTTP."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -102,7 +102,7 @@ def _upload_beside_an_empty_one(large: Treegraft, count: int, documents: list[An
 
 
 def _samples(run: Run, first: int = 0) -> list[Rows]:
-    """Each is from one domain, and none from the target's."""
+    """Draw each sample from one domain, and none from the task's."""
     data = run.weather
     domains = [data.rows.take(data.domain == domain) for domain in range(1, data.domain.max() + 1)]
     seeds = range(first, first + run.size(_TREES))

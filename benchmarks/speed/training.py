@@ -1,4 +1,4 @@
-"""The SVMs as whole jobs over HTTP: from the request to a model that can be served."""
+"""Time the SVMs as whole jobs over HTTP, from the request until the model can be served."""
 
 import json
 import subprocess
@@ -49,16 +49,11 @@ def against_svc(run: Run) -> Iterator[Result]:
         work, notes = f"{job.name}, tuned and with evidence", problem.compare(tuned.quality, job.quality)
         yield costlier(work, tuned.seconds, "one fit", job.seconds, notes=notes)
     yield _predict_in_process(run, problem, svc)
-    yield with_a_large_cost(run)
-
-
-def with_a_large_cost(run: Run) -> Result:
-    problem = draw(run.weather, run.size(10_000))
-    return _cdv_against_svc(problem, f", `C` {_LARGE_C}", _LARGE_C)
+    yield _cdv_against_svc(draw(run.weather, run.size(10_000)), f", `C` {_LARGE_C}", _LARGE_C)
 
 
 def over_several_tasks(run: Run) -> Iterator[Result]:
-    """One task's AUC moves with the seed, so every tenth domain takes a turn."""
+    """One task's AUC depends on the draw, so use every tenth domain as the task."""
     data, count, pairs = run.weather, int(run.weather.domain.max()) + 1, []
     for target in range(0, count, 10):
         say(f"Training both SVMs for domain {target}")
@@ -78,12 +73,8 @@ def on_wide_data(run: Run) -> Iterator[Result]:
 def on_more_wide_data(run: Run) -> Iterator[Result]:
     problem = draw(read_numeric(run.folder, "gas_drift"), run.size(40_000), generated=True)
     yield from _both_against_svc(run, problem, " generated from `gas_drift`")
-    yield on_fewer_wide_rows(run)
-
-
-def on_fewer_wide_rows(run: Run) -> Result:
     problem = draw(read_numeric(run.folder, "gas_drift"), run.size(20_000), generated=True)
-    return _cdv_against_svc(problem, " generated from `gas_drift`", _ONE_FIT["C"])
+    yield _cdv_against_svc(problem, " generated from `gas_drift`", _ONE_FIT["C"])
 
 
 def on_a_million_rows(run: Run) -> Iterator[Result]:
@@ -132,7 +123,7 @@ def _train(
 ) -> _Job:
     name, client = f"`{method}`, {problem.size:,} rows{of}", server.client
     say(f"Training {name}")
-    repeats = 3 if params else 1  # a job with no parameters is tuned, and slow
+    repeats = 3 if params else 1  # A job with no parameters is tuned, which is slow.
     seconds, model = timed(
         lambda: client.train("model", "task", method=method, params=params, tags=["large"]), repeats
     )
@@ -152,7 +143,7 @@ def _auc_ratio(work: str, ours: float, peer: str, theirs: float, notes: str = ""
 
 
 def _train_here(problem: Problem, method: str) -> Trained:
-    """With no `theta`, the sources' trees play no part, so they are small."""
+    """Train in this process. Without `theta` the sources' trees are not used, so small ones will do."""
     sources = [
         Source(str(number), 1, fit_source(rows.sample(TASK_ROWS, seed=0)), rows)
         for number, rows in enumerate(problem.sources)
@@ -182,7 +173,7 @@ def _fit_intelex(python: Path, problem: Problem) -> tuple[float, float]:
 
 
 def _predict_in_process(run: Run, problem: Problem, svc: SVC) -> Result:
-    """The model is trained again here, since no route gives out its support vectors."""
+    """The model is trained again here, since the API does not return support vectors."""
     say("Predicting in process")
     trained = _train_here(problem, "cdv")
     x = run.weather.rows.sample(run.size(10_000), seed=0).x

@@ -28,7 +28,7 @@ def multi_source_tradaboost(pool: Pool, learn: BaseLearner, rounds: int) -> Floa
 
 
 def _boost(pool: Pool, sources: Sequence[Ints], learn: BaseLearner, rounds: int) -> Floats:
-    """(rounds, test rows, classes): each round's vote."""
+    """Return each round's vote, as (rounds, test rows, classes)."""
     every_source, target = np.concatenate(sources), pool.target
     beta = 1 / (1 + np.sqrt(2 * np.log(len(every_source)) / rounds))
     half_row = 0.5 / len(target)

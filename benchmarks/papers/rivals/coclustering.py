@@ -58,5 +58,5 @@ def cocluster(counts: Floats, known: Ints, by_class: Floats, rounds: int = ROUND
 
 
 def _log_shares(mass: Floats) -> Floats:
-    """Of each row's total."""
+    """Return the logarithm of each entry's share of its row."""
     return np.asarray(np.log((mass + _SMOOTHING) / (mass + _SMOOTHING).sum(axis=1, keepdims=True)))

@@ -16,7 +16,7 @@ from core.numerics.arrays import Floats, Ints
 from core.sources.fitting import SOURCE_LEAF_ROWS
 
 Classifier = Callable[[Ints], Ints]
-"""The classes that it says for these rows of the pool."""
+"""Predicts the classes of these rows of the pool."""
 
 BaseLearner = Callable[[Ints, Floats], Classifier]
 """Learns from these rows of the pool, with these weights."""

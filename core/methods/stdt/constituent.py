@@ -51,12 +51,8 @@ def constituent_similarity(source: Nodes, ours: Side, theirs: Side, bandwidth: f
             our_total, their_total = 0.0, their_mass[r, classes]
             for k in range(classes):
                 p, q = our_mass[r, k], their_mass[r, k]
-                if bandwidth and p * q:
-                    by_class += np.sqrt(p * q) * affinity(
-                        our_mass[r, -1] / p, their_mass[r, -1] / q, bandwidth
-                    )
-                else:
-                    by_class += np.sqrt(p * q)
+                a, b = our_mass[r, -1] / p, their_mass[r, -1] / q
+                by_class += np.sqrt(p * q) * (affinity(a, b, bandwidth) if bandwidth and p * q else 1.0)
                 our_total, their_total = our_total + p, their_total + q
             class_blind += np.sqrt(our_total * their_total)
     scale = len(source.roots) * np.sqrt(len(ours.y) * len(theirs.y))

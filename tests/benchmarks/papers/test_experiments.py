@@ -111,6 +111,7 @@ def run(monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_the_command_prints_what_it_saves_and_repeats_itself(run, folder, tmp_path, capsys):
     scores = run(folder, tmp_path)
     assert (tmp_path / "uci.md").read_text(encoding="utf-8") in capsys.readouterr().out
