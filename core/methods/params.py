@@ -6,8 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 Basis = Literal["auto", "constituent", "path", "mixed"]
 
-DEFAULT_THETA = 0.2
-DEFAULT_TOP = 10
+DEFAULT_THETA, DEFAULT_TOP = 0.2, 10
 
 
 class Params(BaseModel):

@@ -56,9 +56,8 @@ def _recalibrate(
 ) -> tuple[Model, Callable[[Rows], Model], float | list[float], float]:
     base = average(task, sources)
     bounds = np.full((2, base.target.width), [[_LEAST_PROBABILITY], [1 - _LEAST_PROBABILITY]])
-    to_scores = (
-        (Clip(np.arange(base.target.width, dtype=np.int32), *bounds), _LOGARITHM) if base.classes else ()
-    )
+    clip = Clip(np.arange(base.target.width, dtype=np.int32), *bounds)
+    to_scores = (clip, _LOGARITHM) if base.classes else ()
     from_scores = (Link("softmax"),) if base.classes else ()
 
     def scored(rows: Rows) -> Rows:

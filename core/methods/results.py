@@ -97,7 +97,7 @@ class Needs:
     blends: bool = False  # its model may be averaged with a source that has seen the task's rows
     rescales: bool = False  # it can use a source that predicts a quantity in another unit
     theta_rule: bool = False  # it also gets sources that the labels contradict, since they count in the mean
-    check_size: Callable[[int], None] | None = None  # raises InputError if that many rows are too many
+    most_rows: int | None = None  # of the task and the sources together
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class Method:
 
     params: type[Params]
     train: Callable[[Rows, Sequence[AlignedSource], Any, Progress], Trained]
-    needs: Callable[[Any], Needs] = lambda params: Needs()
+    needs: Callable[[Any], Needs]
 
     @property
     def default_needs(self) -> Needs:

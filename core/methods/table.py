@@ -20,13 +20,12 @@ from core.methods.auto.method import AUTO, Fitter, train_auto
 from core.methods.cdv.method import CDV, CDV_CVM
 from core.methods.events import HazardFitter
 from core.methods.fleet.method import FleetFitter
-from core.methods.leakage import train_separately
 from core.methods.mixture import average
 from core.methods.params import Params
 from core.methods.profiling import make_profile, with_weights
 from core.methods.recalibrate import RECALIBRATE
 from core.methods.results import Method, Trained
-from core.methods.screened import ScreenedSources
+from core.methods.screened import ScreenedSources, train_separately
 from core.methods.stdt.method import STDT
 from core.methods.stdt.scoring import require_labels
 from core.numerics.arrays import Flags
@@ -96,8 +95,9 @@ def check(
                 f"The horizon, {task.target.horizon:g}, is past all follow-up of the task and its sources, "
                 f"which ends at {longest:g}. Use a shorter horizon, or check that it has the times' unit."
             )
-    if needs.check_size:
-        needs.check_size(len(task.labelled()) + sum(len(source.rows or ()) for source in screened.usable))
+    rows = len(task.labelled()) + sum(len(source.source.rows or ()) for source in screened.usable)
+    if needs.most_rows and rows > needs.most_rows:
+        raise InputError(f"This solver takes at most {needs.most_rows:,} rows, not {rows:,}. Use `blocks`.")
     return screened
 
 

@@ -23,7 +23,7 @@ _STEPS = 12  # of the solver in a round. Where they are not enough, the refit fi
 
 class CoreSet(NamedTuple):
     rows: Ints  # in order
-    alpha: Floats  # (core set, outputs)
+    alpha: Floats  # (all rows, outputs), and 0 outside the core set
     rounds: int
     encloses: bool  # whether every row lies in the (1 + ε) ball
 
@@ -46,7 +46,7 @@ def find_core_set(dual: Dual, epsilon: float, capacity: int, seed: int, progress
             needed = alpha[rows].any(axis=1) | np.isin(rows, own)
             rows = rows[needed] if (~needed).sum() >= min(len(outside), capacity // 10) else rows
         if not len(outside) or len(rows) == capacity or rounds == _MAX_ROUNDS:
-            return CoreSet(rows, alpha[rows], rounds, encloses=not len(outside))
+            return CoreSet(rows, alpha, rounds, encloses=not len(outside))
         rows = np.union1d(rows, outside[: min(max(len(rows) // 3, _SMALLEST_BATCH), capacity - len(rows))])
 
 

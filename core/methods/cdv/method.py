@@ -11,7 +11,7 @@ from core.errors import InputError
 from core.methods.cdv.blocks import solve_blocks
 from core.methods.cdv.core_set import find_core_set
 from core.methods.cdv.dual import NUMERICAL_FAILURE, Dual, Matrix, Solution, domain_runs, solve_qp, with_bias
-from core.methods.cdv.refit import GAP, Basis, affordable_core_set, refit
+from core.methods.cdv.refit import Basis, affordable_core_set, refit
 from core.methods.cdv.tuning import Setting, Tuner
 from core.methods.params import CdvParams, CvmParams
 from core.methods.results import Method, Needs, SolverState, SourceUse, Trained
@@ -27,7 +27,7 @@ from core.sources.source import Skipped
 _MAX_QP_ROWS, _QP_ROWS_BY_DEFAULT = 5000, 1500
 _TOLERABLE_GAP = 0.1  # The objective is then within a tenth of its minimum.
 _FOLD_TOL = 0.02  # A solution this rough ranks held-out rows as well as an exact one.
-_CORE_SET_TOL = 0.01  # A core set that leaves a larger violation is refitted.
+_CORE_SET_TOL, _REFIT_GAP = 0.01, 1e-4  # A core set that leaves a larger violation is refitted to this gap.
 
 _Solved = tuple[Part, Floats, SolverState]  # the decision function of encoded rows, and α
 
@@ -96,10 +96,8 @@ class _Fitter:
         if wants_qp and not (for_fold and params.standardize):
             progress(0.0, "solving")
             return _from_dual(dual, solve_qp(dual), "qp")
-        if for_fold:
-            rough = solve_blocks(dual, max(params.tol, _FOLD_TOL), self._warm_start(dual, setting))
-            return _from_dual(dual, rough, "blocks")
-        return _from_dual(dual, solve_blocks(dual, params.tol, progress=progress), "blocks")
+        tol, start = (_FOLD_TOL, self._warm_start(dual, setting)) if for_fold else (0, None)
+        return _from_dual(dual, solve_blocks(dual, max(params.tol, tol), start, progress), "blocks")
 
     def _warm_start(self, dual: Dual, setting: Setting) -> tuple[Floats, Floats] | None:
         """Start from the solution for the sources alone, which has seen none of the task's labels."""
@@ -124,19 +122,19 @@ def _from_dual(dual: Dual, solution: Solution, solver: str, rows: Ints | None = 
 def _solve_by_core_set(dual: Dual, params: CvmParams, progress: Progress) -> _Solved:
     capacity = affordable_core_set(dual, params.max_core_set)
     core = find_core_set(dual, params.epsilon, capacity, params.seed, within(progress, 0, 0.2))
-    alpha, outputs = np.zeros(dual.signs.shape), dual.outputs(core.rows, core.alpha * dual.signs[core.rows])
-    alpha[core.rows] = core.alpha
+    alpha, outputs = core.alpha, dual.outputs(core.rows, (core.alpha * dual.signs)[core.rows])
     function, _, state = _from_dual(dual, Solution(alpha, outputs, core.rounds, True), "core set", core.rows)
     state = replace(state, core_set_size=len(core.rows), core_set_full=not core.encloses, refitted=False)
     if dual.violations(alpha, outputs).max() <= _CORE_SET_TOL:
         return function, alpha, state
     # On noisy data the farthest rows are the mislabelled ones: a good basis, but a bad training set.
     try:
-        weights, outputs, steps, gap = refit(basis := Basis(dual, core.rows), GAP, within(progress, 0.2, 1))
+        basis = Basis(dual, core.rows)
+        weights, outputs, steps, gap = refit(basis, _REFIT_GAP, within(progress, 0.2, 1))
     except np.linalg.LinAlgError as error:
         raise InputError(NUMERICAL_FAILURE) from error
     steps += core.rounds
-    state = replace(state, iterations=steps, duality_gap=gap, converged=gap <= GAP, refitted=True)
+    state = replace(state, iterations=steps, duality_gap=gap, converged=gap <= _REFIT_GAP, refitted=True)
     alpha = np.maximum(1 - dual.signs * outputs, 0) / dual.ridge
     return dual.as_part(basis.points, weights[: basis.width]), alpha, state
 
@@ -156,14 +154,10 @@ def _domain_shares(dual: Dual, alpha: Floats, probes: Matrix, domains: int) -> F
 
 
 def _needs(params: CdvParams | CvmParams) -> Needs:
-    ranks, is_qp = params.theta is not None, isinstance(params, CdvParams) and params.solver == "qp"
+    ranks = params.theta is not None
     needs = Needs(classes=True, labels=ranks, source_rows=True, source_models=False, theta_rule=ranks)
-    return replace(needs, check_size=_check_qp_size) if is_qp else needs
+    return replace(needs, most_rows=_MAX_QP_ROWS) if getattr(params, "solver", None) == "qp" else needs
 
 
-def _check_qp_size(rows: int) -> None:
-    if rows > _MAX_QP_ROWS:
-        raise InputError(f"solver=qp takes at most {_MAX_QP_ROWS:,} rows, not {rows:,}. Use solver=blocks.")
-
-
-CDV, CDV_CVM = Method(CdvParams, train_svm, _needs), Method(CvmParams, train_svm, _needs)
+CDV = Method(CdvParams, train_svm, _needs)
+CDV_CVM = Method(CvmParams, train_svm, _needs)

@@ -24,9 +24,6 @@ from core.numerics.progress import Progress, quietly
 from core.numerics.threads import chunks, spread
 from core.predictors.parts import TARGET
 
-GAP = 1e-4
-"""The relative duality gap at which a refit has converged."""
-
 _MAX_STEPS = 40
 _JITTER = 1e-4  # of R's diagonal. It keeps the weights small enough for a float32 kernel.
 _LINEAR_CELLS = 1 << 22  # If its sums would be larger, a linear kernel uses the core set too.

@@ -16,7 +16,7 @@ from core.data.rows import Rows, sample_indices
 from core.evaluation.calibration import fit_slope
 from core.evaluation.folds import deal_folds, deal_labels
 from core.evaluation.metrics import auc_difference, auc_terms, loss_gain
-from core.methods.cdv.descent import descend
+from core.methods.cdv.blocks import descend
 from core.methods.cdv.dual import Dual, Matrix
 from core.methods.params import CvmParams, SvmParams
 from core.numerics.arrays import Floats, Ints
@@ -28,7 +28,7 @@ DEFAULT_C, DEFAULT_COUPLING = 1.0, 5.0
 _FACTORS = {"C": 8.0, "coupling": 10.0, "kernel_gamma": 5.0}  # by which one move changes a parameter
 _MOVES, _CONFIDENCE = 4, 0.8
 _SOURCE_ROWS, _TASK_ROWS, _TOL = 1000, 400, 0.05  # Cross-validation solves samples, and only roughly.
-_SCALING_CELLS, _SCALING_ROWS = 300_000, 2000  # The columns are scaled on a sample of at least this size.
+_SCALING_CELLS, _SCALING_ROWS = 300_000, 5000  # The columns are scaled on a sample of the larger size.
 _HINGE_SLOPE, _SQUARED_SLOPE, _LOG_SLOPE_SPREAD = 1.5, 2.4, 0.6  # the prior for the calibration's slope
 
 
@@ -65,9 +65,8 @@ class Tuner:
 
         variance = float(self.encoder(sample).var(axis=0).sum())
         gamma = params.kernel_gamma or (0.5 / variance if variance > 1e-12 else 1.0)
-        self._start = Setting(
-            params.C or DEFAULT_C, params.coupling or DEFAULT_COUPLING, gamma if is_rbf else None
-        )
+        cost, coupling = params.C or DEFAULT_C, params.coupling or DEFAULT_COUPLING
+        self._start = Setting(cost, coupling, gamma if is_rbf else None)
         relevant = {"C": True, "coupling": bool(sources), "kernel_gamma": is_rbf}
         self._tuned = [name for name in _FACTORS if relevant[name] and getattr(params, name) is None]
         self._sample = sample_indices(len(self._y), _SOURCE_ROWS, params.seed)

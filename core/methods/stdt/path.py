@@ -101,10 +101,8 @@ def _narrow_to_leaves(nodes: Nodes, parent: Ints, leaves: Ints, boxes: Space, vo
                 inside = listed = 0
                 for at in range(code_start[f], code_start[f + 1]):
                     goes_left = lists_category(nodes.set_start, nodes.set_codes, node, at - code_start[f])
-                    inside, listed = (
-                        inside + has_category[at, box],
-                        listed + has_category[at, box] * goes_left,
-                    )
+                    inside += has_category[at, box]
+                    listed += has_category[at, box] * goes_left
                     has_category[at, box] &= goes_left == is_left
                 share = listed / max(inside, 1)
             else:

@@ -30,7 +30,6 @@ from core.trees.nodes import Forest, Nodes
 FEWEST_SOURCES = 32
 """With fewer sources of one form, scoring them all in full is as fast."""
 
-_MOST_LABELS = 5000  # With more, fitting the task's tree twice costs more than the shortlist saves.
 _ROUNDING = 1e-9  # Similarities this close may be ties.
 
 
@@ -87,7 +86,7 @@ def quick_similarities(
         if source:
             forms[source.form][place] = source
     found = np.full(len(sources), np.nan)
-    if not 0 < len(task.labelled()) <= _MOST_LABELS:
+    if not len(task.labelled()):
         return found
     aligner, comparer = Aligner(task, request), None
     for group in forms.values():

@@ -7,10 +7,9 @@ import pytest
 from scipy.linalg import block_diag
 from scipy.optimize import minimize
 
-from core.methods.cdv import blocks, core_set, descent
-from core.methods.cdv.blocks import solve_blocks
+from core.methods.cdv import blocks, core_set
+from core.methods.cdv.blocks import admm_step, solve_blocks
 from core.methods.cdv.core_set import find_core_set
-from core.methods.cdv.descent import admm_step
 from core.methods.cdv.dual import Dual
 from core.methods.cdv.refit import Basis, refit
 from core.numerics.progress import quietly
@@ -97,13 +96,13 @@ def test_a_large_cost_takes_few_steps(monkeypatch):
 
     assert solution.converged
     assert dual.relative_gap(solution.alpha, matrix_of(dual) @ (solution.alpha * dual.signs)) < 5e-3
-    monkeypatch.setattr(descent, "admm_step", lambda dual, block, signs, alpha, gradient: alpha.copy())
+    monkeypatch.setattr(blocks, "admm_step", lambda dual, block, signs, alpha, gradient: alpha.copy())
     assert not solve_blocks(dual, 1e-2, max_steps=20).converged
 
 
 def test_a_second_order_step_that_does_harm_is_dropped(monkeypatch):
-    monkeypatch.setattr(descent, "_LEAST_VISITS", 0)
-    monkeypatch.setattr(descent, "admm_step", lambda dual, block, signs, alpha, gradient: alpha + 1000)
+    monkeypatch.setattr(blocks, "_LEAST_VISITS", 0)
+    monkeypatch.setattr(blocks, "admm_step", lambda dual, block, signs, alpha, gradient: alpha + 1000)
     assert solve_blocks(problem(draw(200, 0, noise=0.5), 0.4, squared=True), 1e-3).converged
 
 
@@ -112,7 +111,7 @@ def ball(dual, rows, alpha):
     signs = dual.signs[:, 0]
     matrix = np.outer(signs, signs) * matrix_of(dual) + np.eye(len(dual)) / (2 * dual.cost)
     beta = np.zeros(len(dual))
-    beta[rows] = alpha[:, 0] / alpha.sum()
+    beta[rows] = alpha[rows, 0] / alpha.sum()
     eta, rho = matrix.diagonal().max(), beta @ matrix @ beta
     return eta - rho, eta - 2 * matrix @ beta + rho
 
