@@ -24,8 +24,8 @@ image:
 image-demo: image
 	@if [ $(ENGINE) = buildah ]; then \
 		container=$$(buildah from --pull-never $(IMAGE)) && trap 'buildah rm $$container >/dev/null' EXIT && \
-		buildah run $$container -- treegraft demo --once; \
-	else $(ENGINE) run --rm $(IMAGE) demo --once; fi
+		buildah run $$container -- treegraft demo --once --port 0; \
+	else $(ENGINE) run --rm $(IMAGE) demo --once --port 0; fi
 
 # Tests that need PostgreSQL or Chromium are skipped, and listed, if it is not installed.
 # There is one process more than two cores can run, since many tests wait for a server.

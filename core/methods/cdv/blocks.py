@@ -23,7 +23,7 @@ _BLOCK_REDUCTION = 20  # A block is solved until its violations are this much sm
 _GROUP_FREE_ROWS = 250  # A source with fewer rows between the bounds shares a block with the next.
 _LEAST_BOOST = 0.3  # Below this, the sources are too tightly coupled to be solved in turn.
 _LEAST_VISITS, _VISITS_PER_ROW = 20_000, 40  # Descent gets about the time that a second-order step takes.
-_OVERSHOOT = 1.4  # of each coordinate's step (successive over-relaxation)
+_OVERSHOOT, _FINE_TOL = 1.4, 0.01  # Longer steps (over-relaxation) reach a fine tolerance sooner.
 _ADMM_STEPS, _ADMM_ITERATIONS, _ADMM_OVERSHOOT = 3, 20, 1.8
 
 
@@ -181,7 +181,7 @@ def _descend(
     size, random = len(alpha), 1
     order, violations, curvature = np.empty(size, np.uint32), np.empty(size), np.empty(size)
     for i in range(size):
-        curvature[i] = (block[i, i] + ridge) / _OVERSHOOT
+        curvature[i] = (block[i, i] + ridge) / (_OVERSHOOT if tol < _FINE_TOL else 1.0)
     while visits > 0:
         for i in range(size):  # This loop is separate from the next so that it vectorises.
             gradient = y[i] * excess[i] + ridge * alpha[i]

@@ -16,8 +16,7 @@ from core.numerics.progress import Progress
 from core.predictors.parts import TARGET
 
 _SAMPLE_ROWS = 4096  # that are searched before all of them are
-_SMALLEST_BATCH = 32
-_MAX_ROUNDS = 60
+_SMALLEST_BATCH, _MAX_ROUNDS = 32, 60
 _STEPS = 12  # of the solver in a round. Where they are not enough, the refit finishes the work far sooner.
 
 

@@ -67,7 +67,7 @@ class Dual:
         def fill(part: slice) -> None:
             _couple(np.ascontiguousarray(kernel(x[part])), domain[part], domain, self.boost, block[part])
 
-        spread(fill, chunks(len(x), 96))  # So few rows stay in the processor's cache.
+        spread(fill, chunks(len(x), 192))  # So few rows stay in the processor's cache.
         return block
 
     def outputs(self, points: Ints, coefficients: Floats, rows: Ints | slice = slice(None)) -> Floats:
@@ -87,10 +87,10 @@ class Dual:
         packed = None if self.gamma is None or points is None else rbf.pack(points, self.gamma)
 
         def values(run: slice) -> Floats:
-            weights, bias = np.split(weights_of(int(domain[run.start])), [-1])
+            w = weights_of(int(domain[run.start]))
             if packed is not None:
-                return np.asarray(rbf.kernel_sums(x[run], packed, weights) + bias)
-            return np.asarray(x[run] @ (weights if points is None else points.T @ weights) + bias)
+                return np.asarray(rbf.kernel_sums(x[run], packed, w[:-1]) + w[-1])
+            return np.asarray(x[run] @ (w[:-1] if points is None else points.T @ w[:-1]) + w[-1])
 
         longest = len(x) if packed is None else rbf.rows_per_share(len(x), packed.tiles.size)
         return np.concatenate([*spread(values, domain_runs(domain, max(longest, 1))), weights_of(TARGET)[:0]])
@@ -149,7 +149,7 @@ def solve_qp(dual: Dual) -> Solution:
 
 def with_bias(coefficients: Floats) -> Floats:
     """Append the bias as a last row. The 1 that is added to the kernel makes it the coefficients' sum."""
-    return np.vstack([coefficients, coefficients.sum(axis=0)])
+    return np.concatenate([coefficients, coefficients.sum(axis=0, keepdims=True)])
 
 
 def domain_runs(domain: Ints, longest: int) -> list[slice]:
