@@ -47,10 +47,11 @@ _NOT_WESTERN = re.compile(
     # A word of accented letters alone, as from Cyrillic or Chinese. A few one-letter words are real.
     r"(?<![A-Za-z\x80-\xff])(?![àáåèéíóøÀÉØ] |[×÷])[\xa1-\xff]*[À-ÿ][\xa1-\xff]*(?![A-Za-z\x80-\xff])"
     # A symbol in place of a letter, as for the Polish ł and ą.
-    r"|[¡-ÿ]{3}|[£¥¯³¹¼¾][A-Za-zÀ-ÿ]{2}|[a-z][¹¿º][a-z]|[a-z]{3}[¹¿]|[a-z][aeiouy]³|Ÿ[a-z]|ª[a-z]{2}"
+    r"|[¡-ÿ]{3}|[£¥¯³¹¼¾][A-Za-zÀ-ÿ]{2}|[a-z][¹³¿º][a-z]|[a-z]{3}[¹¿]|[a-z][aeiouy]³|Ÿ[a-z]|ª[a-z]{2}"
     # A letter out of its usual place, as for the ń, ő, ă, ű, ě, ů, č, ć, ř, ś, ę, ı, ş and ğ further east.
     r"|ñ(?![aeiouáéíóú])|õ(?!e)|ã(?![oei]|s?\b)|û(?![rtlnmcs]|\b)|[ìù]\w|eò|[èÈ][aeiouáíkè]|aè|[aeiouy]æ\b"
-    r"|[aeou]ø|[øæ]\w*[áíúšž]|[áíúšž]\w*[øæèì]|[œŒ](?![uidtlsnUI])|[zkj]ê|ê[bgkd]|[ýþðÝÞÐ]"
+    r"|[aeou]ø|[øæ]\w*[áíúšž]|[áíúšž]\w*[øæèì]|[œŒ](?![uidtlsnUI])|[zkj]ê\w|ê[bgkd]"
+    r"|[pt]ø[ei]|([aiu][tr]|[bcgpuvz])ã\b|èn[aiuí]|[ýþðÝÞÐ]"
 )
 _ACCENTED_CELL = re.compile(r"(?<![^,;\t\n])[^,;\t\n\x80-\uffff]*+[\x80-\uffff][^,;\t\n]*")
 _UNICODE = ["utf_8", "utf_16", "utf_32"]
