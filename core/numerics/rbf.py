@@ -10,7 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from core.numerics.arrays import Floats, Singles, compiled, inlined
-from core.numerics.simd import LANES, ROUNDER, load, maximum, splat, store, sum_lanes, times_power_of_two
+from core.numerics.simd import (
+    LANES,
+    ROUNDER,
+    WIDE_LANES,
+    load,
+    load_wide,
+    maximum,
+    splat,
+    splat_wide,
+    store,
+    sum_lanes,
+    times_power_of_two,
+)
 from core.numerics.threads import chunks, spread, thread_budget
 
 _ROWS = 6  # Their sums hide a multiplication's latency, and take 12 registers.
@@ -28,8 +40,8 @@ _LEAST_EXPONENT = -40  # 2^-40 is as good as 0, and keeps products clear of slow
 class Points(NamedTuple):
     """Points laid out for the loops, with zeros after the last."""
 
-    tiles: Singles  # (tiles, features, LANES) of −2 · rate · p or, to subtract, of p
-    norms: Singles  # (tiles, 1, LANES) of rate · ‖p‖²
+    tiles: Singles  # (tiles, features, WIDE_LANES) of −2 · rate · p or, to subtract, of p
+    norms: Singles  # (tiles, 1, WIDE_LANES) of rate · ‖p‖²
     rate: float  # the kernel is 2^(rate · distance)
     subtract: bool  # whether distances must be sums of squared differences
 
@@ -42,7 +54,7 @@ def pack(points: Singles, gamma: float) -> Points:
 
 
 def kernel_matrix(x: Singles, points: Points) -> Singles:
-    """Return (rows, tiles · LANES). The columns past the last point are padding."""
+    """Return (rows, tiles · WIDE_LANES). The columns past the last point are padding."""
     x, out = np.ascontiguousarray(x), np.empty((len(x), points.norms.size), np.float32)
     spread(lambda rows: _fill(x[rows], points, out[rows]), _shares(len(x), points.tiles))
     return out
@@ -51,7 +63,7 @@ def kernel_matrix(x: Singles, points: Points) -> Singles:
 def kernel_sums(x: Singles, points: Points, coefficients: Floats) -> Floats:
     """Return (rows, outputs): Σ_p k(x, p) · coefficients[p], without the kernel matrix."""
     x, out = np.ascontiguousarray(x), np.zeros((len(x), coefficients.shape[1]))
-    weights = _tiled(coefficients.astype(np.float32), 1.0)
+    weights = _tiled(coefficients.astype(np.float32), 1.0, LANES)
     spread(lambda rows: _sum(x[rows], points, weights, out[rows]), _shares(len(x), points.tiles))
     return out
 
@@ -66,10 +78,10 @@ def _shares(rows: int, tiles: Singles) -> list[slice]:
     return chunks(rows, rows_per_share(rows, tiles.size))
 
 
-def _tiled(points: Singles, factor: float) -> Singles:
-    """Return `factor · points` as (tiles, features, LANES), padded with zeros."""
-    padded = np.zeros((-(-len(points) // LANES), LANES, points.shape[1]), np.float32)
-    padded.reshape(len(padded) * LANES, points.shape[1])[: len(points)] = np.float64(factor) * points
+def _tiled(points: Singles, factor: float, lanes: int = WIDE_LANES) -> Singles:
+    """Return `factor · points` as (tiles, features, lanes), padded with zeros."""
+    padded = np.zeros((-(-len(points) // lanes), lanes, points.shape[1]), np.float32)
+    padded.reshape(len(padded) * lanes, points.shape[1])[: len(points)] = np.float64(factor) * points
     return padded.transpose(0, 2, 1).copy()
 
 
@@ -102,8 +114,9 @@ def _power_of_two(exponent: Any) -> Any:
 def _exponents(
     x: Singles, x_norms: Singles, first: int, points: Points, start: int, stop: int, out: Singles
 ) -> None:
-    """Store rate · distance from six rows to the tiles in range(start, stop). The last row pads x.
+    """Store rate · distance from six rows to the points from start · LANES to stop · LANES.
 
+    Each row of `out` has a spare vector at either end, which a wide tile may overlap. The last row pads x.
     The loop calls no function that takes an array: numba would count references to it, at half the speed.
     """
     (tiles, norms, rate, subtract), stride = points, out.shape[1]
@@ -111,29 +124,29 @@ def _exponents(
     i0, i1 = np.uintp(first), np.uintp(min(first + 1, last))
     i2, i3 = np.uintp(min(first + 2, last)), np.uintp(min(first + 3, last))
     i4, i5 = np.uintp(min(first + 4, last)), np.uintp(min(first + 5, last))
-    for tile in range(start, stop):
+    for tile in range(start * LANES // WIDE_LANES, -(-stop * LANES // WIDE_LANES)):
         if subtract:
-            s0 = s1 = s2 = s3 = s4 = s5 = splat(0)
+            s0 = s1 = s2 = s3 = s4 = s5 = splat_wide(0)
             for f in range(width):
-                p = load(tiles, (tile * width + f) * LANES)
-                d0, d1 = p - splat(x[i0, f]), p - splat(x[i1, f])
-                d2, d3 = p - splat(x[i2, f]), p - splat(x[i3, f])
-                d4, d5 = p - splat(x[i4, f]), p - splat(x[i5, f])
+                p = load_wide(tiles, (tile * width + f) * WIDE_LANES)
+                d0, d1 = p - splat_wide(x[i0, f]), p - splat_wide(x[i1, f])
+                d2, d3 = p - splat_wide(x[i2, f]), p - splat_wide(x[i3, f])
+                d4, d5 = p - splat_wide(x[i4, f]), p - splat_wide(x[i5, f])
                 s0, s1, s2 = s0 + d0 * d0, s1 + d1 * d1, s2 + d2 * d2
                 s3, s4, s5 = s3 + d3 * d3, s4 + d4 * d4, s5 + d5 * d5
-            scale = splat(rate)
+            scale = splat_wide(rate)
             s0, s1, s2, s3, s4, s5 = s0 * scale, s1 * scale, s2 * scale, s3 * scale, s4 * scale, s5 * scale
         else:
-            norm = load(norms, tile * LANES)
-            s0, s1 = norm + splat(x_norms[i0]), norm + splat(x_norms[i1])
-            s2, s3 = norm + splat(x_norms[i2]), norm + splat(x_norms[i3])
-            s4, s5 = norm + splat(x_norms[i4]), norm + splat(x_norms[i5])
+            norm = load_wide(norms, tile * WIDE_LANES)
+            s0, s1 = norm + splat_wide(x_norms[i0]), norm + splat_wide(x_norms[i1])
+            s2, s3 = norm + splat_wide(x_norms[i2]), norm + splat_wide(x_norms[i3])
+            s4, s5 = norm + splat_wide(x_norms[i4]), norm + splat_wide(x_norms[i5])
             for f in range(width):
-                p = load(tiles, (tile * width + f) * LANES)
-                s0, s1 = s0 + p * splat(x[i0, f]), s1 + p * splat(x[i1, f])
-                s2, s3 = s2 + p * splat(x[i2, f]), s3 + p * splat(x[i3, f])
-                s4, s5 = s4 + p * splat(x[i4, f]), s5 + p * splat(x[i5, f])
-        at = (tile - start) * LANES
+                p = load_wide(tiles, (tile * width + f) * WIDE_LANES)
+                s0, s1 = s0 + p * splat_wide(x[i0, f]), s1 + p * splat_wide(x[i1, f])
+                s2, s3 = s2 + p * splat_wide(x[i2, f]), s3 + p * splat_wide(x[i3, f])
+                s4, s5 = s4 + p * splat_wide(x[i4, f]), s5 + p * splat_wide(x[i5, f])
+        at = tile * WIDE_LANES - (start - 1) * LANES
         store(out, at, s0)
         store(out, at + stride, s1)
         store(out, at + 2 * stride, s2)
@@ -146,14 +159,14 @@ def _exponents(
 def _fill(x: Singles, points: Points, out: Singles) -> None:
     tiles, x_norms = points.tiles, _norms(x, points.rate)
     group, stride = _group_size(tiles), out.shape[1]
-    exponents = np.empty((_ROWS, group * LANES), np.float32)
-    for start in range(0, len(tiles), group):
-        count = min(group, len(tiles) - start)
+    exponents = np.empty((_ROWS, (group + 2) * LANES), np.float32)
+    for start in range(0, stride // LANES, group):
+        count = min(group, stride // LANES - start)
         for first in range(0, len(x), _ROWS):
             _exponents(x, x_norms, first, points, start, start + count, exponents)
             for row in range(min(_ROWS, len(x) - first)):
                 for tile in range(count):
-                    kernel = _power_of_two(load(exponents, (row * group + tile) * LANES))
+                    kernel = _power_of_two(load(exponents, (row * (group + 2) + 1 + tile) * LANES))
                     store(out, (first + row) * stride + (start + tile) * LANES, kernel)
 
 
@@ -161,15 +174,15 @@ def _fill(x: Singles, points: Points, out: Singles) -> None:
 def _sum(x: Singles, points: Points, weights: Singles, out: Floats) -> None:
     tiles, x_norms = points.tiles, _norms(x, points.rate)
     group, outputs = _group_size(tiles), out.shape[1]
-    values = np.empty((_ROWS, group * LANES), np.float32)
-    for start in range(0, len(tiles), group):
-        count = min(group, len(tiles) - start)
+    values = np.empty((_ROWS, (group + 2) * LANES), np.float32)
+    for start in range(0, len(weights), group):
+        count = min(group, len(weights) - start)
         for first in range(0, len(x), _ROWS):
             _exponents(x, x_norms, first, points, start, start + count, values)
             for row in range(min(_ROWS, len(x) - first)):
-                total = splat(0)
+                total, offset = splat(0), row * (group + 2) + 1
                 for tile in range(count):
-                    at = (row * group + tile) * LANES
+                    at = (offset + tile) * LANES
                     kernel = _power_of_two(load(values, at))
                     store(values, at, kernel)
                     total = total + kernel * load(weights, (start + tile) * outputs * LANES)
@@ -178,5 +191,5 @@ def _sum(x: Singles, points: Points, weights: Singles, out: Floats) -> None:
                     total = splat(0)
                     for tile in range(count):
                         weight = load(weights, ((start + tile) * outputs + k) * LANES)
-                        total = total + load(values, (row * group + tile) * LANES) * weight
+                        total = total + load(values, (offset + tile) * LANES) * weight
                     out[first + row, k] += sum_lanes(total)

@@ -13,9 +13,10 @@ from numba import config, types
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
-# A vector fills two registers, which keeps two vector units busy. numba's cache is keyed by these features.
+LANES = 16  # It sets the order of sums, and so the last digits of stored models' predictions.
+# A wide vector fills two registers, to keep two vector units busy. numba's cache is keyed by these features.
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-LANES = 32 if "+avx512f" in _FEATURES else 16
+WIDE_LANES = 32 if "+avx512f" in _FEATURES else 16
 SHORT_LANES = 256  # of uint16: several registers, so that one scalar is spread over many lanes at once
 ROUNDER = 1.5 * 2**23
 """Adding this to a small float32 rounds it to a whole number, which is left in the sum's lowest bits."""
@@ -41,51 +42,52 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
 
 
 _VECTOR = _VectorType("Vector", _SINGLES)
+_WIDE = _VectorType("Wide", ir.VectorType(ir.FloatType(), WIDE_LANES))
 _SHORTS = _VectorType("Shorts", ir.VectorType(ir.IntType(16), SHORT_LANES))
 _VECTOR_OF = {types.float32: _VECTOR, types.uint16: _SHORTS}
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+def _address(context: Any, builder: Any, kind: Any, vector: Any, array: Any, index: Any) -> Any:
     data = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [index]), _VECTOR_OF[kind.dtype].lanes.as_pointer())
+    return builder.bitcast(builder.gep(data, [index]), vector.lanes.as_pointer())
 
 
-@_intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    """Load one vector from array.flat, starting at `index`."""
-
+def _load(array: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, array, *arguments), align=2)
+        return builder.load(_address(context, builder, array, vector, *arguments), align=2)
 
-    return _VECTOR_OF[array.dtype](array, types.intp), emit
+    return vector(array, types.intp), emit
+
+
+def _splat(scalar: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.insert_element(vector.lanes(ir.Undefined), arguments[0], ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.lanes.count)(None))
+
+    return vector(scalar), emit
+
+
+# Load one vector from array.flat, starting at `index`.
+load = _intrinsic(lambda _, array, index: _load(array, _VECTOR_OF[array.dtype]))
+load_wide = _intrinsic(lambda _, array, index: _load(array, _WIDE))
+# Copy a value to every lane. Anything but a uint16 is converted to float32.
+splat = _intrinsic(lambda _, x: _splat(x, _SHORTS) if x == types.uint16 else _splat(types.float32, _VECTOR))
+splat_wide = _intrinsic(lambda _, x: _splat(types.float32, _WIDE))
 
 
 @_intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, array, *arguments[:2]), align=2)
+        builder.store(arguments[2], _address(context, builder, array, vector, *arguments[:2]), align=2)
 
-    return types.void(array, types.intp, _VECTOR_OF[array.dtype]), emit
-
-
-@_intrinsic
-def splat(_: Any, value: Any) -> Any:
-    """Copy a value to every lane. Anything but a uint16 is converted to float32."""
-    scalar = value if value in _VECTOR_OF else types.float32
-    lanes = _VECTOR_OF[scalar].lanes
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(lanes(ir.Undefined), arguments[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes.count)(None))
-
-    return _VECTOR_OF[scalar](scalar), emit
+    return types.void(array, types.intp, vector), emit
 
 
 @_intrinsic
 def sum_lanes(_: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         total = arguments[0]
-        for width in (LANES >> step for step in range(1, LANES.bit_length())):
+        for width in (8, 4, 2, 1):
             turn = _INTEGERS([(i + width) % LANES for i in range(LANES)])
             total = builder.fadd(total, builder.shuffle_vector(total, total, turn))
         return builder.extract_element(total, ir.IntType(32)(0))
@@ -116,9 +118,10 @@ def _shift_exponent(builder: Any, vector: Any, rounded: Any) -> Any:
 
 
 # `contract` lets a product and a sum become one fused instruction, and changes no order.
-_define(operator.add, _VECTOR, "fadd", flags=["contract"])
-_define(operator.sub, _VECTOR, "fsub", flags=["contract"])
-_define(operator.mul, _VECTOR, "fmul", flags=["contract"])
+for _floats in (_VECTOR, _WIDE):
+    _define(operator.add, _floats, "fadd", flags=["contract"])
+    _define(operator.sub, _floats, "fsub", flags=["contract"])
+    _define(operator.mul, _floats, "fmul", flags=["contract"])
 _define(operator.add, _SHORTS, "add")
 _define(operator.sub, _SHORTS, "sub")
 _define(operator.and_, _SHORTS, "and_")

@@ -19,6 +19,7 @@ def exact(x, points, gamma):
         (5, 17, 33, 2),
         (6, 32, 4, 1),
         (7, 33, 4, 2),
+        (7, 2100, 65, 2),  # The second group of points begins in the middle of a wide tile.
         (0, 5, 3, 1),
         (9, 2100, 3, 5),
         (70, 300, 301, 1),
