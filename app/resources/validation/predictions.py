@@ -16,7 +16,7 @@ from core.data.target import Events, Target, move_outputs
 from core.errors import InputError
 from core.evaluation.operating_point import Cut, OperatingPoint
 from core.evaluation.outcomes import Outcomes
-from core.evaluation.positive import positive_class, stored_positive
+from core.evaluation.positive import check_positive, positive_class, stored_positive
 from core.evaluation.risks import count_certain_errors
 from core.evaluation.validation import Predictions
 from core.notice import Notice, notice
@@ -41,12 +41,13 @@ class Entry(NamedTuple):
     point: OperatingPoint | None = None
 
 
-def decide(candidate: Candidate, request: EvaluateRequest, outcomes: Outcomes) -> Decision:
-    """The threshold, operating point or level that the request asks of this candidate."""
+def decide(candidate: Candidate, request: EvaluateRequest, target: Target) -> Decision:
+    """The threshold, operating point or level that the request asks for. `target` is that of the labels."""
+    own = target_of(candidate)
+    if target.kind == "event":
+        event = own.classes[_places(candidate, target, request).argmax()]
+        request = request.model_copy(update={"positive": event})
     if isinstance(candidate, LoadedModel):
-        if outcomes.target.kind == "event":
-            event = candidate.model.classes[_places(candidate, outcomes.target, request).argmax()]
-            request = request.model_copy(update={"positive": event})
         return decision_for(candidate, request)
     for field in ("sensitivity", "specificity", "level"):
         if getattr(request, field) is not None:
@@ -54,13 +55,14 @@ def decide(candidate: Candidate, request: EvaluateRequest, outcomes: Outcomes) -
                 f"{field!r} needs held-out predictions, which only a trained model has. "
                 f"{candidate.name} is a source: give a 'threshold' instead, or train a model from it."
             )
-    if request.threshold is None:
-        return Decision(None if request.positive is None else Cut(outcomes.positive or 0))
-    if only_ranks(candidate.source.model) or not outcomes.target.classes:
+    if request.threshold is None and request.positive is None:
+        return Decision()
+    if request.threshold is not None and (only_ranks(candidate.source.model) or not own.classes):
         raise InputError(f"A 'threshold' is a probability, and {candidate.name} does not predict one.")
-    if outcomes.positive is None:
+    check_positive(own, request.positive)
+    if (positive := positive_class(own.classes, request.positive)) is None:
         raise InputError("A 'threshold' needs 'positive', the class that it applies to.")
-    return Decision(Cut(outcomes.positive, request.threshold))
+    return Decision(Cut(positive) if request.threshold is None else Cut(positive, request.threshold))
 
 
 def predict(
@@ -92,7 +94,7 @@ def predict(
     own = Decision(first.cut)
     if first.point and served:
         named = request.positive if target.kind == "event" else target.classes[positive]
-        own = decide(served, request.model_copy(update={"positive": named}), outcomes)
+        own = decide(served, request.model_copy(update={"positive": named}), target)
     if rows := count_certain_errors(outcomes.is_case[outcomes.known], outputs[outcomes.known, positive]):
         notices.append(notice("certain_errors", rows=rows))
     predictions = Predictions(outputs, own.cut and Cut(positive, own.cut.threshold))

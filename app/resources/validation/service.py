@@ -89,6 +89,7 @@ def validate(service: Service, caller: Caller, subject: Candidate, request: Eval
     by, table = _default_by(subject) if request.by is None else request.by, request.table()
     reader, *others = (_reader(service, one, request) for one in candidates)
     target, extra = label_target(candidates, request), {} if by is None else {"by": by}
+    decision = decide(subject, request, target)
     first = reader.read_labelled(table, label, target, extra=extra, extrapolate=request.extrapolate)
     batches = [first, *(other.read(table, extrapolate=request.extrapolate) for other in others)]
     if len(sizes := {len(batch.x) for batch in batches}) > 1:
@@ -105,7 +106,7 @@ def validate(service: Service, caller: Caller, subject: Candidate, request: Eval
     groups = [] if by is None else _split(first.roles["by"], kept)
     service.settings.check_answer(len(groups), _CELLS_PER_GROUP * len(candidates) + target.width**2)
 
-    decision, entries, warnings = decide(subject, request, outcomes), [], sentences(notices)
+    entries, warnings = [], sentences(notices)
     for candidate, batch in zip(candidates, batches, strict=True):
         entry = predict(candidate, batch.x[kept], outcomes, decision, request, service.settings)
         own = [text for text in sentences(batch.warnings) + entry.warnings if text not in warnings]
@@ -135,9 +136,7 @@ def _outcomes(rows: Rows, target: Target, clusters: Ints | None, positive: Value
     if not target.classes and np.abs(rows.y).max() > LARGEST_VALUE:
         raise InputError(f"A label is beyond ±{LARGEST_VALUE:g}. Correct it, or list it in `missing_values`.")
     if isinstance(target, Events):  # `positive` may also name the event among a candidate's two classes.
-        positive = stored_positive(target.classes, positive)
-    if target.kind != "classes":
-        check_positive(target, positive)
+        check_positive(target, positive := stored_positive(target.classes, positive))
     outcomes = Outcomes.of(target, rows.y, clusters, positive_class(target.classes, positive))
     if isinstance(target, Events) and not outcomes.known.any():
         raise InputError(
