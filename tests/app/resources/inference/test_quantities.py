@@ -147,7 +147,7 @@ def test_the_two_kinds_do_not_mix(server, model, task, source):
         upload = {"name": fresh_name(), "label": "y", "rows": NEW}
         assert "`target=quantity`" in refusal(server.http.post(f"/v1/{kind}", json=upload), 422)
         upload |= {"target": "quantity", "categorical": ["y"]}
-        assert "rules out" in refusal(server.http.post(f"/v1/{kind}", json=upload), 422)
+        assert "`categorical` names" in refusal(server.http.post(f"/v1/{kind}", json=upload), 422)
     more = server.http.post(f"/v1/tasks/{task}/rows", json={"rows": NEW, "target": "classes"})
     assert "cannot change" in refusal(more, 422)
 
