@@ -211,6 +211,7 @@ def test_a_file_in_the_wrong_field_is_told_where_it_goes(form):
     assert "goes in 'data'" in form.execute(415)["detail"]
 
 
+@pytest.mark.slow
 def test_the_examples_work_twice_and_cancel_only_their_own_job(tab, site):
     cancel = Route(tab, "post", "/v1/jobs/{id}/cancel")
     assert "Give the id" in cancel.refused()
@@ -228,6 +229,7 @@ def test_the_examples_work_twice_and_cancel_only_their_own_job(tab, site):
     assert cancel.execute(200)["id"] == job["id"]
 
 
+@pytest.mark.slow
 def test_the_examples_work_for_one_owner_after_another(page, keyed):
     def create_as(owner, prefix):
         authorize(page, prefix + owner.key)
