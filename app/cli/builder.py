@@ -174,6 +174,5 @@ def _exit_codes() -> Iterator[None]:
         raise typer.Exit(_EXIT_BY_STATUS.get(error.status, Exit.FAULT)) from None
     except tuple(_EXIT_BY_ERROR) as error:
         output.remark("Error", str(error))
-        raise typer.Exit(
-            next(code for kind, code in _EXIT_BY_ERROR.items() if isinstance(error, kind))
-        ) from None
+        code = next(code for kind, code in _EXIT_BY_ERROR.items() if isinstance(error, kind))
+        raise typer.Exit(code) from None

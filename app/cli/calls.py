@@ -122,11 +122,9 @@ def predict(
     if local.is_exported_file(model):
         return local.predict(Path(model), data, options, as_json)
     client = Client(url, key)
-    return (
-        client.predict(model, data, **options)
-        if as_json
-        else _csv(client.predict_csv(model, data, **options))
-    )
+    if as_json:
+        return client.predict(model, data, **options)
+    return _csv(client.predict_csv(model, data, **options))
 
 
 def predict_source(

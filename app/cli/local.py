@@ -25,7 +25,7 @@ def fit(
     **given: Unpack[arguments.TableOptions],
 ) -> Any:
     """Fit a tree, or a surrogate of another model, and write its document. No server is needed."""
-    from app.formats.models import surrogate_of_table
+    from app.formats.models.stand_ins import surrogate_of_table
     from app.formats.options import TableOptions
     from app.formats.tables import read_training
     from app.formats.tree_document import write_document
@@ -69,17 +69,8 @@ def predict(path: Path, data: bytes, options: Mapping[str, Any], as_json: bool) 
     from app.resources.inference.schemas import PredictRequest
 
     file = read_exported(path.read_bytes())
-    served = LoadedModel(
-        0,
-        file.name or path.stem,
-        file.version,
-        "",
-        file.model,
-        None,
-        file.options,
-        load_settings(),
-        file.caveats,
-    )
+    name = file.name or path.stem
+    served = LoadedModel(name, file.version, file.model, file.options, load_settings(), file.caveats)
     answer = predicting.predict(served, validate(PredictRequest, {**options, "data": data}))
     if as_json:
         return json.loads(dump_json(answer))

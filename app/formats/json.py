@@ -42,9 +42,8 @@ def check_structure(body: bytes, limits: Limits) -> None:
     is_large_model = len(brackets) > limits.max_nodes and b"treegraft/" in body
     # Each replacement takes off at most one level, and leaves next to nothing of rows or tensors.
     if is_large_model or len(brackets.replace(b"[]", b"").replace(b"{}", b"")) + 2 > limits.max_nesting:
-        has_terms = is_large_model and (
-            b'"linear"' in body or b'"mean"' in body
-        )  # They lie as deep as nodes.
+        # Terms lie as deep as nodes.
+        has_terms = is_large_model and (b'"linear"' in body or b'"mean"' in body)
         nodes, depth = -(2 * limits.max_terms + body.count(b'"nodes"')) if has_terms else 0, 0
         for block in _strings_blanked(brackets):
             depths = depth + np.cumsum(_STEPS[block], dtype=np.int32)

@@ -1,1 +1,1 @@
-"""What every other layer stands on: settings, the database, the queue, errors, caches, logs and metrics."""
+"""Shared infrastructure: settings, the database, the queue, errors, caches, logs and metrics."""

@@ -24,7 +24,7 @@ from app.platform.errors import NotFound
 from app.platform.limits import CELL_BYTES, Limits
 from app.platform.metrics import RowCounter
 from app.platform.settings import Settings
-from app.platform.tables import jobs, model_contents, models
+from app.platform.tables import jobs, model_contents, models, tasks
 from app.registry.in_use import jobs_of
 from app.registry.job_states import ACTIVE, IS_ACTIVE
 from app.registry.model_files import read_file
@@ -48,18 +48,18 @@ _GONE = -1  # in place of an id
 class LoadedModel:
     """A decoded model version, with the options that its task's tables were read by.
 
-    An exported model has none of the fields that have defaults.
+    An exported model lacks `id` and the fields after it.
     """
 
-    id: int
     name: str
     version: int
-    owner: str
     model: Model
-    label: str | None
     options: Plan
     limits: Limits
     caveats: Sequence[Notice] = ()  # They apply to every figure from its held-out rows.
+    id: int = 0
+    owner: str = ""
+    label: str | None = None
     counter: RowCounter | None = None
     read_held_out: Callable[[], HeldOut | None] = lambda: None
 
@@ -122,6 +122,14 @@ def find_model(connection: sa.Connection, caller: Caller, reference: str) -> Rec
     ending = "was cancelled." if job.state == "cancelled" else "failed."
     reason = f" {job.error}" if job.error and caller.role in policy.TRAIN.roles else ""
     raise NotFound(f"There is no model {reference!r}: its job {job.uuid} {ending}{reason}")
+
+
+def find_own_model(connection: sa.Connection, caller: Caller, name: str) -> tuple[Record, Record | None]:
+    """Return the model, and its task unless that is deleted, to a caller who may see the task's rows."""
+    model = find_model(connection, caller, name)
+    task = connection.execute(tasks.select().where(tasks.c.id == model.task_id)).first()
+    policy.require_own_rows(caller, model.task, (task or model).owner)
+    return model, task
 
 
 class ModelLoader:
@@ -211,15 +219,15 @@ class ModelLoader:
         model, options = load_model(stored), Plan(**details["options"])
         model.predict(np.full((1, len(model.features)), np.nan))  # The first prediction lays out its parts.
         return LoadedModel(
-            record.id,
             record.name,
             record.version,
-            record.owner,
             model,
-            details["label"],
             options,
             self._settings,
             caveats_of(load_notices(details["warnings"])),
-            RowCounter(record.name, record.version),
-            partial(self._held_out, record.id),
+            id=record.id,
+            owner=record.owner,
+            label=details["label"],
+            counter=RowCounter(record.name, record.version),
+            read_held_out=partial(self._held_out, record.id),
         )

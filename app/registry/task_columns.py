@@ -85,11 +85,8 @@ def recount(
             result.append(replace(column, min=low[index], max=high[index]))
         else:
             counts = Counter(dict(zip(map(_key, old.categories), old.counts, strict=True)))
-            counts = (
-                counts
-                - _count(old.categories, removed[:, index])
-                + _count(feature.categories, added[:, index])
-            )
+            counts -= _count(old.categories, removed[:, index])
+            counts += _count(feature.categories, added[:, index])
             result.append(_with_categories(column, counts, old))
     return result
 

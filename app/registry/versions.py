@@ -227,9 +227,8 @@ class Versions:
         found: dict[str, dict[int, Record]] = {}
         seen = policy.may_use(caller) if to_use else policy.visible(caller, self.kind, self.table)
         for batch in batches(names):
-            for record in connection.execute(
-                self.table.select().where(seen, self.table.c.name.in_(batch))
-            ).all():
+            query = self.table.select().where(seen, self.table.c.name.in_(batch))
+            for record in connection.execute(query).all():
                 found.setdefault(record.name, {})[record.version] = record
         return found
 

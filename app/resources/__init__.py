@@ -1,1 +1,1 @@
-"""The API's resources. Each has its routes, its schemas, and a service that knows nothing of HTTP."""
+"""The API's resources, each with its routes and schemas."""

@@ -5,21 +5,19 @@ from typing import Annotated
 
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
-from typing_extensions import TypedDict
 
 from app.access import audit, policy
 from app.access.caller import Caller
-from app.demo import examples
 from app.formats.warnings import sentences
 from app.platform.database import Record
 from app.platform.errors import Conflict
 from app.platform.tables import tasks
-from app.registry.model_loader import find_model
+from app.registry.model_loader import find_own_model
 from app.registry.service import Service
 from app.registry.task_store import TaskStore
-from app.web.answers import Warnings
+from app.web.answers import ModelAnswer
 from app.web.openapi import Accepts
-from app.web.parameters import reference_in_path
+from app.web.parameters import ModelReference
 from app.web.routing import Router
 from core.data.schema import Value
 from core.methods import suggestions
@@ -33,18 +31,15 @@ class SuggestionsWanted(BaseModel, extra="forbid"):
     count: int = Field(10, ge=1, le=suggestions.MOST_SUGGESTIONS, strict=True, description="How many rows.")
 
 
-class Suggestions(TypedDict):
-    model: str
-    version: int
+class Suggestions(ModelAnswer):
     ids: Annotated[list[Value], Field(description="The ids of the task's rows, most useful first.")]
-    warnings: Warnings
 
 
 @router.post("/{name}/suggestions", errors=[409])
 def suggest(
     service: Service,
     caller: Caller,
-    name: Annotated[str, reference_in_path(examples.MODEL)],
+    name: ModelReference,
     wanted: Annotated[SuggestionsWanted, Accepts({"count": 10})],
 ) -> Suggestions:
     """Choose the rows to label next.
@@ -52,9 +47,7 @@ def suggest(
     These are the unlabelled rows of the model's task that would improve it most. Only its owner may ask.
     """
     with service.db.read() as connection:
-        record = find_model(connection, caller, name)
-        task = connection.execute(tasks.select().where(tasks.c.id == record.task_id)).first()
-        policy.require_own_rows(caller, record.task, (task or record).owner)
+        record, task = find_own_model(connection, caller, name)
         if task is None:
             raise Conflict(f"The task {record.task} was deleted, so {record.name} has no row to suggest.")
         stored = TaskStore(connection, task.id, task.layout).read(ids=True)

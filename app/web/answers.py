@@ -4,10 +4,17 @@ from typing import Annotated, Any
 
 from pydantic import Field
 from starlette.responses import JSONResponse
+from typing_extensions import TypedDict
 
 from app.platform.json import dump_json
 
 Warnings = Annotated[list[str], Field(description="Non-fatal problems that were found in the request.")]
+
+
+class ModelAnswer(TypedDict):
+    model: str
+    version: int
+    warnings: Warnings
 
 
 class Json(JSONResponse):

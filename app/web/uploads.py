@@ -11,6 +11,7 @@ from core.data.schema import Value
 from core.errors import InputError
 
 JsonRows = list[dict[str, Any]]
+Horizon = Annotated[float, Field(gt=0, le=1e15)] | None
 
 
 def _as_rows(rows: Any) -> Any:

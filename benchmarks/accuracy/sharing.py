@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from app.formats.models import read_model
+from app.formats.models.read import read_model
 from app.formats.tree_document import read_document, write_feature
 from app.platform.limits import Limits
 from benchmarks.accuracy.tasks import Task, as_shown

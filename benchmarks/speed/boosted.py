@@ -11,7 +11,7 @@ import lightgbm
 import numpy as np
 import xgboost
 
-from app.formats.models import read_model
+from app.formats.models.read import read_model
 from app.platform.limits import Limits
 from benchmarks.speed.problems import draw
 from benchmarks.speed.run import Result, Run, faster, say, timed

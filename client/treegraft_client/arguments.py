@@ -49,7 +49,7 @@ class TableOptions(TypedDict, total=False):
         str | None, "The code page of a text file that is not Unicode, such as cp1251 or gbk."
     ]
     extrapolate: Annotated[
-        bool | None, "Accept values that look like another unit, epoch or coding than earlier rows had."
+        bool | None, "Accept values that look like another unit, epoch or coding than earlier rows."
     ]
 
 
@@ -99,7 +99,7 @@ class TaskOptions(TableOptions, total=False):
         "`quantity` for regression, or `event` for a time to an event, whose label is 1 or 0 (censored). "
         "The default is classes.",
     ]
-    horizon: Annotated[float | None, "With `target=event`, the `time` by which the risk is predicted."]
+    horizon: Annotated[float | None, "With `target=event`, the `time` by which to predict the risk."]
     positive: Annotated[Value | None, "The positive class, for all metrics and charts."]
 
 
@@ -116,12 +116,12 @@ class PredictOptions(Decisions, total=False):
 
 
 class SourcePredictOptions(TableOptions, total=False):
-    horizon: Annotated[float | None, "For a model of a time to an event: the time by which to give the risk."]
+    horizon: Annotated[float | None, "For a Cox model: the time by which to give the risk."]
 
 
 class EvaluateOptions(Decisions, total=False):
     label: Annotated[str | None, "The column of true labels, if it is not the stored one."]
-    horizon: Annotated[float | None, "With `time`, the time by which a source's risk is measured."]
+    horizon: Annotated[float | None, "The `time` by which to measure a source's risk."]
     by: Annotated[str | None, "A column of subgroups to measure. For a fleet, the site."]
     against: Annotated[str | None, "A model to compare with, on the same rows."]
     against_source: Annotated[str | None, "A source to compare with, unadapted."]

@@ -52,7 +52,7 @@ def check_rows(fitted: Any, model: Model, missing: Sequence[Cell] = ()) -> list[
     names = [f"probability_{_text(value)}" for value in document.get("classes", ())] or ["prediction"]
 
     def outputs(row: int, answer: list[float]) -> Json:
-        if horizons:  # The rows take turns at them.
+        if horizons:  # Each row is given the next horizon in turn.
             turn = row % len(horizons)
             return {"prediction_horizon": horizons[turn], "probability_true": answer[turn]}
         return dict(zip(names[::-1], answer[::-1], strict=False))

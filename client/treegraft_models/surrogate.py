@@ -147,18 +147,13 @@ def _linear(examples: Examples, categorical: Any) -> list[_Candidate]:
     design, outputs = encoder.fit_transform(x), y.shape[1]
     if outputs > 1:  # Each row stands once for each class, weighted by its probability.
         rows = np.repeat(np.arange(len(x)), outputs)
-        labels, regression = (
-            np.tile(range(outputs), len(x)),
-            LogisticRegression(C=1e4, tol=1e-7, max_iter=300),
-        )
-        fitted = [regression.fit(design[rows], labels, y.ravel())]
+        labels = np.tile(range(outputs), len(x))
+        fitted = [LogisticRegression(C=1e4, tol=1e-7, max_iter=300).fit(design[rows], labels, y.ravel())]
     else:
         regressors = [Ridge(1e-6, tol=1e-9), PoissonRegressor(alpha=1e-9, tol=1e-9, max_iter=300)]
         fitted = [regressor.fit(design, y[:, 0]) for regressor in regressors[: 1 + (y.min() > 0)]]
-    method, pipelines = (
-        "predict_proba" if outputs > 1 else "predict",
-        [make_pipeline(encoder, one) for one in fitted],
-    )
+    method = "predict_proba" if outputs > 1 else "predict"
+    pipelines = [make_pipeline(encoder, one) for one in fitted]
     return [_Candidate(getattr(one, method), partial(score_on, one)) for one in pipelines]
 
 

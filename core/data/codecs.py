@@ -3,22 +3,19 @@
 from dataclasses import asdict
 from typing import Any
 
-from core.data.container import Codec, Fields, plain_codec
+from core.data.container import Codec, Converted, Fields, plain_codec
 from core.data.follow_up import Baseline
 from core.data.rows import Rows
 from core.data.schema import Feature, Value
 from core.data.target import Classes, Events, Quantity, Target
 
 
-def write_target(target: Target) -> tuple[Value, ...] | Target:
-    """Return the value that is stored under the key "classes"."""
-    return target.classes if target.kind == "classes" else target
-
-
 def read_target(stored: tuple[Value, ...] | Target) -> Target:
     return Classes(stored) if isinstance(stored, tuple) else stored
 
 
+# A target of classes is stored as the classes alone.
+TARGET = Converted("target", lambda one: one.classes if one.kind == "classes" else one, read_target)
 _FEATURE_KEYS = "name", "type", "categories", "min", "max", "typical", "missing_value", "coded"
 _FEATURE_DEFAULTS = asdict(Feature("", "number"))
 
@@ -36,10 +33,5 @@ CODECS: list[Codec[Any]] = [
     plain_codec("Quantity", Quantity),
     plain_codec("Events", Events, "horizon"),
     plain_codec("Baseline", Baseline, "times", "hazards"),
-    Codec(
-        "Rows",
-        Rows,
-        lambda r: {"features": r.features, "classes": write_target(r.target), "x": r.x, "y": r.y},
-        lambda f: Rows(f["features"], read_target(f["classes"]), f["x"], f["y"]),
-    ),
+    plain_codec("Rows", Rows, "features", "x", "y", classes=TARGET),
 ]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
+from itertools import compress
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -28,7 +29,7 @@ _CODE = re.compile(r"-?[0-9]+\.[0-9]+0")
 
 _MOST_NAMED = 8
 
-Item = TypeVar("Item")
+Item = TypeVar("Item", bound=Value)
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +93,12 @@ def match_values(values: Sequence[Value], known: Sequence[Value]) -> Ints:
     return _match(values, known, value_key, loose_key)
 
 
+def unmatched(values: Iterable[Item], known: Sequence[Value]) -> list[Item]:
+    """The values that match none of the `known` ones."""
+    values = list(values)
+    return list(compress(values, match_values(values, known) == UNMATCHED))
+
+
 def match_names(names: Sequence[str], known: Sequence[str]) -> Ints:
     """Each name's index in `known`, or UNMATCHED. Case and spacing are ignored if only one fits."""
     return _match(names, known, str, name_key)
@@ -121,8 +128,7 @@ def unite(groups: Iterable[Sequence[Value]]) -> tuple[Value, ...]:
     """The sorted union. A value keeps the spelling of the first group that has it."""
     union: list[Value] = []
     for group in groups:
-        found = match_values(group, union)
-        union += [value for value, index in zip(group, found, strict=True) if index == UNMATCHED]
+        union += unmatched(group, union)
     return sort_values(union)
 
 

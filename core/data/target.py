@@ -6,7 +6,7 @@ mathematics works on outputs, and need not know which kind it has.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -90,8 +90,24 @@ class Classes:
         return Classes(unite([self.classes, *(other.classes for other in others)]))
 
 
+class _NumericLabels:
+    """The methods of a target whose labels are numbers, with NaN for none."""
+
+    def unlabelled(self, rows: int) -> Labels:
+        return np.full(rows, np.nan)
+
+    def known(self, y: Labels) -> Flags:
+        return np.asarray(~np.isnan(y))
+
+    def relabel(self, y: Labels, other: "Target") -> Labels:
+        return y if isinstance(other, type(self)) else other.unlabelled(len(y))
+
+    def unite(self, others: Iterable["Target"]) -> "Target":
+        return cast(Target, self)
+
+
 @dataclass(frozen=True)
-class Quantity:
+class Quantity(_NumericLabels):
     """The target of a regression. Its methods are those of `Classes`."""
 
     kind: ClassVar[TargetKind] = "quantity"
@@ -100,12 +116,6 @@ class Quantity:
     freedom: ClassVar[int] = 1
     least_noise: ClassVar[float] = 0.02
     steepest: ClassVar[float] = np.inf  # they may be in any unit
-
-    def unlabelled(self, rows: int) -> Labels:
-        return np.full(rows, np.nan)
-
-    def known(self, y: Labels) -> Flags:
-        return np.asarray(~np.isnan(y))
 
     def sparse_outputs(self, y: Labels) -> tuple[Ints, Floats]:
         return np.zeros(len(y), np.int32), np.ascontiguousarray(y)
@@ -133,15 +143,9 @@ class Quantity:
     def match(self, other: "Target") -> Ints:
         return np.array([0 if other.kind == self.kind else UNMATCHED], np.int32)
 
-    def relabel(self, y: Labels, other: "Target") -> Labels:
-        return y if other.kind == self.kind else other.unlabelled(len(y))
-
-    def unite(self, others: Iterable["Target"]) -> "Target":
-        return self
-
 
 @dataclass(frozen=True)
-class Events(Classes):
+class Events(_NumericLabels, Classes):
     """Whether an event happens by the `horizon`. It is predicted as two classes are.
 
     Its labels are signed times: see `follow_up`. A source has no horizon until it meets a task.
@@ -151,12 +155,6 @@ class Events(Classes):
     horizon: float = 0.0
     kind: ClassVar[TargetKind] = "event"
 
-    def unlabelled(self, rows: int) -> Labels:
-        return np.full(rows, np.nan)
-
-    def known(self, y: Labels) -> Flags:
-        return np.asarray(~np.isnan(y))
-
     def sparse_outputs(self, y: Labels) -> tuple[Ints, Floats]:
         return (y > 0).astype(np.int32), np.ascontiguousarray(y)
 
@@ -164,12 +162,6 @@ class Events(Classes):
         """A row that was censored before the horizon has the risk that remained, by all of `y`."""
         outcomes = expected_outcomes(y, self.horizon)
         return np.column_stack([1 - outcomes, outcomes])
-
-    def relabel(self, y: Labels, other: "Target") -> Labels:
-        return y if other.kind == self.kind else other.unlabelled(len(y))
-
-    def unite(self, others: Iterable["Target"]) -> "Target":
-        return self
 
 
 Target = Classes | Quantity

@@ -15,6 +15,7 @@ from core.errors import InputError
 from core.evaluation.estimates import CONFIDENCE, Estimate
 from core.notice import Notice, notice
 from core.numerics.arrays import Flags, Floats, Ints
+from core.predictors.intervals import labels_needed
 
 Aim = Literal["sensitivity", "specificity"]
 
@@ -71,7 +72,7 @@ def choose_operating_point(
         point = OperatingPoint(threshold, _counted(cases >= threshold, of_cases), specificity)
     warnings = []
     for name, count in (("sensitivity", len(cases)), ("specificity", len(others))):
-        needed = max(math.ceil(wanted / (1 - wanted) - 1e-9) if name == aim else 0, _FEWEST_ROWS)
+        needed = max(labels_needed(wanted) if name == aim else 0, _FEWEST_ROWS)
         if count < needed:
             ends = {end: getattr(getattr(point, name), end) for end in ("low", "high")}
             warnings.append(notice("few_rows_for_rate", rate=name, rows=count, needed=needed, **ends))

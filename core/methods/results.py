@@ -79,9 +79,7 @@ class Trained:
     solver: SolverState | None = None
     evidence: Evidence | None = None
     profile: Profile | None = None
-    hold_out: Callable[[], HeldOut | None] = lambda: (
-        None
-    )  # returns held-out predictions, making them if needed
+    hold_out: Callable[[], HeldOut | None] = lambda: None  # makes the held-out predictions, if needed
 
 
 @dataclass(frozen=True)

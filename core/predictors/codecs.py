@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from core.data.codecs import read_target, write_target
+from core.data.codecs import TARGET
 from core.data.container import Codec, Converted, Fields, plain_codec
 from core.data.encoding import Encoder
 from core.numerics.arrays import Floats
@@ -36,12 +36,11 @@ def _read_nodes(fields: Fields) -> StoredNodes:
     return StoredNodes(Nodes(**fields, cover=counts[:, 0]), counts)
 
 
-_TARGET = Converted("target", write_target, read_target)
 _NODES = Converted("nodes", StoredNodes.of, lambda stored: stored.nodes)
 
 CODECS: list[Codec[Any]] = [
     Codec("Nodes", StoredNodes, _write_nodes, _read_nodes),
-    plain_codec("Model", Model, "features", "predictor", "calibration", "intervals", classes=_TARGET),
+    plain_codec("Model", Model, "features", "predictor", "calibration", "intervals", classes=TARGET),
     plain_codec("Trees", Trees, "values", "widths", nodes=_NODES),
     plain_codec("Encoder", Encoder, "columns", "codes", "pivot", "knee", "fill", "centre", "scale"),
     plain_codec("Kernel", Kernel, "points", "coefficients", "bias", "gamma"),

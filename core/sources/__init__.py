@@ -1,1 +1,1 @@
-"""Source models and rows from other sites, and how they line up with a task."""
+"""Source models and rows from other sites, and how they are aligned with a task."""

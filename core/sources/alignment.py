@@ -278,17 +278,13 @@ class Aligner:
             shares = feature_importance(model, self._own_sample(model, whole, ratios))
         used, unknown = model.used_features, _without_stand_in(model, lost)
         if shares @ pairing.mismatched >= _MOST_MISMATCHED:
-            problem, culprits = (
-                "relies on features that do not match the task's",
-                pairing.mismatched & (shares > 0),
-            )
+            problem = "relies on features that do not match the task's"
+            culprits = pairing.mismatched & (shares > 0)
         elif not pairing.alignment.matched:
             problem, culprits = "shares no feature with the task", lost
         elif len(used) and lost[used].all():
-            problem, culprits = (
-                "shares no feature that it uses with the task",
-                np.isin(range(len(lost)), used),
-            )
+            problem = "shares no feature that it uses with the task"
+            culprits = np.isin(range(len(lost)), used)
         elif unknown:
             problem = "is a linear score, and gives no typical value for a feature that it must do without"
             culprits = np.isin(range(len(lost)), unknown)

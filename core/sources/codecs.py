@@ -6,14 +6,18 @@ from dataclasses import replace
 from typing import Any
 
 from core.data import codecs as data_codecs
-from core.data.codecs import read_target, write_target
-from core.data.container import Codec, Container, Fields, plain_codec
+from core.data.codecs import TARGET, read_target
+from core.data.container import Codec, Container, Converted, Fields, plain_codec
 from core.predictors import codecs as predictor_codecs
 from core.predictors.codecs import StoredNodes
 from core.sources.ensemble import TreeEnsemble
 from core.sources.linear import Factor, LinearScore
 from core.sources.model import AnyMember, SourceModel
 from core.trees.surrogates import Surrogate
+
+_MODEL_KEYS = "features", "members", "rows", "outputs", "surrogate", "baseline"
+# JSON has no NaN or infinity, so such a threshold is text.
+_THRESHOLD = Converted("threshold", lambda number: number if math.isfinite(number) else str(number), float)
 
 
 def _write_trees(trees: TreeEnsemble) -> Fields:
@@ -30,30 +34,6 @@ def _read_trees(fields: Fields) -> TreeEnsemble:
     if "values" in fields:
         return TreeEnsemble(stored.nodes, **fields)
     return TreeEnsemble.from_counts(stored.nodes, stored.counts, **fields)
-
-
-def _write_model(model: SourceModel) -> Fields:
-    fields = {
-        key: getattr(model, key)
-        for key in ("features", "members", "rows", "outputs", "surrogate", "baseline")
-    }
-    return fields | {"classes": write_target(model.target)}
-
-
-def _read_model(fields: Fields) -> SourceModel:
-    return SourceModel(target=read_target(fields.pop("classes")), **fields)
-
-
-def _write_surrogate(s: Surrogate) -> Fields:
-    """JSON has no NaN or infinity, so the threshold is text."""
-    threshold = repr(float(s.threshold)) if not math.isfinite(s.threshold) else s.threshold
-    return {
-        "node": s.node,
-        "feature": s.feature,
-        "threshold": threshold,
-        "codes": s.codes,
-        "left": s.goes_left,
-    }
 
 
 def _write_factor(f: Factor) -> Fields:
@@ -86,17 +66,12 @@ def _older_mean(fields: Fields) -> list[AnyMember]:
 
 
 CODECS: list[Codec[Any]] = [
-    Codec("SourceModel", SourceModel, _write_model, _read_model),
+    plain_codec("SourceModel", SourceModel, *_MODEL_KEYS, classes=TARGET),
     Codec("TreesMember", TreeEnsemble, _write_trees, _read_trees),
     plain_codec(
         "LinearMember", LinearScore, "terms", "coefficients", "intercept", "link", "calibration", "weight"
     ),
-    Codec(
-        "Surrogate",
-        Surrogate,
-        _write_surrogate,
-        lambda f: Surrogate(f["node"], f["feature"], float(f["threshold"]), f["codes"], f["left"]),
-    ),
+    plain_codec("Surrogate", Surrogate, "node", "feature", "codes", threshold=_THRESHOLD, left="goes_left"),
     Codec("Factor", Factor, _write_factor, _read_factor),
     Codec("Forest", SourceModel, None, _read_older(lambda f: [_read_trees(f)])),
     Codec("TreeEnsemble", SourceModel, None, _read_older(_older_trees)),

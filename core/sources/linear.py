@@ -85,9 +85,8 @@ class LinearScore(Member):
     def imputed_features(self, x: Floats) -> Ints:
         """The features that take a typical value in some row, where it has none or one with no logarithm."""
         own, lows = self._own_factors, np.fmin.reduce(x, initial=np.nan)
-        undefined = np.isnan(replace(own, gaps=own.gaps + np.nan)(lows[None])[0]) & ~np.isnan(
-            lows[own.columns]
-        )
+        at_lowest = replace(own, gaps=own.gaps + np.nan)(lows[None])[0]
+        undefined = np.isnan(at_lowest) & ~np.isnan(lows[own.columns])
         unstated = np.isnan(x[:, own.columns]).any(axis=0) & np.isnan(self._stated_if_missing)
         return np.intersect1d(own.columns[unstated | undefined], self.used_features)
 
@@ -156,11 +155,9 @@ class LinearScore(Member):
 
 def factor_values(factor: Factor, inputs: Floats) -> Floats:
     """The factor for each of these numbers or codes, or NaN where the model leaves it open."""
-    stated = (
-        factor.if_missing
-        if factor.if_missing is not None or factor.reads_number
-        else float(factor.is_missing)
-    )
+    stated = factor.if_missing
+    if stated is None and not factor.reads_number:
+        stated = float(factor.is_missing)
     part = replace(_as_part([replace(factor, feature=0)]), gaps=np.array([np.nan]))
     values = part(np.append(inputs, np.nan if factor.missing is None else factor.missing)[:, None])[:, 0]
     return np.where(np.isnan(values[:-1]), values[-1] if stated is None else stated, values[:-1])

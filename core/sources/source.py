@@ -36,7 +36,7 @@ class Source:
         return self.model.nbytes + (0 if self.rows is None else self.rows.nbytes)
 
     def prepare(self) -> None:
-        """Work out now what scoring would on first use."""
+        """Fill the caches that scoring would otherwise fill on first use."""
         _ = self.layout, self.magnitudes, self.importance, self.small_forest, self.model.used_features
 
     @cached_property
@@ -67,11 +67,8 @@ class Source:
     def small_forest(self) -> Forest | None:
         """The model's `forest`, if it is small enough to be walked with others, and has no surrogates."""
         forest, trees = self.model.forest, self.model.trees
-        return (
-            forest
-            if forest and trees and forest.values.size <= _SMALL_CELLS and not trees.surrogates
-            else None
-        )
+        is_small = forest and trees and forest.values.size <= _SMALL_CELLS and not trees.surrogates
+        return forest if is_small else None
 
     @cached_property
     def translations(self) -> dict[str, tuple[bytes, "Source | None"]]:

@@ -242,9 +242,7 @@ def _recode_rows(rows: Rows, recoding: Recoding) -> Rows:
             rest = unnamed[column]
             x[~np.isnan(rows.x[:, index]), column] = min(rest) if len(rest) == 1 else UNMATCHED
     for index, lookup in recoding.lookups.items():
-        for code, value in (
-            *zip(lookup.codes, lookup.values, strict=True),
-            (np.nan, lookup.missing or np.nan),
-        ):
+        named = zip(lookup.codes, lookup.values, strict=True)
+        for code, value in (*named, (np.nan, lookup.missing or np.nan)):
             x[rows.x[:, index] == value, recoding.columns[index]] = code
     return replace(rows, features=features, x=x)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from app.formats.models import read_model
+from app.formats.models.read import read_model
 from app.formats.tree_document import write_document
 from app.formats.warnings import sentences
 from app.platform.limits import Limits

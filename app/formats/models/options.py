@@ -20,6 +20,7 @@ from core.data.schema import (
     match_values,
     number_key,
     recode,
+    unmatched,
     value_key,
 )
 from core.data.target import Classes, Target, move_outputs
@@ -157,7 +158,7 @@ def settle_questions(
     for column in filter(named.__contains__, columns):
         feature = features[column]  # The file lists no position past the last that a split names.
         value_map[feature.name] = named[column]
-        later = (int(key) for key in _lacking(named[column], feature.categories) if key.isdecimal())
+        later = (int(key) for key in unmatched(named[column], feature.categories) if key.isdecimal())
         features[column] = replace(feature, categories=(*feature.categories, *later))
     return model.under(tuple(features)), TableOptions(value_map=value_map)
 
@@ -212,17 +213,13 @@ def check_options(model: SourceModel, options: TableOptions, label: str | None =
         raise InputError(f"`ignore` cannot take {options.ignore[0]!r} out of a model. Fit it without that.")
 
     notices = []
-    if classes := _lacking(options.label_map or {}, model.classes):
+    if classes := unmatched(options.label_map or {}, model.classes):
         notices.append(notice("unknown_model_classes", classes=classes))
     for column, mapping in _by_feature(model.features, options, value_maps).items():
         feature = model.features[column]
-        if feature.type == "category" and (categories := _lacking(mapping, feature.categories)):
+        if feature.type == "category" and (categories := unmatched(mapping, feature.categories)):
             notices.append(notice("unknown_model_categories", categories=categories, feature=feature.name))
     return notices
-
-
-def _lacking(mapping: ValueMap, values: Sequence[Value]) -> list[str]:
-    return list(compress(mapping, match_values(list(mapping), values) == UNMATCHED))
 
 
 def _find(keys: Sequence[str], features: Sequence[Feature]) -> list[int]:

@@ -60,7 +60,7 @@ class _SkopsFile:
         return _Saved(state, self)
 
     def _array(self, name: str) -> Any:
-        """Unlike np.load, this allocates nothing on the header's word."""
+        """Unlike np.load, this does not trust the size that the header states."""
         content = self.read(name)
         file = io.BytesIO(content)
         is_first_version = npy.read_magic(file) == (1, 0)

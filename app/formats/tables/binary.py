@@ -143,9 +143,7 @@ def _open_frame(data: bytes, limits: Limits) -> Sheet:
             column: Column = ArrowColumn(pa.array(values, pa.string()).take(codes))
         else:
             column = Column(np.array(values, object)[codes].tolist())
-        column.distinct = Distinct(
-            distinct.values, distinct.codes[codes]
-        )  # This saves a pass over the cells.
+        column.distinct = Distinct(distinct.values, distinct.codes[codes])  # It saves a pass over the cells.
         return column
 
     return Sheet([column.name for column in columns], rows, fetch)

@@ -71,11 +71,8 @@ def check_ranges(
     """Refuse values in another unit, and warn of other far values and of a column that has become empty."""
     for index in np.flatnonzero(np.isnan(lines[:, 0])).tolist():
         chance = max((rule := rules[index]).plan.findings.gaps.get(rule.name, 0), 0.1) ** lines.shape[1]
-        if (
-            chance < 1.01e-3
-            and not (rule.role in ("label", "time") or rule.is_new)
-            and np.isnan(lines[index]).all()
-        ):
+        may_be_empty = rule.role in ("label", "time") or rule.is_new
+        if chance < 1.01e-3 and not may_be_empty and np.isnan(lines[index]).all():
             column(index).warn("column_gone_empty")
     for index, row, is_wrong in bounds.find_outliers(lines):
         low, high = rules[index].feature.min, rules[index].feature.max

@@ -24,9 +24,7 @@ _ID = re.compile(
     r"|(patient|subject|person|participant|record|case|sample|customer|user|row|encounter|serial)(en)?"
     r"[-_ .]*(id|no|nr|num|number|key|#)\.?)|.*[a-z](Id|ID)"
 )
-_PERHAPS_ID = re.compile(
-    r"(?i).*id\d*|id(no|nr|num)|n[or]\.?|#|serial|patient|subject"
-)  # PATID, but also paid
+_PERHAPS_ID = re.compile(r"(?i).*id\d*|id(no|nr|num)|n[or]\.?|#|serial|patient|subject")  # PATID, or paid
 
 
 @dataclass
@@ -99,9 +97,7 @@ def select_later(
     names, special = renamed(sheet.names, plan), find_roles(roles, sheet.names, plan, spare_roles)
     if special.get("label") in found:
         raise InputError(f"The label {quote(roles['label'])} is one of the features.")
-    unused = (
-        () if predicting else (names[index] for index in _unused(names, [*found, *special.values()], plan))
-    )
+    unused = [] if predicting else [names[i] for i in _unused(names, [*found, *special.values()], plan)]
     if extra := [name for name in unused if not (_UNNAMED.fullmatch(name) or name in plan.findings.left_out)]:
         sheet.warnings.append(notice("extra_columns", columns=extra))
     columns = [

@@ -175,13 +175,9 @@ class _PlainJsonReader:
         check_options(keys, (), self._plan)
         if UNMATCHED in (found := find_columns([rule.name for rule in self._rules], keys, self._plan)):
             raise ValueError
-        pick, roles = (
-            itemgetter(*(keys[index] for index in found)),
-            find_roles(self._roles, keys, self._plan, ["id"]),
-        )
-        return pick if len(found) > 1 else lambda row: [pick(row)], [
-            (role, keys[i]) for role, i in roles.items()
-        ]
+        pick = itemgetter(*(keys[index] for index in found))
+        roles = [(role, keys[i]) for role, i in find_roles(self._roles, keys, self._plan, ["id"]).items()]
+        return pick if len(found) > 1 else lambda row: [pick(row)], roles
 
 
 def _quiet_bounds(sizes: Floats, rules: Sequence[Rule]) -> tuple[Floats, Floats]:

@@ -60,9 +60,8 @@ def read_groups(
     if not groups.values:
         raise InputError(f"{subject} is empty.")
     limits.check("classes", len(groups.values), subject)
-    if (len(groups.values) - 1) * len(selection.features) * _CELLS_PER_FEATURE > max(
-        limits.max_cells, 10_000
-    ):
+    added_cells = (len(groups.values) - 1) * len(selection.features) * _CELLS_PER_FEATURE
+    if added_cells > max(limits.max_cells, 10_000):
         raise TooLarge(f"{subject} has too many values for so many columns (TREEGRAFT_MAX_CELLS).")
     table = _read_first(selection, plan, limits, target)
     ends = np.cumsum(np.bincount(groups.codes + 1))[:-1]
@@ -106,13 +105,9 @@ def _read_first(
     selection: Selection, plan: Plan, limits: Limits, kind: TargetKind, known: Sequence[Feature] = ()
 ) -> Table:
     features = tuple(Feature(column.name, "number") for column in selection.features)
-    empty, separator = (
-        EarlierRows(features, empty_target(kind, plan.horizon)),
-        selection.features[0].separator,
-    )
-    findings = Findings(
-        separator=separator, inferred=plan.findings.inferred, symbols={}, left_out=selection.ids
-    )
+    empty = EarlierRows(features, empty_target(kind, plan.horizon))
+    separator, inferred = selection.features[0].separator, plan.findings.inferred
+    findings = Findings(separator=separator, inferred=inferred, symbols={}, left_out=selection.ids)
     plan = plan.model_copy(update={"findings": findings})
     return read_table(selection, empty, plan, limits, learn=True, inputs=known)
 

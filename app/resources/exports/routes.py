@@ -20,6 +20,7 @@ from app.resources.inference.schemas import DEFAULT_LEVEL
 from app.resources.inference.v2.tensors import as_datatype, datatype_of, numpy_type
 from app.web.parameters import ModelReference
 from app.web.routing import Router
+from core.data.schema import listed
 from core.errors import InputError
 from core.evaluation.suggested import caveats_of
 
@@ -65,12 +66,12 @@ def _load(connection: sa.Connection, caller: Caller, reference: str) -> Exported
     record = find_model(connection, caller, reference)
     if holders := [use["name"] for use in MODELS.show(connection, record)["sources"] if use["uses_rows"]]:
         raise Conflict(
-            f"The model was trained on the rows of {', '.join(holders[:10])}, so it cannot be exported. "
+            f"The model was trained on the rows of {listed(holders)}, so it cannot be exported. "
             'Train with auto and the params {"portable": true}, or with stdt.'
         )
     if hidden := policy.hidden_trees(connection, caller, record.id):
         raise Forbidden(
-            f"The model holds the trees of {', '.join(hidden[:10])}, which are not shared with "
+            f"The model holds the trees of {listed(hidden)}, which are not shared with "
             f"{caller.name}, so it cannot be exported."
         )
     query = sa.select(model_contents.c.details, model_contents.c.contains_rows).filter_by(model_id=record.id)
@@ -80,8 +81,6 @@ def _load(connection: sa.Connection, caller: Caller, reference: str) -> Exported
             "The model contains training rows, so it cannot be exported. Train it again, with auto: "
             "the SVMs keep rows as support vectors, and auto kept some before version 0.3.0."
         )
-    stored, caveats = (
-        read_file(connection, record.id, "predictor"),
-        caveats_of(load_notices(details["warnings"])),
-    )
+    stored = read_file(connection, record.id, "predictor")
+    caveats = caveats_of(load_notices(details["warnings"]))
     return Exported(stored, record.name, record.version, details["options"], caveats)

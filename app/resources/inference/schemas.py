@@ -6,8 +6,8 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from app.formats.options import Scalar
-from app.web.answers import Warnings
-from app.web.uploads import TableUpload
+from app.web.answers import ModelAnswer
+from app.web.uploads import Horizon, TableUpload
 from core.data.schema import Value
 from core.evaluation.drift import Change
 from core.evaluation.operating_point import OperatingPoint
@@ -49,18 +49,7 @@ class PredictRequest(Decisions):
 
 
 class SourcePredictRequest(TableUpload):
-    horizon: float | None = Field(
-        None,
-        gt=0,
-        le=1e15,
-        description="For a model of a time to an event: the time by which to give the risk.",
-    )
-
-
-class ModelAnswer(TypedDict):
-    model: str
-    version: int
-    warnings: Warnings
+    horizon: Horizon = Field(None, description="For a Cox model: the time by which to give the risk.")
 
 
 class Prediction(ModelAnswer):

@@ -27,6 +27,7 @@ from app.resources.jobs.schemas import Job, show_job
 from app.resources.models.schemas import NewModel
 from app.resources.sources.mapping import map_sources
 from app.resources.sources.selection import describe_request, select_sources
+from core.data.schema import listed
 from core.errors import InputError
 from core.methods.table import METHODS, check
 
@@ -54,7 +55,7 @@ def submit_job(
     withheld = [source.name for source in loaded if request.names(source) and source.rows is None]
     if withheld and METHODS[order.method].default_needs.source_rows:
         raise InputError(
-            f"{order.method} trains on rows, and the rows of {', '.join(withheld[:10])} are withheld. "
+            f"{order.method} trains on rows, and the rows of {listed(withheld)} are withheld. "
             "Leave these sources out, ask their owners to share the rows, or use auto or stdt."
         )
     rows = for_training(rows, Plan(**task.details["options"]))
@@ -96,14 +97,9 @@ def insert_job(
         for part, with_rows in (("with_rows", True), ("without_rows", False))
     }
     audit.record(connection, caller, "train", "model", order.name, version=version, job=key, **what, **given)
-    row = {
-        "uuid": key,
-        "owner": owner,
-        "created_at": now(),
-        "model_name": order.name,
-        "model_version": version,
-    }
-    return connection.execute(jobs.insert().returning(jobs), row | what | QUEUED).one()
+    model = {"model_name": order.name, "model_version": version}
+    row = {"uuid": key, "owner": owner, "created_at": now(), **model, **what, **QUEUED}
+    return connection.execute(jobs.insert().returning(jobs), row).one()
 
 
 def _pin(

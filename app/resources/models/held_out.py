@@ -12,14 +12,13 @@ from typing_extensions import TypedDict
 from app.access import policy
 from app.access.caller import Caller
 from app.formats.warnings import sentences
-from app.platform.database import Record
-from app.platform.tables import model_contents, tasks
+from app.platform.tables import model_contents
 from app.registry.model_files import read_file
-from app.registry.model_loader import find_model
+from app.registry.model_loader import find_own_model
 from app.registry.paging import Paging
 from app.registry.service import Service
 from app.registry.task_store import TaskStore
-from app.web.answers import Warnings
+from app.web.answers import ModelAnswer
 from app.web.parameters import ModelReference
 from app.web.routing import Router
 from core.data.follow_up import time_of
@@ -41,11 +40,8 @@ class HeldOutRow(TypedDict):
     value: NotRequired[Annotated[float, Field(description="The estimate of a quantity.")]]
 
 
-class ModelPage(TypedDict):
-    model: str
-    version: int
+class ModelPage(ModelAnswer):
     next: str | None
-    warnings: Warnings
 
 
 class HeldOutPage(ModelPage):
@@ -66,7 +62,7 @@ def get_held_out(service: Service, caller: Caller, name: ModelReference, paging:
     Each labelled row is predicted by a model that was trained without it. Only the task's owner may ask.
     """
     with service.db.read() as connection:
-        model, task = _find_own_model(connection, caller, name)
+        model, task = find_own_model(connection, caller, name)
         query = sa.select(model_contents.c.summary).where(model_contents.c.model_id == model.id)
         summary = connection.execute(query).scalar_one()
         classes = summary["classes"]
@@ -104,7 +100,7 @@ def get_sites(service: Service, caller: Caller, name: ModelReference, paging: _P
     The figures come from held-out rows. Only the task's owner may ask.
     """
     with service.db.read() as connection:
-        model = _find_own_model(connection, caller, name)[0]
+        model = find_own_model(connection, caller, name)[0]
     served = service.models.load(caller, f"{model.name}@{model.version}")
     page = SitePage(model=model.name, version=model.version, items=[], next=None, warnings=[])
     if served.site_column is None or served.held_out is None:
@@ -117,11 +113,3 @@ def get_sites(service: Service, caller: Caller, name: ModelReference, paging: _P
     end = start + paging.limit
     page |= {"items": sites[start:end], "next": str(end) if end < len(sites) else None}
     return {**page, **loss, "warnings": sentences(served.caveats)}
-
-
-def _find_own_model(connection: sa.Connection, caller: Caller, name: str) -> tuple[Record, Record | None]:
-    """The model and its task. Even a small site's figures reveal labels, so the caller must own the rows."""
-    model = find_model(connection, caller, name)
-    task = connection.execute(tasks.select().where(tasks.c.id == model.task_id)).first()
-    policy.require_own_rows(caller, model.task, (task or model).owner)
-    return model, task

@@ -21,7 +21,7 @@ def show_source(connection: sa.Connection, caller: Caller, record: Record) -> So
     source: SourceInfo = SOURCES.show(connection, record)
     _withhold(connection, caller, [source])
     if not policy.may_change(caller, record.owner):
-        # They tell of the owner's file, and may name columns and values that the schema leaves out.
+        # They describe the owner's file, and may name columns and values that the schema leaves out.
         source["options"], source["warnings"] = {}, []
     return source
 

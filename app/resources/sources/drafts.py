@@ -6,22 +6,21 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
-from app.formats.models import (
+from app.formats.models.check import check_model
+from app.formats.models.options import (
     OPEN_QUESTIONS,
     apply_options,
-    check_model,
     check_options,
     has_names,
     mark_missing,
-    model_format,
     name_classes,
-    read_model,
-    score_column,
     settle_questions,
-    surrogate_of_table,
 )
+from app.formats.models.read import model_format, read_model
+from app.formats.models.stand_ins import score_column, surrogate_of_table
 from app.formats.options import TableOptions
 from app.formats.tables import Plan, Table, read_groups, read_training
 from app.formats.warnings import sentence
@@ -29,7 +28,7 @@ from app.platform.errors import TooLarge
 from app.platform.limits import Limits
 from app.resources.sources.schemas import NewSource
 from core.data.rows import Rows, match_features
-from core.data.schema import UNMATCHED, match_values, quote
+from core.data.schema import UNMATCHED, quote, unmatched
 from core.data.target import TargetKind
 from core.errors import InputError
 from core.notice import Notice, notice
@@ -222,23 +221,18 @@ def _from_model(upload: NewSource, limits: Limits) -> SourceDraft:
 
 def _disagreements(model: SourceModel, rows: Rows) -> list[Notice]:
     """Raises if the rows cannot be the model's at all."""
-    classes = match_values(rows.classes, model.classes)
-    unknown = [value for value, index in zip(rows.classes, classes, strict=True) if index == UNMATCHED]
+    unknown = unmatched(rows.classes, model.classes)
     if unknown and len(unknown) == len(rows.classes):
         raise InputError(
             f"The table's classes ({quote(unknown)}) are not the model's ({quote(model.classes)}). "
             "Use 'label_map' to pair them."
         )
-    columns = match_features(model.features, rows.features)
-    absent = [
-        feature.name for feature, index in zip(model.features, columns, strict=True) if index == UNMATCHED
-    ]
+    is_absent = match_features(model.features, rows.features) == UNMATCHED
+    absent = [feature.name for feature in compress(model.features, is_absent)]
     if absent and len(absent) == len(model.features):
         remedy = "" if has_names(model) else f" {sentence(_NO_NAMES)}"
         raise InputError(f"The table has none of the model's features ({quote(absent)}).{remedy}")
-    warnings = []
-    if unknown:
-        warnings.append(notice("classes_not_in_model", classes=unknown))
+    warnings = [notice("classes_not_in_model", classes=unknown)] if unknown else []
     if absent:
         warnings.append(notice("features_not_in_table", features=absent))
     return warnings

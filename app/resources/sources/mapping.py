@@ -8,8 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from app.formats.models import apply_options, check_options, mark_missing, name_classes
-from app.formats.models.options import apply_to_rows, locate, name_inputs
+from app.formats.models.options import (
+    apply_options,
+    apply_to_rows,
+    check_options,
+    locate,
+    mark_missing,
+    name_classes,
+    name_inputs,
+)
 from app.formats.options import TableOptions, Unit
 from app.registry.source_loader import SelectedSource
 from app.resources.sources.schemas import SourceMapping
@@ -28,19 +35,17 @@ _Ranges = dict[str, tuple[float, float]]
 def map_sources(
     loaded: Sequence[Source], chosen: Sequence[SelectedSource], task: Rows, label: str | None
 ) -> list[Source]:
-    """`label` is the name of the task's."""
+    """Apply each chosen source's mapping, if it has one. `label` is the name of the task's label column."""
     mappings = {(one.name, one.version): one.mapping for one in chosen if one.mapping}
     mapped = []
     for source in loaded:
-        mapping = mappings.get((source.name, source.version))
-        try:
-            mapped.append(
-                _map(source, SourceMapping(name=source.name, **mapping), task, label) if mapping else source
-            )
-        except InputError as error:
-            raise InputError(
-                f"The mapping of {source.name}@{source.version} does not fit it. {error}"
-            ) from None
+        if mapping := mappings.get((source.name, source.version)):
+            try:
+                source = _map(source, SourceMapping(name=source.name, **mapping), task, label)
+            except InputError as error:
+                problem = f"The mapping of {source.name}@{source.version} does not fit it."
+                raise InputError(f"{problem} {error}") from None
+        mapped.append(source)
     return mapped
 
 
@@ -55,9 +60,8 @@ def _map(source: Source, mapping: SourceMapping, task: Rows, task_label: str | N
     given = mapping.model_dump(exclude={"name", "columns", "classes", "value_map"})
     options = TableOptions(**given, value_map=plain)
     names = [*(options.units or ()), *(options.rename or ())]
-    label = (
-        source.label if source.label and match_names([source.label], names)[0] != UNMATCHED else task_label
-    )
+    names_own_label = source.label and match_names([source.label], names)[0] != UNMATCHED
+    label = source.label if names_own_label else task_label
     _check(source, options, label)
     columns = locate(source.model.features, options, list(value_maps))
     confirmed = [name for name, unit in (options.units or {}).items() if unit == Unit()]

@@ -84,7 +84,7 @@ def shortlist(
     request: SourceRequest,
     count: int,
 ) -> list[SelectedSource]:
-    """`chosen`, less sources that can be used but are sure not to be among the `count` most similar."""
+    """Leave out the usable sources that cannot be among the `count` most similar."""
     if len(chosen) < max(FEWEST_SOURCES, 2 * count):
         return chosen
 

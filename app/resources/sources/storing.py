@@ -31,7 +31,7 @@ from core.storage import dump_rows
 
 @idempotent
 def add_sources(service: Service, caller: Caller, upload: NewSource) -> list[SourceInfo]:
-    """One source, or with `split_by` several: all of them or none."""
+    """Add one source, or several with `split_by`. Either all are stored, or none is."""
     if upload.task is None:
         drafts, task_id = draft_sources(upload, service.settings), None
     else:
@@ -119,15 +119,12 @@ def _insert(
         "created_at": now(),
     }
     record = connection.execute(sources.insert().returning(sources), row).one()
-    connection.execute(
-        source_contents.insert(),
-        content | {"source_id": record.id, "summary": described | content["summary"]},
-    )
+    summary = described | content["summary"]
+    connection.execute(source_contents.insert(), content | {"source_id": record.id, "summary": summary})
     if trees:
         connection.execute(source_trees.insert(), trees._asdict() | {"source_id": record.id})
-    details = {"version": record.version, "rows": record.has_rows} | (
-        {"task": upload.task} if upload.task else {}
-    )
+    details = {"version": record.version, "rows": record.has_rows}
+    details |= {"task": upload.task} if upload.task else {}
     audit.record(connection, caller, "upload", "source", record.name, **details)
     if tags := described["tags"]:
         connection.execute(source_tags.insert(), [{"source_id": record.id, "tag": tag} for tag in tags])

@@ -12,7 +12,7 @@ from app.registry.names import Name
 from app.registry.paging import CURSOR, Paging
 from app.resources.sources.schemas import TARGET, Selection
 from app.web.answers import Warnings
-from app.web.uploads import TableUpload
+from app.web.uploads import Horizon, TableUpload
 from core.data.schema import Value
 from core.data.target import TargetKind
 from core.methods.params import DEFAULT_THETA, DEFAULT_TOP, Basis
@@ -24,8 +24,8 @@ from core.sources.source import Skipped
 class TaskRows(TableUpload):
     label: str | None = Field(None, description="The label column, if it differs from the task's.")
     target: TargetKind | None = Field(None, description="If given, it must match the task's target.")
-    horizon: float | None = Field(
-        None, gt=0, le=1e15, description="With `target=event`, the `time` by which the risk is predicted."
+    horizon: Horizon = Field(
+        None, description="With `target=event`, the `time` by which to predict the risk."
     )
     positive: Scalar | None = Field(None, description="The positive class, for all metrics and charts.")
 

@@ -21,7 +21,7 @@ from app.resources.sources.routes import get_source
 from app.resources.sources.schemas import SourceInfo
 from app.resources.validation.schemas import EvaluateRequest
 from core.data.rows import Rows
-from core.data.schema import UNMATCHED, Value, match_values, sort_values
+from core.data.schema import sort_values, unmatched
 from core.data.target import Classes, Events, Target
 from core.errors import InputError
 from core.methods.results import SourceUse
@@ -130,18 +130,14 @@ def shared_target(rows: Rows, candidates: Sequence[Candidate]) -> Target:
         return rows.target
     classes, labels = rows.classes, [rows.classes[k] for k in np.unique(rows.y)]
     for candidate in candidates:
-        unknown = _lacking(labels, own := target_of(candidate).classes)
+        unknown = unmatched(labels, own := target_of(candidate).classes)
         # A source of ill and well, on labels of ill and healthy, has one class under another name.
-        is_misnamed = isinstance(candidate, LoadedSource) and len(own) == 2 and _lacking(own, labels)
+        is_misnamed = isinstance(candidate, LoadedSource) and len(own) == 2 and unmatched(own, labels)
         expected = labels if candidate is candidates[0] else rows.classes
-        if (unknown and is_misnamed) or len(_lacking(expected, own)) == len(expected):
+        if (unknown and is_misnamed) or len(unmatched(expected, own)) == len(expected):
             raise InputError(
                 f"The labels {unknown[:10]} are not among the classes of {candidate.name}, "
                 f"{list(own[:10])}. Convert them with 'label_map'."
             )
-        classes += tuple(_lacking(own, classes))
+        classes += tuple(unmatched(own, classes))
     return Classes(classes)
-
-
-def _lacking(values: Sequence[Value], known: Sequence[Value]) -> list[Value]:
-    return [values[place] for place in np.flatnonzero(match_values(values, known) == UNMATCHED).tolist()]

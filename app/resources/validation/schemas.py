@@ -9,6 +9,7 @@ from app.formats.options import Names
 from app.registry.names import Reference
 from app.resources.inference.schemas import Aimed, Decisions
 from app.web.answers import Warnings
+from app.web.uploads import Horizon
 from core.data.schema import Value
 from core.evaluation.estimates import Estimate
 from core.evaluation.validation import ClassFigures, QuantityFigures, RankFigures
@@ -18,9 +19,7 @@ _BESIDE = TypeAdapter(Annotated[list[Reference], Field(max_length=5)] | None)
 
 class EvaluateRequest(Decisions):
     label: str | None = Field(None, description="The column of true labels, if it is not the stored one.")
-    horizon: float | None = Field(
-        None, gt=0, le=1e15, description="With `time`, the time by which a source's risk is measured."
-    )
+    horizon: Horizon = Field(None, description="The `time` by which to measure a source's risk.")
     by: str | None = Field(None, description="A column of subgroups to measure. For a fleet, the site.")
     against: Reference | None = Field(None, description="A model to compare with, on the same rows.")
     against_source: Reference | None = Field(None, description="A source to compare with, unadapted.")

@@ -137,9 +137,7 @@ class _Forest:
 
     def __init__(self, blocks: list[str], infos: list[str], scale: float) -> None:
         self.infos, self.scale = infos, scale
-        self.missing: defaultdict[int, set[int]] = defaultdict(
-            set
-        )  # What each column's splits take as missing.
+        self.missing: defaultdict[int, set[int]] = defaultdict(set)  # What each column takes as missing.
         self.codes: defaultdict[int, set[int]] = defaultdict(set)  # The codes that each column's splits name.
         self.rows: set[int] = set()
         self.trees = [self._nodes(dict(_FIELD.findall(block))) for block in blocks]

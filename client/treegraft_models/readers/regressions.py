@@ -44,10 +44,8 @@ def read_statsmodels(result: Any, columns: Sequence[str] | None) -> Model:
         names = [next(renamed) if name in own else name for name in names]
         terms = list(map(design.plain, names, model.exog.mean(axis=0).tolist()))
         if has_ones:  # The intercept's column is an input, whatever its name, but not a feature.
-            terms[data.const_idx], inputs_of(design.columns.values())[data.const_idx].used = (
-                constant(1),
-                False,
-            )
+            terms[data.const_idx] = constant(1)
+            inputs_of(design.columns.values())[data.const_idx].used = False
     weights = result.params.tolist()[: len(terms)]  # A dispersion may follow them.
     score = score_of([weighted_sum(zip(weights, terms, strict=True))], link)
     header = {"rows": int(model.df_resid + model.df_model + 1)}

@@ -15,7 +15,7 @@ from app.platform.errors import TooLarge
 from app.registry.service import Service
 from app.resources.inference.explain.subject import load_subject, pinned
 from app.resources.inference.predicting import reader_for
-from app.resources.inference.schemas import ModelAnswer
+from app.web.answers import ModelAnswer
 from app.web.openapi import Accepts
 from app.web.parameters import ModelReference
 from app.web.routing import Router

@@ -44,9 +44,7 @@ def read_estimator(model: Any, given: Sequence[str] | None) -> Model:
             return booster.model(name_inputs(own, given, width) if given else None)
     else:
         own = getattr(first, "feature_names_in_", None)
-        is_wrapper = (
-            class_name(first) == "SelectFromModel"
-        )  # It leaves counting the columns to its estimator.
+        is_wrapper = class_name(first) == "SelectFromModel"  # Only its estimator counts the columns.
         width = int((getattr(first, "estimator_", first.estimator) if is_wrapper else first).n_features_in_)
     own = None if own is None else list(map(str, own))
     inputs = raw_columns(name_inputs(own, given, width), own)

@@ -64,9 +64,7 @@ def as_cells(array: Any) -> list[Cell]:
 
 def as_cell(value: Any) -> Cell:
     value = value.item() if hasattr(value, "dtype") else value
-    if (
-        value is None or class_name(value).endswith(".NAType") or value != value
-    ):  # Only NaN differs from itself.
+    if value is None or class_name(value).endswith(".NAType") or value != value:  # NaN differs from itself.
         return None
     if not isinstance(value, str | int | float):
         raise ModelError(f"A class or category is a {class_name(value)}, not text, a number or a boolean.")

@@ -76,10 +76,8 @@ def _from_model(step: Any, width: int) -> Any:
     if isinstance(threshold, str):
         factor, _, average = threshold.rpartition("*")
         threshold = float(factor or 1) * (np.median(scores) if average.strip() == "median" else scores.mean())
-    most, ranks = (
-        getattr(step, "max_features_", step.max_features),
-        (-scores).argsort(kind="stable").argsort(),
-    )
+    most = getattr(step, "max_features_", step.max_features)
+    ranks = (-scores).argsort(kind="stable").argsort()
     return (scores >= threshold) & (ranks < (width if most is None else most))
 
 

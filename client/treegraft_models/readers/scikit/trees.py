@@ -134,11 +134,8 @@ def _nodes(estimator: Any, classifies: bool, rate: float = 1.0) -> list[Node]:
         raise unreadable("a tree with the unknown attribute", min(unknown))
     nodes = _known(state["nodes"], _NODE_FIELDS)
     is_leaf, fields = nodes["left_child"] < 0, nodes.dtype.names
-    splits, values, covers = (
-        nodes[~is_leaf],
-        state["values"][is_leaf, 0],
-        nodes["weighted_n_node_samples"][is_leaf],
-    )
+    splits = nodes[~is_leaf]
+    values, covers = state["values"][is_leaf, 0], nodes["weighted_n_node_samples"][is_leaf]
     leaves: Iterator[Json] = map(leaf, (values * rate).tolist(), covers.tolist())
     if classifies:  # A leaf holds shares since version 1.4, and counts before it.
         counts = np.nan_to_num(values / values.sum(axis=1, keepdims=True)) * covers[:, None]

@@ -18,7 +18,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from app.formats.models import read_model
+from app.formats.models.read import read_model
 from app.formats.tree_document import read_document, write_document
 from app.platform.errors import TooLarge
 from app.platform.limits import Limits

@@ -34,7 +34,7 @@ from sklearn.preprocessing import (
 )
 from sklearn.svm import SVC, LinearSVC
 
-from app.formats.models import read_model
+from app.formats.models.read import read_model
 from app.formats.tree_document import read_document, write_document
 from app.platform.errors import TooLarge
 from app.platform.limits import Limits

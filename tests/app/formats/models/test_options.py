@@ -3,8 +3,14 @@ import math
 import numpy as np
 import pytest
 
-from app.formats.models import apply_options, check_options, mark_missing
-from app.formats.models.options import apply_to_rows, name_classes, name_inputs
+from app.formats.models.options import (
+    apply_options,
+    apply_to_rows,
+    check_options,
+    mark_missing,
+    name_classes,
+    name_inputs,
+)
 from app.formats.options import TableOptions
 from app.formats.tree_document import read_document, write_document
 from app.formats.warnings import sentences

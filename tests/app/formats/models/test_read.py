@@ -11,7 +11,7 @@ import pytest
 import skops.io
 from sklearn.pipeline import make_pipeline
 
-from app.formats.models import read_model
+from app.formats.models.read import read_model
 from app.platform.errors import TooLarge, UnknownFormat
 from app.platform.limits import Limits
 from core.errors import InputError

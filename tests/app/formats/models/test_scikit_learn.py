@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from app.formats.models import read_model
+from app.formats.models.read import read_model
 from app.formats.tree_document import read_document, write_document
 from app.platform.limits import Limits
 from core.errors import InputError

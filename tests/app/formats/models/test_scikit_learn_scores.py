@@ -30,7 +30,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import LinearSVC, LinearSVR
 from sklearn.tree import DecisionTreeRegressor
 
-from app.formats.models import read_model
+from app.formats.models.read import read_model
 from app.formats.models.skops_file import read_skops
 from app.platform.limits import Limits
 from core.errors import InputError
