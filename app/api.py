@@ -13,10 +13,8 @@ from starlette.types import ASGIApp
 from app.platform.polling import following_changes, polling
 from app.registry.service import Service
 from app.registry.task_blocks import sweep_blocks
-from app.resources import operations, suggestions
+from app.resources import examples, exports, operations, suggestions
 from app.resources.access import audit, sharing
-from app.resources.examples import routes as examples
-from app.resources.exports import routes as exports
 from app.resources.inference import drift
 from app.resources.inference import routes as inference
 from app.resources.inference.explain import routes as explain

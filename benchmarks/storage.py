@@ -25,8 +25,7 @@ from app.platform.settings import Settings
 from app.platform.tables import models
 from app.registry.model_files import read_file
 from app.registry.service import Service
-from app.registry.task_finder import find_task
-from app.registry.task_store import TaskStore
+from app.registry.task_store import TaskStore, find_task
 from app.resources.jobs.submitting import submit_job
 from app.resources.jobs.training import run_job
 from app.resources.models.schemas import NewModel

@@ -1,4 +1,4 @@
-"""Read and edit a task's rows, a block at a time, so that an edit costs what it changes.
+"""Find a task, and read and edit its rows a block at a time, so that an edit costs what it changes.
 
 A block has the rows whose numbers lie in one range. Their features, their ids, and their labels with the rest
 of the row index are stored apart, so that labelling rewrites no feature and a job is given no id.
@@ -17,9 +17,11 @@ import safetensors.numpy
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from app.platform.database import batches
+from app.access import policy
+from app.access.caller import Caller
+from app.platform.database import Record, batches
 from app.platform.limits import Limits
-from app.platform.tables import task_blocks
+from app.platform.tables import task_blocks, tasks
 from app.registry.id_lookup import find_numbers, update_lookup
 from app.registry.row_index import NO_ROWS, STATE, RowIndex, id_key
 from app.registry.task_blocks import Blocks, Kind
@@ -240,3 +242,20 @@ def _read_labels(contents: Iterable[bytes]) -> tuple[NDArray[np.void], Floats, d
         for name, values in arrays.items():
             state[name] = values
     return np.concatenate(states), np.concatenate(labels), dict(roles)
+
+
+def find_task(connection: sa.Connection, caller: Caller, name: str) -> Record:
+    """Return a task that the caller may see, and therefore also change."""
+    query = tasks.select().where(tasks.c.name == name, policy.visible(caller, "task", tasks))
+    record = connection.execute(query).first()
+    if record is None:
+        raise policy.unknown(caller, "task", name)
+    return record
+
+
+def find_own_task(connection: sa.Connection, caller: Caller, name: str) -> Record:
+    """Find a task whose individual rows the caller may see."""
+    policy.require_own_rows(caller, name, caller.name)  # Check the role first, to reveal no names.
+    task = find_task(connection, caller, name)
+    policy.require_own_rows(caller, task.name, task.owner)
+    return task

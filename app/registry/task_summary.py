@@ -10,9 +10,9 @@ from app.platform.tables import model_contents
 from app.registry.model_loader import LoadedModel
 from core.data.rows import Rows
 from core.evaluation.drift import ColumnCounts, SiteCounts, count_columns, count_sites
-from core.evaluation.fingerprints import fingerprints
 from core.numerics.arrays import Ints
 from core.predictors.model import Model
+from core.sources.overlap import fingerprints
 
 
 class RowSummary(NamedTuple):

@@ -1,16 +1,12 @@
-"""The text of every warning, by its code. Each module holds the templates for one subject."""
+"""Turn warnings, which are codes with values, into sentences."""
 
 from collections.abc import Iterable, Mapping
 from string import Formatter
 from typing import Any
 
-from app.formats.warnings import evaluation, model_files, registry, tables, training
+from app.formats.warnings.templates import TEMPLATES
 from core.data.schema import listed, quote
 from core.notice import Notice
-
-TEMPLATES = (
-    evaluation.TEMPLATES | model_files.TEMPLATES | registry.TEMPLATES | tables.TEMPLATES | training.TEMPLATES
-)
 
 
 class _Templates(Formatter):

@@ -15,7 +15,7 @@ from app.resources.inference import schemas
 from app.resources.inference.predicting import Answer, as_csv
 from app.resources.inference.serving import Call, read_request, serve
 from app.resources.inference.source_predictions import load_source_plan, predict_source
-from app.resources.sources.catalog import load_shared_source
+from app.resources.sources.storing import load_shared_source
 from app.web.answers import Json
 from app.web.bodies import CSV, JSON, Body
 from app.web.openapi import Accepts, path_parameter

@@ -22,8 +22,7 @@ from app.registry.idempotency import idempotent, remember
 from app.registry.names import Name
 from app.registry.paging import Page, Paging, page_by_id
 from app.registry.service import Service
-from app.resources.jobs.schemas import Job, show_job
-from app.resources.jobs.submitting import submit_job
+from app.resources.jobs.submitting import Job, show_job, submit_job
 from app.resources.models.schemas import NewModel
 from app.web.answers import Json
 from app.web.openapi import Accepts

@@ -1,10 +1,13 @@
-"""Check a training request, pin its inputs, and queue its job."""
+"""Create a job: check its request, pin its inputs and queue it. `Job` is how the API shows it."""
 
 import uuid
 from collections.abc import Callable, Sequence
-from typing import Any
+from datetime import datetime
+from typing import Annotated, Any
 
 import sqlalchemy as sa
+from pydantic import Field
+from typing_extensions import TypedDict
 
 from app.access import audit
 from app.access.caller import Caller
@@ -13,23 +16,49 @@ from app.formats.tables import Plan
 from app.formats.tables.training import for_training
 from app.platform.database import Record, now
 from app.platform.errors import Conflict, TooMany
-from app.platform.tables import job_inputs, job_sources, jobs, tasks
+from app.platform.json import pick
+from app.platform.tables import JobState, job_inputs, job_sources, jobs, tasks
 from app.registry.idempotency import idempotent, remember
 from app.registry.in_use import lost_sources
 from app.registry.job_states import QUEUED
 from app.registry.service import Service
 from app.registry.source_loader import SelectedSource
-from app.registry.task_finder import find_task
-from app.registry.task_store import TaskStore
+from app.registry.task_store import TaskStore, find_task
 from app.registry.validation import validate
 from app.registry.versions import MODELS
-from app.resources.jobs.schemas import Job, show_job
 from app.resources.models.schemas import NewModel
+from app.resources.policies.promotion import Promotion
 from app.resources.sources.mapping import map_sources
 from app.resources.sources.selection import describe_request, select_sources
 from core.data.schema import listed
 from core.errors import InputError
 from core.methods.table import METHODS, check
+
+
+class ModelVersion(TypedDict):
+    name: str
+    version: int
+
+
+class Job(TypedDict):
+    id: str
+    state: JobState
+    progress: Annotated[float, Field(ge=0, le=1)]
+    stage: str
+    error: Annotated[str | None, Field(description="Why the job failed.")]
+    model: Annotated[ModelVersion, Field(description="The model version that the job will produce.")]
+    task: str
+    method: str
+    owner: str
+    promotion: Annotated[Promotion | None, Field(description="Set when a policy's job has succeeded.")]
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+def show_job(record: Record) -> Job:
+    model = ModelVersion(name=record.model_name, version=record.model_version)
+    return pick(Job, record, id=record.uuid, model=model)
 
 
 @idempotent

@@ -14,10 +14,9 @@ from app.registry.in_use import refuse_if_sources_held
 from app.registry.paging import Page
 from app.registry.service import Service
 from app.registry.versions import SOURCES, VersionPaging
-from app.resources.sources.catalog import list_page, load_shared_source, show_source
 from app.resources.sources.schemas import NewSource, SourceFilter, SourceInfo, SourceSummary
 from app.resources.sources.selection import has_tag
-from app.resources.sources.storing import add_sources
+from app.resources.sources.storing import add_sources, list_page, load_shared_source, show_source
 from app.web.aliases import add_alias_routes
 from app.web.answers import Json
 from app.web.openapi import CLEAN_UP, Accepts

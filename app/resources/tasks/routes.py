@@ -20,8 +20,7 @@ from app.registry.idempotency import idempotent, purge_receipts, remember
 from app.registry.in_use import refuse_if_task_held
 from app.registry.paging import Page, fetch_page
 from app.registry.service import Service
-from app.registry.task_finder import find_own_task, find_task
-from app.registry.task_store import Layout, TaskStore
+from app.registry.task_store import Layout, TaskStore, find_own_task, find_task
 from app.resources.tasks import schemas, scores
 from app.resources.tasks import service as editing
 from app.resources.tasks.edits import Edit, TaskSchema, replacing

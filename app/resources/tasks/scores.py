@@ -7,8 +7,7 @@ from app.access.caller import Caller
 from app.demo import examples
 from app.formats.warnings import sentence
 from app.registry.service import Service
-from app.registry.task_finder import find_task
-from app.registry.task_store import TaskStore
+from app.registry.task_store import TaskStore, find_task
 from app.resources.sources.mapping import map_sources
 from app.resources.sources.selection import describe_request, select_sources, shortlist
 from app.resources.tasks.schemas import Scored, ScoreRequest, SourceScores

@@ -21,8 +21,7 @@ from app.registry.idempotency import idempotent, remember, rewrite_receipts
 from app.registry.in_use import settle_models_of_row
 from app.registry.service import Service
 from app.registry.task_blocks import delete_unpinned
-from app.registry.task_finder import find_task
-from app.registry.task_store import Layout, TaskStore
+from app.registry.task_store import Layout, TaskStore, find_task
 from app.resources.tasks.edits import Edit, TaskSchema, appending, labelling, replacing
 from app.resources.tasks.schemas import NewLabels, TaskInfo, TaskRows
 from core.data.schema import UNMATCHED, quote

@@ -14,8 +14,7 @@ from app.platform.migrate import open_database
 from app.platform.settings import Settings
 from app.platform.tables import chunks, tasks
 from app.registry.model_files import read_file
-from app.registry.task_finder import find_task
-from app.registry.task_store import TaskStore
+from app.registry.task_store import TaskStore, find_task
 from core.data.rows import Rows
 from core.data.schema import Feature
 from core.data.target import Classes

@@ -15,8 +15,7 @@ from app.platform.tables import tasks as task_table
 from app.registry import id_lookup, job_states, task_store
 from app.registry import task_blocks as blocks
 from app.registry.service import Service
-from app.registry.task_finder import find_task
-from app.registry.task_store import TaskStore
+from app.registry.task_store import TaskStore, find_task
 from app.resources.jobs import submitting
 from app.resources.models.schemas import NewModel
 from app.resources.tasks import service as tasks

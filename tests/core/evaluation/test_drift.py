@@ -6,7 +6,7 @@ from core.data.rows import Rows
 from core.data.schema import Feature
 from core.data.target import Quantity
 from core.evaluation.drift import count_columns, find_drift
-from core.evaluation.fingerprints import fingerprints, known_rows
+from core.sources.overlap import fingerprints, known_rows
 
 
 def site(random, count, repeats=1):

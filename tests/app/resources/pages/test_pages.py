@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from app.resources.pages.evidence import state_verdict
 from app.resources.pages.rendering import shorten
+from app.resources.pages.report import state_verdict
 from core.evaluation.estimates import Estimate
 from core.evaluation.evidence import Evidence
 from core.evaluation.scores import Scores

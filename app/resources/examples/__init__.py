@@ -1,1 +1,0 @@
-"""The route that loads the example data."""
