@@ -30,7 +30,6 @@ from app.resources.tasks import routes as tasks
 from app.resources.validation import routes as validation
 from app.resources.webhooks import routes as webhooks
 from app.resources.webhooks.delivery import Dispatcher
-from app.web import swagger
 from app.web.admission import admit
 from app.web.gateway import Gateway
 from app.web.openapi import CLEAN_UP, describe
@@ -84,7 +83,6 @@ _ROUTERS = [
     sharing.router,
     audit.router,
     operations.router,
-    swagger.router,
 ]
 
 

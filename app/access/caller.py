@@ -22,7 +22,7 @@ class Caller:
     name: str
     role: Role
     key: str | None = None
-    attempt: IdempotencyKey | None = None
+    idempotency: IdempotencyKey | None = None
 
     @property
     def is_admin(self) -> bool:

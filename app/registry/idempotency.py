@@ -31,18 +31,18 @@ def idempotent(write: Write) -> Write:
 
     @wraps(write)
     def once(service: Any, caller: Caller, *args: Any, **kwargs: Any) -> Any:
-        if caller.attempt is None:
+        if (idempotency := caller.idempotency) is None:
             return write(service, caller, *args, **kwargs)
         with service.db.read() as connection:
-            receipt = _find(connection, caller.name, caller.attempt.key)
+            receipt = _find(connection, caller.name, idempotency.key)
         if receipt is None:
             try:
                 return write(service, caller, *args, **kwargs)
             except (Refusal, InputError):  # A concurrent copy of this request may have finished first.
                 with service.db.read() as connection:
-                    if (receipt := _find(connection, caller.name, caller.attempt.key)) is None:
+                    if (receipt := _find(connection, caller.name, idempotency.key)) is None:
                         raise
-        if receipt.request != caller.attempt.request:
+        if receipt.request != idempotency.request:
             raise InputError("This Idempotency-Key was used for another request. Use a new key for each one.")
         return receipt.result
 
@@ -54,17 +54,17 @@ def remember(connection: sa.Connection, caller: Caller, result: Result, *subject
     Store the receipt, inside the write's transaction. `result` must not quote a source's rows. If it holds
     more than names, list the `subjects` that it describes.
     """
-    if attempt := caller.attempt:
-        lock_too(connection, ("receipt", f"{caller.name} {attempt.key}"))
-        if _find(connection, caller.name, attempt.key):
+    if idempotency := caller.idempotency:
+        lock_too(connection, ("receipt", f"{caller.name} {idempotency.key}"))
+        if _find(connection, caller.name, idempotency.key):
             raise Conflict("Another request with this Idempotency-Key finished first.")
         # Delete expired receipts: this key's, and any other that no concurrent write is deleting.
-        key = {"owner": caller.name, "key": attempt.key}
+        key = {"owner": caller.name, "key": idempotency.key}
         connection.execute(receipts.delete().filter_by(**key))
         expired = sa.select(*_KEY.clauses).where(receipts.c.expires_at <= now())
         connection.execute(receipts.delete().where(_KEY.in_(expired.with_for_update(skip_locked=True))))
-        expiry = now() + timedelta(seconds=attempt.seconds)
-        row = key | {"request": attempt.request, "result": result, "expires_at": expiry}
+        expiry = now() + timedelta(seconds=idempotency.seconds)
+        row = key | {"request": idempotency.request, "result": result, "expires_at": expiry}
         connection.execute(receipts.insert(), row)
         if subjects:
             connection.execute(receipt_subjects.insert(), [key | {"subject": one} for one in subjects])

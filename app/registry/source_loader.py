@@ -100,7 +100,7 @@ class SourceLoader:
             Skipped(one.name, one.version, self._faults[one.key]) for one in chosen if one.key in self._faults
         ]
 
-    def anticipate(self, source_id: int, source: Source, trees: StoredTrees | None) -> None:
+    def cache_upload(self, source_id: int, source: Source, trees: StoredTrees | None) -> None:
         """Cache a newly uploaded source for its first use, if that evicts nothing."""
         if trees and source.rows is None and self._has_room(_trees_size(trees)):
             self._keep_trees(source_id, trees)

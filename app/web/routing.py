@@ -126,7 +126,7 @@ def _endpoint(
         if body_name or is_write:
             body = await read_body(_request, service.settings)
         if _key and caller:
-            caller = replace(caller, attempt=await _attempt(_request, _key, body))
+            caller = replace(caller, idempotency=await _idempotency_key(_request, _key, body))
         values = {Service: service, Caller: caller, Writer: caller, Request: _request}
         arguments |= {name: values[kind] for name, kind in filled.items()}
 
@@ -148,7 +148,7 @@ def _endpoint(
     return endpoint, described
 
 
-async def _attempt(request: Request, key: str, body: Body) -> IdempotencyKey:
+async def _idempotency_key(request: Request, key: str, body: Body) -> IdempotencyKey:
     """A retry may wait for another length of time, and still be the same request."""
     query = sorted(item for item in request.query_params.multi_items() if item[0] != "wait")
     digest = await run_in_threadpool(body.digest, repr((request.method, route_path(request.scope), query)))

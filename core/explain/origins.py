@@ -26,13 +26,13 @@ def tree_origins(part: Part) -> set[int]:
     } - {TARGET}
 
 
-def opinions(part: Part, x: Floats) -> list[Floats]:
+def source_contributions(part: Part, x: Floats) -> list[Floats]:
     """Return the output for `x` of each term that was learned from sources."""
     if isinstance(part, Sum):
         terms = zip(part.parts, part.weights, strict=True)
-        return [weight * output for term, weight in terms for output in opinions(term, x)]
+        return [weight * output for term, weight in terms for output in source_contributions(term, x)]
     if isinstance(part, Chain) and (first := _first_credited(part)) is not None:
-        return opinions(part.parts[first], Chain(part.parts[:first])(x))
+        return source_contributions(part.parts[first], Chain(part.parts[:first])(x))
     return [part(x)] if isinstance(part, Credit) and part.origins != (TARGET,) else []
 
 

@@ -46,7 +46,7 @@ class SourceTree:
         rows = None if model.rows is None else model.node_rows
         return rows is not None and np.allclose([rows, cover.round()], cover, rtol=1e-9, atol=1e-6)
 
-    def says(self, node: int) -> tuple[Value, float | None, float | None]:
+    def prediction_at(self, node: int) -> tuple[Value, float | None, float | None]:
         """Return a node's predicted class or value, that class's probability, and its row count if known."""
         classes, values, trees = self.model.classes, self.ensemble.values[node], self.ensemble
         rows = float(trees.nodes.cover[node]) if trees.counts is not None or self.is_counted else None

@@ -79,15 +79,13 @@ class RuleFinder:
             if not assumed and np.isnan(row[column]):
                 condition.missing = True
             elif feature.type == "category" and not np.isinf(threshold):
-                codes = nodes.set_codes[nodes.set_start[node] : nodes.set_start[node + 1]]
-                _narrow_categories(condition, [feature.categories[code] for code in codes], went_left)
+                _narrow_categories(condition, [feature.categories[c] for c in nodes.codes(node)], went_left)
             else:
                 _narrow_range(condition, threshold, went_left)
         conditions, precision = list(by_name.values()), self._tree.ensemble.precision
         clauses = [_in_words(one, precision, name_key(one.feature) in self._dates) for one in conditions]
-        return LeafRule(
-            " and ".join(clauses) or "always", conditions, *self._tree.says(leaf), self._tree.out_of
-        )
+        text = " and ".join(clauses) or "always"
+        return LeafRule(text, conditions, *self._tree.prediction_at(leaf), self._tree.out_of)
 
 
 def _narrow_range(condition: Condition, threshold: float, went_left: bool) -> None:

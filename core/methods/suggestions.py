@@ -8,7 +8,7 @@ them. Picking the least certain rows instead would give rows that are too alike.
 import numpy as np
 
 from core.data.rows import Rows, sample_indices
-from core.explain.origins import opinions
+from core.explain.origins import source_contributions
 from core.methods.auto.bases import standardizer
 from core.numerics.arrays import Flags, Floats, Ints
 from core.predictors.model import Model
@@ -47,7 +47,7 @@ def _sample(among: Flags, most: int) -> Ints:
 
 def _kernel(model: Model, x: Floats) -> Floats:
     encoded = standardizer(Rows(model.features, model.target, x, model.target.unlabelled(len(x))))(x)
-    predicted = np.hstack(opinions(model.predictor, x) or [model.predict(x)])
+    predicted = np.hstack(source_contributions(model.predictor, x) or [model.predict(x)])
     distances = (_distances(encoded) + _distances(predicted)) / 2
     return np.asarray(np.exp(-_SHARPNESS * distances))
 

@@ -13,7 +13,7 @@ from core.predictors.parts import Chain, Linear, Part, Sum, Trees
 from core.predictors.scores import InverseLink
 from core.sources.member import Member
 from core.trees.graft import Mapping, graft
-from core.trees.nodes import Nodes, group_trees, widen_thresholds
+from core.trees.nodes import Nodes, group_trees, pack_sets, widen_thresholds
 from core.trees.surrogates import Surrogate, with_surrogates
 
 Precision = Literal["float32", "float64"]
@@ -110,18 +110,9 @@ class TreeEnsemble(Member):
         # Each surrogate stands as a split whose left child is 1 if it agrees with the split that it replaces.
         owners, features, thresholds, sets, agrees = zip(*map(astuple, self.surrogates), strict=True)
         sides = np.array(agrees, np.int32)
-        tests = change(
-            nodes._replace(
-                feature=np.array(features, np.int32),
-                threshold=np.array(thresholds, np.float64),
-                left=sides,
-                right=1 - sides,
-                missing_left=np.zeros(len(sides), bool),
-                set_start=np.cumsum([0, *map(len, sets)], dtype=np.int32),
-                set_codes=np.array([code for codes in sets for code in codes], np.int32),
-            )
-        )
-        codes = [tuple(own.tolist()) for own in np.split(tests.set_codes, tests.set_start[1:-1])]
+        splits = np.array(features, np.int32), np.array(thresholds, np.float64), sides, 1 - sides
+        tests = change(Nodes(nodes.roots, *splits, np.zeros(len(sides), bool), *pack_sets(sets), nodes.cover))
+        codes = [tuple(tests.codes(place)) for place in range(len(sides))]
         goes_left = (tests.left == (nodes.left == self.nodes.left)[list(owners)]).tolist()
         surrogates = map(
             Surrogate, owners, tests.feature.tolist(), tests.threshold.tolist(), codes, goes_left

@@ -15,6 +15,7 @@ from core.predictors.parts import Chain, Linear
 from core.predictors.scores import Factors, Products
 from core.sources.member import Member
 from core.trees.graft import Mapping
+from core.trees.nodes import pack_sets
 
 _FACTOR_BYTES = 200
 
@@ -170,8 +171,7 @@ def _as_part(factors: Sequence[Factor]) -> Factors:
         np.array([factor.feature for factor in factors], np.int32),
         np.array([kind for kind, _ in described], np.int32),
         np.array([numbers for _, numbers in described], np.float64).reshape(-1, 3),
-        np.cumsum([0, *map(len, sets)], dtype=np.int32),
-        np.array([code for codes in sets for code in codes], np.int32),
+        *pack_sets(sets),
         np.zeros(len(sets)),
     )
 

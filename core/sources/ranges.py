@@ -128,7 +128,7 @@ def _next_split(old: Nodes, feature: int, bins: Bins, reach: _Reach) -> tuple[in
         if old.feature[node] != feature:
             below = _Reach(left, low, high, missing), _Reach(right, low, high, missing)
             return node, _Split(old.threshold[node], missing_left, *below)
-        listed = set(old.set_codes[old.set_start[node] : old.set_start[node + 1]].tolist())
+        listed = set(old.codes(node))
         sides = [code in listed or old.threshold[node] == math.inf for code in bins.codes[low:high].tolist()]
         side = sides[0] if sides else missing_left
         # The lowest bins that go one way are split off. The rest meet this node again.

@@ -1,6 +1,7 @@
 """Decision trees stored as flat arrays, and the operations that copy, join and summarise them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -34,12 +35,21 @@ class Nodes(NamedTuple):
         """The node that each of `set_codes` belongs to."""
         return np.repeat(np.arange(len(self.feature)), np.diff(self.set_start))
 
+    def codes(self, node: int) -> list[int]:
+        """The categories that a node sends left."""
+        return list(self.set_codes[self.set_start[node] : self.set_start[node + 1]].tolist())
+
 
 class Forest(NamedTuple):
     """Trees whose mean is a prediction. `values` (nodes, outputs) is what each node predicts."""
 
     nodes: Nodes
     values: Floats
+
+
+def pack_sets(sets: Sequence[Sequence[int]]) -> tuple[Ints, Ints]:
+    """Return `set_start` and `set_codes` for these sets of codes."""
+    return np.cumsum([0, *map(len, sets)], dtype=np.int32), np.fromiter(chain.from_iterable(sets), np.int32)
 
 
 def as_sets(codes: Ints) -> tuple[Ints, Ints]:

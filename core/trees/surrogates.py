@@ -6,7 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from core.trees.nodes import Nodes
+from core.trees.nodes import Nodes, pack_sets
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +44,4 @@ def with_surrogates(nodes: Nodes, surrogates: Sequence[Surrogate]) -> Nodes:
                 place = len(table) - 1
     *fields, sets = (list(field) for field in zip(*table, strict=True))
     *splits, cover = (np.array(field, column.dtype) for field, column in zip(fields, columns, strict=True))
-    set_start = np.cumsum([0, *map(len, sets)], dtype=np.int32)
-    set_codes = np.array([code for codes in sets for code in codes], np.int32)
-    return Nodes._make([nodes.roots, *splits, set_start, set_codes, cover])
+    return Nodes._make([nodes.roots, *splits, *pack_sets(sets), cover])

@@ -48,7 +48,7 @@ def draw_tree(subject: ExplainedModel, tree: SourceTree) -> dict[int, dict[str, 
 
     def add(node: int) -> int:
         """Add the node and those below it, and return how many ends they have."""
-        label, agreeing, rows = tree.says(node)
+        label, agreeing, rows = tree.prediction_at(node)
         box: dict[str, Any] = {"label": label, "agreeing": agreeing, "children": [], "ends": 1, "asks": None}
         box["rows"] = round(rows) if rows and tree.is_counted else None
         box["is_cut_off"] = node not in opened and nodes.feature[node] != LEAF
@@ -87,7 +87,7 @@ def _question(tree: SourceTree, node: int, is_date: bool) -> str:
         words = ("before", "no later than") if is_date else ("below", "at most")
         return f"{words[is_included]} {bound}"
     categories = tree.model.features[nodes.feature[node]].categories
-    named = [categories[code] for code in nodes.set_codes[nodes.set_start[node] : nodes.set_start[node + 1]]]
+    named = [categories[code] for code in nodes.codes(node)]
     if not named:
         return _MISSING if nodes.missing_left[node] else "is in an empty list"
     return f"is {spell(named[0])}" if len(named) == 1 else f"is one of {listed(named)}"

@@ -58,7 +58,7 @@ def add_sources(service: Service, caller: Caller, upload: NewSource) -> list[Sou
         remember(connection, caller, added, *subjects)  # before the table's warnings, which are never stored
     service.queue.cancel(*ended)
     for record, new, stored in zip(records, uploaded, trees, strict=True):
-        service.sources.anticipate(record.id, replace(new, version=record.version), stored)
+        service.sources.cache_upload(record.id, replace(new, version=record.version), stored)
     for source, draft in zip(added, drafts, strict=True):
         source["warnings"] += sentences(draft.table_warnings)
     return added

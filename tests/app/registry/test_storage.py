@@ -44,7 +44,7 @@ def test_a_failed_write_leaves_nothing(db):
 @pytest.mark.parametrize(("cache_bytes", "kept"), [(1 << 20, True), (100, False)])
 def test_a_new_source_is_ready_if_there_is_room_and_forgotten_once_it_is_gone(db, cache_bytes, kept):
     loader, chosen, rows = SourceLoader(cache_bytes), SelectedSource("a", 1, 7, with_rows=True), draw(30, 0)
-    loader.anticipate(chosen.id, Source("a", 1, fit_source(rows), rows), None)
+    loader.cache_upload(chosen.id, Source("a", 1, fit_source(rows), rows), None)
     with db.read() as connection:  # the database has no such source, so only the cache can give it
         if kept:
             assert (loader.load(connection, [chosen])[0].rows.x == rows.x).all()
@@ -60,7 +60,7 @@ def test_a_new_source_displaces_none(db):
     def kept(cache_bytes, *ids):
         loader = SourceLoader(cache_bytes)
         for source_id in ids:
-            loader.anticipate(source_id, source, None)
+            loader.cache_upload(source_id, source, None)
         with db.read() as connection, suppress(KeyError):
             return bool(loader.load(connection, [first]))
         return False
