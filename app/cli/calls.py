@@ -44,6 +44,7 @@ def label(
     labels: Annotated[list[str], "Pairs of ID=LABEL. ID= removes a label."],
     *,
     time: Annotated[list[str] | None, "ID=TIME, for a time to an event. Repeatable."] = None,
+    extrapolate: Annotated[bool | None, "Accept times that seem to be in another unit."] = None,
 ) -> Any:
     """Set or correct labels. If one is refused, none is changed."""
 
@@ -52,7 +53,7 @@ def label(
         return int(text) if re.fullmatch(r"-?(0|[1-9][0-9]{0,17})", text) else text or None
 
     times = _pairs(time, "ID=TIME", _from_json) if time else None
-    return client.set_labels(task, _pairs(labels, "ID=LABEL", typed), times=times)
+    return client.set_labels(task, _pairs(labels, "ID=LABEL", typed), times=times, extrapolate=extrapolate)
 
 
 def score(

@@ -186,7 +186,9 @@ class Client:
         """List a task's rows, with their ids."""
         return self._list("tasks", task, "rows", labelled=labelled, limit=_LONG_PAGE)
 
-    def set_labels(self, task: Name, labels: Mapping[Any, Any], *, times: Any = None) -> Task:
+    def set_labels(
+        self, task: Name, labels: Mapping[Any, Any], *, times: Any = None, extrapolate: bool | None = None
+    ) -> Task:
         """Set or correct labels, given by id in a dictionary or a pandas series. None removes a label.
 
         For a time to an event, `times` gives the same rows' times in the same way.
@@ -196,7 +198,8 @@ class Client:
             if unlabelled := [row_id for row_id, _ in times.items() if row_id not in labels]:
                 raise BadArgument(f"The row {unlabelled[0]!r} has a time but no label. Give both.")
             rows = [row | {"time": times.get(row["id"])} for row in rows]
-        return self._call("PATCH", "tasks", task, "labels", **body({"labels": rows}))
+        fields = {"labels": rows, "extrapolate": extrapolate}
+        return self._call("PATCH", "tasks", task, "labels", **body(fields))
 
     def erase_row(self, task: Name, id: Value, *, models: DeleteModels = None) -> None:
         """Erase the row with this id. If models contain it, `models` is required."""

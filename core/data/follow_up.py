@@ -29,6 +29,11 @@ class Baseline:
     times: Floats
     hazards: Floats
 
+    @property
+    def rough_end(self) -> float:
+        """The last time, for messages. Its exact value may be that of one of the source's rows."""
+        return float(f"{self.times[-1]:.2g}")
+
     def __call__(self, times: Floats | float) -> Floats:
         within = np.interp(times, np.append(0, self.times), np.append(0, self.hazards))
         return np.asarray(within * np.maximum(times / self.times[-1], 1))

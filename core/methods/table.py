@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from core.data.disclosure import with_vague_ranges
+from core.data.follow_up import Baseline, time_of
 from core.data.rows import Rows
 from core.data.target import Events
 from core.errors import InputError
@@ -28,7 +29,7 @@ from core.methods.results import Method, Trained
 from core.methods.screened import ScreenedSources, train_separately
 from core.methods.stdt.method import STDT
 from core.methods.stdt.scoring import require_labels
-from core.numerics.arrays import Flags
+from core.numerics.arrays import Flags, Floats
 from core.numerics.progress import Progress, within
 from core.predictors.model import Model
 from core.predictors.parts import Chain, Clip
@@ -36,6 +37,7 @@ from core.sources.alignment import AlignedSource
 from core.sources.source import DEFAULT_REQUEST, Source, SourceRequest, require_some
 
 _LARGEST_QUANTITY = 1e30  # A larger label would overflow float32.
+_FAR_EVENTS = 50  # Events that come this many horizons late suggest days for years.
 _STRAY_SHARE = 0.25  # of a task's rows, on which a linear or boosted model of counts may dip below zero
 
 
@@ -89,16 +91,28 @@ def check(
         require_some(screened.usable, screened.skipped)
     # A source that predicts classes has no times, and is assumed to reach the horizon.
     if isinstance(task.target, Events) and all(s.model.target.kind != "classes" for s in screened.usable):
-        ends = [source.model.baseline.times[-1] for source in screened.usable if source.model.baseline]
-        if (longest := np.abs(np.append(task.labelled().y, ends)).max(initial=0)) < task.target.horizon:
-            raise InputError(
-                f"The horizon, {task.target.horizon:g}, is past all follow-up of the task and its sources, "
-                f"which ends at {longest:g}. Use a shorter horizon, or check that it has the times' unit."
-            )
+        baselines = [source.model.baseline for source in screened.usable if source.model.baseline]
+        _check_horizon(task.target.horizon, task.labelled().y, baselines)
     rows = len(task.labelled()) + sum(len(source.source.rows or ()) for source in screened.usable)
     if needs.most_rows and rows > needs.most_rows:
         raise InputError(f"This solver takes at most {needs.most_rows:,} rows, not {rows:,}. Use `blocks`.")
     return screened
+
+
+def _check_horizon(horizon: float, y: Floats, baselines: list[Baseline]) -> None:
+    """The task's signed times or the sources' baselines must tell the risk by the horizon."""
+    if (np.abs(y) < horizon).all() and all(baseline.times[-1] < horizon for baseline in baselines):
+        longest = max([np.abs(y).max(initial=0), *(baseline.rough_end for baseline in baselines)])
+        raise InputError(
+            f"The horizon, {horizon:g}, is past all follow-up of the task and its sources, which ends at "
+            f"{time_of(longest):g}. Use a shorter horizon, or check that it has the times' unit."
+        )
+    events = np.sort(y[y > 0])
+    if not baselines and len(events) and events[0] > horizon and np.median(events) > _FAR_EVENTS * horizon:
+        raise InputError(
+            f"The horizon, {horizon:g}, is long before any event: the task's go from {events[0]:g} to "
+            f"{events[-1]:g}. Use a longer horizon, or check that it has the times' unit."
+        )
 
 
 def train(

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import pdtr, pdtrc
 
 from core.data.disclosure import is_sparse
-from core.data.follow_up import Baseline
+from core.data.follow_up import INSTANT, Baseline, time_of
 from core.data.rows import Rows
 from core.errors import InputError
 from core.numerics.arrays import Floats
@@ -17,19 +17,21 @@ from core.trees.graft import identity_mapping
 TIME = "time"
 """What `units` calls the times of a model's baseline."""
 
+FAR_TIME = 11
+"""A horizon this many times a baseline's times, or as much less, suggests months for years."""
+
 _EFFECT_DEVIATION = 0.3  # the ridge prior, in log hazard for one standard deviation of a term
 _MOST_INTERVALS, _INTERVAL_EVENTS, _MOST_TERMS = 20, 10, 1000
-# A source's follow-up, as a multiple of the horizon. Outside the first range, it is skipped if the task's
-# events confirm another unit. Outside the second, it is skipped unless they rule that out.
-_USUAL_SPAN, _POSSIBLE_SPAN = (1 / 3, 6), (1 / 11, 100)
+_SHORT, _LONG, _LONGEST = 1 / 3, 6, 100  # follow-up, in horizons
+_LEAST_SHARE = 1 / 25  # of a baseline's whole hazard, by the horizon
 _FAR_RATIO, _SIGNIFICANCE, _FEWEST_EVENTS = 4, 0.02, 3  # of observed to expected events
 
 
 def fit_cox(rows: Rows) -> SourceModel:
     """A ridge Cox model. Its baseline has a point for every ten events or more, and no row's exact time."""
-    event_times = rows.y[rows.y > 0]
+    event_times = rows.y[rows.y > INSTANT]  # An interval that ended at 0 would have an infinite hazard.
     if not len(event_times):
-        raise InputError("A source needs some events, and every row is censored.")
+        raise InputError("A source needs some events after the time 0, and there is none.")
     count = min(max(len(event_times) // _INTERVAL_EVENTS, 1), _MOST_INTERVALS)
     ends = np.append(np.quantile(event_times, np.arange(1, count) / count), np.abs(rows.y).max())
     step = 10 ** (np.floor(np.log10(ends)) - 1)
@@ -68,25 +70,36 @@ def _factors(rows: Rows) -> list[Factor]:
 
 
 def other_time_unit(baseline: Baseline, horizon: float, risks: Floats, y: Floats) -> str | None:
-    """Why a source's times seem to be in another unit, given its risks for the task's labelled rows."""
-    span = float(baseline.times[-1]) / horizon
-    if _USUAL_SPAN[0] < span < _USUAL_SPAN[1]:
-        return None
-    observed = int(((y > 0) & (y <= horizon)).sum())
-    shares = baseline(np.minimum(np.abs(y), horizon)) / max(float(baseline(horizon)), 1e-300)
-    expected = float(-np.log1p(-risks.clip(max=1 - 1e-12)) @ shares)
+    """Why a source's times seem to be in another unit than the task's, given its risks for labelled rows.
+
+    Where follow-up is unusual beside the horizon, the task's events must bear the suspicion out. Where the
+    source can say next to nothing about the horizon, they must dispel it.
+    """
+    end, longest, hazard = baseline.times[-1], np.abs(y).max(initial=0), max(baseline(horizon), 1e-300)
+    reach = end if horizon < end <= _LONGEST * horizon else horizon
+    observed = int(((y > 0) & (y <= reach)).sum())
+    expected = -np.log1p(-risks.clip(max=1 - 1e-12)) @ baseline(np.minimum(np.abs(y), reach)) / hazard
     # A source that counts in a smaller unit expects too few events, and one in a larger unit too many.
-    if span > 1:
-        is_far, chance = observed > _FAR_RATIO * expected, pdtrc(max(observed - 1, 0), expected)
-    else:
-        is_far, chance = expected > _FAR_RATIO * observed, pdtr(observed, expected)
-    is_ruled_out = not is_far and observed >= _FEWEST_EVENTS
-    is_possible = _POSSIBLE_SPAN[0] < span < _POSSIBLE_SPAN[1]
-    if is_ruled_out or (is_possible and not (is_far and chance < _SIGNIFICANCE)):
+    too_few, too_many = observed > _FAR_RATIO * expected, expected > _FAR_RATIO * observed
+    short, long = _SHORT * horizon, _LONG * horizon
+    # A task's follow-up is often short for a good reason, so that suspicion needs more events.
+    usual = expected if end >= long else _FAR_RATIO * expected
+    is_smaller = too_few and (end >= long or longest <= short) and pdtrc(observed - 1, usual) < _SIGNIFICANCE
+    is_larger = too_many and (end <= short or longest > max(long, end))
+    is_larger = is_larger and pdtr(observed, expected) < _SIGNIFICANCE
+
+    is_before = baseline.times[0] > FAR_TIME * horizon or hazard < _LEAST_SHARE * baseline.hazards[-1]
+    is_unknown = horizon > FAR_TIME * end or end > _LONGEST * horizon or (end >= long and is_before)
+    is_dispelled = observed >= _FEWEST_EVENTS and not (too_few if end > horizon else too_many)
+    is_dispelled |= end > horizon and pdtr(observed, FAR_TIME * expected) < _SIGNIFICANCE
+    if not (is_smaller or is_larger or (is_unknown and not is_dispelled)):
         return None
-    counts = f". It expects {expected:.3g} events where the task has {observed}" if len(y) else ""
+    counts = (
+        f". The task's ends at {time_of(longest):g}, with {observed} events where it expects {expected:.3g}"
+    )
     return (
-        f"its times seem to be in another unit: its follow-up ends at {baseline.times[-1]:g}, and the task's "
-        f"horizon is {horizon:g}{counts}; convert them with `units`, as in "
-        f'{{"{TIME}": {{"times": 12}}}}, or give times=1 there if the unit is the same'
+        f"its times seem to be in another unit than the task's: the horizon is {horizon:g}, and its "
+        f"follow-up ends at about {baseline.rough_end:g}{counts if len(y) else ''}; convert the times that "
+        f'are not in the horizon\'s unit with `units`, as in {{"{TIME}": {{"times": 12}}}}, or give the '
+        "source times=1 there if the unit is the same"
     )

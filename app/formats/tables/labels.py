@@ -19,8 +19,10 @@ from core.numerics.arrays import Floats
 _NO_LABEL = (-99, -999, -9999)
 _AMOUNT = re.compile(r"[-+]?[0-9]*(?:[.,](?P<fraction>[0-9]+))?(?:e[-+]?[0-9]+)?")
 _IF_CLASS = "If it is a class, name the label in `categorical`."
-_HAPPENED = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0} | {str(n): np.nan for n in _NO_LABEL}
-_FAR_LONGER = 5  # Most of a table's rows are never followed this many times as long as all earlier rows.
+_HAPPENED = dict.fromkeys(("1", "true", "t", "yes", "y"), 1.0) | {str(n): np.nan for n in _NO_LABEL}
+_HAPPENED |= dict.fromkeys(("0", "false", "f", "no", "n"), 0.0)
+_FAR_LONGER = 5  # A quarter of a table's rows are never followed this many times as long as all earlier rows.
+_MANY_EVENTS = 5  # So many, and no censored row, suggest that censored rows were left blank.
 
 
 def label_roles(label: str | None, options: TableOptions, kind: TargetKind) -> dict[str, str]:
@@ -85,7 +87,7 @@ def read_events(column: Column, rule: Rule) -> Floats:
     values, codes = read_values(column, rule)
     flags = [np.nan if is_marker(value) else _HAPPENED.get(loose_key(value), -1) for value in values]
     happened: Floats = np.array([*flags, np.nan])[codes]
-    advice = "Use 1 or true for an event, and 0 or false for none. `label_map` converts other codes."
+    advice = 'Use 1 or true for an event, and 0 or false for none, or a `label_map` like {"1": 0, "2": 1}.'
     column.refuse(happened < 0, f"is not an event indicator. {advice}")
     return happened
 
@@ -97,8 +99,11 @@ def event_labels(happened: Floats, times: Floats, column: Column, rule: Rule, *,
     column.refuse(
         is_labelled & np.isnan(times), "leaves a labelled row without its time. Give both, or neither."
     )
+    if (happened == 1).sum() >= _MANY_EVENTS and not (happened == 0).any():
+        problem = "is a time with no label, and no row is censored. Label it 0 if follow-up ended then"
+        column.refuse(~is_labelled & ~np.isnan(times), f"{problem}, or else leave the time out.")
     is_far = is_labelled & (times > _FAR_LONGER * (longest := rule.feature.max or np.inf))
-    if 2 * is_far.sum() > is_labelled.sum() and not extrapolate:
+    if 4 * is_far.sum() > is_labelled.sum() and not extrapolate:
         problem = f"seems to be in another unit than the task's times, which end at about {longest:g}."
         column.refuse(is_far, f"{problem} Convert the column with `units`. {IF_MEANT}")
     return np.where(is_labelled, signed_times(times, happened > 0), np.nan)

@@ -84,7 +84,12 @@ def append_rows(
 
 
 def append_labels(
-    earlier: EarlierRows, cells: Mapping[str, list[Value | None]], label: str, plan: Plan, limits: Limits
+    earlier: EarlierRows,
+    cells: Mapping[str, list[Value | None]],
+    label: str,
+    plan: Plan,
+    limits: Limits,
+    extrapolate: bool,
 ) -> Table:
     """Read the `cells` of "label" and "time" as a table with no features."""
     roles, warnings = label_roles(label, plan, earlier.target.kind), list[Notice]()
@@ -92,7 +97,8 @@ def append_labels(
         role: Column(cells[role], name=renamed([roles[role]], plan)[0], warnings=warnings) for role in roles
     }
     selection = Selection(len(cells["label"]), [], columns, warnings)
-    return read_table(selection, replace(earlier, features=()), plan, limits, learn=True, extrapolate=True)
+    earlier, extrapolate = replace(earlier, features=()), extrapolate or "time" not in roles
+    return read_table(selection, earlier, plan, limits, learn=True, extrapolate=extrapolate)
 
 
 def for_training(rows: Rows, plan: Plan) -> Rows:

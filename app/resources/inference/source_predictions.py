@@ -18,6 +18,7 @@ from core.data.schema import Feature, match_values, sort_values
 from core.errors import InputError
 from core.notice import Notice, notice
 from core.numerics.arrays import Floats, Ints
+from core.sources.cox import FAR_TIME
 from core.sources.linear import LinearScore
 from core.sources.model import SourceModel
 from core.sources.ranks import as_sum, is_stated_probability, only_ranks, probability_fault
@@ -43,6 +44,12 @@ def predict_source(
     source: Source, plan: Plan, request: SourcePredictRequest, limits: Limits
 ) -> dict[str, Any]:
     model = at_horizon(source.model, request.horizon)
+    end = model.baseline.rough_end if model.baseline else np.inf
+    if (request.horizon or 0) > FAR_TIME * end and not request.extrapolate:
+        raise InputError(
+            f"The `horizon` seems to be in another unit than the source's times, which end at {end:g}. "
+            "Give it in their unit, or accept it with extrapolate=true."
+        )
     reader = source_reader(model, request.options(plan), limits)
     batch = reader.read(request.table(), extrapolate=request.extrapolate)
     if only_ranks(model):  # It has no probabilities, so give its sums.

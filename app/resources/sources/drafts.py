@@ -147,6 +147,8 @@ def _fit(
             f"The fitted {upload.learner} would be too large to store (TREEGRAFT_MAX_STORED_BYTES). "
             f"Send fewer rows or classes{', or use learner=tree' if upload.learner == 'forest' else ''}."
         ) from None
+    except InputError as error:
+        raise error if group is None else InputError(f"The group {group!r} is unusable. {error}") from None
     kept = rows if upload.keep_data else None
     return SourceDraft(name, model, table.options, kept, table_warnings=table.warnings, group=group)
 

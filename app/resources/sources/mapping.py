@@ -101,6 +101,8 @@ def _check(source: Source, options: TableOptions, label: str | None) -> None:
     model, names = source.model, {feature.name for feature in source.model.features}
     only_in_rows = [f for f in source.rows.features if f.name not in names] if source.rows is not None else []
     check_options(model.under((*model.features, *only_in_rows)), options, label)
+    if options.label_map and model.target.kind == "event":
+        raise InputError("`label_map` cannot change which rows had the event. Upload it again with the map.")
     if options.label_map and (match_values(list(options.label_map), model.classes) == UNMATCHED).all():
         raise InputError(
             f"`label_map` names none of its classes, which are {listed(model.classes) or 'none'}."

@@ -115,13 +115,13 @@ def appending(
     return Edit(stored_label, task.options.with_findings_of(table.options), apply)
 
 
-def labelling(task: TaskSchema, labels: Sequence[RowLabel], limits: Limits) -> Edit:
+def labelling(task: TaskSchema, labels: Sequence[RowLabel], limits: Limits, extrapolate: bool) -> Edit:
     """Set labels by id. They and their times are read as they would be in a table."""
     ids = [item.id for item in labels]
     cells = {role: [getattr(item, role) for item in labels] for role in ("label", "time")}
     if task.layout.kind != "event" and any(time is not None for time in cells["time"]):
         raise InputError(f"`time` goes with `target=event`, and the task has target={task.layout.kind}.")
-    table = append_labels(task.earlier, cells, task.label or "label", task.options, limits)
+    table = append_labels(task.earlier, cells, task.label or "label", task.options, limits, extrapolate)
     given = table.rows
 
     def apply(store: TaskStore, revision: int) -> list[Notice]:

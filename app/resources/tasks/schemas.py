@@ -61,6 +61,7 @@ class RowLabel(BaseModel, extra="forbid"):
 
 class NewLabels(BaseModel, extra="forbid"):
     labels: list[RowLabel] = Field(min_length=1, fail_fast=True)
+    extrapolate: bool = Field(False, description="Accept times that seem to be in another unit.")
 
 
 class TaskSummary(TypedDict):

@@ -49,8 +49,10 @@ def change_rows(service: Service, caller: Caller, name: str, upload: TaskRows, *
 
 @idempotent
 def set_labels(service: Service, caller: Caller, name: str, request: NewLabels) -> TaskInfo:
-    labels = request.labels
-    return _edit_task(service, caller, name, "label", lambda task: labelling(task, labels, service.settings))
+    def read(task: TaskSchema) -> Edit:
+        return labelling(task, request.labels, service.settings, request.extrapolate)
+
+    return _edit_task(service, caller, name, "label", read)
 
 
 @idempotent

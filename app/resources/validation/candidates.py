@@ -47,7 +47,6 @@ _USES = TypeAdapter(list[SourceUse])
 
 LARGEST_VALUE = 1e50  # so that the variance of squared errors is finite
 _UNIT_ROWS = 200  # spread over the table
-_FAR = 5  # Follow-up of this many horizons, with this many times too few events, means another unit of time.
 
 
 @dataclass(frozen=True)
@@ -270,13 +269,11 @@ def _check_units(source: Source, x: Floats, risks: Floats, outcomes: Outcomes) -
             f"{source.name} expects. Convert it with `units`, or accept it with extrapolate=true."
         )
     if (baseline := source.model.baseline) and isinstance(outcomes.target, Events):
-        # The horizon may be in the source's unit and not the table's, or the other way round.
         horizon, median = outcomes.target.horizon, np.median(np.abs(outcomes.labels))
-        is_too_long = median > _FAR * horizon and risks.sum() > _FAR * (outcomes.y.sum() + 1)
-        if is_too_long or other_time_unit(baseline, horizon, risks, outcomes.labels):
+        if other_time_unit(baseline, horizon, risks, outcomes.labels):
             raise InputError(
                 f"The times seem to be in another unit than those of {source.name}, which end at "
-                f"{baseline.times[-1]:g}: the horizon is {horizon:g}, and the median time is {median:g}. "
+                f"{baseline.rough_end:g}: the horizon is {horizon:g}, and the median time is {median:g}. "
                 "Give `horizon` in the source's unit and convert the `time` column with `units`, or accept "
                 "them with extrapolate=true."
             )

@@ -121,6 +121,8 @@ def test_a_source_predicts_by_any_horizon(server, sources):
     assert np.abs(late - true_risks(NEW)).mean() < 0.05
     assert (early < late).all()
     assert "horizon" in refusal(call(), 422)
+    assert "another unit" in refusal(call(horizon=365 * HORIZON), 422)
+    answer(call(horizon=365 * HORIZON, extrapolate=True))
 
 
 def test_follow_up_can_be_updated_and_read_back(server):
@@ -189,6 +191,73 @@ def test_a_source_in_another_unit_of_time_is_refused_until_it_is_converted(serve
     assert np.abs(risks(server, train(server, task, [mapped], "auto")) - true_risks(NEW)).mean() < 0.05
 
 
+@pytest.mark.parametrize("per_year", [1 / 365, 1 / 12, 12, 365])
+def test_a_task_whose_times_are_not_in_the_unit_of_its_horizon_is_refused(server, sources, per_year):
+    task = add_event_task(server, [row | {"years": row["years"] * per_year} for row in make_patients(60)])
+    assert "another unit" in refusal(submit(server, task, sources, "auto"), 422)
+
+
+def test_a_horizon_long_before_any_event_is_refused(server):
+    task = add_event_task(server, [row | {"years": 10 + row["years"] * 365} for row in make_patients(60)])
+    assert "before any event" in refusal(submit(server, task, [], "auto"), 422)
+
+
+def test_with_no_label_a_baseline_in_months_is_refused_and_one_at_ten_horizons_is_used(server):
+    task = add_event_task(server, [row | {"died": None} for row in make_patients(30)])
+    months, years = (
+        add_source(server, model=cox_document(baseline=[{"time": time, "survival": 0.5}]))
+        for time in (12 * HORIZON, 10 * HORIZON)
+    )
+    rows = make_patients(300, longest=20)
+    fitted = add_event_source(server, [row | {"years": 12 * row["years"]} for row in rows])
+    for source in (months, fitted):
+        assert "another unit" in refusal(submit(server, task, [source], "auto"), 422)
+    answer(submit(server, task, [years], "recalibrate"), 202)
+
+
+def test_new_follow_up_in_another_unit_is_refused_unless_it_is_meant(server):
+    path = f"/v1/tasks/{add_event_task(server, make_patients(20))}/labels"
+    body = {"labels": [{"id": 1, "label": 1, "time": 400}]}
+    assert "another unit" in refusal(server.http.patch(path, json=body), 422)
+    answer(server.http.patch(path, json=body | {"extrapolate": True}))
+
+
+def test_a_model_is_not_validated_on_months_for_years(server, task, sources):
+    path = f"/v1/models/{train(server, task, sources, 'recalibrate')}/evaluate"
+    months = [row | {"years": 12 * row["years"]} for row in make_patients(200, seed=1, longest=6)]
+    assert "another unit" in refusal(server.http.post(path, json={"rows": months}), 422)
+
+
+@pytest.mark.parametrize("codes", [("N", "Y"), ("f", "t"), ("FALSE", "TRUE")])
+def test_events_may_be_spelled_as_programs_save_them(server, codes):
+    rows = make_patients(20)
+    shown = answer(post_task(server, [row | {"died": codes[row["died"]]} for row in rows]), 201)
+    assert shown["class_counts"][1] == sum(row["died"] for row in rows)
+
+
+def test_censored_rows_that_were_left_blank_are_not_dropped(server):
+    rows = [row | {"died": row["died"] or None} for row in make_patients(30)]
+    assert "no row is censored" in refusal(post_task(server, rows), 422)
+
+
+def test_a_source_with_many_events_at_time_zero_keeps_its_effects(server):
+    source = add_event_source(server, [row | {"years": int(row["years"])} for row in make_patients(600, 1)])
+    body = {"rows": NEW, "horizon": HORIZON}
+    predicted = answer(server.http.post(f"/v1/sources/{source}/predict", json=body))["probabilities"]
+    assert np.std(np.array(predicted)[:, 1]) == pytest.approx(true_risks(NEW).std(), rel=0.25)
+
+
+def test_a_group_with_no_event_is_named(server):
+    rows = [row | {"site": "north" if row["died"] else "south"} for row in make_patients(40)]
+    body = {"name": fresh_name(), "rows": rows, "split_by": "site"} | EVENT
+    assert "'south'" in refusal(server.http.post("/v1/sources", json=body), 422)
+
+
+def test_a_mapping_cannot_swap_events_and_censoring(server, task, sources):
+    swapped = {"name": sources[0], "label_map": {"true": False, "false": True}}
+    assert "Upload it again" in refusal(submit(server, task, [swapped], "auto"), 422)
+
+
 def test_a_source_with_far_longer_follow_up_in_the_same_unit_is_used(server, sources):
     task = add_event_task(server, make_patients(100, seed=3), horizon=0.5)
     assert answer(server.http.get(f"/v1/models/{train(server, task, sources, 'auto')}"))["skipped"] == []
@@ -197,6 +266,13 @@ def test_a_source_with_far_longer_follow_up_in_the_same_unit_is_used(server, sou
 def test_a_horizon_past_all_follow_up_is_refused(server, sources):
     task = add_event_task(server, make_patients(60), horizon=15)
     assert "past all follow-up" in refusal(submit(server, task, sources, "auto"), 422)
+
+
+@pytest.mark.parametrize("horizon", [0.1, 4000])
+def test_a_refusal_does_not_give_a_sources_exact_time(server, horizon):
+    source = add_source(server, model=cox_document(baseline=[{"time": 1234.5, "survival": 0.5}]))
+    task = add_event_task(server, [row | {"died": None} for row in make_patients(20)], horizon=horizon)
+    assert "1200" in refusal(submit(server, task, [source], "auto"), 422)
 
 
 @pytest.mark.parametrize("method", ["cdv", "cdv-cvm"])

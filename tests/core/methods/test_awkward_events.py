@@ -46,7 +46,7 @@ AWKWARD = {
 @pytest.mark.parametrize("method", ["auto", "recalibrate", "stdt"])
 @pytest.mark.parametrize("case", AWKWARD)
 def test_a_risk_is_given_and_keeps_the_sources_order(case, method):
-    found = risks(method, AWKWARD[case], [replace(SOURCE, same_unit=("x0", "x1", "x2"))], NEW)
+    found = risks(method, AWKWARD[case], [replace(SOURCE, same_unit=("x0", "x1", "x2", "time"))], NEW)
     assert ((found >= 0) & (found <= 1)).all()
     assert found[NEW[:, 0] > 0.5].mean() >= found[NEW[:, 0] < -0.5].mean()
 
