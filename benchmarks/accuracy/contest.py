@@ -1,11 +1,11 @@
-"""Every contestant's figures on one task."""
+"""Train every method and baseline on one task, and score them."""
 
 import time
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from benchmarks.accuracy.judging import Figures, ask, judge, judge_claims
+from benchmarks.accuracy.judging import Figures, judge, judge_claims, predict
 from benchmarks.accuracy.sharing import forest, pooled, shared_sources
 from benchmarks.accuracy.tasks import Task
 from core.methods.auto.method import train_auto
@@ -16,7 +16,7 @@ from core.numerics.progress import quietly
 ALONE, POOLED = ("nothing", "forest on the target"), ("rows", "forest on the pooled rows")
 
 Outcome = dict[tuple[str, str], Figures]
-"""One task's figures, by track and contestant."""
+"""One task's figures, by track and method."""
 
 
 def contest(task: Task, tracks: Sequence[str], methods: Sequence[str]) -> Outcome:
@@ -24,14 +24,14 @@ def contest(task: Task, tracks: Sequence[str], methods: Sequence[str]) -> Outcom
     for key, rows in ((ALONE, task.target), (POOLED, pooled(task, [task.target, *task.sources]))):
         started = time.process_time()
         fitted = forest(rows)
-        outcome[key] = {"seconds": time.process_time() - started} | judge(test, ask(fitted, test))
-    alone = ask(train_auto(task.target, [], AutoParams(), quietly).model, test)
+        outcome[key] = {"seconds": time.process_time() - started} | judge(test, predict(fitted, test))
+    alone = predict(train_auto(task.target, [], AutoParams(), quietly).model, test)
     outcome["nothing", "auto"] = judge(test, alone)
 
     for track in tracks:
         sources = shared_sources(task, track)
         if track != "rows":
-            average = np.mean([ask(source.model, test) for source in sources], axis=0)
+            average = np.mean([predict(source.model, test) for source in sources], axis=0)
             outcome[track, "plain average"] = judge(test, average)
         for name in _able(methods, track, task):
             started = time.process_time()
@@ -39,7 +39,9 @@ def contest(task: Task, tracks: Sequence[str], methods: Sequence[str]) -> Outcom
                 name, task.target, sources, METHODS[name].params(evaluate=name == "auto"), quietly
             )
             seconds = time.process_time() - started
-            outcome[track, name] = judge(test, ask(trained.model, test)) | judge_claims(trained, test, alone)
+            outcome[track, name] = judge(test, predict(trained.model, test)) | judge_claims(
+                trained, test, alone
+            )
             outcome[track, name]["cost"] = seconds / outcome[POOLED]["seconds"]
     return outcome
 

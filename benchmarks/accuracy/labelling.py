@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.accuracy.contest import Outcome
-from benchmarks.accuracy.judging import ask, judge
+from benchmarks.accuracy.judging import judge, predict
 from benchmarks.accuracy.sharing import shared_sources
 from benchmarks.accuracy.tables import mean, table
 from benchmarks.accuracy.tasks import Task
@@ -31,7 +31,7 @@ def label(task: Task, track: str) -> Outcome:
     fitter = Fitter(replace(pool, y=pool.target.unlabelled(size)), sources, seed=0)
     models = {("random", count): fitter.fit(pool.take(slice(count)))[1] for count in _COUNTS}
     models |= {("suggested", count): model for count, model in _follow(fitter, pool) if count in _COUNTS}
-    return {(way, str(count)): judge(test, ask(model, test)) for (way, count), model in models.items()}
+    return {(way, str(count)): judge(test, predict(model, test)) for (way, count), model in models.items()}
 
 
 def _follow(fitter: Fitter, pool: Rows) -> Iterator[tuple[int, Model]]:

@@ -29,7 +29,15 @@ def claims(outcomes: Sequence[Outcome]) -> str:
         ]
         counts = [len(helped), sum(helped), len(harmed), sum(harmed)]
         rows.append([key[0], *counts, *rates, f"{np.median(cost):.1f}"])
-    header = ["Said `helped`", "Right", "Said `harmed`", "Right", "Gain held", "Leak found", "AUC overstated"]
+    header = [
+        "Verdict `helped`",
+        "Right",
+        "Verdict `harmed`",
+        "Right",
+        "Gain held",
+        "Leak found",
+        "AUC overstated",
+    ]
     header += ["Sensitivity", "Median time"]
     return table(["Sources share", *header], rows)
 

@@ -23,6 +23,7 @@ SIZES = (15, 30, 100)
 _SOURCES, _SOURCE_ROWS, _TEST_ROWS = 5, 600, 1000
 _SPARE_ROWS, _CLASS_ROWS = 80, 12  # a target domain has this many rows to test on, and two classes this large
 _SMALLEST_TO_SPLIT = 250
+_CATEGORICAL = {"car": ["doors"]}  # whose values are 2, 3, 4 and 5more
 _RARE_SHARE, _RARE_SITES, _RARE_ROWS, _MOST_RARE_FEATURES = 0.07, 6, (2000, 6000), 100
 
 
@@ -36,26 +37,39 @@ class Task:
 
 def shifted_tasks(path: Path, rng: np.random.RandomState) -> Iterator[Task]:
     """Six tasks. In each, one domain is the target and up to five others are the sources."""
-    rows, domain = _read(path)
-    return _site_tasks(path, {name: rows.take(domain == name) for name in np.unique(domain).tolist()}, rng)
+    return _site_tasks(path, domains(path), rng)
 
 
 def rare_tasks(path: Path, rng: np.random.RandomState) -> Iterator[Task]:
     """Likewise, where a set of two classes is thinned until one is rare, and dealt at random to six sites."""
-    rows = _shuffled(_read(path)[0], rng)
+    if sites := rare_sites(read(path)[0], rng):
+        yield from _site_tasks(path, sites, rng)
+
+
+def domains(path: Path) -> dict[str, Rows]:
+    rows, domain = read(path)
+    return {name: rows.take(domain == name) for name in np.unique(domain).tolist()}
+
+
+def rare_sites(rows: Rows, rng: np.random.RandomState) -> dict[str, Rows]:
+    """Sites that are alike, with 7% of cases. There are none if the table does not suit."""
+    rows = shuffled(rows, rng)
     common = rows.y == np.bincount(rows.y).argmax()
     kept = common | (np.cumsum(~common) <= common.sum() * _RARE_SHARE / (1 - _RARE_SHARE))
-    if len(rows.classes) == 2 and kept.sum() >= _RARE_ROWS[0] and len(rows.features) <= _MOST_RARE_FEATURES:
-        rows = _shuffled(rows.take(kept), rng).take(slice(_RARE_ROWS[1]))
-        sites = {str(site): rows.take(slice(site, None, _RARE_SITES)) for site in range(_RARE_SITES)}
-        yield from _site_tasks(path, sites, rng)
+    if len(rows.classes) != 2 or kept.sum() < _RARE_ROWS[0] or len(rows.features) > _MOST_RARE_FEATURES:
+        return {}
+    return deal(shuffled(rows.take(kept), rng).take(slice(_RARE_ROWS[1])), _RARE_SITES)
+
+
+def deal(rows: Rows, sites: int) -> dict[str, Rows]:
+    return {str(site): rows.take(slice(site, None, sites)) for site in range(sites)}
 
 
 def same_tasks(path: Path, rng: np.random.RandomState) -> Iterator[Task]:
     """Three tasks whose four sources fit the target exactly: all are random parts of one table."""
-    rows = read_uci(path.parent.parent, dataset_name(path))
+    rows = read_one_site(path)
     for size in SIZES if len(rows) >= _SMALLEST_TO_SPLIT else ():
-        target, rest = _reveal(rows, size, rng)
+        target, rest = reveal(rows, size, rng)
         test = min(len(rest) // 3, _TEST_ROWS)
         parts = [rest.take(part[:_SOURCE_ROWS]) for part in np.array_split(np.arange(test, len(rest)), 4)]
         yield Task(dataset_name(path), as_shown(target), rest.take(slice(test)), list(map(as_shown, parts)))
@@ -84,21 +98,21 @@ def dataset_name(path: Path) -> str:
 def _site_tasks(path: Path, sites: dict[str, Rows], rng: np.random.RandomState) -> Iterator[Task]:
     turn = rng.permutation(sorted(sites)).tolist()
     for number, size in enumerate(2 * SIZES):
-        eligible = [site for site in turn if _can_be_target(sites[site], size)]
+        eligible = [site for site in turn if can_be_target(sites[site], size)]
         own = eligible[number % len(eligible)]
-        target, rest = _reveal(sites[own], size, rng)
+        target, rest = reveal(sites[own], size, rng)
         others = rng.permutation([site for site in turn if site != own and np.ptp(sites[site].y)])
-        sources = [_shuffled(sites[site], rng).take(slice(_SOURCE_ROWS)) for site in others[:_SOURCES]]
+        sources = [shuffled(sites[site], rng).take(slice(_SOURCE_ROWS)) for site in others[:_SOURCES]]
         test = rest.take(slice(_TEST_ROWS))
         yield Task(dataset_name(path), as_shown(target), test, list(map(as_shown, sources)))
 
 
-def _can_be_target(rows: Rows, size: int) -> bool:
+def can_be_target(rows: Rows, size: int) -> bool:
     varied = not rows.classes or (np.bincount(rows.y) >= _CLASS_ROWS).sum() > 1
     return bool(len(rows) >= size + _SPARE_ROWS and varied)
 
 
-def _read(path: Path) -> tuple[Rows, np.typing.NDArray[np.str_]]:
+def read(path: Path) -> tuple[Rows, np.typing.NDArray[np.str_]]:
     """The rows in the file's order, and each one's domain. In the folder `quantities`, the label is one."""
     content, options = path.read_bytes(), TableOptions(categorical=["domain"])
     quantity = path.parent.name == "quantities"
@@ -111,14 +125,18 @@ def _read(path: Path) -> tuple[Rows, np.typing.NDArray[np.str_]]:
     return rows.under(tuple(f for f in rows.features if f.name not in ("domain", "label"))), domain
 
 
-def _shuffled(rows: Rows, rng: np.random.RandomState) -> Rows:
+def read_one_site(path: Path) -> Rows:
+    return read_uci(path.parent.parent, dataset_name(path), _CATEGORICAL.get(dataset_name(path), ()))
+
+
+def shuffled(rows: Rows, rng: np.random.RandomState) -> Rows:
     return rows.take(rng.permutation(len(rows)))
 
 
-def _reveal(rows: Rows, size: int, rng: np.random.RandomState) -> tuple[Rows, Rows]:
+def reveal(rows: Rows, size: int, rng: np.random.RandomState) -> tuple[Rows, Rows]:
     """`size` rows and the rest, drawn again until both show two labels."""
     while True:
-        drawn = _shuffled(rows, rng)
+        drawn = shuffled(rows, rng)
         if np.ptp(drawn.y[:size]) and np.ptp(drawn.y[size : size + _TEST_ROWS]):
             return drawn.take(slice(size)), drawn.take(slice(size, None))
 

@@ -7,7 +7,7 @@ from core.numerics.arrays import Floats, Ints
 from core.predictors.intervals import Intervals
 from core.predictors.scores import Curve
 
-_OUTLIER = 10  # Errors are clipped at this many times a large one before their growth is fitted.
+_OUTLIER = 5  # Errors are clipped at this many times a large one before their growth is fitted.
 _GROWTH_SPREAD = 0.3  # the prior deviation of the errors' log size, per deviation of the predictions
 
 

@@ -8,7 +8,7 @@ from core.data.disclosure import FEWEST_ROWS, is_sparse
 from core.data.encoding import Encoder, fit_encoder
 from core.data.rows import Rows
 from core.numerics.arrays import Floats, Ints
-from core.predictors.parts import Chain, Clip, Linear, Link, Part
+from core.predictors.parts import Chain, Clip, Linear, Link
 
 _ONE_HOT_SCALE = 1.4  # gives a category about the variance of a standardised number
 _FARTHEST, _FARTHEST_AMOUNT = 4, 8  # in standard deviations; effects are flat beyond
@@ -26,7 +26,7 @@ class Basis:
     def __call__(self, x: Floats) -> Floats:
         return self.part(x) * self.scale
 
-    def linear(self, coefficients: Floats) -> Part:
+    def linear(self, coefficients: Floats) -> Chain:
         """The function self(x) · coefficients."""
         weights = self.scale[:, None] * coefficients
         return Chain((*self.part.parts, Linear(weights, np.zeros(weights.shape[1]))))
@@ -39,11 +39,10 @@ def standardizer(rows: Rows) -> Encoder:
 
 
 def make_bases(rows: Rows, encoder: Encoder) -> list[Basis]:
-    """A linear basis, and then splines unless the table is too wide."""
-    ends = value_ranges(encoder, rows.x)
-    line, curves = splines(encoder, ends, 1), splines(encoder, ends, max(round(len(rows) ** 0.4), _PIECES))
-    first = line if rows.classes else _amounts(rows)
-    return [first, curves] if len(curves.scale) > len(line.scale) else [first]
+    """A linear basis, and splines. For classes it has rows of unit length, which ignores a text's length."""
+    curves = splines(encoder, value_ranges(encoder, rows.x), max(round(len(rows) ** 0.4), _PIECES))
+    directions = Basis(Chain((encoder, Link("unit_length"))), encoder.columns, np.ones(len(encoder.columns)))
+    return [directions if rows.classes else amounts(rows), curves]
 
 
 def value_ranges(encoder: Encoder, x: Floats) -> Floats:
@@ -64,13 +63,7 @@ def splines(encoder: Encoder, ends: Floats, pieces: int = _PIECES) -> Basis:
     return Basis(part, encoder.columns[columns], np.sqrt(counts[columns]) ** 0.7)
 
 
-def directions(encoder: Encoder) -> Basis:
-    """Each row's direction from the median row. For counts of words, this ignores a text's length."""
-    unscaled = replace(encoder, centre=np.zeros_like(encoder.scale), scale=np.sign(encoder.scale))
-    return Basis(Chain((unscaled, Link("unit_length"))), encoder.columns, np.ones(len(encoder.columns)))
-
-
-def _amounts(rows: Rows) -> Basis:
+def amounts(rows: Rows) -> Basis:
     """Standardised numbers with their tails as they are: a quantity is often proportional to a feature."""
     encoder = fit_encoder(rows.features, _anonymous(rows), standardize=False)
     deviation = encoder(rows.x).std(axis=0) * (len(rows) >= FEWEST_ROWS)

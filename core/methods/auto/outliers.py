@@ -1,7 +1,10 @@
 """Winsorise a quantity's labels, so that one outlier among a few rows does not decide the model."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from core.data.rows import Rows
 from core.numerics.arrays import Floats
 
 _FEWEST_ROWS = 8  # with fewer, nothing shows which is the outlier
@@ -9,9 +12,9 @@ _FENCE = 8  # interquartile ranges
 _REACH = 1.3  # times the upper quartile of the errors' sizes and the fourth root of their number
 
 
-def fenced(y: Floats) -> Floats:
+def fenced(rows: Rows) -> Rows:
     """Clip wild labels, such as 9999, which would distort every other row's error."""
-    return y.clip(*fences(y))
+    return rows if rows.classes else replace(rows, y=rows.y.clip(*fences(rows.y)))
 
 
 def fences(y: Floats) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""Every tuned number of `auto`. `python -m benchmarks.accuracy.tuning` fits them: see docs/auto.md."""
+"""The tuned numbers of `auto`, as `python -m benchmarks.accuracy.tuning` prints them. See docs/auto.md."""
 
 from dataclasses import dataclass
 
@@ -10,55 +10,55 @@ Pair = tuple[float, float]
 
 @dataclass(frozen=True)
 class Priors:
-    """What to expect of a task before its labels are seen."""
+    """Each is a logarithm or log odds. `a_by_b` is the slope of `a` on a clue that `weighting` defines."""
 
-    # A source's log share rises by these, for each unit of:
-    share_by_z_score: float = 0.56  # its correlation with the labels
-    share_by_size: float = 0.35  # the logarithm of its training rows
-    share_by_level: float = -0.74  # the logarithm of its mean's distance from the labels'
-    pooling_rows: float = 360.19  # with this many, a source's rows count as much by themselves as in the pool
+    # A source's share of the weight, and the size at which its rows count as much alone as in the pool.
+    share_by_size: float = 0.42
+    share_by_z_score: float = 0.32
+    share_by_gap: float = -0.86
+    pooling: float = -0.01
+    level_spread: float = -1.46  # the variance of a site's level around that of a lone source
 
     # The part of a source's share that goes to its smoothed view.
-    tree_smoothing: Pair = (0.92, 0.45)
-    model_smoothing: Pair = (0.46, 0.0)
-    rows_smoothing: Pair = (0.54, 0.26)
+    smoothing: Pair = (0.0, -1.06)
+    smoothing_of_tree: float = 0.92
+    smoothing_by_agreement: float = -1.32
+    smoothing_by_disparity: float = 0.86
+    smoothing_by_information: float = 0.45
 
-    # Standard deviations of the weights, as they move all together, by source and by kind of view.
-    spread_together: float = 0.17
-    spread_by_source: float = 0.36
-    spread_by_view: float = 0.25
-    spread_by_shift: float = 0.25  # their logarithms fall by this for each unit of negative shift
+    # The share of the task's own models, and the forest's part of that.
+    own: Pair = (-1.94, -1.43)
+    own_by_labels: float = 0.65
+    own_by_lead: float = 0.59
+    own_by_agreement: float = -0.64
+    own_by_disparity: float = 1.18
+    forest_by_labels: float = 0.79
+    forest_by_features: float = -0.52
 
-    # The shift is the log variance of what the sources miss, relative to the noise. It is normal.
-    shift: Pair = (-2.9, -2.09)
-    shift_if_unrelated: Pair = (0.32, 2.18)
-    shift_by_level: float = 0.67  # for the logarithm of the variance of the task's level
-    shift_by_information: float = 5.0  # for the logarithm of `Target.information`
-    shift_spread: float = 2.96
+    # The variances of the weights around those shares.
+    spread_by_shift: float = 0.75
+    source_spread: float = -0.74
+    view_spread: Pair = (0.59, -1.16)
+    own_spread: float = -1.7
 
-    # Log odds against the sources applying as they are.
-    rescaled: float = -3.41
-    unrelated: Pair = (1.2, 4.0)
-    unrelated_by_agreement: float = -10.5  # for the sources' mean correlation with one another
-    tempering: float = 0.58  # the power of the marginal likelihood
+    # The mean of the shift, in its standard deviations.
+    shift: float = -0.99
+    shift_if_unrelated: Pair = (-1.4, 0.33)
+    shift_by_features: Pair = (0.74, 0.01)
+    shift_by_information: float = 2.53
 
-    level_spread: float = 0.19
-    level_surprise: float = 1.78  # a level's squared z-score beyond this is taken to be a real difference
-    level_by_information: float = 1.11  # the power of `Target.information` in the level's prior variance
-    correlation: float = 0.65  # of a useful model's predictions with the labels
+    # The odds that the sources need rescaling, or are unrelated, against their applying as they are.
+    rescaled: float = -1.72
+    unrelated: float = -1.35
+    unrelated_by_agreement: Pair = (-0.43, -2.05)
+    unrelated_by_information: float = 2.46
+    unrelated_by_z_score: float = 0.78  # which makes up for the shares' having seen the labels
+    tempering: float = -0.82  # the power of the marginal likelihood
 
-    # The log odds of the share of the task's own models are normal.
-    own: Pair = (0.36, -3.4)
-    own_by_shift: float = 0.55
-    own_if_unrelated: float = 0.96
-    own_by_labels: float = 0.77  # for the logarithm of their number
-    own_forest: float = -0.54  # the log odds of the forest against the ridge regression
-    own_spread: float = 1.52
-
-    # From estimates to probabilities. Both fade where the sources need no correction.
-    knee: float = 0.51  # the share of a class's frequency below which its estimate is bent away from 0
-    sharpening: float = 0.26  # the logarithm of the calibration slope
-    fading: float = 0.29  # their logarithms fall by this for each unit of negative shift
+    # From estimates to probabilities. Both fade as the shift falls below 0.
+    knee: float = -0.84  # the part of a class's frequency below which its estimate is bent away from 0
+    sharpening: float = 0.9  # the calibration slope
+    fading: float = -1.05
 
 
 PRIORS = Priors()

@@ -30,16 +30,12 @@ def select(sources: Sequence[AlignedSource], rows: Rows) -> Selection:
     """Leave out the sources that clearly trail the best, and shortlist the rest. `rows` may be empty."""
     z = np.zeros(len(sources))
     if len(np.unique(rows.y)) > 1:
-        rows = rows.sample(_RANKING_ROWS, seed=0)
+        rows = fenced(rows.sample(_RANKING_ROWS, seed=0))
         outputs, groups = rows.target.outputs(rows.y), len(np.unique(rows.group_numbers))
         count = groups * rows.target.information(outputs.mean(axis=0), groups)
         z = z_scores(np.array([_correlation(source, rows) for source in sources]), count)
     # A source trails if it is two standard errors short of half the best one's effect.
-    trails = (
-        z < min(z.max(initial=0) / 2 - 2, z.max(initial=0))
-        if z.max(initial=0) > 2
-        else np.zeros(len(z), bool)
-    )
+    trails = (z < z.max(initial=0) / 2 - 2) & (z.max(initial=0) > 2)
     merits = [(-z[j], -len(s.alignment.matched), -(s.model.rows or 0)) for j, s in enumerate(sources)]
     best = sorted(np.flatnonzero(~trails).tolist(), key=merits.__getitem__)[:SHORTLIST]
     target = rows.target.unite(sources[j].model.target for j in best)
@@ -64,15 +60,14 @@ def drop_duplicates(sources: Sequence[AlignedSource]) -> tuple[list[AlignedSourc
         original = originals.setdefault((model, digest), source)
         originals.setdefault((model, b""), source)
         if original is not source:
-            skipped[source] = Skipped(
-                source.name, source.version, f"it repeats {original.name}@{original.version}"
-            )
+            reason = f"it repeats {original.name}@{original.version}"
+            skipped[source] = Skipped(source.name, source.version, reason)
     return [source for source in sources if source not in skipped], list(skipped.values())
 
 
 def _correlation(source: AlignedSource, rows: Rows) -> float:
     """Of its predictions with the labels."""
-    series = source.predictor(rows.x), rows.target.outputs(rows.y if rows.classes else fenced(rows.y))
+    series = source.predictor(rows.x), rows.target.outputs(rows.y)
     a, b = (values - values[0] for values in series)  # so that a constant is exactly 0
     a, b = a - a.mean(axis=0), b - b.mean(axis=0)
     return float(np.vdot(a, b) / (np.linalg.norm(a) * np.linalg.norm(b) or 1))

@@ -1,13 +1,18 @@
-"""Smoother versions of a source's trees, which often carry to another site better than the trees do."""
+"""Smoother versions of the sources' models, which often carry to another site better than the models do."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from core.data.encoding import Encoder
-from core.methods.auto.bases import Basis
+from core.data.rows import Rows
+from core.data.target import move_outputs
+from core.methods.auto.bases import Basis, splines, value_ranges
 from core.numerics.arrays import Floats, Ints
-from core.predictors.parts import Clip, Part, Trees
+from core.predictors.parts import Chain, Clip, Linear, Part, Sum, Trees
+from core.sources.alignment import AlignedSource
+from core.trees.graft import graft
 from core.trees.nodes import Forest, Nodes, join_nodes
 
 _STEP_WIDTH = 1.8  # in standard deviations, on either side of a threshold
@@ -15,13 +20,53 @@ _FARTHEST_STEP = 2.0
 _SHRINKAGE_ROWS = 20
 
 
-def with_thresholds(encoder: Encoder, ends: Floats, trees: list[Nodes]) -> tuple[Encoder, Floats]:
+class Smoother:
+    """Its views share one basis, so that a model evaluates it once."""
+
+    def __init__(
+        self, encoder: Encoder, task: Rows, sources: Sequence[AlignedSource], copies: int, seed: int
+    ) -> None:
+        self._encoder, self._task, self._copies, self._seed = encoder, task, copies, seed
+        ends = value_ranges(encoder, task.x)
+        if trees := [graft(s.model.trees.exact_nodes, s.mapping) for s in sources if s.model.trees]:
+            encoder, ends = _with_thresholds(encoder, ends, join_nodes(trees))
+        self._splines = splines(encoder, ends)
+
+    def __call__(self, source: AlignedSource) -> Part:
+        """A sum of one effect for each feature, and for a lone tree also the tree with blurred thresholds."""
+        model, zeros = source.model, np.zeros(self._task.target.width)
+        if source.forest:
+            effects = additive(source.forest, model.node_rows, self._splines)
+            if model.kind != "tree":
+                return effects
+            blurred = _blurred(source.forest, self._encoder, self._copies, self._seed)
+            return Sum((effects, blurred), (0.75, 0.3), zeros)
+        if model.trees:
+            forest = Forest(graft(model.trees.exact_nodes, source.mapping), model.trees.values)
+            scores = additive(forest, model.node_rows, self._splines)
+        elif model.linear:
+            scores = model.linear.scorer(model.features, source.mapping, source.typical)
+        else:
+            return Sum((), (), zeros)
+        # Scores go on ranking rows where probabilities saturate. They are scaled to move as far as those.
+        *basis, last = scores.parts
+        assert isinstance(last, Linear)
+        weights = last.weights
+        if model.classes:
+            weights = np.hstack([-weights, weights]) if weights.shape[1] < len(source.outputs) else weights
+            weights = weights - weights.mean(axis=1, keepdims=True)
+        weights = move_outputs(weights, source.outputs, len(zeros))
+        own = (Chain(tuple(basis))(self._task.x) @ weights).var(axis=0).sum()
+        wanted = source.predictor(self._task.x).var(axis=0).sum()
+        return Chain((*basis, Linear(weights * np.sqrt(wanted / own if own else 0), zeros)))
+
+
+def _with_thresholds(encoder: Encoder, ends: Floats, nodes: Nodes) -> tuple[Encoder, Floats]:
     """Give a scale to each number that is constant in the task, such as a word that its few rows lack.
 
     It is centred on the trees' median threshold, and 0 lies at one end of its range.
     """
-    feature = np.concatenate([nodes.feature for nodes in trees])
-    threshold = np.concatenate([nodes.threshold for nodes in trees])
+    feature, threshold = nodes.feature, nodes.threshold
     known = (feature >= 0) & np.isfinite(threshold)
     order = np.lexsort((threshold[known], feature[known]))
     first, last = (np.searchsorted(feature[known][order], encoder.columns, s) for s in ("left", "right"))
@@ -33,7 +78,7 @@ def with_thresholds(encoder: Encoder, ends: Floats, trees: list[Nodes]) -> tuple
     return encoder, np.where(new, [[-_FARTHEST_STEP], [_FARTHEST_STEP]], ends)
 
 
-def additive(forest: Forest, rows: Floats | None, basis: Basis) -> Part:
+def additive(forest: Forest, rows: Floats | None, basis: Basis) -> Chain:
     """Every split as a smooth step that applies to all rows, weighted by the share of rows that it saw.
 
     A tree consults a feature only on some paths. Here the evidence of all its features adds up. `rows` are
@@ -64,7 +109,7 @@ def additive(forest: Forest, rows: Floats | None, basis: Basis) -> Part:
     return basis.linear(slopes / basis.scale[:, None])
 
 
-def blurred(tree: Forest, encoder: Encoder, copies: int, seed: int) -> Trees:
+def _blurred(tree: Forest, encoder: Encoder, copies: int, seed: int) -> Trees:
     """The mean of copies of a tree, each with its thresholds moved by up to a standard deviation."""
     splits, outputs, _ = _number_splits(tree.nodes, encoder)
     knee, offset = encoder.knee[outputs], tree.nodes.threshold[splits] - encoder.pivot[outputs]

@@ -1,6 +1,5 @@
 """The effects that a fleet's sites share, and each site's own, as a mixed model for each output."""
 
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +7,9 @@ from scipy.special import expit
 
 from core.data.encoding import Encoder
 from core.data.rows import Rows
-from core.methods.auto.bases import Basis, make_bases, splines, standardizer, value_ranges
-from core.methods.fleet.mixed import Effects, NormalEquations, Prior, Variances, updated
-from core.methods.fleet.uncertainty import SiteVariances, site_variances
+from core.methods.auto.bases import Basis, amounts, splines, standardizer, value_ranges
+from core.methods.auto.regression import row_weights
+from core.methods.fleet.mixed import Effects, Prior, Variances, pooled_noise, solve
 from core.numerics.arrays import Flags, Floats, Ints
 from core.predictors.parts import Chain, Clip, Part, Sum
 from core.predictors.sites import BySite
@@ -29,8 +28,7 @@ _LEAST_CURVATURE, _LEAST_NOISE = 1e-3, 1e-6
 _SHARED_START, _OWN_START = np.array([100, 1, 0.1]), np.array([0.2, 0.04])
 
 
-@dataclass(frozen=True, eq=False)
-class Design:
+class Design(NamedTuple):
     """Labelled rows in the order of their sites. Those with no site come first, and have -1."""
 
     columns: Floats  # a constant and the centred bases
@@ -40,11 +38,11 @@ class Design:
     precisions: Floats  # the usual noise over that of the row's site
 
     def take(self, which: Ints | Flags) -> "Design":
-        return Design(*(values[which] for values in vars(self).values()))
+        return Design._make(values[which] for values in self)
 
 
 class Fit(NamedTuple):
-    """Those of each score."""
+    """The variances and the effects of each score."""
 
     variances: list[Variances]
     effects: list[Effects]
@@ -64,9 +62,8 @@ class MixedModel:
         columns = np.hstack([np.ones((len(rows), 1)), *(basis(rows.x) for basis in self._bases)])
         self._centres = np.append(0, columns[:, 1:].mean(axis=0))
         columns -= self._centres
-        # The rows of a group count as one, as they do for one site.
-        weights = 1 / np.bincount(rows.group_numbers)[rows.group_numbers]
-        self.design = Design(columns, rows.sites, rows.target.outputs(rows.y), weights, np.ones(len(rows)))
+        outputs, weights = rows.target.outputs(rows.y), row_weights(rows)
+        self.design = Design(columns, rows.sites, outputs, weights, np.ones(len(rows)))
 
         families = np.repeat(np.arange(len(widths) + 1), [1, *widths])
         features = np.concatenate([[0], *(basis.features for basis in self._bases)])
@@ -81,14 +78,13 @@ class MixedModel:
         fit = self._estimate(Fit([self._start] * len(self._scored), []))
         if self._target.classes:
             return fit
-        precisions = fit.variances[0].noise / self.site_variances(self.design, fit).noise
-        self.design = replace(self.design, precisions=precisions[self.design.sites])
+        precisions = fit.variances[0].noise / self.site_variances(self.design, fit)[0]
+        self.design = self.design._replace(precisions=precisions[self.design.sites])
         return self._estimate(fit)
 
     def _estimate(self, start: Fit) -> Fit:
         """Estimate the variances, from a sample if the rows are many, and then the effects."""
-        sample = self.design.take(_sample(self.design.sites))
-        estimated = self._iterate(sample, start, _ROUNDS, estimate=True)
+        estimated = self._iterate(self.design.take(_sample(self.design.sites)), start, _ROUNDS, estimate=True)
         return self.refit(self.design, estimated, _STEPS)
 
     def refit(self, design: Design, start: Fit, steps: int = _REFIT_STEPS) -> Fit:
@@ -102,11 +98,20 @@ class MixedModel:
             scores[..., output] = self._score(design, effects)
         return scores
 
-    def site_variances(self, design: Design, fit: Fit) -> SiteVariances:
-        """Of a quantity, for the rows that it was fitted to."""
-        residuals = (design.outputs - self.scores(design, fit).sum(axis=0))[:, 0]
+    def site_variances(self, design: Design, fit: Fit) -> Floats:
+        """(2, sites + 1): a quantity's noise at each site and at any other, and the doubt in its effects."""
+        (variances,), (effects,) = fit
+        errors = (design.outputs - self.scores(design, fit).sum(axis=0))[:, 0]
+        sums = [np.bincount(design.sites + 1, design.weights * v, self._sites + 2) for v in (1, errors**2)]
+        rows, squares = np.array(sums, float)[:, 1:]
         own = design.columns[:, : self._own_width]
-        return site_variances(own, design.sites, design.weights, residuals, fit.variances[0], fit.effects[0])
+        covariances = np.concatenate([effects.own_covariance, [np.diag(variances.own.variances)]])
+        doubt = np.tensordot(covariances, own.T @ own / len(own), 2)
+        # A few sites say little of the next one. This is about the variance of Student's prediction interval.
+        seen = int(np.count_nonzero(rows))
+        doubt[rows == 0] *= (seen + 1) / max(seen - 2, 1)
+        freedom = (rows - np.append(effects.own_freedom.sum(axis=1), 0)).clip(0)
+        return np.array([pooled_noise(squares, freedom, variances.noise), doubt])
 
     def parts(self, fit: Fit) -> tuple[Part, Part]:
         """The two functions of a row that `scores` evaluates."""
@@ -138,14 +143,18 @@ class MixedModel:
             effects = []
             for place, output in enumerate(self._scored):
                 response, curvature = self._linearised(design.outputs[:, output], scores, output)
-                equations = NormalEquations(
-                    design.columns, own, starts, response, design.weights * design.precisions * curvature
-                )
-                effects.append(found := equations.solve(variances[place], count_exactly=estimate))
+                weights = design.weights * design.precisions * curvature
+                found = solve(design.columns, own, starts, response, weights, variances[place], reml=estimate)
+                effects.append(found)
                 scores[:, output] = self._score(design, found).sum(axis=0)
                 if estimate:
-                    noise = 1.0 if self._target.classes else _noise(design, scores, found)
-                    variances[place] = updated(variances[place], found, noise)
+                    variances[place] = Variances(
+                        variances[place].shared.updated(found.shared**2, found.shared_freedom),
+                        variances[place].own.updated(
+                            (found.own**2).sum(axis=0), found.own_freedom.sum(axis=0)
+                        ),
+                        1.0 if self._target.classes else _noise(design, scores, found),
+                    )
         return Fit(variances, effects)
 
     def _linearised(self, y: Floats, scores: Floats, output: int) -> tuple[Floats, Floats]:
@@ -165,9 +174,8 @@ def _noise(design: Design, scores: Floats, effects: Effects) -> float:
 
 def _prior(by_family: Floats, families: Ints, features: Ints) -> Prior:
     """A feature's columns in one family are a term."""
-    _, first, terms = np.unique(
-        families * (features.max() + 1) + features, return_index=True, return_inverse=True
-    )
+    keys = families * (features.max() + 1) + features
+    _, first, terms = np.unique(keys, return_index=True, return_inverse=True)
     start = by_family[families] / np.bincount(families[first])[families]
     return Prior(start, start, terms, families)
 
@@ -175,7 +183,8 @@ def _prior(by_family: Floats, families: Ints, features: Ints) -> Prior:
 def _bases(rows: Rows, site_column: int) -> list[Basis]:
     """A linear basis and, if there is room, splines. No label is read."""
     encoder = standardizer(rows)
-    line = make_bases(rows, encoder)[0]
+    ends = value_ranges(encoder, rows.x)
+    line = splines(encoder, ends, 1) if rows.classes else amounts(rows)
     # Of too many columns, keep those that leave their usual value most often.
     values = line(rows.x)
     varied = (values != np.median(values, axis=0)).mean(axis=0) * (line.features != site_column)
@@ -185,7 +194,7 @@ def _bases(rows: Rows, site_column: int) -> list[Basis]:
     pieces = min(_MOST_COLUMNS // max(len(numbers), 1), _MOST_PIECES)
     if pieces < 2 or not len(numbers):
         return [_only(line, kept)]
-    curves = splines(encoder, value_ranges(encoder, rows.x), pieces)
+    curves = splines(encoder, ends, pieces)
     return [_only(line, kept), _only(curves, np.flatnonzero(np.isin(curves.features, numbers)))]
 
 

@@ -7,7 +7,7 @@ A score is a quantity, or the logarithm of a class's probability. `auto`'s model
 interactions, and the mixed model pools the sites. The weights are fitted to held-out scores.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -24,9 +24,9 @@ from core.methods.auto.learners import forest
 from core.methods.auto.method import AUTO, MOST_LABELS, TREES, Fitter, train_auto
 from core.methods.auto.outliers import fences
 from core.methods.auto.priors import for_target
+from core.methods.auto.stack import fit_stack
 from core.methods.fleet.effects import Fit, MixedModel
-from core.methods.fleet.uncertainty import SiteVariances
-from core.numerics.arrays import Flags, Floats, Ints
+from core.numerics.arrays import Flags, Floats
 from core.predictors.model import Model
 from core.predictors.parts import TARGET, Chain, Clip, Credit, Link, Part, Sum, softmax
 from core.predictors.sites import BySite
@@ -62,36 +62,44 @@ class FleetFitter(Fitter):
             used, model = super().fit(rows, trees)
             return used, replace(model, features=self._with_site(model.features, self._site))
         used, views, sample = self.prepare(rows.take(chosen))
-        rows = rows.under(self._with_site(views.features, self._site), views.target)
+        rows = rows.under(self._with_site(sample.features, self._site), sample.target)
         column, labels = rows.features.index(self._site), rows.y
 
         centre, unit = 0.0, 1.0
         if not rows.classes:
-            y = _without_wild_labels(rows, column)
-            centre, unit = _centre_and_unit(y)
-            rows = replace(rows, y=(y - centre) / unit)
+            rows, centre, unit = _standardised(rows, _without_wild_labels(rows, column))
         mixed = MixedModel(rows, column)
         fit = mixed.fit()
         shared, own = mixed.parts(fit)
         if not rows.classes:
             known = 0 if self._has_few_sites else own(rows.x[chosen])[:, 0]
             sample = replace(sample, y=centre + unit * (rows.y[chosen] - known))
-        auto, tested, predictions = self.stacked(views, sample, trees)
+        auto, tested, predictions = fit_stack(views, sample, trees, self._seed)
         if rows.classes:
             auto, predictions = Chain((auto, _LOGARITHM)), _LOGARITHM(predictions)
-
-        folds, tested = deal_folds(sample, self._seed)[tested], chosen[tested]
 
         def forests(fit: Fit, seen: Flags, count: int) -> list[Part]:
             """For a quantity, one on what the mixed model leaves of the sample's rows that are `seen`."""
             if rows.classes:
                 return []
             left = rows.y[chosen] - mixed.scores(mixed.design.take(chosen), fit).sum(axis=0)[:, 0]
-            return [forest(replace(sample, y=left).take(seen[chosen]), count, self._seed + 1)]
+            return [forest(replace(sample, y=left).take(seen[chosen]), count, self._seed + 1, 1000)]
 
+        # The other scores of the rows that `auto` held out, from fits without their folds.
         parts = [shared, own, *forests(fit, np.ones(len(rows), bool), 2 * trees // 5)]
-        scores, variances = _hold_out(mixed, fit, rows, tested, folds, partial(forests, count=trees // 6))
-        scores = np.array([(predictions - centre) / unit, *scores])
+        folds, tested = deal_folds(sample, self._seed)[tested], chosen[tested]
+        scores = np.tile((predictions - centre) / unit, (1 + len(parts), 1, 1))
+        variances = np.zeros((2, len(tested)))
+        for fold in np.unique(folds):
+            which = tested[folds == fold]
+            is_seen = ~np.isin(rows.group_numbers, rows.group_numbers[which])
+            seen, unseen = mixed.design.take(is_seen), mixed.design.take(which)
+            refit = mixed.refit(seen, fit)
+            by_trees = [part(rows.x[which]) for part in forests(refit, is_seen, trees // 6)]
+            scores[1:, folds == fold] = [*mixed.scores(unseen, refit), *by_trees]
+            if not rows.classes:
+                variances[:, folds == fold] = mixed.site_variances(seen, refit)[:, unseen.sites]
+
         prior = self._prior(mixed.design.weights.sum(), bool(used), rows.target)[: len(scores)]
         weights = _weigh(rows.target, rows.y[tested], scores, mixed.design.weights[tested], prior)
         total = Sum(
@@ -101,10 +109,12 @@ class FleetFitter(Fitter):
         )
         if rows.classes:
             return used, Model(rows.features, rows.target, Chain((total, Link("softmax"))))
-        held_out = (weights @ scores[..., 0]).ravel()
-        share = _noise_share(rows.y[tested] - held_out, variances)
-        intervals = fit_intervals(labels[tested], centre + unit * held_out, _deviations(variances, share))
-        scale = _lookup(column, _deviations(mixed.site_variances(mixed.design, fit), share))
+        # An error's variance is the doubt in its site's effects, plus what is left of the site's noise.
+        held_out = weights @ scores[..., 0]
+        error, (noise, doubt) = np.mean((rows.y[tested] - held_out) ** 2), variances.mean(axis=1)
+        shares = np.array([max(error - doubt, _LEAST_NOISE_SHARE * error) / noise, 1])
+        intervals = fit_intervals(labels[tested], centre + unit * held_out, np.sqrt(shares @ variances))
+        scale = _by_site(column, np.sqrt(shares @ mixed.site_variances(mixed.design, fit)))
         return used, Model(rows.features, rows.target, total, intervals=replace(intervals, scale=scale))
 
     def _schema(self, sources: Sequence[AlignedSource]) -> tuple[tuple[Feature, ...], Target]:
@@ -123,8 +133,10 @@ class FleetFitter(Fitter):
         return np.array([1 - share, share, own, _FOREST_SHARE * share])
 
 
-def _centre_and_unit(y: Floats) -> tuple[float, float]:
-    return float(y.mean()), float(y.std()) or 1.0
+def _standardised(rows: Rows, y: Floats) -> tuple[Rows, float, float]:
+    """The rows with the labels `y` standardised, and the mean and the deviation that undo that."""
+    centre, unit = float(y.mean()), float(y.std()) or 1.0
+    return replace(rows, y=(y - centre) / unit), centre, unit
 
 
 def _without_wild_labels(rows: Rows, column: int) -> Floats:
@@ -135,39 +147,18 @@ def _without_wild_labels(rows: Rows, column: int) -> Floats:
     y = rows.y.clip(expected + low, expected + high)
     if (y == rows.y).all():
         return y
-    centre, unit = _centre_and_unit(y)
-    mixed = MixedModel(replace(rows, y=(y - centre) / unit), column)
+    standardised, centre, unit = _standardised(rows, y)
+    mixed = MixedModel(standardised, column)
     fitted = centre + unit * mixed.scores(mixed.design, mixed.fit()).sum(axis=0)[:, 0]
     return np.asarray(rows.y.clip(np.minimum(expected, fitted) + low, np.maximum(expected, fitted) + high))
-
-
-def _hold_out(
-    mixed: MixedModel,
-    fit: Fit,
-    rows: Rows,
-    tested: Ints,
-    folds: Ints,
-    forests: Callable[[Fit, Flags], list[Part]],
-) -> tuple[Floats, SiteVariances]:
-    """The scores of the `tested` rows from fits without their folds, and a quantity's variances."""
-    scores = np.zeros((2 if rows.classes else 3, len(tested), rows.target.width))
-    variances = np.zeros((2, len(tested)))
-    for fold in np.unique(folds):
-        which = tested[folds == fold]
-        is_seen = ~np.isin(rows.group_numbers, rows.group_numbers[which])
-        seen, unseen = mixed.design.take(is_seen), mixed.design.take(which)
-        refit = mixed.refit(seen, fit)
-        by_trees = [part(rows.x[which]) for part in forests(refit, is_seen)]
-        scores[:, folds == fold] = [*mixed.scores(unseen, refit), *by_trees]
-        if not rows.classes:
-            variances[:, folds == fold] = np.array(mixed.site_variances(seen, refit))[:, unseen.sites]
-    return scores, SiteVariances(*variances)
 
 
 def _weigh(target: Target, y: Floats, scores: Floats, weights: Floats, prior: Floats) -> Floats:
     """The most probable weights of the `scores` (scores, rows, outputs), none of them negative."""
     if not target.classes:
-        weights = weights * _worth(y - (prior @ scores[..., 0]))
+        # In comparing squared errors a row is worth 1 if they are normal, and less if a few dominate.
+        squares = (y - prior @ scores[..., 0]) ** 2
+        weights = weights * min(2 * squares.mean() ** 2 / (squares.var() or 1), 1)
 
     def cost(candidate: Floats) -> float:
         total = np.tensordot(candidate, scores, 1)[None]
@@ -177,26 +168,8 @@ def _weigh(target: Target, y: Floats, scores: Floats, weights: Floats, prior: Fl
     return np.asarray(minimize(cost, prior, bounds=[(0, None)] * len(prior)).x)
 
 
-def _worth(errors: Floats) -> float:
-    """What a row is worth in comparing squared errors: 1 if they are normal, and less if a few dominate."""
-    squares = errors**2
-    return min(2 * float(squares.mean()) ** 2 / float(squares.var() or 1), 1.0)
-
-
-def _noise_share(errors: Floats, variances: SiteVariances) -> float:
-    """How much of the mixed model's noise is left in the whole model's errors."""
-    total = float(np.mean(errors**2))
-    return max(total - float(variances.effects.mean()), _LEAST_NOISE_SHARE * total) / float(
-        variances.noise.mean()
-    )
-
-
-def _deviations(variances: SiteVariances, share: float) -> Floats:
-    return np.sqrt(share * variances.noise + variances.effects)
-
-
-def _lookup(column: int, values: Floats) -> Part:
-    """A value for each site."""
+def _by_site(column: int, values: Floats) -> Part:
+    """A part that gives one of `values` for each site, and the last for any other."""
     nothing = Clip(np.empty(0, np.int32), np.empty(0), np.empty(0))
     return BySite(column, nothing, np.empty((len(values), 0, 1)), values[:, None])
 

@@ -8,20 +8,20 @@ with the rows plus the sites. The variances maximise the marginal likelihood (La
 class) by MacKay's updates.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import digamma, polygamma
 
 from core.numerics.arrays import Floats, Ints
 
 # Degrees of freedom with which a term's variance is pulled toward its family's, and that toward its start.
 _TERM_PULL, _FAMILY_PULL = 6.0, 1.0
 _LEAST_VARIANCE = 1e-8
+_LEAST_PULL, _MOST_PULL = 2.0, 1000.0  # likewise, of a site's noise toward the fleet's
 
 
-@dataclass(frozen=True, eq=False)
-class Prior:
+class Prior(NamedTuple):
     """The variances of some columns' coefficients. A term's columns share one, and a family's are alike."""
 
     variances: Floats
@@ -37,7 +37,7 @@ class Prior:
             return (total + pull * centre) / (count + pull)
 
         variances = pooled(self.terms, pooled(self.families, self.start, _FAMILY_PULL), _TERM_PULL)
-        return Prior(variances.clip(_LEAST_VARIANCE), self.start, self.terms, self.families)
+        return self._replace(variances=variances.clip(_LEAST_VARIANCE))
 
 
 class Variances(NamedTuple):
@@ -56,50 +56,45 @@ class Effects(NamedTuple):
     own_freedom: Floats
 
 
-class NormalEquations:
-    """Of a weighted regression. The rows of site s are those from `starts[s]` up to `starts[s + 1]`."""
+def solve(
+    shared: Floats, own: Floats, starts: Ints, y: Floats, weights: Floats, variances: Variances, *, reml: bool
+) -> Effects:
+    """A weighted regression, in which the rows of site s are those from `starts[s]` up to `starts[s + 1]`.
 
-    def __init__(self, shared: Floats, own: Floats, starts: Ints, response: Floats, weights: Floats) -> None:
-        columns, width = np.column_stack([own, shared, response]), own.shape[1]
-        columns *= np.sqrt(weights)[:, None]
-        self._has_rows = np.diff(starts) > 0
-        blocks = [block for block in np.split(columns, starts)[1:-1] if len(block)]
-        by_site = np.array([block[:, :width].T @ block for block in blocks]).reshape(
-            -1, width, columns.shape[1]
-        )
-        self._own, self._cross = by_site[..., :width], np.ascontiguousarray(by_site[..., width:])
-        self._shared = columns[:, width:].T @ columns[:, width:]
-
-    def solve(self, variances: Variances, *, count_exactly: bool) -> Effects:
-        """`count_exactly` allows for the shared coefficients' uncertainty in the sites' freedom (REML)."""
-        shared_prior, own_prior, noise = variances.shared.variances, variances.own.variances, variances.noise
-        own_inverse = np.linalg.inv(self._own + np.diag(noise / own_prior))
-        gains = own_inverse @ self._cross
-        stacked = gains.reshape(-1, gains.shape[2])
-        reduced = self._shared - self._cross.reshape(stacked.shape).T @ stacked
-        inverse = np.linalg.inv(reduced[:-1, :-1] + np.diag(noise / shared_prior))
-        shared = inverse @ reduced[:-1, -1]
-        doubt = own_inverse.diagonal(axis1=1, axis2=2)
-        if count_exactly:
-            doubt = doubt + ((stacked[:, :-1] @ inverse) * stacked[:, :-1]).sum(axis=1).reshape(doubt.shape)
-
-        def every_site(found: Floats, without_rows: Floats | float) -> Floats:
-            values = np.full((len(self._has_rows), *found.shape[1:]), without_rows)
-            values[self._has_rows] = found
-            return values
-
-        return Effects(
-            shared,
-            every_site(gains @ np.append(-shared, 1), 0.0),
-            every_site(noise * own_inverse, np.diag(own_prior)),
-            1 - noise * inverse.diagonal() / shared_prior,
-            every_site(1 - noise * doubt / own_prior, 0.0),
-        )
-
-
-def updated(variances: Variances, effects: Effects, noise: float) -> Variances:
-    return Variances(
-        variances.shared.updated(effects.shared**2, effects.shared_freedom),
-        variances.own.updated((effects.own**2).sum(axis=0), effects.own_freedom.sum(axis=0)),
-        noise,
+    With `reml`, the sites' freedom allows for the uncertainty of the shared coefficients.
+    """
+    shared_prior, own_prior, noise = variances.shared.variances, variances.own.variances, variances.noise
+    columns, width = np.column_stack([own, shared, y]), own.shape[1]
+    columns *= np.sqrt(weights)[:, None]
+    blocks, seen = np.split(columns, starts)[1:-1], np.flatnonzero(np.diff(starts))
+    by_site = np.array([blocks[j][:, :width].T @ blocks[j] for j in seen]).reshape(
+        -1, width, columns.shape[1]
     )
+    own_inverse = np.linalg.inv(by_site[..., :width] + np.diag(noise / own_prior))
+    cross = np.ascontiguousarray(by_site[..., width:])
+    gains = own_inverse @ cross
+    stacked = gains.reshape(-1, gains.shape[2])
+    reduced = columns[:, width:].T @ columns[:, width:] - cross.reshape(stacked.shape).T @ stacked
+    inverse = np.linalg.inv(reduced[:-1, :-1] + np.diag(noise / shared_prior))
+    slopes, doubt = inverse @ reduced[:-1, -1], own_inverse.diagonal(axis1=1, axis2=2)
+    if reml:
+        doubt = doubt + ((stacked[:, :-1] @ inverse) * stacked[:, :-1]).sum(axis=1).reshape(doubt.shape)
+    # A site without rows keeps its prior.
+    means, freedom = np.zeros((2, len(blocks), width))
+    covariances = np.tile(np.diag(own_prior), (len(blocks), 1, 1))
+    means[seen], covariances[seen] = gains @ np.append(-slopes, 1), noise * own_inverse
+    freedom[seen] = 1 - noise * doubt / own_prior
+    return Effects(slopes, means, covariances, 1 - noise * inverse.diagonal() / shared_prior, freedom)
+
+
+def pooled_noise(squares: Floats, freedom: Floats, usual: float) -> Floats:
+    """Each site's variance, pulled toward the usual one as far as the sites are alike (empirical Bayes)."""
+    known = (freedom >= 3) & (squares > 0)
+    if known.sum() < 2:
+        return np.full(len(squares), usual)
+    logs = np.log(squares[known] / 2) - digamma(freedom[known] / 2)
+    excess = logs.var(ddof=1) - polygamma(1, freedom[known] / 2).mean()
+    pull = max(2 / max(excess, 2 / _MOST_PULL), _LEAST_PULL)
+    # A few noisy sites dominate the mean. It suits a site of which nothing is known, but not the rest.
+    typical = np.where(known, np.exp(logs.mean()), usual)
+    return np.asarray((squares + pull * typical) / (freedom + pull))

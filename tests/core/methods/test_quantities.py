@@ -120,13 +120,16 @@ def test_intervals_hold_at_their_level_and_widen_with_a_skewed_label(method):
         skewed(1000, 1),
         [],
     )
+    growths = []
     for seed in range(2, 14):
         model = load_model(dump_model(fit(method, skewed(40, seed), sources).model))
         values = model.predict(test.x)[:, 0]
         ends = [model.intervals(values, level).T for level in (0.5, 0.9)]
         covered.append([((low <= test.y) & (test.y <= high)).mean() for low, high in ends])
+        narrow, wide = np.diff(model.intervals(np.array([0.5, 3.0]), 0.9)).ravel()
+        growths.append(wide / narrow)
     assert np.mean(covered, axis=0) == pytest.approx([0.5, 0.9], abs=0.05)
-    assert np.diff(model.intervals(np.array([0.5, 3.0]), 0.9)).ravel() @ [-2, 1] > 0
+    assert np.median(growths) > 2
 
 
 def test_a_level_needs_enough_errors():

@@ -1,60 +1,58 @@
 """The pieces of `auto`, against slow and obvious references."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 from sklearn.linear_model import Ridge
 
+from core.data.rows import Rows
 from core.data.target import Quantity
-from core.methods.auto.bases import splines, standardizer, value_ranges
+from core.methods.auto.bases import make_bases, splines, standardizer, value_ranges
+from core.methods.auto.learners import ridge
 from core.methods.auto.priors import PRIORS
-from core.methods.auto.regression import SHIFTS, Design, Regression
+from core.methods.auto.regression import Design, Regression
 from core.methods.auto.smoothing import additive
-from core.methods.auto.weighting import Predictors, weight_prior
-from tests.core.builders import draw, source, three_bands
-
-NO_SOURCE = Predictors((), np.empty(0), np.empty(0), 0.0)
+from core.methods.auto.weighting import SHIFTS, Moments, Predictors
+from tests.core.builders import amounts, draw, source, three_bands
 
 
 def test_there_are_at_most_40_tuned_numbers():
     assert len(np.hstack(list(asdict(PRIORS).values()))) <= 40
 
 
-@pytest.mark.parametrize("columns", [4, 30])
-def test_the_ridge_is_scikit_learns(columns):
-    rng = np.random.default_rng(0)
-    x, y, weights = rng.normal(size=(12, columns)), rng.normal(size=(12, 1)), rng.uniform(0.2, 1, 12)
-    design = Design(np.empty((0, 12, 1)), [x])
-    variance = np.cov(x.T, aweights=weights, bias=True).trace()
-    expected = Ridge(np.e * variance).fit(x, y[:, 0], weights).predict(x) - np.average(
-        y[:, 0], weights=weights
-    )
-    assert Regression(NO_SOURCE, design, Quantity(), y, weights).ridge()(design)[:, 0] == pytest.approx(
-        expected
-    )
+@pytest.mark.parametrize("count", [8, 60])
+def test_the_ridge_is_scikit_learns(count):
+    rows = amounts(count, 0)
+    basis = make_bases(rows, standardizer(rows))[1]
+    x = basis(rows.x)
+    expected = Ridge(0.3 * x.var(axis=0).sum()).fit(x, rows.y).predict(x) - rows.y.mean()
+    assert ridge([rows], [basis])(rows.x)[:, 0] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("columns", [4, 30])
-@pytest.mark.parametrize("shift", SHIFTS[[0, 4, 6]])
-def test_under_one_hypothesis_the_posterior_is_a_dense_gaussian_process(columns, shift):
+def test_the_posterior_is_a_mixture_of_dense_gaussian_processes(columns):
     rng, count = np.random.default_rng(1), 12
-    x, views = rng.normal(size=(count, columns)), rng.normal(size=(2, count, 1))
-    y, design = views[0] + rng.normal(size=(count, 1)), Design(views, [x])
-    predictors = Predictors(("tree",), np.ones(1), np.ones(1), 0.0)
-    certain = {"shift_spread": 0.01, "shift_by_level": 0, "rescaled": -1e3, "unrelated": (-1e3, -1e3)}
-    priors = replace(PRIORS, shift=(shift, shift), spread_by_shift=0, **certain)
-    found = (
-        Regression(predictors, design, Quantity(), y, np.ones(count)).posterior(priors).coefficients(design)
-    )
+    x, views = rng.normal(size=(count, columns)), rng.normal(size=(4, count, 1))
+    y, design = views[0, :, 0] + rng.normal(size=count), Design(views, [x])
+    predictors = Predictors(("tree",), np.ones(1), np.ones(1), 0.5, columns)
+    found = Regression(predictors, design, Rows((), Quantity(), x, y)).posterior(PRIORS)(design)[:, 0]
 
-    mean, covariance = weight_prior(predictors, np.ones(1), Quantity(), 1.0, priors)
-    x, views, y = (values - values.mean(axis=0) for values in (x, views[..., 0].T, y[:, 0]))
-    smooth, rest = np.exp(shift) * x @ x.T / x.var(axis=0).sum(), y - views @ mean
-    noise = (rest @ np.linalg.solve(smooth + np.eye(count), rest) + y.var() / count) / count
-    signal = smooth + views @ covariance @ views.T / noise
-    expected = views @ mean + signal @ np.linalg.solve(signal + np.eye(count), rest)
-    assert found[:, 0] - found.mean() == pytest.approx(expected, abs=1e-4)
+    series = np.column_stack([views[..., 0].T, y])
+    means = series.mean(axis=0)
+    x, series = x - x.mean(axis=0), series - means
+    prior = Moments(Quantity(), means[:, None], series.T @ series, count).hypotheses(predictors, PRIORS)
+    views, y, fits, log_odds = series[:, :-1], series[:, -1], [], []
+    for regime, place in np.ndindex(prior.log_odds.shape):
+        signal = np.exp(SHIFTS[place]) * x @ x.T / x.var(axis=0).sum()
+        signal += views @ prior.covariances[regime, place] @ views.T
+        rest, covariance = y - views @ prior.means[regime], signal + np.eye(count)
+        fits.append(y - np.linalg.solve(covariance, rest))
+        misfit = rest @ np.linalg.solve(covariance, rest) + Quantity.least_noise * y.var()
+        deviance = (count - 1) * np.log(misfit) + np.linalg.slogdet(covariance)[1]
+        log_odds.append(prior.log_odds[regime, place] - np.exp(PRIORS.tempering) * deviance / 2)
+    assert found == pytest.approx(prior.level + softmax(log_odds) @ fits, abs=1e-6)
 
 
 def test_the_additive_view_is_a_sum_of_smooth_steps_at_its_knots():

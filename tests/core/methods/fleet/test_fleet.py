@@ -12,7 +12,7 @@ from core.data.schema import UNMATCHED, Feature
 from core.data.target import Classes
 from core.errors import InputError
 from core.methods.fleet.effects import SLOPE_ROWS, MixedModel
-from core.methods.fleet.mixed import NormalEquations, Prior, Variances
+from core.methods.fleet.mixed import Prior, Variances, solve
 from core.methods.params import AutoParams
 from core.methods.table import METHODS, check, train
 from core.numerics.progress import quietly
@@ -51,9 +51,7 @@ def test_eliminating_the_sites_solves_the_dense_problem():
     priors = [
         Prior(variances := random.random(size), variances, *np.zeros((2, size), int)) for size in (4, 2)
     ]
-    found = NormalEquations(shared, own, starts, y, weights).solve(
-        Variances(*priors, 0.5), count_exactly=True
-    )
+    found = solve(shared, own, starts, y, weights, Variances(*priors, 0.5), reml=True)
 
     sites = block_diag(np.empty((3, 0)), *np.split(own, starts)[1:-1])
     x, variances = np.hstack([shared, sites]), np.append(priors[0].variances, np.tile(priors[1].variances, 4))
