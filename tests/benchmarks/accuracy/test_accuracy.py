@@ -11,7 +11,6 @@ from benchmarks.accuracy.contest import ALONE, contest
 from benchmarks.accuracy.sharing import SHUFFLED
 from benchmarks.accuracy.tasks import SUITES, draw_tasks
 
-
 pytestmark = pytest.mark.slow
 
 
