@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from app.formats.limits import Limits
 from app.formats.options import TableOptions
 from app.formats.tables import read_training
+from app.platform.limits import Limits
 from benchmarks.data import read_uci
 from core.data.rows import Rows
 from core.data.schema import Feature

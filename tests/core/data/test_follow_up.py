@@ -36,7 +36,9 @@ def test_weighted_outcomes_give_the_kaplan_meier_risk_despite_ties(seed):
 
 def test_nothing_has_weight_if_follow_up_ends_before_the_horizon():
     assert not censoring_weights(np.array([1.0, -2, 3, -4]), 5).any()
-    assert censoring_weights(np.array([1.0, -2, 3, 4]), 5) == pytest.approx([1, 0, 1.5, 1.5])
+    assert not censoring_weights(np.array([1.0, -2, 3, 4]), 5).any()
+    assert censoring_weights(np.array([1.0, -2, 3, -5]), 5) == pytest.approx([1, 0, 1.5, 1.5])
+    assert censoring_weights(np.array([1.0, 2, 3]), 5) == pytest.approx([1, 1, 1])
 
 
 def test_a_fitted_source_agrees_with_a_cox_model():
