@@ -9,7 +9,6 @@ interactions, and the mixed model pools the sites. The weights are fitted to hel
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from scipy.optimize import minimize
@@ -21,7 +20,7 @@ from core.evaluation.calibration import fit_intervals
 from core.evaluation.folds import deal_folds
 from core.evaluation.sites import split_by_site
 from core.methods.auto.learners import forest
-from core.methods.auto.method import AUTO, MOST_LABELS, TREES, Fitter, train_auto
+from core.methods.auto.method import MOST_LABELS, TREES, Fitter
 from core.methods.auto.outliers import fences
 from core.methods.auto.priors import for_target
 from core.methods.auto.stack import fit_stack
@@ -172,6 +171,3 @@ def _by_site(column: int, values: Floats) -> Part:
     """A part that gives one of `values` for each site, and the last for any other."""
     nothing = Clip(np.empty(0, np.int32), np.empty(0), np.empty(0))
     return BySite(column, nothing, np.empty((len(values), 0, 1)), values[:, None])
-
-
-FLEET = replace(AUTO, train=partial(train_auto, fitter_class=FleetFitter))
