@@ -84,7 +84,8 @@ class Moments:
             level, level_variance = self._level(shares, priors)
             slope = target.slope(shares @ self._levels, level)
 
-        # The clues, each on a scale where 1 is a large change.
+        # The clues, each on a scale where 1 is a large change. `disparity` is how much the sites' levels
+        # differ, and `lead` is how much better the task's own models follow the labels than the sources do.
         labels = np.log(self.count / _USUAL_LABELS)
         features = np.log(predictors.features / _USUAL_FEATURES)
         agreement = np.interp(predictors.agreement, *_AGREEMENT_SCALE)
@@ -110,17 +111,7 @@ class Moments:
         split, mass = np.column_stack([1 - smoothing, smoothing]).ravel(), shares.repeat(2)
         scales = np.array([self._largest_scale.clip(max=slope), self._rescaling, 0 * mass])
         means = np.hstack([(1 - own) * scales * mass * split, np.tile(own * own_split * self._gains, (3, 1))])
-
-        # The two views of a predictor move together, and so do the views of one kind.
-        (predictor, view), alone = np.divmod(np.arange(len(mass)), 2), np.sqrt(mass) * split
-        spread = np.exp(priors.source_spread) * np.outer(alone, alone) * np.equal.outer(predictor, predictor)
-        by_view = np.exp(for_target(priors.view_spread, target))
-        spread += by_view * np.outer(mass, mass) * np.equal.outer(view, view)
-        # They vary more where the views miss more. The task's own weights always stay somewhat free.
-        growth = np.exp(priors.spread_by_shift * SHIFTS)[:, None, None]
-        by_own = own * np.exp(priors.own_spread) * growth.clip(_LEAST_OWN_GROWTH) * np.eye(len(mass) + 2)
-        covariances = np.tile(by_own, (3, 1, 1, 1))
-        covariances[..., :-2, :-2] = growth * (scales[:, :, None] * spread * scales[:, None])[:, None]
+        covariances = _covariances(mass, split, scales, own, target, priors) / self.variance
 
         centres = np.array([priors.shift, priors.shift, for_target(priors.shift_if_unrelated, target)])
         centres += for_target(priors.shift_by_features, target) * features
@@ -131,7 +122,7 @@ class Moments:
         unrelated += priors.unrelated_by_information * information
         unrelated += priors.unrelated_by_z_score * (shares @ self._z)
         odds = np.array([0, priors.rescaled, unrelated] if predictors.kinds else [-np.inf, -np.inf, 0])
-        return Hypotheses(level, means, covariances * target.freedom / self.variance, density + odds[:, None])
+        return Hypotheses(level, means, covariances, density + odds[:, None])
 
     def _level(self, shares: Floats, priors: Priors) -> tuple[Floats, float]:
         """The mean label, shrunk toward the sources' level, and its prior variance relative to a label's."""
@@ -144,6 +135,23 @@ class Moments:
         variance += (shares @ shares) ** 2 * np.exp(priors.level_spread) * self.variance
         kept = error / (error + variance * self.information)
         return self.means[-1] + kept * gap, min(variance / self.variance, 1)
+
+
+def _covariances(
+    mass: Floats, split: Floats, scales: Floats, own: float, target: Target, priors: Priors
+) -> Floats:
+    """For each view, `mass` is its predictor's share, and `split` its own part of that."""
+    # The two views of a predictor move together, and so do the views of one kind.
+    (predictor, view), alone = np.divmod(np.arange(len(mass)), 2), np.sqrt(mass) * split
+    spread = np.exp(priors.source_spread) * np.outer(alone, alone) * np.equal.outer(predictor, predictor)
+    by_view = np.exp(for_target(priors.view_spread, target))
+    spread += by_view * np.outer(mass, mass) * np.equal.outer(view, view)
+    # They vary more where the views miss more. The task's own weights always stay somewhat free.
+    growth = np.exp(priors.spread_by_shift * SHIFTS)[:, None, None]
+    by_own = own * np.exp(priors.own_spread) * growth.clip(_LEAST_OWN_GROWTH) * np.eye(len(mass) + 2)
+    covariances = np.tile(by_own, (3, 1, 1, 1))
+    covariances[..., :-2, :-2] = growth * (scales[:, :, None] * spread * scales[:, None])[:, None]
+    return np.asarray(covariances * target.freedom)
 
 
 def z_scores(correlations: Floats, count: float) -> Floats:
