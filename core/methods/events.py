@@ -101,7 +101,7 @@ class _Basis:
 
 
 def _log_hazard(predictor: Part) -> Part:
-    """From probabilities to log(−log(1 − risk))."""
+    """Turn a predictor of probabilities into one of log(−log(1 − risk))."""
     survival = Clip(np.zeros(1, np.int32), np.full(1, _LEAST_RISK), np.full(1, 1 - _LEAST_RISK))
     return Chain((predictor, survival, _LOGARITHM, Linear(-np.ones((1, 1)), np.zeros(1)), _LOGARITHM))
 
@@ -112,9 +112,8 @@ def _shape(sources: Sequence[AlignedSource], task: Rows) -> Baseline:
     horizon = task.target.horizon
     times = horizon * np.union1d(_EDGES[1:], np.geomspace(0.01, _EDGES[-1], 50))
     baselines = [baseline for source in sources if (baseline := source.model.baseline) and baseline(horizon)]
-    mean = np.mean(
-        [baseline(times) / baseline(horizon) for baseline in baselines] or [times / horizon], axis=0
-    )
+    shapes = [baseline(times) / baseline(horizon) for baseline in baselines]
+    mean = np.mean(shapes or [times / horizon], axis=0)
     return Baseline(times, (1 - _STEADY_SHARE) * mean + _STEADY_SHARE * times / horizon)
 
 
@@ -123,13 +122,12 @@ def _follow_up(rows: Rows, shape: Baseline) -> tuple[FollowUp, Floats]:
     edges = _EDGES / _EDGES[-1] * shape.times[-1]
     # The rows of a group count as one, so that a file that was added twice adds no confidence.
     weights = 1 / np.bincount(rows.group_numbers)[rows.group_numbers]
-    return FollowUp.of(rows.y, edges, shape).scaled(weights, weights), np.diff(shape(edges)) * (
-        _EDGES[1:] <= 1
-    )
+    portions = np.diff(shape(edges)) * (_EDGES[1:] <= 1)
+    return FollowUp.of(rows.y, edges, shape).scaled(weights, weights), portions
 
 
 def _level_prior(level: float, deviation: float) -> Prior:
-    """Of the intervals' levels. Neighbours are alike."""
+    """The prior of the intervals' levels, in which neighbouring intervals are correlated."""
     places = np.arange(len(_EDGES) - 1)
     nearness = np.exp(-np.abs(places[:, None] - places) / 2)
     return Prior(np.full(len(places), level), deviation**2 + _INTERVAL**2 * nearness)
@@ -212,9 +210,8 @@ def _likely_priors(
         if width and len(x)
     ]
     if count:
-        spread = _SLOPE**2 * np.outer(shares, shares) + _WEIGHT**2 * (
-            np.diag(shares) - np.outer(shares, shares)
-        )
+        together = np.outer(shares, shares)
+        spread = _SLOPE**2 * together + _WEIGHT**2 * (np.diag(shares) - together)
         weights = Prior(shares, spread) if slope is None else Prior(slope * shares, 0 * spread)
         level = float(shares @ means)
         disagreement = float(shares @ (means - level) ** 2) + (_LONE_LEVEL / count) ** 2
@@ -234,9 +231,8 @@ def recalibrate_hazards(
     sample, views = task.sample(_SAMPLE_ROWS, seed=0).under(base.features), [_log_hazard(base.predictor)]
 
     def fit(rows: Rows) -> Model:
-        return _update(
-            sample, rows.labelled().under(base.features), views, np.ones(1), shape, None, params.slope
-        )
+        rows = rows.labelled().under(base.features)
+        return _update(sample, rows, views, np.ones(1), shape, None, params.slope)
 
     model = fit(task)
     assert isinstance(model.predictor, Chain)

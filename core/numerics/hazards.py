@@ -30,12 +30,12 @@ class FollowUp(NamedTuple):
 
     @classmethod
     def of(cls, y: Floats, edges: Floats, clock: Callable[[Floats], Floats] = np.asarray) -> "FollowUp":
-        """From signed times. The `edges` start at 0, and exposure is how far the `clock` moves."""
+        """Split signed times at the `edges`, which start at 0. Exposure is how far the `clock` moves."""
         events = (edges[:-1] < y[:, None]) & (y[:, None] <= edges[1:])
         return cls(events.astype(float), np.diff(clock(np.minimum(np.abs(y)[:, None], edges))))
 
     def scaled(self, events: Floats, exposure: Floats) -> "FollowUp":
-        """With each row's events and exposure multiplied by these."""
+        """Multiply each row's events and exposure by its factors."""
         return FollowUp(self.events * events[:, None], self.exposure * exposure[:, None])
 
     def expected(self, x: Floats, theta: Floats) -> Floats:
@@ -43,7 +43,7 @@ class FollowUp(NamedTuple):
 
 
 class Prior(NamedTuple):
-    """Of θ. A coefficient with no variance stays at its mean."""
+    """The normal prior of θ. A coefficient with no variance stays at its mean."""
 
     mean: Floats
     covariance: Floats
