@@ -1,9 +1,12 @@
 """The walk through the four hospitals."""
 
+import pytest
+
 from tests.docs.runner import run_page
 from tests.support.servers import run_server
 
 
+@pytest.mark.slow
 def test_the_walk(tmp_path):
     with run_server(tmp_path) as server:
         printed = run_page("docs/heart.md", server.url, tmp_path / "checkout")

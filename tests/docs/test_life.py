@@ -2,10 +2,13 @@
 
 import json
 
+import pytest
+
 from tests.docs.runner import run_page
 from tests.support.servers import run_server, run_to_end
 
 
+@pytest.mark.slow
 def test_the_walk(tmp_path):
     with run_server(tmp_path, webhook_hosts="127.0.0.1", retrain_quiet_seconds=0) as server:
         printed = run_page("docs/life.md", server.url, tmp_path / "checkout")

@@ -31,6 +31,7 @@ def registry(tmp_path_factory):
         yield running
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES)
 def test_examples(page, registry, tmp_path):
     assert PAGES[page] in run_page(page, registry.url, tmp_path)

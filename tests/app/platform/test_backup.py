@@ -1,11 +1,14 @@
 import stat
 
+import pytest
+
 from tests.promises.registry import check_registry, fill_registry
 from tests.support.databases import back_up, restore
 from tests.support.registry import add_source, refusal
 from tests.support.servers import run_server, run_to_end, sqlite_url
 
 
+@pytest.mark.slow
 def test_a_backup_of_a_running_service_restores(tmp_path, new_database):
     live, restored = new_database(), new_database()
     with fill_registry(tmp_path, live) as (api, expected):
