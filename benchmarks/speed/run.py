@@ -1,6 +1,7 @@
 """The arguments and results of every part of the benchmark, and how it times and reports them."""
 
 import math
+import gc
 import statistics
 import sys
 import time
@@ -60,11 +61,13 @@ def duration(seconds: float) -> str:
 
 def timed(work: Callable[[], Value], repeats: int = 1) -> tuple[float, Value]:
     """Return the median wall-clock time in seconds, and the last value."""
+    gc.freeze()  # Otherwise every other run pays for a garbage collection of all the benchmark's data.
     seconds = []
     for _ in range(repeats):
         began = time.perf_counter()
         value = work()
         seconds.append(time.perf_counter() - began)
+    gc.unfreeze()
     return statistics.median(seconds), value
 
 
