@@ -1,7 +1,7 @@
 """The arguments and results of every part of the benchmark, and how it times and reports them."""
 
-import math
 import gc
+import math
 import statistics
 import sys
 import time
