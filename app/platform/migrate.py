@@ -2,6 +2,7 @@
 
 import logging
 import sqlite3
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -24,7 +25,7 @@ def run_alembic(connection: sa.Connection, name: str, *arguments: str) -> None:
     """Alembic is imported only when needed, since with the migrations it doubles an idle worker's memory."""
     from alembic import command, config
 
-    options = config.Config(attributes={"connection": connection})
+    options = config.Config(stdout=sys.stdout, attributes={"connection": connection})
     options.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
     getattr(command, name)(options, *arguments)
 
