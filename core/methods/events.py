@@ -19,6 +19,7 @@ from core.data.rows import Rows
 from core.data.target import Events
 from core.methods.auto.bases import splines, standardizer, value_ranges
 from core.methods.auto.method import MOST_LABELS, TREES, Fitter
+from core.methods.auto.regression import row_weights
 from core.methods.auto.selection import select
 from core.methods.mixture import average
 from core.methods.params import RecalibrateParams
@@ -27,7 +28,7 @@ from core.numerics.hazards import FollowUp, Prior, fit_hazards, fit_with_levels
 from core.predictors.model import Model
 from core.predictors.parts import TARGET, Chain, Clip, Credit, Linear, Link, Part, Sum, softmax
 from core.predictors.scores import InverseLink
-from core.predictors.sites import BySite
+from core.predictors.sites import site_lookup
 from core.sources.alignment import AlignedSource
 
 # The priors, as standard deviations of a log hazard, each with its probability. They were chosen by the Brier
@@ -120,8 +121,7 @@ def _shape(sources: Sequence[AlignedSource], task: Rows) -> Baseline:
 def _follow_up(rows: Rows, shape: Baseline) -> tuple[FollowUp, Floats]:
     """The rows' follow-up, and each interval's share of the hazard up to the horizon."""
     edges = _EDGES / _EDGES[-1] * shape.times[-1]
-    # The rows of a group count as one, so that a file that was added twice adds no confidence.
-    weights = 1 / np.bincount(rows.group_numbers)[rows.group_numbers]
+    weights = row_weights(rows)
     portions = np.diff(shape(edges)) * (_EDGES[1:] <= 1)
     return FollowUp.of(rows.y, edges, shape).scaled(weights, weights), portions
 
@@ -186,8 +186,7 @@ def _update(
     else:
         count = len(rows.features[column].categories)
         theta, ratios = fit_with_levels(x, follow_up, priors[beliefs.argmax()], rows.sites, count)
-        nothing = Clip(np.empty(0, np.int32), np.empty(0), np.empty(0))
-        own.append(BySite(column, nothing, np.empty((count + 1, 0, 1)), ratios[:, None]))
+        own.append(site_lookup(column, ratios))
     weights, slopes, levels = np.split(theta, [len(views), x.shape[1]])
     own += [basis.linear(slopes)] if basis else []
     level = np.log([portions @ np.exp(levels)]) - weights @ means

@@ -6,7 +6,7 @@ import numpy as np
 
 from core.data.rows import site_codes
 from core.numerics.arrays import Floats
-from core.predictors.parts import Part
+from core.predictors.parts import Clip, Part
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,3 +24,9 @@ class BySite:
     def __call__(self, x: Floats) -> Floats:
         sites = site_codes(x, self.column)
         return np.asarray(np.einsum("ij,ijk->ik", self.basis(x), self.slopes[sites]) + self.levels[sites])
+
+
+def site_lookup(column: int, values: Floats) -> BySite:
+    """Return the part that gives each row its site's value. The last value is for any other site or none."""
+    nothing = Clip(np.empty(0, np.int32), np.empty(0), np.empty(0))
+    return BySite(column, nothing, np.empty((len(values), 0, 1)), values[:, None])

@@ -27,8 +27,8 @@ from core.methods.auto.stack import fit_stack
 from core.methods.fleet.effects import Fit, MixedModel
 from core.numerics.arrays import Flags, Floats
 from core.predictors.model import Model
-from core.predictors.parts import TARGET, Chain, Clip, Credit, Link, Part, Sum, softmax
-from core.predictors.sites import BySite
+from core.predictors.parts import TARGET, Chain, Credit, Link, Part, Sum, softmax
+from core.predictors.sites import site_lookup
 from core.sources.alignment import AlignedSource
 
 # Up to this many sites, `auto` also reads the site as a category, so that its trees can treat one apart.
@@ -113,7 +113,7 @@ class FleetFitter(Fitter):
         error, (noise, doubt) = np.mean((rows.y[tested] - held_out) ** 2), variances.mean(axis=1)
         shares = np.array([max(error - doubt, _LEAST_NOISE_SHARE * error) / noise, 1])
         intervals = fit_intervals(labels[tested], centre + unit * held_out, np.sqrt(shares @ variances))
-        scale = _by_site(column, np.sqrt(shares @ mixed.site_variances(mixed.design, fit)))
+        scale = site_lookup(column, np.sqrt(shares @ mixed.site_variances(mixed.design, fit)))
         return used, Model(rows.features, rows.target, total, intervals=replace(intervals, scale=scale))
 
     def _schema(self, sources: Sequence[AlignedSource]) -> tuple[tuple[Feature, ...], Target]:
@@ -165,9 +165,3 @@ def _weigh(target: Target, y: Floats, scores: Floats, weights: Floats, prior: Fl
         return float(np.square((candidate - prior) / _SPREADS[: len(prior)]).sum() / 2 - likelihood)
 
     return np.asarray(minimize(cost, prior, bounds=[(0, None)] * len(prior)).x)
-
-
-def _by_site(column: int, values: Floats) -> Part:
-    """A part that gives one of `values` for each site, and the last for any other."""
-    nothing = Clip(np.empty(0, np.int32), np.empty(0), np.empty(0))
-    return BySite(column, nothing, np.empty((len(values), 0, 1)), values[:, None])
