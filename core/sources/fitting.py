@@ -9,6 +9,7 @@ import numpy as np
 from core.data.encoding import category_counts
 from core.data.rows import Rows
 from core.data.schema import Feature
+from core.data.target import Quantity
 from core.errors import InputError
 from core.numerics.arrays import Floats
 from core.numerics.threads import thread_budget
@@ -17,6 +18,7 @@ from core.sources.ensemble import TreeEnsemble
 from core.sources.model import SourceModel
 from core.trees.fit import fit_forest
 from core.trees.nodes import Forest
+from core.trees.walk import predict_forest
 
 SOURCE_LEAF_ROWS = 5
 TARGET_LEAF_ROWS = 3
@@ -34,7 +36,7 @@ def fit_source(
     """A site's model, made to be shown: five rows a leaf, no rare category, and ranges rounded outward.
 
     It is the same whether or not the rows are kept, so that withholding them changes no score. For a time
-    to an event it is a Cox model.
+    to an event, a Cox model takes the place of the tree.
     """
     from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
@@ -46,7 +48,7 @@ def fit_source(
         raise InputError("A source needs a feature, and every column but the label is empty.")
     rows = rows.under(tuple(map(_blurred, rows.features, rows.x.T)))
     if rows.target.kind == "event":
-        return fit_cox(rows)
+        return _fit_hazard_forest(rows, most_bytes) if learner == "forest" else fit_cox(rows)
     estimator = _tree(rows, SOURCE_LEAF_ROWS, seed=0)
     if learner == "forest":
         estimator = (RandomForestClassifier if rows.classes else RandomForestRegressor)(
@@ -57,6 +59,27 @@ def fit_source(
     if most_bytes is not None:
         _check_size(rows, estimator, most_bytes)
     return fit_estimator(rows, estimator)
+
+
+def _fit_hazard_forest(rows: Rows, most_bytes: int | None) -> SourceModel:
+    """Relative risk trees: a leaf's hazard ratio is its events over those that a Cox baseline expects."""
+    from sklearn.ensemble import ExtraTreesRegressor
+
+    cox = fit_cox(rows)
+    assert cox.baseline is not None
+    expected = cox.baseline(np.abs(rows.y))
+    expected += expected.mean() / 100  # An event at the time 0 would have an infinite rate.
+    rates = replace(rows, target=Quantity(), y=(rows.y > 0) / expected)
+    forest = ExtraTreesRegressor(FOREST_SIZE, min_samples_leaf=2 * SOURCE_LEAF_ROWS, random_state=0)
+    if most_bytes is not None:
+        _check_size(rates, forest, most_bytes)
+    nodes, ratios = fit_forest(rates, forest.set_params(n_jobs=thread_budget()), expected)
+    # One more event on each side keeps a leaf that has none from a hazard of 0.
+    logs = np.log((ratios * nodes.cover[:, None] + 1) / (nodes.cover[:, None] + 1))
+    # A mean of logarithms is too low, so move it until the rows' events are as many as it expects.
+    hazards = np.exp(predict_forest(Forest(nodes, logs), rows.x)[:, 0])
+    logs += np.log((rows.y > 0).sum() / (hazards @ expected))
+    return replace(cox, members=(TreeEnsemble(nodes, logs, link="cloglog"),))
 
 
 def _check_size(rows: Rows, estimator: Any, most_bytes: int) -> None:

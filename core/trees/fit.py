@@ -55,14 +55,14 @@ def _into_float32(values: Floats) -> tuple[int, float]:
     return exponent, math.ldexp(middle, exponent) if abs(middle) / 1000 > spread else 0.0
 
 
-def fit_forest(rows: Rows, estimator: Any) -> Forest:
+def fit_forest(rows: Rows, estimator: Any, weights: Floats | None = None) -> Forest:
     """Fit a scikit-learn tree or forest to labelled rows."""
     design, y, shift, scale = _design(rows), rows.y, 0.0, 1.0
     if not rows.classes:  # scikit-learn ignores a variance below 1e-16, and loses digits in large squares.
         shift = float(np.median(y))
         scale = math.ldexp(1, math.frexp(np.abs(y - shift).max())[1])
         y = (y - shift) / scale
-    estimator.fit(design.matrix, y)
+    estimator.fit(design.matrix, y, sample_weight=weights)
     outputs = getattr(estimator, "classes_", np.zeros(1, int))
     members = getattr(estimator, "estimators_", [estimator])
     nodes, values = join_forests([_convert(m.tree_, design, outputs, rows.target.width) for m in members])

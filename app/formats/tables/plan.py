@@ -97,7 +97,8 @@ class Plan(TableOptions):
         symbols = self.findings.symbols
         kept = symbols and {name: mark for name, mark in symbols.items() if name_key(name) not in converted}
         dates = [(self.rename or {}).get(name, name) for name in self.dates or ()]
-        return Plan(dates=dates or None, findings=Findings(symbols=kept, least=self.findings.least))
+        findings = Findings(symbols=kept, least=self.findings.least)
+        return Plan(dates=dates or None, time=self.time, findings=findings)
 
     def with_findings(self, **findings: Any) -> "Plan":
         return self.model_copy(update={"findings": self.findings.model_copy(update=findings)})

@@ -138,8 +138,6 @@ def _fit(
     upload: NewSource, name: str, table: Table, most_bytes: int, group: str | None = None
 ) -> SourceDraft:
     rows = _labelled(table, group)
-    if rows.target.kind == "event" and upload.learner == "forest":
-        raise InputError("A Cox model is fitted to times to an event. Leave out `learner`.")
     try:
         model = fit_source(rows, upload.learner, most_bytes)
     except TooManyLeaves:

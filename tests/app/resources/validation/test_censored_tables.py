@@ -58,9 +58,22 @@ def test_a_true_cox_model_is_found_to_be_calibrated(server, cox):
     assert "its risks match what happened" in page
 
 
-def test_a_source_that_was_fitted_to_rows_takes_any_horizon(server):
-    found = answer(evaluate(server, "sources", add_event_source(server, OWN), time="years", horizon=3))
-    assert found["observed"] == pytest.approx(found["predicted"], abs=0.08)
+@pytest.mark.parametrize("learner", ["tree", "forest"])
+def test_a_source_that_was_fitted_to_rows_knows_its_columns_and_takes_any_horizon(server, learner):
+    source = add_event_source(server, make_patients(600), learner=learner)
+    found = answer(evaluate(server, "sources", source, horizon=3))
+    assert found["observed"] == pytest.approx(found["predicted"], abs=0.04)
+    assert found["concordance"] > 0.64
+
+
+@pytest.mark.parametrize("method", ["auto", "recalibrate", "stdt"])
+def test_a_forest_of_times_serves_a_task_and_survives_as_a_document(server, method):
+    forest = add_event_source(server, make_patients(600, seed=2), learner="forest", keep_data=False)
+    copy = add_source(server, model=answer(server.http.get(f"/v1/sources/{forest}/model")))
+    model = train(server, add_event_task(server, OWN), [copy], method)
+    risks = np.array(predict(server, model, NEW[:300])["probabilities"])[:, 1]
+    assert np.abs(risks - true_risks(NEW[:300])).mean() < 0.07
+    assert "predicts" in words(server.http.get(f"/v1/models/{model}/report"))
 
 
 def test_each_subgroup_is_weighted_for_its_own_censoring(server, cox, model):
