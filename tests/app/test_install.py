@@ -50,8 +50,8 @@ class Environment:
         offline = ["--no-index", "--no-deps", "--no-build-isolation"]
         self.pip("install", "--ignore-installed", "--no-compile", *offline, *wanted)
 
-    def client_folder(self):
-        return Path(self.run("python", "-P", "-c", WHERE).strip()).parents[1]
+    def client_folder(self, first=""):
+        return Path(self.run("python", "-P", "-c", first + WHERE).strip()).parents[1]
 
 
 @pytest.fixture
@@ -59,8 +59,7 @@ def empty(tmp_path, users_project):
     return Environment(tmp_path, users_project)
 
 
-def check_the_client_alone(empty, wanted, server):
-    empty.install(wanted)
+def check_the_client_alone(empty, server):
     assert empty.client_folder() == empty.site
     assert empty.run("python", "-P", "-c", CLIENT_ALONE, server.url) == "None True\n"
 
@@ -70,17 +69,19 @@ def test_the_wheels_install_and_run(empty, server, tmp_path):
         next(WheelBuilder(str(folder)).build(directory=str(tmp_path), versions=["standard"]))
         for folder in (ROOT, ROOT / "client")
     )
-    ours, theirs = zipfile.ZipFile(service), zipfile.ZipFile(client)
-    assert not [name for name in ours.namelist() if name.endswith(".pth")]
-    assert all(ours.read(name) == theirs.read(name) for name in theirs.namelist() if "dist-info" not in name)
+    assert set(zipfile.ZipFile(service).namelist()).isdisjoint(zipfile.ZipFile(client).namelist())
 
-    check_the_client_alone(empty, client, server)
-    empty.install(service)
-    assert "Budapest with its partners" in empty.run("treegraft", "demo", "--once", "--port", "0")
+    empty.install(client, service)
+    assert empty.client_folder() == empty.site
+    assert empty.client_folder("import app; ") == empty.site / "treegraft_bundled"
 
     empty.pip("uninstall", "--yes", "treegraft-client")
-    empty.install(service)
-    assert empty.client_folder() == empty.site
+    assert empty.client_folder() == empty.site / "treegraft_bundled"
+    assert "Budapest with its partners" in empty.run("treegraft", "demo", "--once", "--port", "0")
+
+    empty.install(client)
+    empty.pip("uninstall", "--yes", "treegraft")
+    check_the_client_alone(empty, server)
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="There is no `git` on PATH.")
@@ -93,8 +94,8 @@ def test_both_install_and_run_from_a_git_url(empty, server, tmp_path):
         subprocess.run(["git", *command], cwd=repository, check=True, capture_output=True)
 
     url = f"git+{repository.as_uri()}"
-    check_the_client_alone(empty, f"{url}#subdirectory=client", server)
-    empty.pip("uninstall", "--yes", "treegraft-client")
+    empty.install(f"{url}#subdirectory=client")
+    check_the_client_alone(empty, server)
     empty.install(url)
-    assert empty.client_folder() == empty.site
+    empty.pip("uninstall", "--yes", "treegraft-client")
     assert empty.run("python", "-P", "-c", PRIVATE_SERVICE) == "True\n"
