@@ -1,4 +1,4 @@
-"""Compare a model, as it was read, with its original's own predictions on the rows of a `check` table."""
+"""Make sure that a model was read rightly: settle what its file leaves open, and compare it with `check`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,28 +6,66 @@ from typing import Any
 
 import numpy as np
 
+from app.formats.models.options import apply_options, by_feature
 from app.formats.models.read import OTHER_WAY_IN
 from app.formats.options import TableOptions
 from app.formats.tables import Data, RowReader
 from app.platform.limits import Limits
-from core.data.schema import Feature, Value, listed, value_key
+from core.data.schema import Feature, Value, listed, unmatched, value_key
 from core.errors import InputError
+from core.notice import Notice
 from core.numerics.arrays import Floats
 from core.sources.model import SourceModel
 from core.sources.ranks import as_sum, only_ranks
 
-TOLERANCE = 1e-4
-"""Of the difference, which is relative for predictions above 1."""
+OPEN_QUESTIONS = ("zeros_were_missing", "categories_by_position")
+"""The codes by which a reader says that a file is ambiguous. These are never shown as warnings."""
 
+TOLERANCE = 1e-4  # Of the difference, which is relative for predictions above 1.
 _HORIZON = "prediction_horizon"
 _MOST_HORIZONS = 100
 _ANY = 1e300  # A range that every number lies in.
 
 
+def settle_questions(
+    model: SourceModel, notices: list[Notice], options: TableOptions
+) -> tuple[SourceModel, TableOptions]:
+    """Refuse an ambiguous XGBoost file, unless the options say what it means.
+
+    Returns the model with every position that `value_map` names, and the options for reading `check`.
+    """
+    sparse, positional = (
+        [notice.values["feature"] for notice in notices if notice.code == code] for code in OPEN_QUESTIONS
+    )
+    if sparse and options.missing_values is None:
+        raise InputError(
+            f"The model's splits on {listed(sparse)} show that it was fitted on a sparse matrix, where "
+            "XGBoost takes a zero for a missing value. Its file does not say so: send `missing_values=0`, or "
+            "`missing_values=[]` if zeros were real values."
+        )
+    features, value_map = list(model.features), {}
+    named, coded = (by_feature(features, options, o) for o in (options.value_map, options.categorical))
+    for column in by_feature(features, TableOptions(), positional):
+        feature = features[column]
+        if column not in named | coded:
+            raise InputError(
+                f"The file has the categories of {listed(positional)} only as positions, counted from 0. "
+                f'Name them with `value_map`, as in {{"{feature.name}": {{"0": "east", "1": "north"}}}}. '
+                "If those numbers are the categories themselves, list the columns in `categorical`."
+            )
+        if column in named:  # The file lists no position past the last that a split names.
+            value_map[feature.name] = named[column]
+            later = (int(key) for key in unmatched(named[column], feature.categories) if key.isdecimal())
+            features[column] = replace(feature, categories=(*feature.categories, *later))
+    settled = TableOptions(value_map=value_map, decimal=options.decimal, encoding=options.encoding)
+    return model.under(tuple(features)), settled
+
+
 def check_model(
-    model: SourceModel, table: Data, options: TableOptions, limits: Limits, own_classes: Sequence[Value] = ()
+    model: SourceModel, table: Data, options: TableOptions, limits: Limits, own_classes: Sequence[Value]
 ) -> dict[str, Any]:
     """Return `rows` and `largest_difference`, or refuse. The table may name classes as `own_classes` does."""
+    model = apply_options(model, options)
     used = model.used_features.tolist() or [0]
     outputs = _output_columns(model, own_classes)
     numbers = [*outputs, _HORIZON] if model.baseline else list(outputs)

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from app.formats.options import TableOptions
+from app.formats.options import TableOptions, Unit
 from core.data.rows import Rows
 from core.data.schema import (
     UNMATCHED,
@@ -19,13 +19,13 @@ from core.data.schema import (
     match_names,
     match_values,
     number_key,
+    quote,
     recode,
     unmatched,
     value_key,
 )
 from core.data.target import Classes, Target, move_outputs
 from core.errors import InputError
-from core.notice import Notice, notice
 from core.sources.cox import TIME
 from core.sources.ensemble import TreeEnsemble
 from core.sources.model import SourceModel
@@ -34,89 +34,174 @@ from core.sources.spelling import restore_names
 from core.sources.units import Conversion, convert_features, convert_quantity
 
 ValueMap = Mapping[str, Value | None]
-Entry = TypeVar("Entry")
-
-OPEN_QUESTIONS = ("zeros_were_missing", "categories_by_position")
-"""The codes by which a reader says that a file is ambiguous. These are never shown as warnings."""
 
 
-def has_names(model: SourceModel) -> bool:
-    """Readers call the inputs of a file that names none x0, x1 and so on."""
-    return any(feature.name != f"x{place}" for place, feature in enumerate(model.features))
+def by_position(
+    model: SourceModel, columns: Sequence[str] | None = None, classes: Sequence[Value] | None = None
+) -> TableOptions:
+    """The options that give a model's inputs and classes these names, in order.
 
-
-def name_inputs(model: SourceModel, columns: Sequence[str]) -> SourceModel:
-    names = [name.strip() for name in columns]
-    if len(names) != len(model.features):
-        raise InputError(
-            f"'columns' has {len(names)} names, and the model has {len(model.features)} inputs "
-            f"({listed([feature.name for feature in model.features])}). Name every one, in order."
-        )
-    return model.under(_with_names(model.features, dict(enumerate(names))))
-
-
-def name_classes(model: SourceModel, classes: Sequence[Value]) -> SourceModel:
-    """Classes 0, 1 and so on take their names by number, and any others by position."""
-    if not model.classes:
+    Classes 0, 1 and so on take their names by number, and classes that have the names already keep them.
+    """
+    inputs = [feature.name for feature in model.features]
+    if classes is not None and not model.classes:
         raise InputError("The model predicts a quantity, so it takes no 'classes'.")
-    if len(classes) != len(model.classes):
-        raise InputError(
-            f"'classes' has {len(classes)} names, and the model has {len(model.classes)} classes "
-            f"({listed(model.classes)}). Name every one, in order."
-        )
-    _refuse_repeats("classes", [value_key(value) for value in classes])
-    numbers = match_values(model.classes, range(len(classes))).tolist()
-    if UNMATCHED in numbers and UNMATCHED not in match_values(model.classes, classes):
-        return model  # it has these names already
-    named = classes if UNMATCHED in numbers else [classes[number] for number in numbers]
-    return model.under(model.features, Classes(tuple(named)))
-
-
-def _refuse_repeats(kind: str, names: Sequence[str]) -> None:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"Two {kind} of the model cannot both have the name {repeated[0]!r}.")
+    for option, names, own in (("columns", columns, inputs), ("classes", classes, model.classes)):
+        if names is not None and not len(names) == len(set(map(value_key, names))) == len(own):
+            raise InputError(
+                f"'{option}' needs {len(own)} different names, in order, for the model's {listed(own)}."
+            )
+    numbers = match_values(model.classes, range(len(model.classes))).tolist()
+    if classes and UNMATCHED not in numbers:
+        classes = [classes[number] for number in numbers]
+    elif classes and not unmatched(model.classes, classes):
+        classes = None
+    label_map = dict(zip(map(value_key, model.classes), classes or (), strict=False))
+    return TableOptions(rename=dict(zip(inputs, columns or (), strict=False)), label_map=label_map)
 
 
 def apply_options(model: SourceModel, options: TableOptions, label: str | None = None) -> SourceModel:
     """Entries that name nothing in the model are ignored, since they may be for a table sent with it."""
-    value_maps = _by_feature(model.features, options, options.value_map or {})
-    units = _by_feature(model.features, options, options.units or {})
-    coded = _by_feature(model.features, options, dict.fromkeys(options.categorical or ()))
-    if options.rename:
-        model = model.under(_renamed(model.features, options.rename))
-    if options.label_map and model.target.kind != "event":
+    value_maps, units, coded = _column_options(model.features, options)
+    features = list(_renamed(model.features, options))
+    for column in coded:
+        features[column] = replace(features[column], coded=features[column].type == "number")
+    model = model.under(tuple(features))
+    if options.label_map and model.target.kind == "classes":
         model = _map_classes(model, options.label_map)
-    if lookups := {f: _lookup(model.features[f], mapping) for f, mapping in value_maps.items() if mapping}:
-        model = Recoding(lookups, len(model.features))(model)
-    if coded:
-        numbers = [column for column in coded if model.features[column].type == "number"]
-        model = model.under(_changed(model.features, "coded", dict.fromkeys(numbers, True)))
+    if lookups := {f: _lookup(features[f], mapping) for f, mapping in value_maps.items() if mapping}:
+        model = Recoding(lookups, len(features))(model)
     for column in units:
         if (feature := model.features[column]).type == "category" or feature.coded:
             raise InputError(f"`units` names {feature.name!r}, which does not hold numbers.")
     if units:
         model = convert_features(model, {f: Conversion(unit.times, unit.plus) for f, unit in units.items()})
-    if options.units and (key := _label_key(model.target, options, label)):
-        model = convert_quantity(model, Conversion(options.units[key].times, options.units[key].plus))
+    for unit in _label_units(model.target, options, label).values():
+        model = convert_quantity(model, Conversion(unit.times, unit.plus))
     return model
+
+
+def apply_to_rows(rows: Rows, options: TableOptions, label: str | None = None) -> Rows:
+    """Change a source's rows as `apply_options` changes its model. Rows that lose their label are dropped."""
+    value_maps, units, coded = _column_options(rows.features, options)
+    features, x = list(_renamed(rows.features, options)), rows.x.copy()
+    for column, number in _missing_numbers(rows.features, options).items():
+        x[x[:, column] == number, column] = np.nan
+    for column in coded | value_maps:
+        present, feature = ~np.isnan(x[:, column]), features[column]
+        old, codes = feature.categories, x[present, column].astype(np.int32)
+        if feature.type == "number":
+            numbers, codes = np.unique(x[present, column], return_inverse=True)
+            old = tuple(int(number) if number.is_integer() else number for number in numbers.tolist())
+        categories, places = _mapped(old, value_maps.get(column, {}))
+        x[present, column] = np.array([np.nan if place == UNMATCHED else place for place in places])[codes]
+        features[column] = Feature(feature.name, "category", categories)
+    for column, unit in units.items():
+        if features[column].type == "number":
+            x[:, column] = x[:, column] * unit.times + unit.plus
+    rows = replace(rows, features=tuple(features), x=x)
+    if options.label_map and rows.target.kind == "classes":
+        classes, places = _mapped(rows.classes, options.label_map)
+        rows = replace(rows, target=Classes(classes), y=recode(rows.y, np.array(places))).labelled()
+    for unit in _label_units(rows.target, options, label).values():
+        rows = replace(rows, y=rows.y * unit.times + unit.plus)
+    return rows
 
 
 def mark_missing(model: SourceModel, options: TableOptions) -> SourceModel:
     """Make the model take the number in `missing_values` for a missing value, as XGBoost's `missing` does."""
-    return model.under(_changed(model.features, "missing_value", _missing_numbers(model.features, options)))
+    features = list(model.features)
+    for column, number in _missing_numbers(features, options).items():
+        features[column] = replace(features[column], missing_value=number)
+    return model.under(tuple(features))
 
 
-def _changed(features: Sequence[Feature], field: str, values: Mapping[int, Any]) -> tuple[Feature, ...]:
-    """The features, with new values of one field at some positions."""
-    return tuple(replace(f, **{field: values[i]}) if i in values else f for i, f in enumerate(features))
+def check_options(model: SourceModel, options: TableOptions, label: str | None = None) -> None:
+    """Refuse an option that names no feature of the model, or a map that does not fit its values."""
+    of_label = _label_units(model.target, options, label)
+    named = {
+        "rename": [old for old, new in (options.rename or {}).items() if label not in (old, new)],
+        "value_map": options.value_map,
+        "categorical": options.categorical,
+        "units": [key for key in options.units or {} if key not in of_label],
+        "missing_values": options.missing_values if isinstance(options.missing_values, dict) else (),
+        "dates": options.dates,
+        "ignore": options.ignore,
+    }
+    for option, keys in named.items():
+        names = list(keys or ())
+        found = _find(names, model.features) if option == "rename" else locate(model.features, options, names)
+        if unknown := [name for name, column in zip(names, found, strict=True) if column == UNMATCHED]:
+            raise InputError(
+                f"`{option}` names {quote(unknown)}, but the model has no such feature. "
+                f"It has {listed([feature.name for feature in model.features])}."
+            )
+    if options.ignore:
+        raise InputError(f"`ignore` cannot take {options.ignore[0]!r} out of a model. Fit it without that.")
+    if options.label_map and model.target.kind != "classes":
+        raise InputError(f"`label_map` is for classes, and the model has target={model.target.kind}.")
+    _check_map("`label_map`", options.label_map or {}, model.classes)
+    for column, mapping in by_feature(model.features, options, options.value_map).items():
+        feature = model.features[column]
+        _check_map(f"`value_map` for {feature.name!r}", mapping, feature.categories)
+
+
+def _check_map(subject: str, mapping: ValueMap, values: Sequence[Value]) -> None:
+    """A map may list more values than the model has, unless one could be meant for a value that it omits."""
+    omitted = unmatched(values, list(mapping))
+    # An entry that drops its value, or merges it into one of those, as {"3": 2} does, cannot be.
+    renamed = {key: new for key, new in mapping.items() if new is not None}
+    is_new = match_values(list(renamed.values()), omitted) == UNMATCHED
+    if omitted and (unknown := unmatched(compress(renamed, is_new), values)):
+        raise InputError(
+            f"{subject} names {quote(unknown)}, which the model lacks, and omits its {quote(omitted)}. "
+            "Correct the map, or list every value of the model."
+        )
+
+
+def locate(features: Sequence[Feature], options: TableOptions, keys: Sequence[str]) -> list[int]:
+    """The feature that each key calls by its new or its old name, or UNMATCHED."""
+    if not keys:
+        return []
+    new, old = _find(keys, _renamed(features, options)), _find(keys, features)
+    return [by_old if by_new == UNMATCHED else by_new for by_new, by_old in zip(new, old, strict=True)]
+
+
+def by_feature(features: Sequence[Feature], options: TableOptions, option: Any) -> dict[int, Any]:
+    """The entries of an option, which is an object or a list of names, by the position of their feature."""
+    entries = option if isinstance(option, dict) else dict.fromkeys(option or ())
+    pairs = zip(locate(features, options, list(entries)), entries.values(), strict=True)
+    return {column: entry for column, entry in pairs if column != UNMATCHED}
+
+
+def _column_options(features: Sequence[Feature], options: TableOptions) -> list[dict[int, Any]]:
+    return [by_feature(features, options, o) for o in (options.value_map, options.units, options.categorical)]
+
+
+def _find(keys: Sequence[str], features: Sequence[Feature]) -> list[int]:
+    """The feature that each key names, perhaps as it was before an exporter rewrote it."""
+    names = [feature.name for feature in features]
+    restored = restore_names(names, keys) if keys else {}
+    return list(match_names(keys, [restored.get(place, name) for place, name in enumerate(names)]).tolist())
+
+
+def _renamed(features: Sequence[Feature], options: TableOptions) -> Sequence[Feature]:
+    if not options.rename:
+        return features
+    names = dict(zip(_find(list(options.rename), features), options.rename.values(), strict=True))
+    renamed = [replace(f, name=names[i].strip()) if i in names else f for i, f in enumerate(features)]
+    for name, count in Counter(feature.name for feature in renamed).items():
+        if not name:
+            raise InputError("A feature of the model cannot be given an empty name.")
+        if count > 1:
+            raise InputError(f"Two features of the model cannot both have the name {name!r}.")
+    return renamed
 
 
 def _missing_numbers(features: Sequence[Feature], options: TableOptions) -> dict[int, float]:
-    if not (given := options.missing_values):
-        return {}
-    found = {}
+    given, found = options.missing_values, {}
     every = dict.fromkeys(range(len(features)), given)
-    listings = _by_feature(features, options, given) if isinstance(given, dict) else every
+    listings = by_feature(features, options, given) if isinstance(given, dict) else every
     for column, values in listings.items():
         numbers = {float(number_key(value)) for value in values or () if is_numeric(value)}
         if numbers and features[column].type == "number":
@@ -129,150 +214,22 @@ def _missing_numbers(features: Sequence[Feature], options: TableOptions) -> dict
     return found
 
 
-def settle_questions(
-    model: SourceModel, notices: Sequence[Notice], options: TableOptions
-) -> tuple[SourceModel, TableOptions]:
-    """Refuse an ambiguous file, unless the options say what it means.
-
-    Returns the model with every position that `value_map` names, and the options that name just those.
-    """
-    sparse, positional = (
-        [notice.values["feature"] for notice in notices if notice.code == code] for code in OPEN_QUESTIONS
-    )
-    if sparse and options.missing_values is None:
-        raise InputError(
-            f"The model's splits on {listed(sparse)} show that it was fitted on a sparse matrix, where "
-            "XGBoost takes a zero for a missing value. Its file does not say so: send `missing_values=0`, or "
-            "`missing_values=[]` if zeros were real values."
-        )
-    named = _by_feature(model.features, options, options.value_map or {})
-    coded = _by_feature(model.features, options, dict.fromkeys(options.categorical or ()))
-    columns = _find(positional, model.features)
-    if unnamed := [model.features[column].name for column in columns if column not in named | coded]:
-        raise InputError(
-            f"The file has the categories of {listed(unnamed)} only as positions, counted from 0. Name them "
-            f'in order with `value_map`, as in {{"{unnamed[0]}": {{"0": "east", "1": "north"}}}}. If those '
-            "numbers are the categories themselves, list the columns in `categorical`."
-        )
-    features, value_map = list(model.features), {}
-    for column in filter(named.__contains__, columns):
-        feature = features[column]  # The file lists no position past the last that a split names.
-        value_map[feature.name] = named[column]
-        later = (int(key) for key in unmatched(named[column], feature.categories) if key.isdecimal())
-        features[column] = replace(feature, categories=(*feature.categories, *later))
-    return model.under(tuple(features)), TableOptions(value_map=value_map)
-
-
-def apply_to_rows(rows: Rows, options: TableOptions, label: str | None = None) -> Rows:
-    """Change a source's rows as `apply_options` changes its model. Rows that lose their label are dropped."""
-    features, x = list(_renamed(rows.features, options.rename or {})), rows.x.copy()
-    for column, number in _missing_numbers(rows.features, options).items():
-        x[x[:, column] == number, column] = np.nan
-    value_maps = _by_feature(rows.features, options, options.value_map or {})
-    for column in _by_feature(rows.features, options, dict.fromkeys(options.categorical or ())) | value_maps:
-        present, feature = ~np.isnan(x[:, column]), features[column]
-        old, codes = feature.categories, x[present, column].astype(np.int32)
-        if feature.type == "number":
-            numbers, codes = np.unique(x[present, column], return_inverse=True)
-            old = tuple(int(number) if number.is_integer() else number for number in numbers.tolist())
-        categories, places = _merge(_mapped(old, value_maps.get(column, {})))
-        x[present, column] = np.array([np.nan if place == UNMATCHED else place for place in places])[codes]
-        features[column] = Feature(feature.name, "category", categories)
-    for column, unit in _by_feature(rows.features, options, options.units or {}).items():
-        if features[column].type == "number":
-            x[:, column] = x[:, column] * unit.times + unit.plus
-    rows = replace(rows, features=tuple(features), x=x)
-    if options.label_map and rows.target.kind == "classes":
-        classes, places = _merge(_mapped(rows.classes, options.label_map))
-        rows = replace(rows, target=Classes(classes), y=recode(rows.y, np.array(places))).labelled()
-    if options.units and (key := _label_key(rows.target, options, label)):
-        rows = replace(rows, y=rows.y * options.units[key].times + options.units[key].plus)
-    return rows
-
-
-def check_options(model: SourceModel, options: TableOptions, label: str | None = None) -> list[Notice]:
-    """Refuse an option that names no feature of the model, and warn of values that it lacks."""
-    label_key, value_maps = _label_key(model.target, options, label), options.value_map or {}
-    named = {
-        "rename": [old for old, new in (options.rename or {}).items() if label not in (old, new)],
-        "value_map": list(value_maps),
-        "categorical": options.categorical or [],
-        "units": [key for key in options.units or {} if key != label_key],
-        "missing_values": list(options.missing_values) if isinstance(options.missing_values, dict) else [],
-        "dates": options.dates or [],
-        "ignore": options.ignore or [],
-    }
-    for option, keys in named.items():
-        found = _find(keys, model.features) if option == "rename" else locate(model.features, options, keys)
-        if unknown := [repr(key) for key, column in zip(keys, found, strict=True) if column == UNMATCHED]:
-            raise InputError(
-                f"`{option}` names {listed(unknown)}, but the model has no such feature. "
-                f"It has {listed([feature.name for feature in model.features])}."
-            )
-    if options.ignore:
-        raise InputError(f"`ignore` cannot take {options.ignore[0]!r} out of a model. Fit it without that.")
-
-    notices = []
-    if classes := unmatched(options.label_map or {}, model.classes):
-        notices.append(notice("unknown_model_classes", classes=classes))
-    for column, mapping in _by_feature(model.features, options, value_maps).items():
-        feature = model.features[column]
-        if feature.type == "category" and (categories := unmatched(mapping, feature.categories)):
-            notices.append(notice("unknown_model_categories", categories=categories, feature=feature.name))
-    return notices
-
-
-def _find(keys: Sequence[str], features: Sequence[Feature]) -> list[int]:
-    """The feature that each key names, perhaps as it was before an exporter rewrote it."""
-    names = [feature.name for feature in features]
-    restored = restore_names(names, keys) if keys else {}
-    return list(match_names(keys, [restored.get(place, name) for place, name in enumerate(names)]).tolist())
-
-
-def locate(features: Sequence[Feature], options: TableOptions, keys: Sequence[str]) -> list[int]:
-    """The feature that each key calls by its new or its old name."""
-    if not keys:
-        return []
-    new, old = _find(keys, _renamed(features, options.rename or {})), _find(keys, features)
-    return [by_old if by_new == UNMATCHED else by_new for by_new, by_old in zip(new, old, strict=True)]
-
-
-def _by_feature(
-    features: Sequence[Feature], options: TableOptions, entries: Mapping[str, Entry]
-) -> dict[int, Entry]:
-    pairs = zip(locate(features, options, list(entries)), entries.values(), strict=True)
-    return {column: entry for column, entry in pairs if column != UNMATCHED}
-
-
-def _label_key(target: Target, options: TableOptions, label: str | None) -> str | None:
-    """The entry of `units` that names the label of a quantity, or the times, by its new or its old name."""
-    if target.kind == "event":
-        label = options.time or TIME
-    if target.kind == "classes" or label is None:
-        return None
-    names = [label]
+def _label_units(target: Target, options: TableOptions, label: str | None) -> dict[str, Unit]:
+    """The entry of `units`, if any, that names a quantity's label or the times, by a new or an old name."""
+    label = (options.time or TIME) if target.kind == "event" else label
+    if target.kind == "classes" or label is None or not options.units:
+        return {}
+    names = {label}
     for pair in (options.rename or {}).items():
-        names += pair if match_names([label], pair)[0] != UNMATCHED else ()
-    keys = list(options.units or {})
-    return next(compress(keys, match_names(keys, list(dict.fromkeys(names))) != UNMATCHED), None)
-
-
-def _renamed(features: Sequence[Feature], rename: Mapping[str, str]) -> tuple[Feature, ...]:
-    return _with_names(features, dict(zip(_find(list(rename), features), rename.values(), strict=True)))
-
-
-def _with_names(features: Sequence[Feature], names: Mapping[int, str]) -> tuple[Feature, ...]:
-    renamed = _changed(features, "name", {column: name.strip() for column, name in names.items()})
-    if not all(feature.name for feature in renamed):
-        raise InputError("A feature of the model cannot be given an empty name.")
-    _refuse_repeats("features", [feature.name for feature in renamed])
-    return renamed
+        names.update(pair if match_names([label], pair)[0] != UNMATCHED else ())
+    is_label = match_names(list(options.units), list(names)) != UNMATCHED
+    return dict(list(compress(options.units.items(), is_label))[:1])
 
 
 def _map_classes(model: SourceModel, mapping: ValueMap) -> SourceModel:
-    classes, places = _merge(_mapped(model.classes, mapping))
+    classes, places = _mapped(model.classes, mapping)
     if len(classes) == len(places):
-        return model.under(model.features, Classes(classes) if classes else None)
+        return model.under(model.features, Classes(classes))
     if (trees := model.trees) and trees.counts is not None:
         counts = move_outputs(trees.counts, np.array(places), len(classes))
         if not counts.any(axis=1).all():
@@ -287,34 +244,23 @@ def _map_classes(model: SourceModel, mapping: ValueMap) -> SourceModel:
 
 def _lookup(feature: Feature, mapping: ValueMap) -> Lookup:
     """A feature of numbers becomes one of categories: each number named goes where it went before."""
-    if feature.type == "category":
-        categories, codes = _merge(_mapped(feature.categories, mapping))
-        inputs: Sequence[float] = range(len(codes))
-    else:
-        categories, codes = _merge(list(mapping.values()))
-        inputs = [_number(key, feature) for key in mapping]
+    is_number = feature.type == "number"
+    categories, codes = _mapped(list(mapping) if is_number else feature.categories, mapping)
+    inputs = [_number(key, feature) for key in mapping] if is_number else range(len(codes))
     kept = [code != UNMATCHED for code in codes]
-    other = UNMATCHED if feature.type == "category" else np.nan
-    mapped = Feature(feature.name, "category", categories)
+    mapped, other = Feature(feature.name, "category", categories), np.nan if is_number else UNMATCHED
     return Lookup(mapped, list(compress(codes, kept)), list(compress(inputs, kept)), other)
 
 
-def _mapped(values: Sequence[Value], mapping: ValueMap) -> list[Value | None]:
-    mapped: list[Value | None] = list(values)
-    for index, target in zip(match_values(list(mapping), values).tolist(), mapping.values(), strict=True):
-        if index != UNMATCHED:
-            mapped[index] = target
-    return mapped
-
-
-def _merge(values: Sequence[Value | None]) -> tuple[tuple[Value, ...], list[int]]:
-    """The distinct values, and where each of `values` is among them. None is UNMATCHED."""
+def _mapped(values: Sequence[Value], mapping: ValueMap) -> tuple[tuple[Value, ...], list[int]]:
+    """The distinct values after the map, and each old value's place among them, or UNMATCHED if dropped."""
+    new = dict(zip(match_values(list(mapping), values).tolist(), mapping.values(), strict=True))
     distinct: dict[str, tuple[int, Value]] = {}
-    codes = [
+    places = [
         UNMATCHED if value is None else distinct.setdefault(value_key(value), (len(distinct), value))[0]
-        for value in values
+        for value in map(new.get, range(len(values)), values)
     ]
-    return tuple(value for _, value in distinct.values()), codes
+    return tuple(value for _, value in distinct.values()), places
 
 
 def _number(key: str, feature: Feature) -> float:

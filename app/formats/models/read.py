@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from app.formats.json import check_structure, parse_json
-from app.formats.models.options import has_names, name_inputs
+from app.formats.models.options import apply_options, by_position
 from app.formats.models.pmml.read import read_pmml
 from app.formats.models.skops_file import SCHEMA, read_skops
 from app.formats.models.ubjson import parse_ubjson
@@ -141,8 +141,13 @@ def read_model(
     # These formats drop unused inputs, so a model may already be named after some of `columns`.
     named = kind in ("document", "skops", "ONNX") and {f.name for f in found.features} <= set(columns or ())
     if columns and not named and not (keep_names and has_names(found)):
-        found = name_inputs(found, columns)
+        found = apply_options(found, by_position(found, columns))
     return found, [Notice(*note) for note in notes]
+
+
+def has_names(model: SourceModel) -> bool:
+    """Readers call the inputs of a file that names none x0, x1 and so on."""
+    return any(feature.name != f"x{place}" for place, feature in enumerate(model.features))
 
 
 def _parse_file(

@@ -16,6 +16,7 @@ from core.data.target import TargetKind
 from core.errors import InputError
 from core.numerics.arrays import Floats
 from core.sources.model import SourceModel
+from treegraft_models.documents import Json
 from treegraft_models.errors import ModelError
 
 _MOST_ROWS = 125_000
@@ -30,23 +31,20 @@ def _require_kind(option: str, classes: Sequence[Value] | None, target: str | No
         )
 
 
-def score_column(
-    name: str, classes: Sequence[Value] | None, target: str | None, link: str | None, limits: Limits
-) -> SourceModel:
+def score_document(name: str, classes: Sequence[Value] | None, target: str | None, link: str | None) -> Json:
     """A model whose prediction is one of the task's own columns."""
     _require_kind("score", classes, target)
     if classes and len(classes) != 2:
         raise InputError("A `score` is for two `classes`, or for a quantity.")
     if target == "event" and link not in (None, "rank"):
         raise InputError("With target=event, a `score` only ranks. For a risk, give `classes` in its place.")
-    document = {
+    return {
         "format": "treegraft/2",
         "features": [{"name": name.strip(), "type": "number"}],
         **({"classes": list(classes)} if classes else {"target": target}),
         "linear": {"terms": [{"feature": name.strip(), "coefficient": 1}]},
         "link": link or ("rank" if target == "event" else "identity"),
     }
-    return read_document(document, limits)
 
 
 def surrogate_of_table(

@@ -95,10 +95,6 @@ TEMPLATES: dict[str, str] = {
         "The model's inputs have no names, so they are x0, x1 and so on. To name them, list them in order in "
         "`columns`."
     ),
-    "unknown_model_classes": "`label_map` names {classes!r}, but the model has no such class.",
-    "unknown_model_categories": (
-        "`value_map` names {categories!r}, but the model has no such category of {feature!r}."
-    ),
     "classes_not_in_model": (
         "The model lacks these classes of the table: {classes!r}. Their rows are left out."
     ),

@@ -9,18 +9,10 @@ from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any
 
-from app.formats.models.check import check_model
-from app.formats.models.options import (
-    OPEN_QUESTIONS,
-    apply_options,
-    check_options,
-    has_names,
-    mark_missing,
-    name_classes,
-    settle_questions,
-)
-from app.formats.models.read import model_format, read_model
-from app.formats.models.stand_ins import score_column, surrogate_of_table
+from app.formats.models.check import OPEN_QUESTIONS, check_model, settle_questions
+from app.formats.models.options import apply_options, by_position, check_options, mark_missing
+from app.formats.models.read import has_names, model_format, read_model
+from app.formats.models.stand_ins import score_document, surrogate_of_table
 from app.formats.options import TableOptions
 from app.formats.tables import Plan, Table, read_groups, read_training
 from app.formats.warnings import sentence
@@ -58,41 +50,51 @@ class SourceDraft:
 
 
 def draft_sources(upload: NewSource, limits: Limits) -> list[SourceDraft]:
-    given = [way for way in _WAYS_IN if getattr(upload, way) is not None]
-    if upload.split_by is not None or upload.learner != "tree":
-        given.append("learner" if upload.split_by is None else "split_by")
-    if len(given) > 1:
-        raise InputError(
-            f"'{given[0]}' and '{given[1]}' are different ways to make a source. Send one of them."
-        )
-    for option, ways in _GOES_WITH.items():
-        if getattr(upload, option) is not None and not set(given) & set(ways):
-            raise InputError(
-                f"'{option}' goes with {' or '.join(map(repr, ways))}. {_INSTEAD.get(option, '')}".strip()
-            )
+    _check_request(upload)
+    if upload.score is not None:
+        document = score_document(upload.score, upload.classes, upload.target, upload.link)
+        upload = upload.model_copy(update={"model": document, "classes": None})
     if upload.model is not None:
         return [_from_model(upload, limits)]
-    if upload.score is not None:
-        return [_from_score(upload, upload.score, limits)]
-    if not upload.has_table:
-        raise InputError(
-            "A source needs a 'model', a 'score', or a table ('rows', or the file 'data') with its 'label' "
-            "or its 'prediction'."
-        )
-    _refuse_model_as_table(upload)
-    if upload.prediction is not None:
-        return [_from_predictions(upload, upload.prediction, limits)]
-    most_bytes = limits.max_stored_bytes // 2  # the rest is for the rows
-    label, target = _label(upload), upload.target or "classes"
+    data, label, options = upload.table(), upload.label, upload.options()
+    if column := upload.prediction:
+        model, table = surrogate_of_table(data, column, upload.classes, upload.target, label, options, limits)
+        return [SourceDraft(upload.name, model, table.options, table_warnings=table.warnings)]
+    most_bytes, target = limits.max_stored_bytes // 2, upload.target or "classes"  # Half is for the rows.
     if upload.split_by is None:
-        table = read_training(upload.table(), label, upload.options(), limits, target=target)
+        table = read_training(data, label, options, limits, target=target)
         return [_fit(upload, upload.name, table, most_bytes)]
-    groups = read_groups(upload.table(), label, upload.split_by, upload.options(), limits, target=target)
+    groups = read_groups(data, label, upload.split_by, options, limits, target=target)
     names, drafts = _group_names(upload.name, groups), []
     for group, table in groups.items():
         drafts.append(_fit(upload, names[group], table, most_bytes, group))
         most_bytes -= drafts[-1].model.nbytes
     return drafts
+
+
+def _check_request(upload: NewSource) -> None:
+    """Refuse fields that do not go together."""
+    given = [way for way in _WAYS_IN if getattr(upload, way) is not None]
+    if upload.split_by is not None or upload.learner != "tree":
+        given.append("learner" if upload.split_by is None else "split_by")
+    if len(given) > 1:
+        raise InputError(f"'{given[0]}' and '{given[1]}' are different ways to make a source. Send only one.")
+    for option, ways in _GOES_WITH.items():
+        if getattr(upload, option) is not None and not set(given) & set(ways):
+            raise InputError(
+                f"'{option}' goes with {' or '.join(map(repr, ways))}. {_INSTEAD.get(option, '')}".strip()
+            )
+    if upload.data is not None and (kind := model_format(upload.data)):
+        raise InputError(f"The file in 'data' is a model ({kind}), which goes in 'model'.")
+    if upload.has_table and upload.score is not None:
+        raise InputError("'score' names a column of the task's own rows, so it takes no table.")
+    if upload.has_table and not (upload.label or upload.prediction):
+        raise InputError("The field 'label' is required with a table: it names the column to predict.")
+    if not upload.has_table and upload.model is None and upload.score is None:
+        raise InputError(
+            "A source needs a 'model', a 'score', or a table ('rows', or the file 'data') with its 'label' "
+            "or its 'prediction'."
+        )
 
 
 def draft_from_task(upload: NewSource, rows: Rows, plan: Plan, limits: Limits) -> SourceDraft:
@@ -112,19 +114,6 @@ def _check_target(upload: NewSource, kind: TargetKind, holder: str) -> None:
     """A model or a task has its own target, which the upload need not repeat."""
     if upload.target not in (None, kind):
         raise InputError(f"The upload has target={upload.target}, but its {holder} has target={kind}.")
-
-
-def _refuse_model_as_table(upload: NewSource) -> None:
-    if upload.data is not None and (kind := model_format(upload.data)):
-        raise InputError(
-            f"The file in 'data' is a model ({kind}), which goes in 'model'. 'data' is for a table."
-        )
-
-
-def _label(upload: NewSource) -> str:
-    if upload.label is None:
-        raise InputError("The field 'label' is required with a table: it names the column to predict.")
-    return upload.label
 
 
 def _labelled(table: Table, group: str | None = None) -> Rows:
@@ -151,81 +140,54 @@ def _fit(
     return SourceDraft(name, model, table.options, kept, table_warnings=table.warnings, group=group)
 
 
-def _from_score(upload: NewSource, column: str, limits: Limits) -> SourceDraft:
-    if upload.has_table:
-        raise InputError("'score' names a column of the task's own rows, so it takes no table.")
-    model = score_column(column, upload.classes, upload.target, upload.link, limits)
-    return _without_table(upload, mark_missing(model, upload.options()), [])
-
-
-def _without_table(upload: NewSource, model: SourceModel, warnings: list[Notice]) -> SourceDraft:
-    options = upload.options()
-    warnings = warnings + check_options(model, options, upload.label)
-    return SourceDraft(upload.name, apply_options(model, options, upload.label), options, None, warnings)
-
-
-def _from_predictions(upload: NewSource, column: str, limits: Limits) -> SourceDraft:
-    model, table = surrogate_of_table(
-        upload.table(), column, upload.classes, upload.target, upload.label, upload.options(), limits
-    )
-    return SourceDraft(upload.name, model, table.options, table_warnings=table.warnings)
-
-
-def _read_checked(
-    upload: NewSource, limits: Limits
-) -> tuple[SourceModel, list[Notice], dict[str, Any] | None]:
-    """The model as its original predicts, before the options that put it in other terms."""
+def _from_model(upload: NewSource, limits: Limits) -> SourceDraft:
     inputs, options = upload.columns, upload.options()
-    if inputs and upload.has_table:  # then they name all of the table's columns
+    if inputs and upload.has_table:  # Then they name all of the table's columns.
         inputs = [column for column in inputs if column not in (upload.label, *upload.left_out)]
-    model, notices = read_model(
+    read, notices = read_model(
         upload.model, inputs, limits, upload.has_table, upload.classes or (), upload.target
     )
-    _check_target(upload, model.target.kind, "model")
-    if not upload.has_table and not inputs and not has_names(model):
-        notices.append(_NO_NAMES)
-    own_classes = model.classes
-    if upload.classes is not None:
-        model = name_classes(model, upload.classes)
-    model, positions = settle_questions(model, notices, options)
+    _check_target(upload, read.target.kind, "model")
+    model = apply_options(read, by_position(read, classes=upload.classes))
+    model, reading = settle_questions(model, notices, options)
     # Beside a table, the option is about the table's cells, unless the model is one that can have met them.
     if not upload.has_table or model.kind == "boosted":
         model = mark_missing(model, options)
-    checked = None
-    if upload.check is not None:
-        reading = options.model_dump(include={"decimal", "encoding"}, exclude_none=True)
-        named = apply_options(model, positions)
-        checked = check_model(named, upload.check, positions.model_copy(update=reading), limits, own_classes)
-    return model, [one for one in notices if one.code not in OPEN_QUESTIONS], checked
-
-
-def _from_model(upload: NewSource, limits: Limits) -> SourceDraft:
-    _refuse_model_as_table(upload)
-    (model, warnings, checked), options = _read_checked(upload, limits), upload.options()
+    checked = (
+        None if upload.check is None else check_model(model, upload.check, reading, limits, read.classes)
+    )
+    warnings = [one for one in notices if one.code not in OPEN_QUESTIONS]
     if not upload.has_table:
-        return replace(_without_table(upload, model, warnings), checked=checked)
+        check_options(model, options, upload.label)
+        warnings += [] if inputs or has_names(model) else [_NO_NAMES]
     model = apply_options(model, options, upload.label)
+    draft = SourceDraft(upload.name, model, options, model_warnings=warnings, checked=checked)
+    return _with_table(draft, upload, limits) if upload.has_table else draft
+
+
+def _with_table(draft: SourceDraft, upload: NewSource, limits: Limits) -> SourceDraft:
+    """Add the rows that an uploaded model was fitted on."""
+    model, options = draft.model, upload.options()
     known = [replace(f, type="category") if f.coded else f for f in model.features]
     table = read_training(
-        upload.table(), _label(upload), options, limits, known=known, target=model.target.kind
+        upload.table(), upload.label, options, limits, known=known, target=model.target.kind
     )
     rows = _labelled(table)
     # Only the spelling is stored: the rest of the translation could name the table's rare categories.
     translation = Translation(model.features, model.target, binary_inputs(model), rows)
-    table_warnings = table.warnings + _disagreements(translation.model(model), rows)
+    warnings = table.warnings + _disagreements(translation.model(model), rows)
     model = translation.respell(model)
-    rows = rows.under(rows.features, model.target).labelled()
-    kept = rows if upload.keep_data else None
-    return SourceDraft(upload.name, model, table.options, kept, warnings, table_warnings, checked=checked)
+    kept = rows.under(rows.features, model.target).labelled() if upload.keep_data else None
+    return replace(draft, model=model, options=table.options, rows=kept, table_warnings=warnings)
 
 
 def _disagreements(model: SourceModel, rows: Rows) -> list[Notice]:
-    """Raises if the rows cannot be the model's at all."""
+    """Raises if the rows cannot be the model's, or if a class may have two names."""
     unknown = unmatched(rows.classes, model.classes)
-    if unknown and len(unknown) == len(rows.classes):
+    if unknown and (unseen := unmatched(model.classes, rows.classes)):
         raise InputError(
-            f"The table's classes ({quote(unknown)}) are not the model's ({quote(model.classes)}). "
-            "Use 'label_map' to pair them."
+            f"Only the table has the classes {quote(unknown)}, and only the model has {quote(unseen)}. "
+            "Use 'label_map' to pair them, or to drop the table's with null."
         )
     is_absent = match_features(model.features, rows.features) == UNMATCHED
     absent = [feature.name for feature in compress(model.features, is_absent)]

@@ -11,11 +11,10 @@ import numpy as np
 from app.formats.models.options import (
     apply_options,
     apply_to_rows,
+    by_position,
     check_options,
     locate,
     mark_missing,
-    name_classes,
-    name_inputs,
 )
 from app.formats.options import TableOptions, Unit
 from app.registry.source_loader import SelectedSource
@@ -50,7 +49,7 @@ def map_sources(
 
 
 def _map(source: Source, mapping: SourceMapping, task: Rows, task_label: str | None) -> Source:
-    source = _apply(source, _by_position(source, mapping), None)
+    source = _apply(source, by_position(source.model, mapping.columns, mapping.classes), None)
     value_maps = mapping.value_map or {}
     # A category that has a range first keeps its own name, and then becomes a number.
     plain = {
@@ -62,7 +61,9 @@ def _map(source: Source, mapping: SourceMapping, task: Rows, task_label: str | N
     names = [*(options.units or ()), *(options.rename or ())]
     names_own_label = source.label and match_names([source.label], names)[0] != UNMATCHED
     label = source.label if names_own_label else task_label
-    _check(source, options, label)
+    inputs = {feature.name for feature in source.model.features}
+    only_in_rows = [f for f in source.rows.features if f.name not in inputs] if source.rows else []
+    check_options(source.model.under((*source.model.features, *only_in_rows)), options, label)
     columns = locate(source.model.features, options, list(value_maps))
     confirmed = [name for name, unit in (options.units or {}).items() if unit == Unit()]
     same_unit = [*columns, *locate(source.model.features, options, confirmed)]
@@ -75,38 +76,10 @@ def _map(source: Source, mapping: SourceMapping, task: Rows, task_label: str | N
     return replace(source, same_unit=(*names, *{TIME}.intersection(options.units or ())))
 
 
-def _by_position(source: Source, mapping: SourceMapping) -> TableOptions:
-    """`columns` and `classes`, as the options that give the same names to the rows."""
-    model = named = source.model
-    if mapping.columns is not None:
-        named = name_inputs(named, mapping.columns)
-    if mapping.classes is not None:
-        named = name_classes(named, mapping.classes)
-    names = {
-        old.name: new.name for old, new in zip(model.features, named.features, strict=True) if old != new
-    }
-    classes = dict(zip(map(value_key, model.classes), named.classes, strict=True))
-    return TableOptions(rename=names, label_map=None if mapping.classes is None else classes)
-
-
 def _apply(source: Source, options: TableOptions, label: str | None) -> Source:
     rows = None if source.rows is None else apply_to_rows(source.rows, options, label)
-    return replace(
-        source, model=apply_options(mark_missing(source.model, options), options, label), rows=rows or None
-    )
-
-
-def _check(source: Source, options: TableOptions, label: str | None) -> None:
-    """Each option must name something of the source's. A map may list more values than this version has."""
-    model, names = source.model, {feature.name for feature in source.model.features}
-    only_in_rows = [f for f in source.rows.features if f.name not in names] if source.rows is not None else []
-    check_options(model.under((*model.features, *only_in_rows)), options, label)
-    if options.label_map and model.target.kind == "event":
-        raise InputError("`label_map` cannot change which rows had the event. Upload it again with the map.")
-    if options.label_map and (match_values(list(options.label_map), model.classes) == UNMATCHED).all():
-        raise InputError(
-            f"`label_map` names none of its classes, which are {listed(model.classes) or 'none'}."
-        )
+    model = apply_options(mark_missing(source.model, options), options, label)
+    return replace(source, model=model, rows=rows or None)
 
 
 def _to_number(source: Source, column: int, values: Mapping[str, Any], task: Rows) -> Source:

@@ -6,14 +6,12 @@ import pytest
 from app.formats.models.options import (
     apply_options,
     apply_to_rows,
+    by_position,
     check_options,
     mark_missing,
-    name_classes,
-    name_inputs,
 )
 from app.formats.options import TableOptions
 from app.formats.tree_document import read_document, write_document
-from app.formats.warnings import sentences
 from app.platform.limits import Limits
 from core.data.rows import Rows
 from core.data.schema import Feature
@@ -55,16 +53,29 @@ def test_rename_overlooks_case_and_columns_that_the_model_lacks():
     assert document["trees"][0]["nodes"][0]["feature"] == "gender"
 
 
-def test_values_that_the_model_lacks_are_named():
-    options = TableOptions(
-        rename={"ward": "unit"},
-        label_map={"1.0": "ill", "3": "ill"},
-        value_map={"unit": {"1": "east", "9": "west"}, "sex": {"0": "f"}},
-    )
-    assert sentences(check_options(read_document(DOCUMENT, Limits()), options)) == [
-        "`label_map` names '3', but the model has no such class.",
-        "`value_map` names '9', but the model has no such category of 'ward'.",
-    ]
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"label_map": {"0": "well", "1.0": "ill", "2": "ill", "3": "ill"}},
+        {"label_map": {"2": 1, "3": 1, "unknown": None}},
+        {"value_map": {"ward": {"1": "east"}, "sex": {"0": "f"}}},
+    ],
+)
+def test_a_map_may_list_more_values_than_the_model_has_or_fewer(option):
+    assert check_options(read_document(DOCUMENT, Limits()), TableOptions(**option)) is None
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ({"label_map": {"1": "well", "2": "ill", "3": "ill"}}, "`label_map` names '3', .* omits its 0"),
+        ({"label_map": {"1": 0, "2": 1, "3": 2}}, "`label_map` names '3', .* omits its 0"),
+        ({"value_map": {"ward": {"1": "east", "9": "west"}}}, "for 'ward' names '9', .* omits its 2, 3"),
+    ],
+)
+def test_a_map_whose_value_may_be_misspelt_is_refused(option, message):
+    with pytest.raises(InputError, match=message):
+        check_options(read_document(DOCUMENT, Limits()), TableOptions(**option))
 
 
 @pytest.mark.parametrize(
@@ -225,13 +236,10 @@ def test_categorical_changes_no_prediction(kind):
 
 def test_columns_and_classes_name_by_position():
     model = read_document(DOCUMENT | {"classes": [2, 0, 1]}, Limits())
-    assert name_classes(model, ["zero", "one", "two"]).classes == ("two", "zero", "one")
-    assert [feature.name for feature in name_inputs(model, ["ward", "Sex"]).features] == ["ward", "Sex"]
-    for rename, names in (
-        (name_classes, "ab"),
-        (name_classes, "aba"),
-        (name_inputs, "abc"),
-        (name_inputs, "aa"),
-    ):
-        with pytest.raises(InputError, match=r"in order|both have the name"):
-            rename(model, list(names))
+    named = apply_options(model, by_position(model, ["ward", "Sex"], ["zero", "one", "two"]))
+    assert named.classes == ("two", "zero", "one")
+    assert [feature.name for feature in named.features] == ["ward", "Sex"]
+    assert apply_options(named, by_position(named, None, ["one", "two", "zero"])).classes == named.classes
+    for names in ({"classes": "ab"}, {"classes": "aba"}, {"columns": "abc"}, {"columns": "aa"}):
+        with pytest.raises(InputError, match="different names, in order"):
+            by_position(model, **names)

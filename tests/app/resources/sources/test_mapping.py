@@ -145,13 +145,13 @@ def test_a_unit_of_one_overrules_the_screening():
     [
         ({"rename": {"pgrr": "progesterone"}}, "s@1 does not fit it. `rename` names 'pgrr'"),
         ({"units": {"size": {"times": 2}}}, "does not hold numbers"),
-        ({"label_map": {"yes": "well"}}, "none of its classes, which are 0, 1"),
+        ({"label_map": {"yes": "well"}}, "names 'yes', which the model lacks, and omits its 0, 1"),
         ({"value_map": {"size": {"<=20": [None, 20], "20-50": [20, None]}}}, "no range for >50"),
         ({"value_map": {"size": SIZES | {">50": [40, None]}}}, "must not overlap"),
         ({"value_map": {"size": SIZES | {"20-50": [50, 20]}}}, "must each be"),
         ({"value_map": {"size": SIZES | {">50": [50, 55]}}}, "no range for .., which the task has"),
         ({"value_map": {"meno": {"0": [None, 0], "1": [0, None]}}}, "not a number in the task"),
-        ({"columns": ["a"]}, "has 3 inputs"),
+        ({"columns": ["a"]}, "needs 3 different names"),
     ],
 )
 def test_a_mapping_that_does_not_fit_is_refused(mapping, message):

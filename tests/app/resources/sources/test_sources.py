@@ -74,6 +74,10 @@ def test_options_rename_an_uploaded_model(server):
         ({"model": stump(), "keepdata": False}, "'keepdata' is not known"),
         ({"model": stump(), "split_by": "x"}, "split_by"),
         ({"model": stump(classes=(0, 1)), "rows": make_rows(10), "label": "y"}, "label_map"),
+        (
+            {"model": stump(classes=("a", "bee")), "rows": make_rows(10), "label": "y"},
+            "'b'.*'bee'.*label_map",
+        ),
         ({"model": stump(feature="u"), "rows": make_rows(10), "label": "y"}, "none of the model's features"),
         ({"model": stump() | {"trees": [{"nodes": [{"counts": [-1, 1]}]}]}}, "(?i)node 0"),
     ],
