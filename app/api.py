@@ -108,14 +108,14 @@ def create_api(**options: Any) -> FastAPI:
 
 def create_app(service: Service) -> ASGIApp:
     @asynccontextmanager
-    async def lifespan(_api: FastAPI) -> AsyncIterator[dict[str, Service]]:
+    async def lifespan(_api: FastAPI) -> AsyncIterator[None]:
         with (
             following_changes(service.db, service.keyring.sweep, service.sources.sweep, service.models.sweep),
             polling("retraining", _POLL_SECONDS, Retrainer(service).start_due_jobs),
             polling("unpinned blocks", _SWEEP_SECONDS, partial(sweep_blocks, service.db)),
             polling("deliveries", _POLL_SECONDS, Dispatcher(service.db, service.settings).dispatch),
         ):
-            yield {"service": service}
+            yield
 
     fast_routes = [route for router in _ROUTERS for route in router.fast_routes]
     return Gateway(create_api(lifespan=lifespan), service, fast_routes)

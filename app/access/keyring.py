@@ -53,8 +53,8 @@ class Keyring:
         return self._known.is_open and (await self._current()).is_open
 
     async def identify(self, key: bytes) -> Caller | None:
-        known, hashed = await self._current(), digest(key)
-        if hashed not in known.callers and key.startswith(PREFIX.encode()) and self._lookups.admits():
+        known, hashed = await self._current(), key and digest(key)
+        if key.startswith(PREFIX.encode()) and hashed not in known.callers and self._lookups.admits():
             # It may have been created a moment ago.
             await run_in_threadpool(self._db.refresh)
             known = await self._current()

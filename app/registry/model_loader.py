@@ -5,8 +5,9 @@ import re
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
@@ -14,14 +15,13 @@ from starlette.concurrency import run_in_threadpool
 
 from app.access import policy
 from app.access.caller import Caller
-from app.formats.options import TableOptions
 from app.formats.tables import Plan, RowReader
 from app.formats.tables.plan import site_column
 from app.formats.warnings import load_notices
 from app.platform.cache import SizedCache, schema_bytes
 from app.platform.database import UNAVAILABLE, Database, Record, generation_of
 from app.platform.errors import NotFound
-from app.platform.limits import CELL_BYTES, Limits
+from app.platform.limits import Limits
 from app.platform.metrics import RowCounter
 from app.platform.settings import Settings
 from app.platform.tables import jobs, model_contents, models, tasks
@@ -30,8 +30,7 @@ from app.registry.job_states import ACTIVE, IS_ACTIVE
 from app.registry.model_files import read_file
 from app.registry.names import REFERENCE_PATTERN
 from app.registry.versions import MODELS
-from core.data.schema import Value, name_key
-from core.evaluation.drift import UnusualCells
+from core.data.schema import Value
 from core.evaluation.held_out import HeldOut
 from core.evaluation.positive import stored_positive
 from core.evaluation.suggested import caveats_of
@@ -62,6 +61,7 @@ class LoadedModel:
     label: str | None = None
     counter: RowCounter | None = None
     read_held_out: Callable[[], HeldOut | None] = lambda: None
+    remembered: dict[str | bytes, Any] = field(default_factory=dict)  # what requests have prepared
 
     @cached_property
     def held_out(self) -> HeldOut | None:
@@ -78,34 +78,8 @@ class LoadedModel:
         return site_column(self.model.features, self.options)
 
     @cached_property
-    def unusual_cells(self) -> UnusualCells:
-        return UnusualCells(self.model.features)
-
-    @cached_property
     def reader(self) -> RowReader:
-        return self.reader_with(self.options)
-
-    @cached_property
-    def reader_of_own_names(self) -> RowReader:
-        """For columns that already have the names of the model's features."""
-        return RowReader(self.model.features, self.options, self.limits, renamed=True)
-
-    @cached_property
-    def cells_per_row(self) -> int:
-        """A row's size in a response: its outputs and longest label, or a value and its interval."""
-        if not self.model.classes:
-            return 3
-        longest = max(len(str(label)) for label in self.model.classes)
-        return self.model.target.width + longest // CELL_BYTES
-
-    @cached_property
-    def categories(self) -> dict[str, frozenset[Value]]:
-        """The categories of each categorical feature, by its `name_key`."""
-        features = self.model.features
-        return {name_key(one.name): frozenset(one.categories) for one in features if one.type == "category"}
-
-    def reader_with(self, options: TableOptions) -> RowReader:
-        return RowReader(self.model.features, options, self.limits)
+        return RowReader(self.model.features, self.options, self.limits)
 
 
 def find_model(connection: sa.Connection, caller: Caller, reference: str) -> Record:

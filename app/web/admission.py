@@ -21,15 +21,15 @@ _BASIC = 'Basic realm="Treegraft: any user name, and your key as the password"'
 _QUERY_NAMES: dict[str, tuple[set[str], set[str]]] = {}  # by route: see `_query_names`
 
 
-async def refuse_cross_site(service: Service, method: str, headers: dict[bytes, bytes]) -> None:
+async def refuse_cross_site(service: Service, method: str, headers: dict[str, str]) -> None:
     """Refuse the requests that a page on another site could make a browser send."""
-    host = headers.get(b"host", b"localhost").decode("latin-1").lower()
+    host = headers.get("host", "localhost").lower()
     if not is_own_host(service.settings, host) and await service.keyring.is_open():
         raise Forbidden(
             f"A service with no keys does not answer to the host {host[:200]} (TREEGRAFT_ALLOWED_HOSTS)."
         )
-    if b"origin" in headers and method not in ("GET", "HEAD", "OPTIONS"):
-        origin = headers[b"origin"].decode("latin-1").lower()
+    if "origin" in headers and method not in ("GET", "HEAD", "OPTIONS"):
+        origin = headers["origin"].lower()
         if origin not in (f"http://{host}", f"https://{host}", *service.settings.origins):
             raise Forbidden(f"A page at {origin[:200]} may not write here (TREEGRAFT_ALLOWED_ORIGINS).")
 
@@ -47,8 +47,8 @@ async def admit(request: Request) -> None:
 
 
 async def _authenticate(scope: Scope, rule: RoutePolicy) -> Caller:
-    service: Service = scope["state"]["service"]
-    key = _key(scope, rule)
+    service: Service = scope["service"]
+    key = _key(scope["header_values"].get("authorization", ""), rule)
     if (caller := await service.keyring.identify(key)) is None:
         missing = "This service needs a key. Send it as 'Authorization: Bearer KEY'."
         raise Unauthorized(
@@ -66,17 +66,13 @@ async def _authenticate(scope: Scope, rule: RoutePolicy) -> Caller:
     return caller
 
 
-def _key(scope: Scope, rule: RoutePolicy) -> bytes:
+def _key(authorization: str, rule: RoutePolicy) -> bytes:
     """Only pages accept Basic authentication, since a browser also sends it for other sites' pages."""
-    for name, value in scope["headers"]:
-        if name == b"authorization":
-            scheme, _, credentials = value.partition(b" ")
-            if scheme.lower() == b"bearer":
-                return bytes(credentials.strip())
-            if scheme.lower() == b"basic" and rule.page:
-                with suppress(binascii.Error):
-                    return binascii.a2b_base64(credentials).partition(b":")[2].strip()
-    return b""
+    scheme, _, credentials = authorization.encode("latin-1").partition(b" ")
+    if scheme.lower() == b"basic" and rule.page:
+        with suppress(binascii.Error):
+            return binascii.a2b_base64(credentials).partition(b":")[2].strip()
+    return credentials.strip() if scheme.lower() == b"bearer" else b""
 
 
 def _check_query(scope: Scope) -> None:

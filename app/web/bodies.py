@@ -84,9 +84,10 @@ class Body:
         raise UnknownFormat(f"The Content-Type {kind[:100]!r} is unsupported. Send {JSON}, {FORM} or {CSV}.")
 
 
-async def read_body(request: Request, settings: Settings) -> Body:
+async def read_body(request: Request) -> Body:
     """Read ASGI's messages directly, since Starlette's wrappers take longer than a small prediction."""
-    headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in request.scope["headers"]}
+    scope = request.scope
+    headers, settings = scope["header_values"], scope["service"].settings
     _check_size(int(headers.get("content-length", 0)), settings)
     chunks, size, more = [], 0, True
     while more:
@@ -96,7 +97,7 @@ async def read_body(request: Request, settings: Settings) -> Body:
         chunks.append(message.get("body", b""))
         size, more = size + len(chunks[-1]), message.get("more_body", False)
         _check_size(size, settings)
-    return Body(b"".join(chunks), headers, settings, request.scope.get("query_fields", ()))
+    return Body(b"".join(chunks), headers, settings, scope.get("query_fields", ()))
 
 
 def _check_size(size: int, settings: Settings) -> None:

@@ -22,8 +22,7 @@ from app.registry.service import Service
 from app.web.admission import admit, refuse_cross_site
 from app.web.problems import EXPECTED, answer_error, route_path
 
-_ID_HEADER = b"x-request-id"
-_USABLE_ID = re.compile(rb"[\w.:-]{1,128}")
+_USABLE_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
 _NEW_IDS = map(f"{secrets.token_hex(6)}-{{:x}}".format, itertools.count(1))
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 # Logging each success of these routes would cost more than the response, and bury every other line.
@@ -48,9 +47,11 @@ class Gateway:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._api(scope, receive, send)
-        began, method, headers, url = time.perf_counter(), scope["method"], dict(scope["headers"]), self._url
-        given = headers.get(_ID_HEADER)
-        identifier = given.decode() if given and _USABLE_ID.fullmatch(given) else next(_NEW_IDS)
+        began, method, url = time.perf_counter(), scope["method"], self._url
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+        scope["service"], scope["header_values"] = self._service, headers
+        given = headers.get("x-request-id")
+        identifier = given if given and _USABLE_ID.fullmatch(given) else next(_NEW_IDS)
         request_id.set(identifier)  # It stays set, since the server logs an exception after this returns.
         if method == "HEAD":  # The server keeps the original scope, and so leaves out the body.
             scope = {**scope, "method": "GET"}
@@ -64,7 +65,7 @@ class Gateway:
             nonlocal start
             if message["type"] == "http.response.start":
                 start = message
-                start["headers"] = [*start.get("headers", ()), (_ID_HEADER, identifier.encode())]
+                start["headers"] = [*start.get("headers", ()), (b"x-request-id", identifier.encode())]
                 if url and (location := (sent := MutableHeaders(scope=start)).get("location")):
                     # A handler gives a path from the service's root, and a redirect gives a whole URL.
                     moved = urlsplit(location)._replace(scheme=url.scheme, netloc=url.netloc).geturl()
@@ -77,7 +78,7 @@ class Gateway:
             answer = self._api
             if method == "POST" and (route := self._match_fast_route(scope)):
                 await admit(request)
-                answer = await route.endpoint(request)
+                answer = await route.endpoint(request, **scope["path_params"])
         except Exception as error:
             await (await answer_error(request, error))(scope, receive, respond)
             if not isinstance(error, EXPECTED):

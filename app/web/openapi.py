@@ -61,12 +61,6 @@ class Accepts:
         return operation | ({"parameters": query} if query else {})
 
 
-def path_parameter(name: str, example: str, description: str) -> Document:
-    """Describe a parameter of a route that reads its own path."""
-    described = {"description": description, "schema": {"type": "string"}, "example": example}
-    return {"name": name, "in": "path", "required": True, **described}
-
-
 def _in_query(name: str, field: Document, example: Document | None) -> Document:
     """Describe a field of the body as a query parameter, which cannot be null."""
     schema = field.get("anyOf", [field])[0]

@@ -13,7 +13,7 @@ FORCE = "Delete it even if an alias points at it."
 _DELETE_MODELS = "Whether to delete the models that may contain the rows. Required if there are any."
 
 
-def name_in_path(example: str, description: str | None = None, pattern: str = NAME_PATTERN) -> Any:
+def name_in_path(example: str, description: str | None = None, pattern: str | None = NAME_PATTERN) -> Any:
     return Path(pattern=pattern, description=description, openapi_examples={example: {"value": example}})
 
 
@@ -23,4 +23,6 @@ def reference_in_path(example: str, description: str = REFERENCE) -> Any:
 
 ModelName = Annotated[str, name_in_path(examples.MODEL)]
 ModelReference = Annotated[str, reference_in_path(examples.MODEL)]
+# For the fast routes, whose paths FastAPI does not validate. A malformed reference is not found.
+UncheckedModelReference = Annotated[str, name_in_path(examples.MODEL, REFERENCE, None)]
 DeleteModels = Annotated[bool | None, Query(description=_DELETE_MODELS)]

@@ -31,6 +31,7 @@ from app.web.problems import declared, route_path
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 Writer = Annotated[Caller, "with its idempotency key"]
 
+_IN_SCOPE: dict[Any, str] = {Service: "service", Caller: "caller", Writer: "caller", Request: ""}
 _KEY_HEADER = Header(
     alias="Idempotency-Key",
     pattern=IDEMPOTENCY_PATTERN,
@@ -69,15 +70,15 @@ class Router:
     ) -> Callable[[Handler], Handler]:
         """
         Declare a route. `errors` are its statuses besides the usual ones. If it `erases` data, the database
-        is scrubbed before the response. A `fast` handler takes only the request: see `Gateway`. `options` go
-        to FastAPI.
+        is scrubbed before the response. A `fast` route bypasses FastAPI (see `Gateway`), so its handler gets
+        path parameters unvalidated, and none from the query. `options` go to FastAPI.
         """
 
         def add(handler: Handler) -> Handler:
             returns = inspect.signature(handler).return_annotation
             summary, _, description = (inspect.getdoc(handler) or "").partition("\n\n")
             status_code = 204 if returns is None else status
-            endpoint, body = (handler, {}) if fast else _endpoint(handler, status_code, erases)
+            endpoint, body = _endpoint(handler, status_code, erases)
             described = {
                 "name": handler.__name__,
                 "summary": summary.removesuffix("."),
@@ -87,7 +88,7 @@ class Router:
                 "response_model": None if returns is Response else returns,
                 **options,
                 "responses": declared(*errors) | options.get("responses", {}),
-                "openapi_extra": body | options.get("openapi_extra", {}),
+                "openapi_extra": body,
             }
             self.api.add_api_route(path, endpoint, methods=[method], **described)
             if fast:
@@ -102,18 +103,18 @@ def _endpoint(
     handler: Callable[..., Any], status: int, erases: bool
 ) -> tuple[Callable[..., Awaitable[Response]], dict[str, Any]]:
     """Wrap a handler for FastAPI. Also return the OpenAPI description of its body."""
-    filled: dict[str, Any] = {}  # the types of the parameters that are filled here, by name
+    filled: dict[str, str] = {}  # the parameters that are filled here, with their keys in the request's scope
     schema: Any = None
-    others, body_name, described = [], None, {}
+    others, body_name, described, is_write = [], None, {}, False
     for name, parameter in inspect.signature(handler).parameters.items():
         kind = parameter.annotation
         if isinstance(accepts := getattr(kind, "__metadata__", [None])[0], Accepts):
             body_name, schema, described = name, kind.__origin__, accepts.describe(kind.__origin__)
         elif kind in (Service, Caller, Writer, Request):
-            filled[name] = kind
+            filled[name], is_write = _IN_SCOPE[kind], is_write or kind == Writer
         else:
             others.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
-    is_async, is_write = inspect.iscoroutinefunction(handler), Writer in filled.values()
+    is_async = inspect.iscoroutinefunction(handler)
 
     def respond(result: Any) -> Response:
         if isinstance(result, Response):
@@ -121,14 +122,13 @@ def _endpoint(
         return Response(status_code=status) if result is None else Json(result, status)
 
     async def endpoint(_request: Request, _key: str = "", **arguments: Any) -> Response:
-        service: Service = _request.scope["state"]["service"]
-        caller = _request.scope.get("caller")  # A public route has none.
+        scope = _request.scope
         if body_name or is_write:
-            body = await read_body(_request, service.settings)
-        if _key and caller:
-            caller = replace(caller, idempotency=await _idempotency_key(_request, _key, body))
-        values = {Service: service, Caller: caller, Writer: caller, Request: _request}
-        arguments |= {name: values[kind] for name, kind in filled.items()}
+            body = await read_body(_request)
+        if _key:
+            scope["caller"] = replace(scope["caller"], idempotency=await _idempotency(_request, _key, body))
+        for name, key in filled.items():
+            arguments[name] = scope[key] if key else _request
 
         def call() -> Any:
             if body_name:
@@ -140,7 +140,7 @@ def _endpoint(
         else:
             response = await run_in_threadpool(lambda: respond(call()))
         if erases:
-            await run_in_threadpool(service.db.scrub)
+            await run_in_threadpool(scope["service"].db.scrub)
         return response
 
     parameters = [_REQUEST, *([_KEY] if is_write else []), *others]
@@ -148,7 +148,7 @@ def _endpoint(
     return endpoint, described
 
 
-async def _idempotency_key(request: Request, key: str, body: Body) -> IdempotencyKey:
+async def _idempotency(request: Request, key: str, body: Body) -> IdempotencyKey:
     """A retry may wait for another length of time, and still be the same request."""
     query = sorted(item for item in request.query_params.multi_items() if item[0] != "wait")
     digest = await run_in_threadpool(body.digest, repr((request.method, route_path(request.scope), query)))

@@ -2,6 +2,8 @@
 
 from typing import Annotated, cast
 
+import numpy as np
+
 from app.access.caller import Caller
 from app.access.policy import PREDICT
 from app.demo import examples
@@ -18,7 +20,7 @@ from app.web.parameters import ModelReference
 from app.web.routing import Router
 from app.web.uploads import TableUpload
 from core.data.rows import site_codes
-from core.evaluation.drift import FALSE_ALARMS, find_drift
+from core.evaluation.drift import FALSE_ALARMS, UnusualCells, find_drift
 from core.evaluation.sites import split_by_site
 from core.notice import notice
 from core.numerics.arrays import Floats
@@ -46,7 +48,7 @@ def check_for_drift(service: Service, caller: Caller, name: ModelReference, requ
     if column is not None and summary.sites:
         counts = summary.sites.in_mix_of(counts, site_codes(x, column))
     found = find_drift(served.model.features, counts, x, dates, column)
-    unusual = zip(*(cells.sum(axis=0).tolist() for cells in served.unusual_cells(x)), strict=True)
+    unusual = np.sum(UnusualCells(served.model.features)(x), axis=1).T.tolist()
     if (fewer := min(len(x), counts.rows)) < _FEW_ROWS:
         side = "table" if fewer == len(x) else "task"
         warnings = [*warnings, notice("few_rows_for_drift", side=side, rows=fewer)]

@@ -9,15 +9,18 @@ import numpy as np
 from app.formats.csv_out import write_csv
 from app.formats.tables import Batch, Data, RowReader
 from app.formats.warnings import sentences
+from app.platform.limits import CELL_BYTES
 from app.registry.model_loader import LoadedModel
 from app.resources.inference.schemas import DEFAULT_LEVEL, Decisions, PredictRequest
 from app.web.uploads import TableUpload
 from core.data.schema import listed
 from core.errors import InputError
+from core.evaluation.drift import UnusualCells
 from core.evaluation.operating_point import Aim, Cut, OperatingPoint, choose_operating_point, decide
 from core.evaluation.positive import positive_class
 from core.notice import notice
 from core.numerics.arrays import Floats
+from core.predictors.model import Model
 
 Answer = dict[str, Any]
 """A `Prediction` or a `QuantityPrediction`, with its numbers in arrays. orjson needs them in C order."""
@@ -71,36 +74,39 @@ def _aim(served: LoadedModel, positive: int, aim: Aim, wanted: float) -> Decisio
 
 
 class Prepared:
-    """A request's options, ready for any rows. It must not refer to its model, which it would keep alive."""
+    """A request's options, ready for any rows. `renamed` says that the columns have the features' names."""
 
     def __init__(self, served: LoadedModel, request: PredictRequest, *, renamed: bool = False) -> None:
-        model, self._decision = served.model, decision_for(served, request)
-        self._reader = served.reader_of_own_names if renamed else reader_for(served, request)
+        model, decision = served.model, decision_for(served, request)
+        self._model, self._decision, self._limits = model, decision, served.limits
+        self._counter, self._unusual_cells = served.counter, UnusualCells(model.features)
+        self._reader = reader_for(served, request, renamed=renamed)
         self._extrapolate, self._with_margins = request.extrapolate, request.margins and model.has_margins
-        self._classes, self._warnings = np.array(model.classes, object), list(self._decision.warnings)
+        self._cells_per_row = cells_per_row(model) * (2 if self._with_margins else 1)
+        self._classes, self._warnings = np.array(model.classes, object), list(decision.warnings)
         self._shared: Answer = {"model": served.name, "version": served.version}
         if model.intervals is None:
             self._shared["classes"] = model.classes
         else:
-            self._shared |= {"values": None, "intervals": None, "level": self._decision.level}
-            self._warnings += interval_warnings(served, self._decision.level)
-        if self._decision.point:
-            self._shared["operating_point"] = self._decision.point
+            self._shared |= {"values": None, "intervals": None, "level": decision.level}
+            self._warnings += interval_warnings(served, decision.level)
+        if decision.point:
+            self._shared["operating_point"] = decision.point
         if request.margins and not model.has_margins:
             self._warnings += sentences([notice("no_margins")])
 
-    def run(self, served: LoadedModel, table: Data) -> Answer:
-        batch = self.read(served, table)
-        return self.answer(batch, self.predict(served, batch.x))
+    def run(self, table: Data) -> Answer:
+        batch = self.read(table)
+        return self.answer(batch, self.predict(batch.x))
 
-    def read(self, served: LoadedModel, table: Data) -> Batch:
+    def read(self, table: Data) -> Batch:
         batch = self._reader.read(table, extrapolate=self._extrapolate)
-        served.limits.check_answer(len(batch.x), served.cells_per_row * (2 if self._with_margins else 1))
+        self._limits.check_answer(len(batch.x), self._cells_per_row)
         return batch
 
-    def predict(self, served: LoadedModel, x: Floats) -> Answer:
+    def predict(self, x: Floats) -> Answer:
         """Return the fields that have an item for each row."""
-        model, level, columns = served.model, self._decision.level, Answer()
+        model, level, columns = self._model, self._decision.level, Answer()
         outputs, margins = model.probabilities_and_margins(x)
         if model.intervals is None:
             columns["labels"] = self._classes[decide(outputs, self._decision.cut)].tolist()
@@ -111,8 +117,8 @@ class Prepared:
                 columns["intervals"] = model.intervals(columns["values"], level, x)
         if self._with_margins:
             columns["margins"] = np.ascontiguousarray(margins)
-        if served.counter:
-            served.counter.count(served.unusual_cells(x))
+        if self._counter:
+            self._counter.count(self._unusual_cells(x))
         return columns
 
     def answer(self, batch: Batch, columns: Answer) -> Answer:
@@ -124,7 +130,14 @@ class Prepared:
 
 
 def predict(served: LoadedModel, request: PredictRequest) -> Answer:
-    return Prepared(served, request).run(served, request.table())
+    return Prepared(served, request).run(request.table())
+
+
+def cells_per_row(model: Model) -> int:
+    """Return a row's size in a response: its outputs and longest label, or a value and its interval."""
+    if not model.classes:
+        return 3
+    return model.target.width + max(len(str(label)) for label in model.classes) // CELL_BYTES
 
 
 def interval_warnings(served: LoadedModel, level: float) -> list[str]:
@@ -132,9 +145,11 @@ def interval_warnings(served: LoadedModel, level: float) -> list[str]:
     return ([shortfall] if shortfall else []) + sentences(served.caveats)
 
 
-def reader_for(served: LoadedModel, request: TableUpload) -> RowReader:
+def reader_for(served: LoadedModel, request: TableUpload, *, renamed: bool = False) -> RowReader:
     options = request.options(served.options)
-    return served.reader if options is served.options else served.reader_with(options)
+    if options is served.options and not renamed:
+        return served.reader
+    return RowReader(served.model.features, options, served.limits, renamed=renamed)
 
 
 def as_csv(answer: Answer) -> bytes:

@@ -1,55 +1,64 @@
 """The routes that predict, with a model or with a source."""
 
 import json
-from functools import partial
 from typing import Annotated
 
-from fastapi import Request, Response
+from fastapi import Response
 
 from app.access.caller import Caller
 from app.access.policy import PREDICT, UPLOAD
 from app.demo import examples
 from app.platform.json import dump_json
+from app.registry.model_loader import LoadedModel
 from app.registry.service import Service
 from app.resources.inference import schemas
 from app.resources.inference.predicting import Answer, as_csv
-from app.resources.inference.serving import Call, read_request, serve
+from app.resources.inference.serving import Call, serve
 from app.resources.inference.source_predictions import load_source_plan, predict_source
 from app.resources.sources.storing import load_shared_source
 from app.web.answers import Json
 from app.web.bodies import CSV, JSON, Body
-from app.web.openapi import Accepts, path_parameter
-from app.web.parameters import REFERENCE, reference_in_path
+from app.web.openapi import Accepts
+from app.web.parameters import UncheckedModelReference, reference_in_path
 from app.web.routing import Router
 
 router = Router("/v1", "Predictions", PREDICT)
 
 _MOST_HEADER_WARNINGS = 10
 _OR_CSV = {200: {"content": {CSV: {"schema": {"type": "string"}}}}}
-_PREDICT = Accepts(
+_ROWS = Accepts(
     examples.PREDICT,
     files=["data"],
     csv_example=examples.UNLABELLED_CSV,
     in_query=["margins", *schemas.DECISIONS],
-).describe(schemas.PredictRequest)
-_PREDICT["parameters"].insert(0, path_parameter("name", examples.MODEL, REFERENCE))
+    schema=schemas.PredictRequest,
+)
 
 
 @router.post(
     "/models/{name}/predict",
     fast=True,
-    name="predict",
     response_model=schemas.Prediction | schemas.QuantityPrediction,
     responses=_OR_CSV,
-    openapi_extra=_PREDICT,
 )
-async def predict_route(request: Request) -> Response:
+async def predict(
+    service: Service, caller: Caller, name: UncheckedModelReference, body: Annotated[Body, _ROWS]
+) -> Response:
     """Predict.
 
     Columns are matched by name, and extra ones are ignored. With `Accept: text/csv` the answer is CSV.
     """
-    served, body = await read_request(request, request.path_params["name"])
-    return await serve(served, body, lambda *_: Call(body.fields(), partial(_respond, body)))
+    return await serve(await service.models.get(caller, name), body, _Call)
+
+
+class _Call(Call):
+    def __init__(self, served: LoadedModel, body: Body) -> None:
+        self._body, self.options = body, body.fields()
+        self.rows, self.data = self.options.pop("rows", None), self.options.pop("data", None)
+        self.key = repr(self.options)
+
+    def respond(self, answer: Answer) -> Response:
+        return _respond(self._body, answer)
 
 
 @router.post(

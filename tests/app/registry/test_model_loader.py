@@ -4,15 +4,17 @@ import asyncio
 import gc
 import threading
 import weakref
+from types import SimpleNamespace
 
 import pytest
 import sqlalchemy as sa
 
 from app.access.caller import LOCAL
 from app.platform.errors import NotFound
+from app.platform.json import dump_json
 from app.platform.settings import Settings
 from app.registry import model_loader
-from app.resources.inference.serving import Call, serve
+from app.resources.inference.routes import predict
 from app.web.bodies import Body
 from tests.support.keys import database_of
 from tests.support.registry import add_source, add_task, answer, make_rows, train
@@ -77,9 +79,9 @@ def test_after_a_change_references_are_looked_up_before_any_request_needs_them(s
 
 
 def test_a_deleted_model_is_freed_at_once_with_all_that_requests_prepared(server, db, loader, model):
-    served, call = loader.load(LOCAL, model), Call({"rows": make_rows(1)}, lambda found: found)
+    served, body = loader.load(LOCAL, model), Body(dump_json({"rows": make_rows(1)}), {}, Settings())
     for _ in range(2):
-        assert asyncio.run(serve(served, Body(b"", {}, Settings(), []), lambda *_: call))["model"] == model
+        assert asyncio.run(predict(SimpleNamespace(models=loader), LOCAL, model, body)).status_code == 200
     decoded = weakref.ref(served.model)
     del served
     server.http.delete(f"/v1/models/{model}").raise_for_status()

@@ -4,8 +4,7 @@ A client's requests usually differ only in their data and id. The rest is valida
 """
 
 import math
-from contextlib import suppress
-from functools import partial
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from app.platform.json import dump_json
 from app.platform.limits import Limits
 from app.registry.model_loader import LoadedModel
 from app.registry.validation import validate
-from app.resources.inference.predicting import Answer
+from app.resources.inference.predicting import Answer, cells_per_row
 from app.resources.inference.serving import SMALL_BODY, Call, remember
 from app.resources.inference.v2.schemas import InferenceRequest, RequestInput, TensorMetadata
 from app.resources.inference.v2.tensors import (
@@ -28,7 +27,8 @@ from app.resources.inference.v2.tensors import (
     read_tensors,
     write_tensor,
 )
-from app.web.bodies import JSON, Body
+from app.web.answers import Json
+from app.web.bodies import Body
 from core.data.schema import name_key
 from core.errors import InputError
 from core.predictors.model import Model
@@ -59,83 +59,24 @@ def describe_outputs(model: Model, rows: int = -1) -> list[TensorMetadata]:
     ]
 
 
-def parse(served: LoadedModel, body: Body) -> Call:
-    content = body.content()
-    length = body.headers.get(_JSON_LENGTH, str(len(content)))
-    if not length.isdecimal() or len(length) > 18 or (end := int(length)) > len(content):
-        raise InputError("Inference-Header-Content-Length must be the length of the JSON within the body.")
-    request, is_strict = _load_json(content[:end], served.limits)
-    try:
-        data = [tensor.pop("data", None) for tensor in request["inputs"]]
-        identifier = request.pop("id") if isinstance(request.get("id"), str) else None
-        key = orjson.dumps(request) if is_strict else repr(request)
-    except (AttributeError, KeyError, TypeError):
-        validate(InferenceRequest, request)
-        raise InputError("The JSON is nested too deeply.") from None
-    layout = remember(served, key, lambda: _Layout(served, validate(InferenceRequest, request)))
-    rows = layout.rows(read_tensors(layout.inputs, layout.counts, data, memoryview(content)[end:]))
-    respond = partial(layout.respond, identifier)
-    return Call(dict(layout.options, rows=rows), respond, layout.renamed, "parameters")
+class Inference(Call):
+    within = "parameters"
 
+    def __init__(self, served: LoadedModel, body: Body) -> None:
+        text, binary = _split(body)
+        request, is_strict = _load_json(text, served.limits)
+        try:
+            data = [tensor.pop("data", None) for tensor in request["inputs"]]
+            self._id = request.pop("id") if isinstance(request.get("id"), str) else None
+            key = orjson.dumps(request) if is_strict else repr(request)
+        except (AttributeError, KeyError, TypeError):
+            validate(InferenceRequest, request)
+            raise InputError("The JSON is nested too deeply.") from None
+        layout = remember(served, key, lambda: _Layout(served, validate(InferenceRequest, request)))
+        self.rows, self.options, self._outputs = layout.rows(data, binary), layout.options, layout.outputs
+        self.key, self.renamed = layout.key, layout.renamed
 
-def _load_json(text: bytes, limits: Limits) -> tuple[Any, bool]:
-    """Also return whether it is strict JSON. The protocol's clients write a missing number as NaN."""
-    if len(text) < SMALL_BODY:
-        with suppress(orjson.JSONDecodeError):
-            return orjson.loads(text), True
-    check_structure(text, limits)
-    try:
-        return pydantic_core.from_json(text, allow_inf_nan=True), False
-    except ValueError as error:
-        raise InputError(f"The JSON is not valid: {error}.") from None
-
-
-class _Layout:
-    """Where a request has each cell of the table, and which outputs it wants in what form."""
-
-    def __init__(self, served: LoadedModel, request: InferenceRequest) -> None:
-        features, limits = [feature.name for feature in served.model.features], served.limits
-        self.inputs, self.options = request.inputs, dict(request.parameters or {})
-        self.counts = [math.prod(tensor["shape"]) for tensor in self.inputs]
-        limits.check("columns", len(self.inputs), "The request")
-        limits.check("cells", sum(self.counts), "The request")
-        is_matrix = _is_matrix(self.inputs, features)
-        self._columns = features if is_matrix else _column_names(self.inputs)
-        self.renamed, width = set(self._columns) >= set(features), len(self._columns)
-        limits.check("rows", count := sum(self.counts) // width, "The request")
-        limits.check_answer(count, served.cells_per_row)
-        # A matrix comes row by row, and separate inputs column by column.
-        self._count, self._row_step, self._column_step = (count, width, 1) if is_matrix else (count, 1, count)
-        columns = [_strided(j * self._column_step, count, self._row_step) for j in range(width)]
-
-        self._narrow = []  # FP32 has no 0.1, so a category in it is read as the decimal that it stands for.
-        renames, tensors = served.options.rename or {}, self.inputs * (width if is_matrix else 1)
-        for name, cells, tensor in zip(self._columns, columns, tensors, strict=True):
-            known = served.categories.get(
-                name_key(name), served.categories.get(name_key(renames.get(name, name)))
-            )
-            if known is not None and tensor["datatype"] in ("FP16", "FP32"):
-                self._narrow.append((cells, tensor["datatype"], known))
-
-        described = {output["name"]: output for output in describe_outputs(served.model, count)}
-        wanted = [(output.name, output.parameters) for output in request.outputs or ()]
-        all_binary, self._outputs = self.options.pop("binary_data_output", False), []
-        for name, parameters in wanted or dict.fromkeys(described).items():
-            if name not in described:
-                listed = " and ".join(map(repr, described))
-                raise InputError(f"The model has no output {name!r}. It has {listed}.")
-            self._outputs.append((described[name], (parameters or {}).get("binary_data", all_binary)))
-
-    def rows(self, values: list[Any]) -> list[dict[str, Any]]:
-        for cells, datatype, known in self._narrow:
-            values[cells] = as_decimals(values[cells], datatype, known)
-        columns, step = self._columns, self._column_step
-        if self._count == 1:
-            return [dict(zip(columns, values, strict=True))]
-        rows = (values[_strided(row * self._row_step, len(columns), step)] for row in range(self._count))
-        return [dict(zip(columns, row, strict=True)) for row in rows]
-
-    def respond(self, identifier: str | None, answer: Answer) -> Response:
+    def respond(self, answer: Answer) -> Response:
         outputs, blobs = [], []
         for output, is_binary in self._outputs:
             if is_unknown := (values := answer[_FIELDS[output["name"]]]) is None:
@@ -153,22 +94,79 @@ class _Layout:
             parameters["operating_point"] = dump_json(point).decode()
         if answer["warnings"]:
             parameters["warnings"] = " ".join(answer["warnings"])
-        response = {
-            "model_name": answer["model"],
-            "model_version": str(answer["version"]),
-            "outputs": outputs,
-        }
-        if identifier is not None:
-            response["id"] = identifier
-        document = dump_json(response | {"parameters": parameters} if parameters else response)
+        head = {"model_name": answer["model"], "model_version": str(answer["version"]), "outputs": outputs}
+        if self._id is not None:
+            head["id"] = self._id
+        if parameters:
+            head["parameters"] = parameters
         if not blobs:
-            return Response(document, media_type=JSON)
-        headers = {_JSON_LENGTH: str(len(document))}
-        return Response(b"".join([document, *blobs]), 200, headers, "application/octet-stream")
+            return Json(head)
+        headers = {_JSON_LENGTH: str(len(text := dump_json(head)))}
+        return Response(b"".join([text, *blobs]), 200, headers, "application/octet-stream")
 
 
-def _strided(first: int, count: int, step: int) -> slice:
-    return slice(first, first + count * step, step)
+def _split(body: Body) -> tuple[bytes, bytes]:
+    """Return the request's JSON, and the binary data after it."""
+    content = body.content()
+    if (length := body.headers.get(_JSON_LENGTH)) is None:
+        return content, b""
+    if not length.isdecimal() or len(length) > 18 or (end := int(length)) > len(content):
+        raise InputError("Inference-Header-Content-Length must be the length of the JSON within the body.")
+    return content[:end], content[end:]
+
+
+def _load_json(text: bytes, limits: Limits) -> tuple[Any, bool]:
+    """Also return whether it is strict JSON. The protocol's clients write a missing number as NaN."""
+    if len(text) < SMALL_BODY:
+        try:
+            return orjson.loads(text), True
+        except orjson.JSONDecodeError:
+            pass
+    check_structure(text, limits)
+    try:
+        return pydantic_core.from_json(text, allow_inf_nan=True), False
+    except ValueError as error:
+        raise InputError(f"The JSON is not valid: {error}.") from None
+
+
+class _Layout:
+    """The columns of a request's table, its options, and which outputs it wants in what form."""
+
+    def __init__(self, served: LoadedModel, request: InferenceRequest) -> None:
+        model, limits, self._inputs = served.model, served.limits, request.inputs
+        self._counts = [math.prod(tensor["shape"]) for tensor in self._inputs]
+        limits.check("columns", len(self._inputs), "The request")
+        limits.check("cells", sum(self._counts), "The request")
+        features = [feature.name for feature in model.features]
+        self._columns = features if _is_matrix(self._inputs, features) else _column_names(self._inputs)
+        limits.check("rows", count := sum(self._counts) // len(self._columns), "The request")
+        limits.check_answer(count, cells_per_row(model))
+
+        self._narrow = []  # FP32 has no 0.1, so a category in it is read as the decimal that it stands for.
+        categories = {name_key(one.name): one.categories for one in model.features if one.type == "category"}
+        renames = served.options.rename or {}
+        for column, (name, tensor) in enumerate(zip(self._columns, cycle(self._inputs))):
+            known = categories.get(name_key(name), categories.get(name_key(renames.get(name, name))))
+            if known is not None and tensor["datatype"] in ("FP16", "FP32"):
+                self._narrow.append((column, tensor["datatype"], set(known)))
+
+        self.options, self.renamed = dict(request.parameters or {}), set(self._columns) >= set(features)
+        all_binary = self.options.pop("binary_data_output", False)
+        self.key, self.outputs = repr((self.options, self.renamed)), []
+        described = {output["name"]: output for output in describe_outputs(model, count)}
+        wanted = [(output.name, output.parameters) for output in request.outputs or ()]
+        for name, parameters in wanted or dict.fromkeys(described).items():
+            if name not in described:
+                listed = " and ".join(map(repr, described))
+                raise InputError(f"The model has no output {name!r}. It has {listed}.")
+            self.outputs.append((described[name], (parameters or {}).get("binary_data", all_binary)))
+
+    def rows(self, data: list[Any], binary: bytes) -> list[dict[str, Any]]:
+        cells, names = read_tensors(self._inputs, self._counts, data, binary), self._columns
+        width = len(names)
+        for column, datatype, known in self._narrow:
+            cells[column::width] = as_decimals(cells[column::width], datatype, known)
+        return [dict(zip(names, cells[at : at + width], strict=True)) for at in range(0, len(cells), width)]
 
 
 def _is_matrix(inputs: list[RequestInput], features: list[str]) -> bool:

@@ -1,23 +1,28 @@
 """The protocol's routes."""
 
 from importlib.metadata import version as installed_version
-from typing import Any
+from typing import Annotated
 
-from fastapi import Request, Response
+from fastapi import Response
 
 from app.access.caller import Caller
 from app.access.policy import ANY_KEY, PREDICT, PUBLIC
 from app.demo import examples
 from app.registry.service import Service
 from app.registry.versions import MODELS
-from app.resources.inference.serving import read_request, serve
+from app.resources.inference.serving import serve
 from app.resources.inference.v2 import schemas
-from app.resources.inference.v2.infer import describe_inputs, describe_outputs, parse
-from app.web.openapi import Accepts, path_parameter
-from app.web.parameters import REFERENCE
+from app.resources.inference.v2.infer import Inference, describe_inputs, describe_outputs
+from app.web.bodies import Body
+from app.web.openapi import Accepts
+from app.web.parameters import UncheckedModelReference, name_in_path
 from app.web.routing import Router
 
 router = Router("/v2", "Open Inference Protocol", PREDICT)
+
+Name = UncheckedModelReference
+Version = Annotated[str, name_in_path("1", "A version or an alias.", None)]
+Tensors = Annotated[Body, Accepts(examples.INFER, schema=schemas.InferenceRequest)]
 
 
 @router.get("", roles=ANY_KEY)
@@ -43,8 +48,10 @@ def v2_server_ready(service: Service) -> schemas.ServerState:
     return {"live": True, "ready": True}
 
 
-def model_metadata(request: Request, service: Service, caller: Caller) -> schemas.ModelMetadata:
-    served = service.models.load(caller, _reference(request))
+@router.get("/models/{name}")
+def v2_model_metadata(service: Service, caller: Caller, name: Name) -> schemas.ModelMetadata:
+    """Model metadata."""
+    served = service.models.load(caller, name)
     with service.db.read() as connection:
         versions = sorted(record.version for record in MODELS.covered_by(connection, caller, served.name))
     return schemas.ModelMetadata(
@@ -56,36 +63,40 @@ def model_metadata(request: Request, service: Service, caller: Caller) -> schema
     )
 
 
-async def model_ready(request: Request, service: Service, caller: Caller) -> schemas.ModelState:
-    return {"name": (await service.models.get(caller, _reference(request))).name, "ready": True}
+@router.get("/models/{name}/ready")
+async def v2_model_ready(service: Service, caller: Caller, name: Name) -> schemas.ModelState:
+    """Model ready."""
+    return {"name": (await service.models.get(caller, name)).name, "ready": True}
 
 
-async def infer_route(request: Request) -> Response:
-    served, body = await read_request(request, _reference(request))
-    return await serve(served, body, parse)
+@router.post("/models/{name}/infer", fast=True, response_model=schemas.InferenceResponse)
+async def v2_infer(service: Service, caller: Caller, name: Name, body: Tensors) -> Response:
+    """Infer.
+
+    Send an input for each feature, or one matrix of them in the metadata's order.
+    """
+    return await serve(await service.models.get(caller, name), body, Inference)
 
 
-def _reference(request: Request) -> str:
-    return "@".join(request.path_params.values())  # The name, and the version if the path has one.
+@router.get("/models/{name}/versions/{version}")
+def v2_model_metadata_by_version(
+    service: Service, caller: Caller, name: Name, version: Version
+) -> schemas.ModelMetadata:
+    """Model metadata by version."""
+    return v2_model_metadata(service, caller, f"{name}@{version}")
 
 
-def _add_model_routes(path: str, suffix: str, *parameters: dict[str, object]) -> None:
-    def named(summary: str, body: dict[str, Any]) -> dict[str, Any]:
-        extra = body | {"parameters": [path_parameter("name", examples.MODEL, REFERENCE), *parameters]}
-        name = f"v2 {summary}{suffix}".lower().replace(" ", "_")
-        return {"name": name, "summary": summary + suffix, "openapi_extra": extra}
-
-    router.get(path, **named("Model metadata", {}))(model_metadata)
-    router.get(f"{path}/ready", **named("Model ready", {}))(model_ready)
-    router.post(
-        f"{path}/infer",
-        fast=True,
-        description="Send an input for each feature, or one matrix of them in the metadata's order.",
-        response_model=schemas.InferenceResponse,
-        **named("Infer", Accepts(examples.INFER).describe(schemas.InferenceRequest)),
-    )(infer_route)
+@router.get("/models/{name}/versions/{version}/ready")
+async def v2_model_ready_by_version(
+    service: Service, caller: Caller, name: Name, version: Version
+) -> schemas.ModelState:
+    """Model ready by version."""
+    return await v2_model_ready(service, caller, f"{name}@{version}")
 
 
-_VERSION = path_parameter("version", "1", "A version or an alias.")
-_add_model_routes("/models/{name}", "")
-_add_model_routes("/models/{name}/versions/{version}", " by version", _VERSION)
+@router.post("/models/{name}/versions/{version}/infer", fast=True, response_model=schemas.InferenceResponse)
+async def v2_infer_by_version(
+    service: Service, caller: Caller, name: Name, version: Version, body: Tensors
+) -> Response:
+    """Infer by version."""
+    return await v2_infer(service, caller, f"{name}@{version}", body)

@@ -39,17 +39,15 @@ def as_datatype(labels: Sequence[Value], datatype: Datatype) -> Sequence[Value]:
     return [label if isinstance(label, str) else dump_json(label).decode() for label in labels]
 
 
-def read_tensors(
-    inputs: list[RequestInput], counts: list[int], data: list[Any], binary: memoryview
-) -> list[Any]:
-    """Return the values of all the inputs in turn, from each one's `data` or the `binary` after the JSON."""
+def read_tensors(inputs: list[RequestInput], counts: list[int], data: list[Any], after: bytes) -> list[Any]:
+    """Return the table's cells row by row, from each input's `data` or the bytes `after` the JSON."""
     try:  # Most requests have only flat lists of the right lengths. A nested list cannot be hashed.
-        is_flat = not binary and list(map(list.__len__, data)) == counts
-        if is_flat and _INFINITIES.isdisjoint(values := list(chain.from_iterable(data))):
-            return values
+        is_flat = not after and list(map(list.__len__, data)) == counts
+        if is_flat and _INFINITIES.isdisjoint(cells := _row_by_row(data)):
+            return cells
     except TypeError:
         pass
-    values = []
+    tensors, binary = [], memoryview(after)
     for tensor, count, given in zip(inputs, counts, data, strict=True):
         name, size = tensor["name"], (tensor.get("parameters") or {}).get("binary_data_size")
         if size is None:
@@ -63,10 +61,15 @@ def read_tensors(
             raise InputError(f"The input {name!r} has the shape {tensor['shape']}, but {found} values.")
         if math.inf in own or -math.inf in own:
             raise InputError(f"The input {name!r} has an infinite value. Send NaN for a missing one.")
-        values += own
+        tensors.append(own)
     if binary:
         raise InputError(f"The body has {len(binary)} bytes of binary data that belong to no input.")
-    return values
+    return _row_by_row(tensors)
+
+
+def _row_by_row(tensors: list[list[Any]]) -> list[Any]:
+    """A single input is a matrix, which is in that order already. Several are a column each."""
+    return tensors[0] if len(tensors) == 1 else list(chain.from_iterable(zip(*tensors, strict=True)))
 
 
 def as_decimals(values: list[Any], datatype: Datatype, known: Container[Value]) -> list[Any]:

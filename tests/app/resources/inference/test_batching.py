@@ -19,7 +19,7 @@ class Doubling:
 def at_once(*requests, leaving=()):
     async def send():
         futures = [
-            predict_together(model, model.predict, np.array(x, dtype=float)[:, None]) for model, x in requests
+            predict_together(model.predict, np.array(x, dtype=float)[:, None]) for model, x in requests
         ]
         for index in leaving:
             futures[index].cancel()
@@ -44,3 +44,17 @@ def test_a_failure_reaches_every_request_and_the_next_is_answered():
     model = Doubling()
     assert [type(found) for found in at_once((model, [np.nan]), (model, [1]))] == [MemoryError] * 2
     assert at_once((model, [1]))[0]["twice"].tolist() == [2]
+
+
+def test_requests_of_consecutive_turns_share_a_call_but_a_steady_stream_is_not_kept_waiting():
+    model = Doubling()
+
+    async def stream():
+        futures = []
+        for value in range(100):
+            futures.append(predict_together(model.predict, np.array([[value]], dtype=float)))
+            await asyncio.sleep(0)
+        return await asyncio.gather(*futures)
+
+    assert [found["twice"].item() for found in asyncio.run(stream())] == list(range(0, 200, 2))
+    assert model.calls == [64, 36]
