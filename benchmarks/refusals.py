@@ -55,7 +55,7 @@ def trial(
     table = read_training(as_csv(names, rows[:size]), None, TableOptions(), Limits())
     features, others = table.rows.without_empty_columns().features, rows[size:]
     counts = zip(table.rows.features, count_distinct(table.rows.x).tolist(), strict=True)
-    plan = table.options.with_findings(distinct={feature.name: count for feature, count in counts})
+    plan = table.options.with_findings(rows=size, distinct={feature.name: count for feature, count in counts})
     reader = RowReader(features, plan, Limits())
 
     def is_refused(batch: Site) -> bool:

@@ -13,6 +13,12 @@ from core.numerics.arrays import Flags, Floats, Ints
 INSTANT = 1e-300
 """Stands for a time of 0, which has no sign."""
 
+FAR_LONGER = 5
+"""Follow-up that is this many times longer or shorter than a task's may be in another unit."""
+
+_FEWEST_ROWS = 12  # Three levels of a feature put so many rows in order by chance once in 17,000 times.
+_DEVIATIONS, _SIGNIFICANCE = 2, 0.002  # On six public sets, they refused 0.2% of real batches that end early.
+
 
 def signed_times(times: Floats, happened: Flags) -> Floats:
     return np.where(happened, 1, -1) * np.maximum(times, INSTANT)
@@ -73,3 +79,37 @@ def expected_outcomes(y: Floats, horizon: float) -> Floats:
     hazard = nelson_aalen(y)
     remaining = -np.expm1(hazard(np.minimum(np.abs(y), horizon)) - hazard(horizon))
     return np.where(y > 0, y <= horizon, remaining)
+
+
+def is_in_larger_unit(y: Floats, earlier: Floats) -> bool:
+    """Whether labels end far sooner than the `earlier` ones, with more events than that leaves time for.
+
+    New recruits end as soon but have few events, and a list of only events has them at their usual times.
+    """
+    end, events, event_times = np.abs(y).max(initial=0), (y > 0).sum(), earlier[earlier > 0]
+    if not events or FAR_LONGER * end > np.abs(earlier).max(initial=0):
+        return False
+    # A log-rank test, in which the new rows may have twice the hazard.
+    times, at_risk, all_events, _ = _risk_sets(np.append(y, earlier))
+    own = len(y) - np.searchsorted(np.sort(np.abs(y)), times)
+    share = 2 * own / (own + at_risk)
+    excess, variance = events - all_events @ share, all_events @ (share * (1 - share))
+    so_early = ((event_times <= end).sum() + 1) / (len(event_times) + 1)
+    return bool(excess > _DEVIATIONS * np.sqrt(variance) and so_early**events < _SIGNIFICANCE)
+
+
+def find_time_copies(x: Floats, y: Floats) -> Ints:
+    """Return the columns that order nearly all pairs of rows as their times do, or all the other way.
+
+    Pairs with a tie do not count, so a rounded copy is found too, if it tells most pairs apart.
+    """
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(y)))[:200]
+    cells, times = x[rows], np.abs(y[rows, None])
+    same, opposite = np.zeros((2, x.shape[1]))
+    for shift in range(1, _FEWEST_ROWS):  # Each row is paired with its next few.
+        order = np.sign(cells - np.roll(cells, shift, axis=0)) * np.sign(times - np.roll(times, shift))
+        same, opposite = same + (order > 0).sum(axis=0), opposite + (order < 0).sum(axis=0)
+    is_ordered = np.minimum(same, opposite) <= 0.01 * (same + opposite)
+    # Until there are events, the date of entry alone decides how long a row has been followed.
+    is_judged = len(rows) >= _FEWEST_ROWS and (y[rows] > 0).mean() >= 0.1
+    return np.flatnonzero(is_judged & is_ordered & (same + opposite > 0.6 * len(rows) * (_FEWEST_ROWS - 1)))

@@ -5,7 +5,7 @@ grows with the range's width, and shrinks with the number of different values be
 chosen on public data, to refuse under 0.1% of real batches: `python -m benchmarks.refusals` measures that.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +35,8 @@ _PLAIN_FACTOR = 3  # This far out, it is in another unit even if other columns h
 _USUAL_WIDTHS, _USUAL_FACTOR = 10, 1.5  # Most values lie within so many widths, or within this factor.
 _SINGLE_WIDTHS = 110  # All lie within the square root of so many widths,
 _SINGLE_FALL, _SINGLE_RISE = 5, 10  # or within these factors, unless the range is very narrow.
-_STRAY_FACTOR, _STRAY_POWER, _STRAY_WIDTHS = 12, 1.3, 50  # For one value in a batch: see `_beyond_gap`.
+_MOST_RISE = 100  # A range is wide because of values near zero, so even the widest allows only this factor.
+_STRAY_FACTOR, _STRAY_POWER, _STRAY_WIDTHS = 12, 1.3, 50  # For one value in a batch: see `_strays`.
 
 
 class Range(NamedTuple):
@@ -45,11 +46,7 @@ class Range(NamedTuple):
     high: float
     least: float  # The same as `low`, or if that is zero, the least value above it.
     distinct: int
-
-    @classmethod
-    def of(cls, numbers: Floats) -> "Range":
-        low, high = extremes(numbers).tolist()
-        return cls(low, high, low or float(least_positive(numbers)), int(count_distinct(numbers)))
+    nonzero: int = 0  # How many values other than zero it was measured on, if that is known.
 
 
 def extremes(x: Floats) -> Floats:
@@ -87,10 +84,9 @@ def overlapping_ranges(
     return united
 
 
-def missing_codes(known: Range) -> Floats:
-    """Return the numbers, such as -999, that can only mean missing beside a column's other values."""
-    (low, high, least, distinct), codes = known, MISSING_CODES
-    size, is_known = max(-low, high), distinct >= _FEWEST_VALUES
+def missing_codes(low: float, high: float, least: float, distinct: int) -> Floats:
+    """Return the numbers, such as -999, that can only mean missing beside a `Range` of other values."""
+    codes, size, is_known = MISSING_CODES, max(-low, high), distinct >= _FEWEST_VALUES
     is_narrow = low > high / _WIDE and distinct > 2
     # An account may be overdrawn by 99, and a temperature may fall to -9.
     negative = (-codes > 5 * size) | ((low >= 0) & ((codes <= -999) | (size < 1000)))
@@ -112,21 +108,21 @@ class SizeBounds:
         self, known: Sequence[Range | None], elsewhere: Sequence[tuple[float, float] | None]
     ) -> None:
         """`elsewhere` has the least and the greatest value that other sites have in each column."""
-        _, high, low, distinct = np.array([one or (0, 0, 0, 1) for one in known], float).T
-        judged = (distinct >= _FEWEST_VALUES) & (low < high)
-        self._seen, self._distinct = np.where(judged[:, None], _sizes(low, high), [0, np.inf]), distinct
-        least, most = self._seen.T
+        _, high, low, distinct, nonzero = np.array([one or (0, 0, 0, 1, 0) for one in known], float).T
+        self._seen, self._distinct = _sizes(low, high), distinct
+        is_judged = (distinct >= _FEWEST_VALUES) & (low < high)
+        least, most = np.where(is_judged[:, None], self._seen, [0, np.inf]).T
         other_least, other_most = _sizes(*np.array([one or (np.nan, np.nan) for one in elsewhere]).T).T
         # A range may start at 0 only because 0 stands for a missing value, so it does not allow tiny values.
         other_least = np.where(other_least == 0, other_most / _GROWTH, other_least)
 
-        def widened(down: Floats, up: Floats) -> Floats:
+        def widened(down: Floats | float, up: Floats | float) -> Floats:
             return np.column_stack(
                 [np.fmin(least / np.exp(down), other_least), np.fmax(most * np.exp(up), other_most)]
             )
 
         with np.errstate(all="ignore"):
-            width = np.log(most / least)
+            width, self._within = np.log(most / least), widened(0, 0)
             change = np.log(_LEAST_CHANGE) - width / 2  # From the middle of the range.
             growth = np.where(width <= np.log(_WIDE), np.maximum(change, width / 3), np.log(_GROWTH))
             self.batch = widened(np.maximum(change, np.log(_LEAST_FALL)), growth)
@@ -136,64 +132,62 @@ class SizeBounds:
             allowed = _SINGLE_WIDTHS * width / distinct
             floors = (6 * width).clip(np.log(_LEAST_CHANGE), np.log([[_SINGLE_FALL], [_SINGLE_RISE]]))
             self.single = widened(*np.maximum(floors, np.maximum(np.sqrt(allowed), allowed / 5)))
+            # The greatest of only a few values may be far below the next one.
+            self._rise = _MOST_RISE ** np.sqrt(USUAL_VALUES / np.maximum(nonzero, distinct)).clip(1)
+            ceiling = np.fmax(self._seen[:, 1] * self._rise, other_most)
+            np.minimum(self.single[:, 1], ceiling, out=self.single[:, 1], where=self._seen[:, 1] > 0)
 
-    def find_outliers(self, lines: Floats) -> list[tuple[int, int, bool]]:
-        """Return each column that has far values, a row with one, and whether it cannot be real.
+    def find_outliers(self, lines: Floats) -> Iterator[tuple[int, int, bool]]:
+        """Yield each column that has far values, a row with one, and whether it cannot be real.
 
         `lines` has a line for each column.
         """
-        if np.isinf(self._seen[:, 1]).all():  # No range is known, as for a first table.
-            return []
-        # Whether a batch has moved shows in a sample, and a column's extremes show if it has any far value.
-        sample = _absolute(lines[:, :: lines.shape[1] // _SAMPLE + 1])
-        sampled = (sample > 0).sum(axis=1)
-        moved = (2 * _outside(sample, self.batch).sum(axis=1) > sampled) & (sampled >= _FEWEST_VALUES)
-        if moved.any():
-            moved &= self._have_moved(sample, sampled, np.flatnonzero(moved))
-        ends = sample if sample.shape == lines.shape else _sizes(*extremes(lines.T))
-        if not len(suspects := np.flatnonzero(moved | _outside(ends, self.single).any(axis=1))):
-            return []
-        sizes = _absolute(lines[suspects])
-        far, found = _outside(sizes, self.single[suspects]), []
-        # A row that is also unusual in other columns is an unusual case, and not a mistake.
-        rows, far_count, unusual = far.any(axis=0), far.sum(axis=0), np.zeros(lines.shape[1], int)
+        if not self._seen.any():  # No range is known, as for a first table.
+            return
+        moved = self._have_moved(_absolute(lines[:, :: lines.shape[1] // _SAMPLE + 1]))
+        for column in np.flatnonzero(moved).tolist():
+            yield column, int(_outside(_absolute(lines[column]), self.batch[column]).argmax()), True
+        suspects = np.flatnonzero(_outside(_sizes(*extremes(lines.T)), self.single).any(axis=1))
+        rows = np.flatnonzero(_outside(_absolute(lines[suspects]), self.single[suspects]).any(axis=0))
         cells = _absolute(lines[:, rows])
-        unusual[rows] = (_outside(cells, self.usual) & ~_outside(cells, self.single)).sum(axis=0)
-        for column, line, is_far in zip(suspects.tolist(), sizes, far, strict=True):
-            if moved[column] or is_far.any():
-                wrong = is_far & (unusual < 2)
-                if 2 * wrong.sum() < np.count_nonzero(line > 0):
-                    wrong = self._beyond_gap(line, is_far, column) & (unusual == 0) & (far_count < 3)
-                shown = next(w for w in (wrong, is_far, _outside(line, self.batch[column])) if w.any())
-                found.append((column, int(shown.argmax()), bool(moved[column] or wrong.any())))
-        return found
+        far = _outside(cells, self.single)
+        # A row that is also unusual in other columns is an unusual case, and not a mistake.
+        unusual = (_outside(cells, self.usual) & ~far).sum(axis=0)
+        is_alone = unusual + far.sum(axis=0) == 1
+        for column in np.flatnonzero(far.any(axis=1) & ~moved).tolist():
+            sizes, wrong = _absolute(lines[column]), far[column] & (unusual < 2)
+            if 2 * wrong.sum() < np.count_nonzero(sizes > 0):
+                wrong = self._strays(sizes, rows[far[column]], column)[rows] & is_alone
+            yield column, int(rows[(wrong if wrong.any() else far[column]).argmax()]), bool(wrong.any())
 
-    def _beyond_gap(self, sizes: Floats, is_far: Flags, column: int) -> Flags:
-        """Mark the far values that lie beyond a wide gap from the known range and the rest of their batch.
+    def _strays(self, sizes: Floats, far: Ints, column: int) -> Flags:
+        """Mark the values that lie beyond a wide gap from the known range and the rest of their batch.
 
         A long tail has other values on the way to its far ones, and a mistake does not.
         """
-        least, most = extremes(np.append(sizes[~is_far], self._seen[column]))
-        count = self._distinct[column] + np.count_nonzero(sizes > 0)
+        least, most = extremes(np.append(np.delete(sizes, far), self._seen[column]))
         # The more columns there are, the more likely it is that one of them has a real spike.
-        factor = max(_STRAY_FACTOR, np.isfinite(self._seen[:, 1]).sum() ** _STRAY_POWER)
+        spike = max(_STRAY_FACTOR, np.isfinite(self._within[:, 1]).sum() ** _STRAY_POWER)
         with np.errstate(all="ignore"):
-            gap = max(factor, (most / least) ** (1 + _STRAY_WIDTHS / count))
-            beyond = _outside(sizes, np.array([least / gap, most * gap]))
+            gap = (most / least) ** (1 + _STRAY_WIDTHS / (self._distinct[column] + (sizes > 0).sum()))
+            fall, rise = max(spike, gap), max(spike, min(gap, self._rise[column]))
+            beyond = _outside(sizes, np.array([least / fall, most * rise]))
         # A small value with one digit, such as 0.01, is just the instrument's nearest reading to zero.
         beyond[beyond] = [size > 1 or size != float(f"{size:.1g}") for size in sizes[beyond].tolist()]
         return beyond
 
-    def _have_moved(self, sizes: Floats, filled: Ints, suspects: Ints) -> Flags:
-        """Mark the suspects that lie apart from their range, more than chance or another site explains."""
-        counts = np.zeros_like(filled)
-        counts[suspects] = count_distinct(sizes[suspects].T)
-        enough = (counts >= _FEWEST_VALUES) & (counts * self._distinct >= _FEWEST_PAIRS)
-        below, above = sizes < self._seen[:, :1], sizes > self._seen[:, 1:]
+    def _have_moved(self, sizes: Floats) -> Flags:
+        """Mark the columns that lie apart from their range, more than chance or another site explains."""
+        filled = (sizes > 0).sum(axis=1)
+        if not (moved := 2 * _outside(sizes, self.batch).sum(axis=1) > filled).any():
+            return np.asarray(moved)
+        counts = count_distinct(sizes.T)
+        moved &= (counts >= _FEWEST_VALUES) & (counts * self._distinct >= _FEWEST_PAIRS)
+        below, above = sizes < self._within[:, :1], sizes > self._within[:, 1:]
         beyond = np.maximum(below.sum(axis=1), above.sum(axis=1))
         plain = 2 * _outside(sizes, self._plain).sum(axis=1) > filled
         is_other_site = ((3 * beyond > filled) & ~plain).sum() > 2  # Many columns have moved a little.
-        return np.asarray(enough & (beyond >= 0.9 * filled) & (plain | ~is_other_site))
+        return np.asarray(moved & (beyond >= 0.9 * filled) & (plain | ~is_other_site))
 
 
 def _sizes(low: Floats, high: Floats) -> Floats:

@@ -8,15 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from app.formats.tables.cells import EXACT, Column, has_none, is_marker
+from app.formats.tables.dates import MONTHS
 from app.formats.tables.plan import Rule, differ_by_zeros
 from core.data import schema
-from core.data.schema import UNMATCHED, Value, is_numeric, loose_key, number_key, recode, value_key
+from core.data.schema import UNMATCHED, Value, is_numeric, loose_key, number_key, quote, recode, value_key
 from core.numerics.arrays import Floats, Ints
 
 EMPTY = -1
 
 _WITH_COMMA = re.compile(r"-?(0|[1-9][0-9]{0,14}),[0-9]{1,2}")
 _GENOTYPE = re.compile(r"(([a-z])/?\2)+")  # In AA, Aa and aa, the letter case matters.
+_PERIOD = re.compile(rf"(?i).*(19|20)\d\d.*|({'|'.join(MONTHS)})[a-z]*[-/ .'\d]*")
+_FEWEST_UNKNOWN = 20
 
 
 class CodedValues(NamedTuple):
@@ -28,17 +31,17 @@ class CodedValues(NamedTuple):
     @classmethod
     def of(cls, values: Sequence[Value | None], codes: Ints) -> "CodedValues":
         """Sort the values and merge those that are equal. None stands for a missing value."""
-        keys = [None if value is None else value_key(value) for value in values]
         # Of 1 and "1", keep the number, whichever row came first.
-        present = [(value, key) for value, key in zip(values, keys, strict=True) if value is not None]
-        present.sort(key=lambda pair: (isinstance(pair[0], str), str(pair[0])))
-        chosen: dict[str | None, Value] = {}
-        for value, key in present:
-            chosen.setdefault(key, value)
-        order = sorted(chosen, key=lambda key: (isinstance(chosen[key], str), chosen[key]))
-        index = {key: place for place, key in enumerate(order)}
-        places = np.array([index.get(key, EMPTY) for key in keys], dtype=np.int32)
-        return cls(tuple(chosen[key] for key in order), recode(codes, places))
+        present = sorted((v for v in values if v is not None), key=lambda v: (isinstance(v, str), str(v)))
+        merged = schema.sort_values({value_key(value): value for value in reversed(present)}.values())
+        places = {value_key(value): place for place, value in enumerate(merged)}
+        moves = [EMPTY if value is None else places[value_key(value)] for value in values]
+        return cls(merged, recode(codes, np.array(moves)))
+
+    @property
+    def line(self) -> Floats:
+        """The codes as in `Rows.x`."""
+        return np.where(self.codes == EMPTY, np.nan, self.codes)
 
     def counts(self) -> Ints:
         return np.bincount(self.codes[self.codes != EMPTY], minlength=len(self.values))
@@ -62,9 +65,10 @@ def read_values(column: Column, rule: Rule) -> CodedValues:
     keys = {value_key(value) for value in (*found, *known) if value is not None}
     found = [v[1:] if isinstance(v, str) and v[:1] == "+" and v[1:] in keys else v for v in found]
     others = [value for value in (*found, *known) if value is not None and not is_marker(value)]
-    numeric = all(map(is_numeric, others)) and not any(map(is_marker, known))
-    numeric &= bool(others) or not has_none(found)
-    as_numbers = numeric and not _zeros_matter(others, known, codes=rule.categorical or rule.role != "label")
+    # Among numbers, a marker such as NA is a missing value.
+    numeric = all(map(is_numeric, known or others)) and bool(known or others or not has_none(found))
+    are_codes = rule.categorical or rule.role != "label"
+    as_numbers = numeric and all(map(is_numeric, others)) and not _zeros_matter(others, known, are_codes)
     # Programs write true and false in different letter cases.
     booleans = rule.role != "label" and set() < {str(value).lower() for value in others} <= {"true", "false"}
     mapped = {to for to in rule.mapping.values() if isinstance(to, str)}
@@ -76,21 +80,21 @@ def read_values(column: Column, rule: Rule) -> CodedValues:
             values.append(value.lower() if booleans and isinstance(value, str) else value)
         else:
             key = value_key(value)
-            values.append(as_number(number_key(value)) if as_numbers else key.lower() if booleans else key)
+            values.append(_as_number(number_key(value)) if as_numbers else key.lower() if booleans else key)
     return CodedValues.of(values, column.distinct.codes)
 
 
-def _zeros_matter(values: Sequence[Value], known: Sequence[Value], *, codes: bool) -> bool:
+def _zeros_matter(values: Sequence[Value], known: Sequence[Value], are_codes: bool) -> bool:
     """Whether 345.10 differs from 345.1. It does not among whole numbers, or amounts of equal precision."""
     keys = list(map(value_key, values))
     if any(value_key(value) != number_key(value) for value in known):
         return True
     if all(key == number_key(key) for key in keys) or not any("." in number_key(key) for key in keys):
         return False
-    return codes or len({len(key.partition(".")[2]) for key in keys if "." in key}) > 1
+    return are_codes or len({len(key.partition(".")[2]) for key in keys if "." in key}) > 1
 
 
-def as_number(value: Value) -> Value:
+def _as_number(value: Value) -> Value:
     """Return the number that numeric text spells, unless that would lose digits."""
     if not isinstance(value, str) or not is_numeric(value):
         return value
@@ -110,7 +114,7 @@ def read_keys(column: Column) -> list[Value | None]:
 def _key(text: str) -> Value:
     if text.isascii() and text.isdigit() and text[0] != "0" and len(text) < 16:  # The usual case, quickly.
         return int(text)
-    number = text if "e" in text.lower() else as_number(text.removesuffix(",0"))
+    number = text if "e" in text.lower() else _as_number(text.removesuffix(",0"))
     return text if isinstance(number, str) or abs(number) >= EXACT else number
 
 
@@ -130,41 +134,56 @@ def joined(coded: CodedValues, groups: Sequence[Sequence[int]]) -> CodedValues:
     return CodedValues.of([coded.values[first.get(i, i)] for i in range(len(coded.values))], coded.codes)
 
 
-def join_spellings(coded: CodedValues, column: Column, rule: Rule) -> CodedValues:
-    """Make one category of `Male` and `male`, unless `categorical` names the column."""
-    if not (groups := lookalikes(coded, rule.feature.categories)):
-        return coded
-    apart = rule.categorical or all(_GENOTYPE.fullmatch(loose_key(value)) for value in coded.values)
-    alike = [coded.values[index] for group in groups for index in group]
-    column.warn("spellings_apart" if apart else "spellings_joined", values=alike[:20])
-    return coded if apart else joined(coded, groups)
+def learn_categories(column: Column, rule: Rule, earlier_rows: int) -> CodedValues:
+    """Read a feature of rows that will be stored. `Male` and `male` are one, unless it is `categorical`."""
+    coded = read_values(column, rule)
+    if groups := lookalikes(coded, rule.feature.categories):
+        apart = rule.categorical or all(_GENOTYPE.fullmatch(loose_key(value)) for value in coded.values)
+        alike = [coded.values[index] for group in groups for index in group]
+        column.warn("spellings_apart" if apart else "spellings_joined", values=alike[:20])
+        coded = coded if apart else joined(coded, groups)
+    coded = extend(coded, column, rule, learn=True)
+    if rule.role != "site" and len(coded.values) > max(20, (earlier_rows + len(column)) / 2):
+        column.warn("many_categories")
+    return CodedValues.of(*coded)
 
 
-def _match(values: Sequence[Value], known: Sequence[Value], exact_codes: bool) -> Ints:
-    """Return each value's index among the known ones. With `exact_codes`, "345.10" is not 345.1."""
-    found = schema.match_values(values, known)
-    for place, (value, index) in enumerate(zip(values, found.tolist(), strict=True)):
-        if exact_codes and index != UNMATCHED and differ_by_zeros(value, known[index]):
-            found[place] = UNMATCHED
-    return found
+def match_categories(column: Column, rule: Rule) -> Floats:
+    """Code a feature by a model's categories, with UNMATCHED for a value that it has never seen."""
+    coded, known = extend(read_values(column, rule), column, rule, learn=False), len(rule.feature.categories)
+    if (is_new := coded.codes >= known).any():
+        code = "unseen_sites" if rule.role == "site" else "unseen_categories"
+        column.warn(code, rows=int(is_new.sum()), values=list(coded.values[known:]))
+    return np.where(is_new, UNMATCHED, coded.line)
 
 
-def extend(known: Sequence[Value], coded: CodedValues, exact_codes: bool) -> CodedValues:
+def extend(coded: CodedValues, column: Column, rule: Rule, *, learn: bool) -> CodedValues:
     """Return the same rows under the known values, followed by those that are new."""
-    found, keys = _match(coded.values, known, exact_codes), list(map(value_key, coded.values))
-    exact = set(keys)
-    for place, index in enumerate(found.tolist()):
-        if index != UNMATCHED and value_key(known[index]) != keys[place] and value_key(known[index]) in exact:
-            found[place] = UNMATCHED  # This table itself tells the two apart.
+    known, found = rule.feature.categories, schema.match_values(coded.values, rule.feature.categories)
+    _check_vocabulary(coded, found, column, rule)
+    exact_codes = rule.plan.findings.exact_codes and (learn or rule.role != "label")
+    present = set(map(value_key, coded.values if learn else ()))
+    for place, (value, index) in enumerate(zip(coded.values, found.tolist(), strict=True)):
+        # A loose match does not count if this table has both spellings, or if they are different codes.
+        is_loose = index != UNMATCHED and (key := value_key(known[index])) != value_key(value)
+        if is_loose and (key in present or (exact_codes and differ_by_zeros(value, key))):
+            found[place] = UNMATCHED
     new = np.flatnonzero(found == UNMATCHED)
     found[new] = len(known) + np.arange(len(new))
     return CodedValues((*known, *(coded.values[index] for index in new)), recode(coded.codes, found))
 
 
-def category_codes(values: Sequence[Value | None], rule: Rule) -> Floats:
-    """Code values as in `Rows.x`. A value's code never depends on the other values."""
-    known, exact_codes = rule.feature.categories, rule.plan.findings.exact_codes
-    codes = _match(["" if value is None else value for value in values], known, exact_codes).astype(float)
-    numeric = UNMATCHED in codes and all(map(is_numeric, known))
-    codes[[value is None or (numeric and is_marker(value)) for value in values]] = np.nan
-    return codes
+def _check_vocabulary(coded: CodedValues, found: Ints, column: Column, rule: Rule) -> None:
+    """Refuse many rows that repeat a few values, none of them known, such as M and F for male and female.
+
+    Values that seldom repeat, such as names, are expected to be new, and so are sites and later months.
+    """
+    known, meant = rule.feature.categories, [not is_marker(value) for value in coded.values]
+    if rule.role == "site" or min(len(known), sum(meant)) < 2 or (found[meant] != UNMATCHED).any():
+        return
+    counts = coded.counts()[meant]
+    are_periods = all(_PERIOD.fullmatch(str(value)) or is_marker(value) for value in coded.values)
+    if counts.sum() >= max(_FEWEST_UNKNOWN, 4 * (counts == 1).sum()) and not are_periods:
+        option = "label_map" if rule.role == "label" else "value_map"
+        problem = f"is unknown, like every value in its column. Map them to {quote(known)} with `{option}`."
+        column.doubt(coded.codes != EMPTY, problem)

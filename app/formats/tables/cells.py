@@ -56,6 +56,7 @@ class Column:
     name: str = ""
     place: Callable[[int], str] = lambda row: f"row {row + 1}"
     warnings: list[Notice] = field(default_factory=list)  # Shared by all the columns of a table.
+    extrapolate: bool = False  # The caller vouches for implausible values.
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -76,6 +77,11 @@ class Column:
             value = self.cell(row := int(where.argmax()))
             shown = "the cell" if value is None else quote(value, 24)
             raise InputError(f"Column {quote(self.name)}, {self.place(row)}: {shown} {problem}")
+
+    def doubt(self, where: Flags, problem: str) -> None:
+        """Like `refuse`, for cells that are implausible but may be correct."""
+        if not self.extrapolate:
+            self.refuse(where, f"{problem} If it is correct, send `extrapolate=true`.")
 
     def warn(self, code: str, /, **values: object) -> None:
         """Warnings that have no values are later merged, into one that lists their columns."""

@@ -42,16 +42,26 @@ _CONTROL = re.compile(r"[\x01-\x08\x0e-\x19]|^.?\0")
 _FENCE = re.compile(r"\s*```[a-z]*\r?\n")
 _JSON = re.compile(r'\s*(//.*\n\s*)?(\[\s*[{\]]|\{\s*")')
 _NEXT_OBJECT = re.compile(r"\}[ \t\r]*\n\s*\{")
-# Spellings that no Western language has, which show that Windows-1252 is the wrong code page.
+# Other code pages have č, ę, ł, ń, ő, ř and so on in these places, so a file is read as Windows-1252 only if
+# each character stands where a Western language has it. Libraries misread a tenth of short files or more.
 _NOT_WESTERN = re.compile(
-    # A word of accented letters alone, as from Cyrillic or Chinese. A few one-letter words are real.
-    r"(?<![A-Za-z\x80-\xff])(?![àáåèéíóøÀÉØ] |[×÷])[\xa1-\xff]*[À-ÿ][\xa1-\xff]*(?![A-Za-z\x80-\xff])"
-    # A symbol in place of a letter, as for the Polish ł and ą.
-    r"|[¡-ÿ]{3}|[£¥¯³¹¼¾][A-Za-zÀ-ÿ]{2}|[a-z][¹³¿º][a-z]|[a-z]{3}[¹¿]|[a-z][aeiouy]³|Ÿ[a-z]|ª[a-z]{2}"
-    # A letter out of its usual place, as for the ń, ő, ă, ű, ě, ů, č, ć, ř, ś, ę, ı, ş and ğ further east.
-    r"|ñ(?![aeiouáéíóú])|õ(?!e)|ã(?![oei]|s?\b)|û(?![rtlnmcs]|\b)|[ìù]\w|eò|[èÈ][aeiouáíkè]|aè|[aeiouy]æ\b"
-    r"|[aeou]ø|[øæ]\w*[áíúšž]|[áíúšž]\w*[øæèì]|[œŒ](?![uidtlsnUI])|[zkj]ê\w|ê[bgkd]"
-    r"|[pt]ø[ei]|([aiu][tr]|[bcgpuvz])ã\b|èn[aiuí]|[ýþðÝÞÐ]"
+    r"""(?ix) (?=[^\0-\x7f]) (?!
+        # Punctuation, and symbols that do not stand in for a letter.
+        [€«»–—‘’“”„…•™‰\xa0\xad] | [°µ§©®±×÷·´²](?![¡-ÿ]) | (?-i:[¿¡][A-ZÀ-Ý])
+      | (?<![a-z¡-ÿ])[£¥¢¼½¾](?![a-z¡-ÿ]) | (?<![a-lp-z¡-ÿ])[¹³ºª](?!\w)
+        # Letters that may stand anywhere in a Latin word, and words of one letter.
+      | (?: (?<=[a-z]) | (?<=[a-z]\w) | (?=\w\w?[a-z]) ) [àáâäåçéíîóôöúüßšž]
+      | \b[àáåèéíóø][- ]\w | (?<=[a-z]\ )à
+        # Portuguese and Spanish.
+      | ã[eio] | (?<=lh|nh|rm|aç)ã | õe | (?<=[aeiouáéíóú])ñ[aeiouáéíóú]
+        # French, Italian and Catalan.
+      | œ[dius] | û[clnrt] | (?<=[aeiou])[ëï] | ê[lmnqv] | (?<![ijkwz])ê[crstuxz] | (?<=[bc])ê\b
+      | (?<=[iou])è(?:[b-df-hl-tvz]{1,2}e|s\b) | (?<=[ou])è\b | (?<=[dlrs])ì\b | (?<=[iorst])ù\b
+      | (?<=[^\Waeiouy])(?!è[jk]|èn[^ce])[èò](?![aeiouáí]) | (?<=i)ò\b
+        # Danish and Norwegian.
+      | (?![æø]\w*[áíúšž]) (?: (?<![aouyáéí])[æø][b-df-hj-np-z] | (?<=[b-df-hj-np-z])[æø](?![aiu]|e[^nrs]) )
+      | (?<=j)ø
+    )"""
 )
 _ACCENTED_CELL = re.compile(r"(?<![^,;\t\n])[^,;\t\n\x80-\uffff]*+[\x80-\uffff][^,;\t\n]*")
 _UNICODE = ["utf_8", "utf_16", "utf_32"]
@@ -147,9 +157,10 @@ def _decode(data: bytes, hints: FileHints) -> tuple[str, bool]:
     if decoded is None:
         raise InputError(f"The file is neither Unicode nor {named}. Name its code page in `encoding`.")
     is_guess = not hints.encoding and decoded.encoding not in _UNICODE
-    if is_guess and (garbled := _NOT_WESTERN.search(",".join(dict.fromkeys(_ACCENTED_CELL.findall(text))))):
+    cells = dict.fromkeys(_ACCENTED_CELL.findall(text) if is_guess else ())
+    if garbled := next(filter(_NOT_WESTERN.search, cells), None):
         raise InputError(
-            f"The file is not UTF-8, and as Windows-1252 it has {quote(garbled[0], 24)}. "
+            f"The file is not UTF-8, and as Windows-1252 it has {quote(garbled, 24)}. "
             "Name its code page in `encoding`, such as cp1250, cp1251, gbk or cp1252."
         )
     return text, is_guess

@@ -5,9 +5,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -105,113 +103,95 @@ def _infer_kind(column: Column, rule: Rule) -> Kind:
     # A scale such as 1, 2, 3, more has few values, and each text is far too common to be a typing error.
     fewest = max(2 if numbers >= 2 * len(amounts) else 5, len(column) / 10)
     is_scale = len(counts) <= 6 and min(texts.values()) >= fewest
-    if texts.total() <= numbers and not is_scale and not all(_CODE.fullmatch(str(text)) for text in texts):
+    are_remarks = texts.total() <= numbers or len(amounts) > max(10, 5 * len(texts))  # Such as `not done`.
+    if are_remarks and not is_scale and not all(_CODE.fullmatch(str(text)) for text in texts):
         return "number"
     if amounts:
         column.warn("numbers_and_text")
     return "category"
 
 
-@dataclass(eq=False)
 class Readings:
-    """A column's numbers under each value of an option, with NaN where a cell rules that value out."""
+    """A column's numbers under each choice of an option, with NaN where a cell rules that choice out."""
 
-    column: Column
-    rule: Rule
-    option: str  # "decimal" or "date_order"
-    by_choice: dict[str, Floats]
-    choice: str | None = None
+    def __init__(self, column: Column, rule: Rule, first: Floats, second: Floats) -> None:
+        self.column, self.rule = column, rule
+        self.option, choices = ("date_order", ("dmy", "mdy")) if rule.kind == "date" else ("decimal", ".,")
+        self.by_choice = dict(zip(choices, (first, second), strict=True))
+        self.shown: dict[str, Flags] = {}  # Each choice that some cells require, with those cells.
+        self.ambiguous = column.no_rows()  # The cells whose value depends on the choice.
+        self.has_ambiguous_point = False  # Whether some are like 1.234, rather than all like 1,234.
+        if first is not second:
+            required = np.isnan(second) > np.isnan(first), np.isnan(first) > np.isnan(second)
+            self.shown = {choice: rows for choice, rows in zip(choices, required, strict=True) if rows.any()}
+            self.ambiguous = abs(first - second) > 0
+            self.has_ambiguous_point = bool((abs(first) < abs(second)).any())
 
-    @cached_property
-    def shown(self) -> dict[str, Flags]:
-        """Each choice that some cells require, with those cells."""
-        (first, a), (second, b) = self.by_choice.items()
-        cells = {} if a is b else {first: np.isnan(b) > np.isnan(a), second: np.isnan(a) > np.isnan(b)}
-        return {choice: where for choice, where in cells.items() if where.any()}
-
-    @cached_property
-    def ambiguous(self) -> Flags | None:
-        """The cells whose value depends on the choice, if there are any."""
-        a, b = self.by_choice.values()
-        return None if a is b or not (where := abs(a - b) > 0).any() else where
-
-    @property
-    def has_ambiguous_point(self) -> bool:
-        """Whether some cell is like 1.234, rather than all ambiguous ones being like 1,234."""
-        return bool((abs(self.by_choice["."]) < abs(self.by_choice[","])).any())
-
-    @property
-    def numbers(self) -> Floats:
-        return self.by_choice[self.choice or next(iter(self.by_choice))]
-
-    def choose(self, stated: str | None, stored: str | None, fallbacks: Iterator[str | None]) -> None:
+    def choose(self, stored: str | None, fallbacks: Iterator[str | None]) -> str | None:
         """Go by the caller's option, the column's own cells, the first table, and then the `fallbacks`.
 
         If these contradict each other, or none of them settles an ambiguous cell, refuse the table.
         """
-        commonest = max(self.shown, key=lambda choice: int(self.shown[choice].sum()), default=None)
-        self.choice = stated or commonest
-        for other in self.shown.keys() - {self.choice}:
+        stated = self._stated()
+        choice = stated or max(self.shown, key=lambda choice: int(self.shown[choice].sum()), default=None)
+        for other in self.shown.keys() - {choice}:
             problem = f"has {_SHOWS[other]}, unlike `{self.option}` or the rest of its column."
             self.column.refuse(self.shown[other], problem)
-        if self.ambiguous is not None:
-            in_conflict = not stated and commonest and stored and commonest != stored
-            self.choice = self.choice or stored or next(filter(None, fallbacks), None)
-            if self.choice is None or in_conflict:
+        if self.ambiguous.any() and not stated:
+            choice = choice or stored or next(filter(None, fallbacks), None)
+            if choice is None or stored not in (None, choice):
                 self.column.refuse(self.ambiguous, _DOUBTS[self.option])
+        return choice
+
+    def _stated(self) -> str | None:
+        """Return the caller's choice. A stored `decimal` does not override a format's own decimal point."""
+        plan = self.rule.plan
+        if self.option == "date_order":
+            return plan.date_order
+        applies = "decimal" in plan.requested or not self.has_ambiguous_point
+        is_open = self.ambiguous.any() and not self.shown
+        return plan.decimal if self.column.separator not in _POINT_FORMATS or (is_open and applies) else None
 
 
-def _settle(columns: Sequence[Readings], plan: Plan) -> Plan:
-    """Set each column's `choice`, and return the plan with what the columns have shown."""
-    found, shown = plan.findings, {choice for readings in columns for choice in readings.shown}
+def _settle(columns: Mapping[int, Readings], plan: Plan) -> tuple[Plan, dict[int, Floats]]:
+    """Return the plan with what the columns have shown, and each column's numbers."""
+    found, shown = plan.findings, {choice for readings in columns.values() for choice in readings.shown}
     # The table as a whole shows a choice if some columns require it and none requires the other.
     mark, order = (one.pop() if len(one) == 1 else None for one in (shown & {".", ","}, shown - {".", ","}))
-    marks, orders, inferred = dict(found.decimals), dict(found.date_orders), dict(found.inferred)
+    marks, orders, inferred, numbers = dict(found.decimals), dict(found.date_orders), dict(found.inferred), {}
     if mark == ",":
         inferred["decimal"] = mark
     if order:
         inferred["date_order"] = order
-    for readings in columns:
-        name, stated = readings.rule.name, _stated(readings, plan)
+    for index, readings in columns.items():
         if readings.option == "date_order":
             stored, likely = orders, iter([inferred.get("date_order")])
         else:  # A file with another separator may well have another decimal mark.
             stored = marks if readings.column.separator == found.separator else {}
             likely = _likely_marks(readings, plan, mark)
-        readings.choose(stated, stored.get(name), likely)
-        if readings.choice and not plan.requested.get(readings.option):
-            stored.setdefault(name, readings.choice)
-    return plan.with_findings(decimals=marks, date_orders=orders, inferred=inferred)
-
-
-def _stated(readings: Readings, plan: Plan) -> str | None:
-    """Return the caller's choice. A stored `decimal` does not override a format's own decimal point."""
-    if readings.option == "date_order":
-        return plan.date_order
-    if readings.column.separator not in _POINT_FORMATS:
-        return plan.decimal
-    if readings.shown or readings.ambiguous is None:
-        return None
-    return plan.decimal if "decimal" in plan.requested or not readings.has_ambiguous_point else None
+        choice = readings.choose(stored.get(readings.rule.name), likely)
+        if choice and not plan.requested.get(readings.option):
+            stored.setdefault(readings.rule.name, choice)
+        numbers[index] = readings.by_choice[choice or next(iter(readings.by_choice))]
+    return plan.with_findings(decimals=marks, date_orders=orders, inferred=inferred), numbers
 
 
 def _likely_marks(readings: Readings, plan: Plan, of_table: str | None) -> Iterator[str | None]:
     """Yield the evidence from outside a column about its ambiguous numbers, the strongest first."""
     rule, separator, is_point = readings.rule, readings.column.separator, readings.has_ambiguous_point
-    ambiguous = np.asarray(readings.ambiguous)
     if is_point and separator in _POINT_FORMATS and of_table != ",":
         yield "."
     if rule.feature.min is not None and rule.feature.max is not None:
         # The two readings differ by a factor of 1,000, so usually only one is near the known range.
         low, high = rule.unconverted(rule.feature.min), rule.unconverted(rule.feature.max)
         least, most = max(low, -high, 0) / 10, max(-low, high) * 10
-        sizes = {mark: abs(numbers[ambiguous]) for mark, numbers in readings.by_choice.items()}
+        sizes = {mark: abs(numbers[readings.ambiguous]) for mark, numbers in readings.by_choice.items()}
         near = [mark for mark, size in sizes.items() if ((least <= size) & (size <= most)).all()]
         yield near[0] if len(near) == 1 else None
     yield of_table
     yield plan.decimal or plan.findings.inferred.get("decimal")
     # Semicolons go with decimal commas, and 1.250 beside 950 suggests that the point groups thousands.
-    if is_point and separator != ";" and not (abs(readings.by_choice["."][~ambiguous]) >= 100).any():
+    if is_point and separator != ";" and not (abs(readings.by_choice["."]) >= 100)[~readings.ambiguous].any():
         yield "."
 
 
@@ -230,17 +210,15 @@ def infer_plan(
     parsed, symbols = {}, dict(plan.findings.symbols or {})
     for index, (column, rule) in enumerate(zip(columns, rules, strict=True)):
         if rule.kind == "date":
-            day_first, month_first = parse_dates(column, rule)
-            parsed[index] = Readings(column, rule, "date_order", {"dmy": day_first, "mdy": month_first})
+            parsed[index] = Readings(column, rule, *parse_dates(column, rule))
         elif rule.kind == "number":
             point, comma, symbol = parse_numbers(column, rule, points_only=points_only)
-            parsed[index] = Readings(column, rule, "decimal", {".": point, ",": comma})
+            parsed[index] = Readings(column, rule, point, comma)
             if symbol and rule.is_new:
                 symbols[rule.name] = symbol
                 column.warn("percentages" if symbol == "%" else "units_dropped")
-    plan = _settle(list(parsed.values()), plan)
     if plan.findings.symbols is not None:
         plan = plan.with_findings(symbols=symbols)
     if dates := [rule.name for rule in rules if rule.kind == "date" and not rule.date]:
         plan = plan.model_copy(update={"dates": [*(plan.dates or ()), *dates]})
-    return plan, {index: readings.numbers for index, readings in parsed.items()}
+    return _settle(parsed, plan)

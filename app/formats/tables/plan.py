@@ -33,6 +33,7 @@ class Findings(BaseModel):
     date_orders: dict[str, str] = {}
     symbols: dict[str, str] | None = None  # Such as % or mg. None if they were never recorded.
     inferred: dict[str, str] = {}  # `decimal` and `date_order`, where the table as a whole showed them.
+    rows: int = 0
     gaps: dict[str, float] = {}  # The share of missing values, where there are any.
     distinct: dict[str, int] = {}  # How many different values the range was measured on.
     least: dict[str, float] = {}  # The least value above zero, where the range starts at zero.

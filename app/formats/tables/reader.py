@@ -4,35 +4,36 @@ Plain JSON rows take a fast path. It returns None if they need interpreting or m
 leaves the rows and any error to the full reader.
 """
 
+from array import array
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import chain, islice
-from math import inf, nan
+from itertools import chain
+from math import inf, isnan, nan
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from app.formats.binary_tables import ERRORS
 from app.formats.options import TableOptions
 from app.formats.tables import checks
-from app.formats.tables.categories import as_number, category_codes
-from app.formats.tables.cells import CELL_TYPES, NUMBER_TYPES, Column, cell_value, merge_warnings
+from app.formats.tables.categories import match_categories
+from app.formats.tables.cells import CELL_TYPES, Column, cell_value, merge_warnings
 from app.formats.tables.dates import iso_day
 from app.formats.tables.files import Data, check_names
 from app.formats.tables.labels import label_roles
 from app.formats.tables.layout import may_end_in_total
 from app.formats.tables.matching import check_options, find_columns, find_roles, select_later
-from app.formats.tables.pipeline import EarlierRows, Table, read_table, unlabelled_warnings
+from app.formats.tables.pipeline import EarlierRows, Table, read_table
 from app.formats.tables.plan import Plan, Rule, rules_for
 from app.platform.limits import Limits
 from core.data.rows import Rows
-from core.data.schema import UNMATCHED, Feature, Value, value_key
+from core.data.schema import UNMATCHED, Feature, Value
 from core.data.target import Quantity, Target
 from core.notice import Notice
-from core.numerics.arrays import Flags, Floats
+from core.numerics.arrays import Floats
 
+_CACHED_ROWS, _SPARE_SPELLINGS, _LONGEST_SPELLING = 1000, 100, 200  # They bound the cache of categories.
 _Picker = Callable[[Any], Sequence[Any]]
 
 
@@ -51,7 +52,7 @@ class LabelledBatch(Batch):
 
 
 class RowReader:
-    """A reader of one model's rows. It never changes, so threads may share it.
+    """A reader of one model's rows. Threads may share it.
 
     With `renamed`, the columns already have the features' names. A table may lack the `optional` features.
     `extrapolate` accepts values that would be refused for lying far from the known ones.
@@ -73,8 +74,8 @@ class RowReader:
         self._plain = _PlainJsonReader(rules_for(features, self._plan), self._roles, self._naming, limits)
 
     def read(self, data: Data, *, extrapolate: bool = False) -> Batch:
-        if plain := self._plain.read(data):
-            return Batch(*plain)
+        if batch := self._plain.read(data):
+            return batch
         table = self._read(data, self._roles, Quantity(), extrapolate)  # Without labels, any target will do.
         return Batch(table.rows.x, table.warnings, table.roles)
 
@@ -89,9 +90,8 @@ class RowReader:
     ) -> LabelledBatch:
         """`extra` names more columns to return, by role. Any ids and groups are returned too."""
         roles = {**self._plan.roles, **label_roles(label, self._plan, target.kind), **extra}
-        table = self._read(data, roles, target, extrapolate)
-        warnings = unlabelled_warnings(table.rows) + table.warnings
-        return LabelledBatch(table.rows.x, warnings, table.roles, table.rows)
+        table = self._read(data, roles, target, extrapolate).noting_unlabelled()
+        return LabelledBatch(table.rows.x, table.warnings, table.roles, table.rows)
 
     def _read(self, data: Data, roles: Mapping[str, str], target: Target, extrapolate: bool) -> Table:
         selection = select_later(data, roles, self._features, self._naming, self._limits, self._optional)
@@ -105,7 +105,10 @@ class _PlainJsonReader:
     def __init__(self, rules: Sequence[Rule], roles: Mapping[str, str], plan: Plan, limits: Limits) -> None:
         self._rules, self._roles, self._plan, self._limits = rules, roles, plan, limits
         self._layout = lru_cache(maxsize=4)(self._find_layout)
-        self._categories = [(i, _spellings(rule)) for i, rule in enumerate(rules) if rule.kind == "category"]
+        # The codes of the spellings met so far, by type as well, since Python takes true for 1.
+        self._codes: dict[int, dict[Any, float]] = {
+            i: {} for i, r in enumerate(rules) if r.kind == "category"
+        }
         self._converters = [
             (index, partial(_convert, rule))
             for index, rule in enumerate(rules)
@@ -113,61 +116,57 @@ class _PlainJsonReader:
             and (rule.date or rule.missing.keys or rule.mapping or rule.unit or rule.symbol == "%")
         ]
         self._bounds = checks.size_bounds(rules)
-        self._row_bounds = _quiet_bounds(self._bounds.single, rules)
-        self._batch_bounds = _quiet_bounds(self._bounds.batch.clip(*self._bounds.single.T[:, :, None]), rules)
+        self._cell_bounds = _quiet_bounds(self._bounds.single, rules)
+        self._batch_bounds = _quiet_bounds(self._bounds.batch, rules)
 
-    def read(self, rows: Any) -> tuple[Floats, list[Notice], dict[str, list[Value | None]]] | None:
-        """Return the fields of a `Batch`."""
+    def read(self, rows: Any) -> Batch | None:
         if type(rows) is not list or not rows or type(rows[0]) is not dict:
             return None
         limits, count, size, width = self._limits, len(rows), len(rows[0]), len(self._rules)
         if count > limits.max_rows or size > limits.max_columns or count * size > limits.max_cells:
             return None
-        if count > 1 and any(type(row) is not dict or len(row) != size for row in rows):
-            return None
         warnings: list[Notice] = []
         try:
+            if count > 1 and sum(map(dict.__len__, rows)) != count * size:
+                return None
             pick, role_keys = self._layout(tuple(rows[0]))
-            values = list(pick(rows[0]) if count == 1 else chain.from_iterable(map(pick, rows)))
-            for index, codes in self._categories:
+            cells = list(pick(rows[0]) if count == 1 else chain.from_iterable(map(pick, rows)))
+            for index, codes in self._codes.items():
                 try:
                     if count == 1:
-                        values[index] = codes[type(values[index]), values[index]]
+                        cells[index] = codes[type(cells[index]), cells[index]]
                     else:
-                        values[index::width] = [codes[type(cell), cell] for cell in values[index::width]]
+                        cells[index::width] = [codes[type(cell), cell] for cell in cells[index::width]]
                 except KeyError:
-                    column = self._column(values, index, warnings)
-                    line = checks.match_categories(column, self._rules[index], extrapolate=False)
-                    values[index::width] = line.tolist()
+                    cells[index::width] = self._match(self._column(cells, warnings, index), index)
             for index, convert in self._converters:
-                values[index::width] = map(convert, values[index::width])
-            if not NUMBER_TYPES.issuperset(map(type, values)):
+                cells[index::width] = map(convert, cells[index::width])
+            x = _matrix(cells, count)
+            if count > 2 and may_end_in_total(rows[-1], x):
                 return None
-            x = np.array(values, dtype=np.float64).reshape(count, width)
+            # A batch has moved only if several cells have, and an empty column shows in the first row.
+            is_odd = count > 2 and (_count_outside(x, self._batch_bounds) > 2 or isnan(sum(x[0].tolist())))
+            if is_odd or _count_outside(x, self._cell_bounds):
+                if np.isinf(x).any():
+                    return None
+                checks.check_numbers(x.T, partial(self._column, cells, warnings), self._rules, self._bounds)
             roles = {role: [_key(row[key]) for row in rows] for role, key in role_keys}
-            low, high = self._row_bounds if count == 1 else self._batch_bounds
-            unusual = (x < low) | (x > high)
-            if count > 2 or (np.count_nonzero(unusual) and x[unusual].any()):
-                self._check(rows, x, unusual, values, warnings)
         except (KeyError, TypeError, ValueError, OverflowError):  # An InputError is a ValueError.
             return None
-        return x, warnings and merge_warnings(warnings), roles
+        return Batch(x, warnings and merge_warnings(warnings), roles)
 
-    def _column(self, values: list[Any], index: int, warnings: list[Notice]) -> Column:
-        return Column(values[index :: len(self._rules)], name=self._rules[index].name, warnings=warnings)
+    def _column(self, cells: list[Any], warnings: list[Notice], index: int) -> Column:
+        return Column(cells[index :: len(self._rules)], name=self._rules[index].name, warnings=warnings)
 
-    def _check(
-        self, rows: list[Any], x: Floats, unusual: Flags, values: list[Any], warnings: list[Notice]
-    ) -> None:
-        if len(x) > 2 and may_end_in_total(rows[-1], x):
-            raise ValueError
-        if x[unusual].any() or np.isnan(x[0]).any():
-            if np.isinf(x).any():
-                raise ValueError
-            column = partial(self._column, values, warnings=warnings)
-            for index in np.flatnonzero(unusual.any(axis=0)).tolist():
-                x[:, index] = checks.without_codes(x[:, index].copy(), column(index), self._rules[index])
-            checks.check_ranges(x.T, column, self._rules, self._bounds, extrapolate=False)
+    def _match(self, column: Column, index: int) -> list[float]:
+        """Match the categories as the full reader does. Unknown ones are users' data, so none is cached."""
+        rule, codes = self._rules[index], self._codes[index]
+        line: list[float] = match_categories(column, rule).tolist()
+        for cell, code in zip(column.cells, line[:_CACHED_ROWS], strict=False):
+            has_room = len(codes) < len(rule.feature.categories) + _SPARE_SPELLINGS
+            if code != UNMATCHED and has_room and len(str(cell)) <= _LONGEST_SPELLING:
+                codes[type(cell), cell] = code
+        return line
 
     def _find_layout(self, keys: tuple[str, ...]) -> tuple[_Picker, list[tuple[str, str]]]:
         """Return a function that picks a row's features, and the key of each role. Raises ValueError."""
@@ -188,27 +187,28 @@ def _quiet_bounds(sizes: Floats, rules: Sequence[Rule]) -> tuple[Floats, Floats]
         low, high = (-large, large) if not small else (small, large) if start >= 0 else (-large, -small)
         low = np.nextafter(codes[codes < start], inf).max(initial=low)
         bounds.append((low, np.nextafter(codes[codes > start], -inf).min(initial=high)))
-    lows, highs = np.array(bounds).T.copy()
+    lows, highs = np.array(bounds).T[:, None].copy()  # Rows of a matrix, which NumPy compares soonest.
     return lows, highs
+
+
+def _count_outside(x: Floats, bounds: tuple[Floats, Floats]) -> int:
+    """Zeros do not count."""
+    return int(np.count_nonzero(x[(x < bounds[0]) | (x > bounds[1])]))
+
+
+def _matrix(cells: list[Any], rows: int) -> Floats:
+    """Unlike NumPy's, the standard library's array raises TypeError for text."""
+    try:
+        numbers = array("d", cells)
+    except TypeError:
+        numbers = array("d", [nan if cell is None else cell for cell in cells])
+    return np.ndarray((rows, len(cells) // rows), buffer=numbers)
 
 
 def _key(cell: Any) -> Value | None:
     if type(cell) not in CELL_TYPES or cell in (np.inf, -np.inf):
         raise TypeError
     return cell_value(cell)
-
-
-def _spellings(rule: Rule) -> dict[tuple[type, Any], float]:
-    """List the usual spellings of each known value, by type as well, since Python takes true for 1."""
-    categories = rule.feature.categories
-    keys = [value_key(value) for value in (*categories, *rule.mapping, *islice(rule.missing.keys, 20))]
-    numbers = [number for number in map(as_number, keys) if not isinstance(number, str)]
-    texts = [text for text in (*keys, *categories) if isinstance(text, str) and text not in ERRORS]
-    cells: list[Any] = [*texts, *numbers, *map(float, numbers), True, False, None]
-    values = rule.replace(list(map(cell_value, cells)))
-    codes = category_codes(values, rule).tolist()
-    found = zip(cells, values, codes, strict=True)
-    return {(type(cell), cell): code for cell, value, code in found if value is None or code >= 0}
 
 
 def _convert(rule: Rule, value: Any) -> float:

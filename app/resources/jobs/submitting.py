@@ -13,7 +13,7 @@ from app.access import audit
 from app.access.caller import Caller
 from app.access.policy import acting_for
 from app.formats.tables import Plan
-from app.formats.tables.training import for_training
+from app.formats.tables.pipeline import for_training
 from app.platform.database import Record, now
 from app.platform.errors import Conflict, TooMany
 from app.platform.json import pick

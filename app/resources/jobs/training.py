@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from app.access.caller import Caller
 from app.formats.tables import Plan
-from app.formats.tables.training import for_training
+from app.formats.tables.pipeline import for_training
 from app.formats.tree_document import write_feature
 from app.platform.database import Database, Record, announce_change, batches, now
 from app.platform.limits import Limits

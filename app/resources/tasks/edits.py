@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 
 from app.formats.options import ROLES
 from app.formats.tables import Data, EarlierRows, Plan, Table, append_rows, read_training
-from app.formats.tables.training import append_labels
+from app.formats.tables.pipeline import append_labels
 from app.platform.database import Record
 from app.platform.limits import Limits
 from app.registry.row_index import RowIndex, id_key, taken
 from app.registry.task_store import IndexedRows, Layout, TaskStore
 from app.resources.tasks.schemas import RowLabel
+from core.data.follow_up import is_in_larger_unit
 from core.data.rows import Rows, match_features
 from core.data.schema import UNMATCHED, Value, quote
 from core.errors import InputError
@@ -53,7 +54,7 @@ class TaskSchema:
 
         def meaning(task: TaskSchema) -> object:
             columns = [(c.name, c.type, c.categories, c.filled > 0) for c in task.layout.columns]
-            options = task.options.with_findings(gaps={}, distinct={})
+            options = task.options.with_findings(rows=0, gaps={}, distinct={})
             return task.label, options, columns, task.layout.target, task.layout.rows > 0
 
         return meaning(self) == meaning(other)
@@ -97,6 +98,7 @@ def appending(
     added, ids = table.rows, table.roles.get("id")
 
     def apply(store: TaskStore, revision: int) -> list[Notice]:
+        _check_time_unit(store, added, extrapolate)
         old = store.read(np.append(store.numbers_of(ids or ()), store.layout.last_number + 1), ids=True)
         count, before = len(old.rows), old.rows.under(added.features, added.target)
         known = old.index.places(ids) if ids else np.full(len(added), UNMATCHED)
@@ -125,6 +127,7 @@ def labelling(task: TaskSchema, labels: Sequence[RowLabel], limits: Limits, extr
     given = table.rows
 
     def apply(store: TaskStore, revision: int) -> list[Notice]:
+        _check_time_unit(store, given, extrapolate)
         old = store.read(store.numbers_of(ids), features=False, ids=True)
         places = old.index.places(ids)
         if unknown := [row_id for row_id, place in zip(ids, places, strict=True) if place == UNMATCHED]:
@@ -140,6 +143,18 @@ def labelling(task: TaskSchema, labels: Sequence[RowLabel], limits: Limits, extr
         return table.warnings
 
     return Edit(task.label, task.options.with_findings_of(table.options), apply)
+
+
+def _check_time_unit(store: TaskStore, added: Rows, extrapolate: bool) -> None:
+    """Compare new times to an event with those in one block of the task's labels."""
+    if extrapolate or not store.layout.events:
+        return
+    earlier = next(store.scan(0, labelled=True)).rows.labelled().y
+    if is_in_larger_unit(added.labelled().y, earlier):
+        raise InputError(
+            "The events come far sooner than the task's, so their times seem to be in another unit. "
+            "Convert them with `units`. If they are correct, send `extrapolate=true`."
+        )
 
 
 def _warnings(layout: Layout, table: Table) -> list[Notice]:

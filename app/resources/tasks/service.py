@@ -145,7 +145,9 @@ def _with_totals(plan: Plan, label: str | None, layout: Layout) -> Plan:
     if label:
         distinct[renamed([label], plan)[0]] = layout.label.distinct
     longest = max(-(layout.label.min or 0), layout.label.max or 0) if layout.kind == "event" else 0
-    return plan.with_findings(gaps=gaps, distinct=distinct, follow_up=float(f"{longest:.1g}"))
+    return plan.with_findings(
+        rows=layout.rows, gaps=gaps, distinct=distinct, follow_up=float(f"{longest:.1g}")
+    )
 
 
 def summary_of(task: Record) -> dict[str, Any]:

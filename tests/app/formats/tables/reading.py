@@ -28,6 +28,7 @@ def with_totals(plan, rows):
     gaps = {name: float(np.isnan(line).mean()) for name, line in cells.items()}
     longest = np.nanmax(abs(rows.y), initial=0) if rows.target.kind == "event" else 0
     return plan.with_findings(
+        rows=len(rows),
         follow_up=longest,
         gaps=gaps,
         distinct={name: int(count_distinct(line)) for name, line in cells.items()},

@@ -59,6 +59,7 @@ def test_a_column(cells, values):
         (["11", "12 stone", "13"], "row 2.*unit"),
         (["5 tablets", "2 tablets", "3"], "row 3.*unit"),
         (["11", "tall", "13"], "'tall' is not a finite number"),
+        ([*range(12), *["not done"] * 20], "row 13.*`missing_values`"),
         (["5 mg", "7 mg", "1 g"], "row 3.*unit"),
         (["5 ms", "7 ms", "1 m"], "row 3.*unit"),
         (["36.6 °C", "37 °C", "98.6 °F"], "row 3.*unit"),
@@ -196,6 +197,14 @@ def test_added_labels_may_have_another_case_but_not_a_marker():
 def test_added_labels_of_another_coding_are_reported():
     [warning] = append(train("x,y\n1,ill\n2,well\n"), "x,y\n1,0\n2,1\n").warnings
     assert "a class that the task did not have" in warning
+
+
+def test_a_new_label_for_each_class_is_refused_once_the_classes_are_settled():
+    table = train("x,y\n" + "1,ill\n2,well\n" * 5)
+    with pytest.raises(InputError, match=r"'y', row 1.*`label_map`"):
+        append(table, "x,y\n1,0\n2,1\n")
+    assert len(append(table, "x,y\n1,0\n2,1\n", extrapolate=True).rows.classes) == 4
+    assert len(append(table, "x,y\n1,dead\n2,lost\n1,ill\n").rows.classes) == 4
 
 
 def test_two_digit_years_of_birth_lie_in_the_past():

@@ -1,5 +1,6 @@
 """Tables of times to an event are read as any other table is."""
 
+import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
@@ -69,3 +70,19 @@ def test_later_times_must_keep_their_unit():
     table = events("age,years,died\n61,2 years,1\n48,4 years,0\n")
     with pytest.raises(InputError, match=r"'years', row 1.*`units`"):
         append(table, "age,years,died\n61,3 months,1\n", "died")
+
+
+def cohort(count, **copies):
+    random = np.random.default_rng(0)
+    risk = random.normal(size=count)
+    onset, end = random.exponential(np.exp(-2 * risk)) * 5, random.uniform(1, 10, count)
+    frame = pd.DataFrame({"risk": risk, "years": np.minimum(onset, end), "died": onset < end})
+    return frame.assign(**{name: copy(frame["years"]) for name, copy in copies.items()}).to_csv(index=False)
+
+
+@pytest.mark.parametrize("count", [15, 1000])
+@pytest.mark.parametrize("copy", [np.positive, np.log, np.round, lambda years: 2024 - 12 * years])
+def test_a_copy_of_the_times_is_refused_as_a_feature(copy, count):
+    with pytest.raises(InputError, match=r"'seen'.*`ignore`"):
+        events(cohort(count, seen=copy))
+    assert list(columns(events(cohort(count, seen=copy), ignore="seen").rows)) == ["risk"]

@@ -93,6 +93,18 @@ def test_common_changes_of_unit(values, factor, single):
                 read()
 
 
+@pytest.mark.parametrize(
+    "values", [[1.5**n for n in range(15)], [1, 2, 3] * 5, range(-70, 80, 10)], ids=["wide", "few", "signed"]
+)
+def test_no_range_allows_a_value_a_thousand_times_too_large(values):
+    table, most = train(column_file(values)), max(values)
+    for cells in ([500 * most], [*values, 500 * most]):
+        for read in every_way(table, cells):
+            with pytest.raises(InputError, match=f"'x', row {len(cells)}.*`units`"):
+                read()
+    assert [read() for read in every_way(table, [30 * most])] == [[]] * 4
+
+
 def test_added_rows_extend_a_range_that_has_zeros():
     grown = append(train(column_file([0, *CHOLESTEROL])), column_file([2]), extrapolate=True)
     assert [read() for read in every_way(grown, [5.2])] == [[]] * 4

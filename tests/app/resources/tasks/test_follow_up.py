@@ -1,7 +1,7 @@
 """A task whose label is a time to an event can be edited and used as any other can."""
 
 from tests.support.events import add_event_source, add_event_task, make_patients
-from tests.support.registry import answer, fresh_name, train, with_ids
+from tests.support.registry import answer, fresh_name, refusal, train, with_ids
 
 
 def test_from_no_label_to_a_source(server):
@@ -35,3 +35,21 @@ def test_a_policy_counts_a_longer_follow_up_as_a_new_label(server):
     unchanged = [row for row in rows if row["died"]]
     answer(server.http.post(f"/v1/tasks/{task}/rows", json={"rows": longer + unchanged}))
     assert answer(server.http.get(policy))["new_labels"] == 3
+
+
+def test_added_times_in_a_larger_unit_are_refused_but_short_follow_up_is_not(server):
+    months = [row | {"years": 12 * row["years"]} for row in make_patients(60)]
+    path, later = f"/v1/tasks/{add_event_task(server, months)}/rows", make_patients(30, seed=1)
+    assert "`units`" in refusal(server.http.post(path, json={"rows": later}), 422)
+    recruits = [row | {"years": 3, "died": 0} if row["years"] > 3 else row for row in months]
+    answer(server.http.post(path, json={"rows": recruits}))
+    answer(server.http.post(path, json={"rows": later, "extrapolate": True}))
+
+
+def test_a_copy_of_times_that_came_later_is_refused_at_training(server):
+    rows = [{"age": 40 + n % 7, "days": 100 * n + 50} for n in range(20)]
+    task = add_event_task(server, rows, label=None)
+    labels = [{"id": n + 1, "label": n % 2, "time": row["days"] / 365} for n, row in enumerate(rows)]
+    answer(server.http.patch(f"/v1/tasks/{task}/labels", json={"labels": labels}))
+    request = {"name": fresh_name(), "task": task}
+    assert "'days'" in refusal(server.http.post("/v1/models", json=request), 422)
