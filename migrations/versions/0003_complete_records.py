@@ -1,5 +1,6 @@
 """Give warnings codes, and fill in what release 0.1.0 did not store, so that every record has one form."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterator
@@ -11,14 +12,13 @@ import safetensors.numpy
 import sqlalchemy as sa
 from alembic import op
 
-from app.registry.task_summary import dump_summary, summarise
-from core.errors import InputError
-from core.storage import load_model, load_rows
+from migrations.released import Column, Damaged, read_model_columns, read_table, value_key
 
 revision = "0003"
 down_revision = "0002"
 
 _JSON = ("summary", "details", "request", "selection")
+_MARKS, _FEWEST_ROWS = 11, 5  # of a summary: the marks of a column, and the rows that each needs
 _SUGGESTED = re.compile(r"([\d,]+) of the ([\d,]+) labelled rows were suggested, so they are no sample ")
 _LEAK = re.compile(r": (\S+) holds ([\d,]+) of the task's ([\d,]+) labelled rows, which flatters the figures")
 
@@ -113,9 +113,53 @@ def _task_summary(model_id: int) -> bytes | None:
         "JOIN model_contents ON model_id = models.id WHERE model_id = :id"
     )
     if stored := _select(query, model_id).first():
-        with suppress(InputError):  # one damaged record must not stop the upgrade
-            return dump_summary(summarise(load_rows(bytes(stored[0])), load_model(bytes(stored[1]))))
+        with suppress(Damaged):
+            return _summarise(bytes(stored[0]), bytes(stored[1]))
     return None
+
+
+def _summarise(rows: bytes, predictor: bytes) -> bytes:
+    """Return the counts of each column, and the hashes of the labelled rows, as release 0.2.0 stored them."""
+    table, (features, label) = read_table(rows), read_model_columns(predictor)
+    given = {column.name: (column, line) for column, line in zip(table.features, table.x.T, strict=True)}
+    absent = Column("", "", []), np.empty(len(table.x))
+    lines = [_recoded(feature, *given.get(feature.name, absent)) for feature in features]
+    marks, yes, rare = map(np.array, zip(*map(_count_column, features, lines), strict=True))
+    labels = _recoded(label, table.label, table.labels)
+    cells = np.nan_to_num(np.column_stack([*lines, labels])[labels >= 0], nan=np.inf) + 0.0
+    digests = (hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in cells.astype("<f8"))
+    hashes = np.sort(np.frombuffer(b"".join(digests), "<i8"))
+    return safetensors.numpy.save({"marks": marks, "yes": yes, "rare": rare, "labelled": hashes})
+
+
+def _recoded(wanted: Column, column: Column, line: Any) -> Any:
+    """Return a task's column in a model's coding, where -1 is a category that the model lacks."""
+    if column.type != wanted.type:
+        return np.full(len(line), np.nan)
+    if column.type == "number":
+        return line
+    codes = {value_key(value): code for code, value in enumerate(wanted.categories)}
+    mapping = np.array([*(codes.get(value_key(value), -1) for value in column.categories), np.nan])
+    return mapping[np.nan_to_num(line, nan=len(column.categories)).astype(int)]
+
+
+def _count_column(column: Column, line: Any) -> tuple[Any, list[int], int]:
+    """Return its marks, which are quantiles or common categories, its counts, and its rare categories."""
+    values, marks = np.sort(line[~np.isnan(line)]), np.full(_MARKS, np.nan)
+    if column.type == "category":
+        codes, counts = np.unique(values, return_counts=True)
+        common = np.argsort(-counts, kind="stable")[:_MARKS]
+        found = codes[common[counts[common] >= _FEWEST_ROWS]]
+        rare, single = len(codes) - len(found), int((counts == 1).sum())
+    else:
+        parts = min(max(len(values) // _FEWEST_ROWS, 1), _MARKS - 1)
+        ranks = np.arange(1, parts) * len(values) // parts
+        found = np.unique(np.r_[values[:1], values[ranks - 1] / 2 + values[ranks] / 2, values[-1:]])
+        found, rare, single = found[: _MARKS if len(values) >= 3 else 0], 0, 0  # Fewer would be revealed.
+    marks[: len(found)] = found
+    below, above = values.searchsorted(marks, "left"), len(values) - values.searchsorted(marks, "right")
+    pairs = (len(values) - below - above, below + above) if column.type == "category" else (below, above)
+    return marks, [len(line) - len(values), len(values), single, *np.column_stack(pairs).ravel()], rare
 
 
 def _profile(content: bytes, sources: int) -> bytes:

@@ -14,9 +14,7 @@ import safetensors.numpy
 import sqlalchemy as sa
 from alembic import op
 
-from app.registry.row_index import id_key  # The lookup must agree with the release that reads it.
-from core.errors import InputError
-from core.storage import load_rows
+from migrations.released import Column, Damaged, read_table, value_key
 
 revision = "0007"
 down_revision = "0006"
@@ -119,16 +117,15 @@ def _store_rows(
         op.get_bind().execute(table.insert(), shared | block | described)
 
     try:
-        rows = load_rows(content)
-    except InputError:  # One damaged task must not stop the upgrade. It stays as damaged as it was.
+        rows = read_table(content)
+    except Damaged:  # It stays as damaged as it was.
         add("labels", 0, content, checksum=-1, labelled=True, unlabelled=True)
         return {"kind": "classes", "label": {"name": "label", "type": "number"}, "columns": []}
     index = safetensors.numpy.load(stored_index)
     last_number, numbers = int(index.pop("last_number")[0]), index["number"]
     ids = orjson.loads(index.pop("ids").tobytes()) if "ids" in index else None
     index.setdefault("changed_in", np.zeros_like(numbers))
-    labels = np.where(rows.target.known(rows.y), rows.y, np.nan)
-    order = numbers.argsort(kind="stable")
+    labels, order = rows.labels, numbers.argsort(kind="stable")
     blocks, starts = np.unique(numbers[order] // _BLOCK_ROWS, return_index=True)
     for block, places in zip(blocks, np.split(order, starts)[1:], strict=True):
         arrays = {name: values[places] for name, values in index.items()}
@@ -142,30 +139,36 @@ def _store_rows(
             add("ids", block, orjson.dumps([ids[place] for place in places]))
     buckets = defaultdict(list)
     for row_id, number in zip(ids or (), numbers.tolist(), strict=False):
-        hashed = zlib.crc32(id_key(row_id).encode())
+        hashed = zlib.crc32(_id_key(row_id).encode())
         buckets[hashed % _BUCKETS].append((hashed, number))
     for bucket, entries in buckets.items():
         add("lookup", bucket, np.array(entries, "<u4,<i8").tobytes(), padding=b"")
-    columns = zip(rows.features, rows.x.T, strict=True)
     return {
-        "kind": rows.target.kind,
-        "label": _totals("label", "category" if rows.classes else "number", rows.classes, labels),
-        "columns": [
-            _totals(feature.name, feature.type, feature.categories, line) for feature, line in columns
-        ],
-        "rows": len(rows),
+        "kind": "classes" if rows.label.type == "category" else "quantity",
+        "label": _totals(rows.label if rows.label.categories else rows.label._replace(type="number"), labels),
+        "columns": list(map(_totals, rows.features, rows.x.T)),
+        "rows": len(labels),
         "last_number": last_number,
         "has_ids": ids is not None,
         "snapshot": shared["since"],
     }
 
 
+def _id_key(value: Any) -> str:
+    """Equal for ids that name one row: 7 and "7", but not "07". "1e3" may be a hash, so it is not 1000."""
+    if value is None:
+        return ""
+    if type(value) is str and value.isascii() and value[:1].isalpha() and not value[-1].isspace():
+        return value
+    return str(value) if type(value) is int or "e" in str(value).lower() else value_key(value)
+
+
 def _extremes(cells: Any) -> bytes:
     return np.array([np.fmin.reduce(cells), np.fmax.reduce(cells)]).tobytes()
 
 
-def _totals(name: str, kind: str, categories: tuple[Any, ...], line: Any) -> dict[str, Any]:
-    values = line[~np.isnan(line)]
+def _totals(column: Column, line: Any) -> dict[str, Any]:
+    (name, kind, categories), values = column, line[~np.isnan(line)]
     totals = {"name": name, "type": kind, "filled": len(values), "distinct": min(len(np.unique(values)), 50)}
     if kind == "category":
         counts = np.bincount(values.astype(np.int64), minlength=len(categories)).tolist()

@@ -26,6 +26,12 @@ from tests.support.databases import execute
 OLD_TASKS = sa.table("tasks", sa.column("name"), sa.column("rows"), sa.column("row_index"))
 
 
+def ids_of(numbers):
+    """Every kind that has a rule of its own, so that the migration's hashes must agree with the product's."""
+    kinds = ("p{}".format, "0{}".format, "{}.10".format, "{}e3".format, " e\u0301{} ".format, str, int, float)
+    return [kinds[number % len(kinds)](number) for number in numbers.tolist()]
+
+
 def large_task():
     """Rows of several blocks, out of order as a PUT could leave them, with their index as 0.2.0 wrote it."""
     random = np.random.default_rng(0)
@@ -33,7 +39,7 @@ def large_task():
     x = np.c_[numbers / 2, np.where(numbers % 7, numbers % 3, np.nan)]
     features = Feature("x", "number"), Feature("ward", "category", ("a", "b", "c"))
     rows = Rows(features, Classes((0, 1)), x, (numbers % 3 - 1).astype(np.int32)).trimmed()
-    ids = np.frombuffer(orjson.dumps([f"p{number}" for number in numbers]), np.uint8)
+    ids = np.frombuffer(orjson.dumps(ids_of(numbers)), np.uint8)
     index = {"number": numbers, "changed_in": numbers // 3000, "last_number": np.array([4000]), "ids": ids}
     return rows, numbers, safetensors.numpy.save(index)
 
@@ -65,7 +71,7 @@ def test_the_upgrade(new_database, tmp_path):
         whole = store.read(ids=True)
         assert (whole.rows.features, whole.rows.classes) == (rows.features, rows.classes)
         np.testing.assert_array_equal(np.c_[whole.rows.x, whole.rows.y], np.c_[rows.x, rows.y][order])
-        assert whole.index.roles == {"id": [f"p{number}" for number in numbers[order]]}
+        assert whole.index.roles == {"id": ids_of(numbers[order])}
         assert sorted(store.numbers_of(whole.index.roles["id"])) == sorted(numbers)
         assert store.labels_changed_since(0) == (numbers >= 3000).sum()
         first = store.read(numbers[order[:1]], ids=True)
