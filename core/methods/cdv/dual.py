@@ -63,12 +63,9 @@ class Dual:
         """Return H among `rows`, without the signs."""
         x, domain = self.x[rows], self.domain[rows]
         kernel, block = self.kernel_to(x), np.empty((len(x), len(x)), x.dtype)
-
-        def fill(part: slice) -> None:
-            _couple(np.ascontiguousarray(kernel(x[part])), domain[part], domain, self.boost, block[part])
-
-        spread(fill, chunks(len(x), 192))  # So few rows stay in the processor's cache.
-        return block
+        # So few rows stay in the processor's cache.
+        spread(lambda part: np.add(kernel(x[part]), 1, out=block[part]), chunks(len(x), 192))
+        return _boosted(block, domain, self.boost)
 
     def outputs(self, points: Ints, coefficients: Floats, rows: Ints | slice = slice(None)) -> Floats:
         """Return the decision values of `rows`, each in its own domain, given α · y at `points`."""
@@ -103,9 +100,7 @@ class Dual:
 
     def violations(self, alpha: Floats, outputs: Floats, rows: Ints | slice = slice(None)) -> Floats:
         """Return how far each row is from optimal. It is negative if the gradient holds α at a bound."""
-        gradient = self.signs[rows] * outputs + self.ridge * alpha - 1
-        by_class = np.where(alpha <= 0, -gradient, np.where(alpha >= self.upper, gradient, np.abs(gradient)))
-        return np.asarray(by_class.max(axis=1))
+        return _violations(self.signs[rows], alpha, outputs, self.ridge, self.upper)
 
     def relative_gap(self, alpha: Floats, outputs: Floats) -> float:
         """Return (primal − dual) / primal, for the class where it is largest."""
@@ -129,7 +124,7 @@ def solve_qp(dual: Dual) -> Solution:
 
     x, count = dual.x.astype(np.float64), len(dual)
     kernel = x @ x.T if dual.gamma is None else np.exp(-dual.gamma * cdist(x, x, "sqeuclidean"))
-    _couple(kernel, dual.domain, dual.domain, dual.boost, block := np.empty_like(kernel))
+    block = _boosted(kernel + 1, dual.domain, dual.boost)
     alpha, iterations, found = np.empty(dual.signs.shape), 0, True
     bounds = {"lb": np.zeros(count), "ub": np.full(count, dual.upper)}
     for k, signs in enumerate(dual.signs.T):
@@ -160,11 +155,22 @@ def domain_runs(domain: Ints, longest: int) -> list[slice]:
     ]
 
 
+def _boosted(block: Matrix, domain: Ints, boost: float) -> Matrix:
+    """Multiply the entries within each source by 1 + boost, in place."""
+    for run in domain_runs(domain, max(len(domain), 1)):
+        if domain[run.start] != TARGET:
+            block[run, run] *= 1 + boost
+    return block
+
+
 @compiled
-def _couple(kernel: Matrix, row_domain: Ints, column_domain: Ints, boost: float, out: Matrix) -> None:
-    """Write (k + 1) · (1 + boost within a source) to `out`."""
-    one, within = kernel.dtype.type(1), kernel.dtype.type(1 + boost)
-    for i in range(len(row_domain)):
-        own, factor = row_domain[i], one if row_domain[i] == TARGET else within
-        for j in range(len(column_domain)):
-            out[i, j] = (kernel[i, j] + one) * (factor if column_domain[j] == own else one)
+def _violations(signs: Floats, alpha: Floats, outputs: Floats, ridge: float, upper: float) -> Floats:
+    worst = np.full(len(alpha), -np.inf)
+    for i in range(len(alpha)):
+        for k in range(alpha.shape[1]):
+            gradient = signs[i, k] * outputs[i, k] + ridge * alpha[i, k] - 1
+            if alpha[i, k] > 0:
+                worst[i] = max(worst[i], gradient)
+            if alpha[i, k] < upper:
+                worst[i] = max(worst[i], -gradient)
+    return worst

@@ -90,7 +90,7 @@ class _Fitter:
     def _solve(self, dual: Dual, setting: Setting, progress: Progress, for_fold: bool) -> _Solved:
         if isinstance(params := self._params, CvmParams):
             return _solve_by_core_set(dual, params, progress)
-        # Coordinate descent is the faster, except with a linear kernel on unscaled numbers.
+        # The blocks are faster, except with a linear kernel on unscaled numbers.
         is_hard = params.kernel == "linear" and not params.standardize and len(dual) <= _QP_ROWS_BY_DEFAULT
         wants_qp = params.solver == "qp" or (params.solver == "auto" and is_hard)
         if wants_qp and not (for_fold and params.standardize):

@@ -16,7 +16,7 @@ from core.data.rows import Rows, sample_indices
 from core.evaluation.calibration import fit_slope
 from core.evaluation.folds import deal_folds, deal_labels
 from core.evaluation.metrics import auc_difference, auc_terms, loss_gain
-from core.methods.cdv.blocks import descend
+from core.methods.cdv.descent import descend
 from core.methods.cdv.dual import Dual, Matrix
 from core.methods.params import CvmParams, SvmParams
 from core.numerics.arrays import Floats, Ints
@@ -27,7 +27,7 @@ DEFAULT_C, DEFAULT_COUPLING = 1.0, 5.0
 
 _FACTORS = {"C": 8.0, "coupling": 10.0, "kernel_gamma": 5.0}  # by which one move changes a parameter
 _MOVES, _CONFIDENCE = 4, 0.8
-_SOURCE_ROWS, _TASK_ROWS, _TOL = 1000, 400, 0.05  # Cross-validation solves samples, and only roughly.
+_SOURCE_ROWS, _TASK_ROWS, _TOL = 1000, 400, 0.03  # Cross-validation solves samples, and only roughly.
 _SCALING_CELLS, _SCALING_ROWS = 300_000, 5000  # The columns are scaled on a sample of the larger size.
 _HINGE_SLOPE, _SQUARED_SLOPE, _LOG_SLOPE_SPREAD = 1.5, 2.4, 0.6  # the prior for the calibration's slope
 
@@ -63,7 +63,7 @@ class Tuner:
         for rows, end in zip(sources, np.cumsum(sizes), strict=True):
             spread(partial(self._encode, rows, end - len(rows)), chunks(len(rows), 1024))
 
-        variance = float(self.encoder(sample).var(axis=0).sum())
+        variance = float(np.concatenate([self.encoder(task.x), self._x[::stride]]).var(axis=0).sum())
         gamma = params.kernel_gamma or (0.5 / variance if variance > 1e-12 else 1.0)
         cost, coupling = params.C or DEFAULT_C, params.coupling or DEFAULT_COUPLING
         self._start = Setting(cost, coupling, gamma if is_rbf else None)

@@ -7,9 +7,10 @@ import pytest
 from scipy.linalg import block_diag
 from scipy.optimize import minimize
 
-from core.methods.cdv import blocks, core_set
-from core.methods.cdv.blocks import admm_step, solve_blocks
+from core.methods.cdv import blocks, core_set, descent
+from core.methods.cdv.blocks import solve_blocks
 from core.methods.cdv.core_set import find_core_set
+from core.methods.cdv.descent import admm_step, descend
 from core.methods.cdv.dual import Dual
 from core.methods.cdv.refit import Basis, refit
 from core.numerics.progress import quietly
@@ -62,7 +63,7 @@ def test_many_small_blocks_and_several_classes(gamma, squared, group_free, monke
 def test_overlapping_classes_do_not_stall_the_blocks(monkeypatch):
     """More rows are free than a block holds. Blocks of the worst violators leave this far from solved."""
     monkeypatch.setattr(blocks, "_SMALLEST_BLOCK", 64)
-    monkeypatch.setattr(blocks, "_LARGEST_BLOCK", 192)
+    monkeypatch.setattr(blocks, "LARGEST_BLOCK", 192)
     rng = np.random.default_rng(0)
     y = rng.integers(6, size=3000)
     x = (rng.normal(size=(6, 10))[y] + rng.normal(size=(3000, 10))).astype(np.float32)
@@ -77,32 +78,57 @@ def test_overlapping_classes_do_not_stall_the_blocks(monkeypatch):
 @pytest.mark.parametrize("squared", [False, True])
 def test_second_order_steps_lead_to_the_optimum_and_skip_rows_left_out(squared):
     dual = problem(draw(120, 0, noise=0.5), 0.4, squared)
-    matrix, signs, alpha = matrix_of(dual), dual.signs[:, 0].copy(), np.ones(120)
-    signs[:10] = alpha[:10] = 0
+    matrix, signs = matrix_of(dual), dual.signs[:, 0].copy()
+    signs[:10] = 0
+    beta, ends = signs.copy(), signs * min(dual.upper, 1e30)
 
     for _ in range(40):
-        gradient = signs * (matrix @ (alpha * signs)) + dual.ridge * alpha - 1
-        alpha = admm_step(dual, matrix, signs, alpha, gradient)
+        gradient = matrix @ beta + dual.ridge * beta - signs
+        beta = admm_step(matrix, beta, gradient, ends.clip(None, 0), ends.clip(0, None), dual.ridge)
 
     expected = solve(matrix[10:, 10:], signs[10:], dual.cost, squared)
-    assert not alpha[:10].any()
-    np.testing.assert_allclose(matrix @ (alpha * signs), matrix[:, 10:] @ (expected * signs[10:]), atol=0.01)
+    assert not beta[:10].any()
+    np.testing.assert_allclose(matrix @ beta, matrix[:, 10:] @ (expected * signs[10:]), atol=0.01)
 
 
-def test_a_large_cost_takes_few_steps(monkeypatch):
-    dual = replace(problem(draw(1200, 0, width=8, noise=1.0), 0.03, squared=False), cost=1000.0)
+@KERNELS
+@pytest.mark.parametrize("squared", [False, True])
+@pytest.mark.parametrize("used", [1, 2, 110])
+def test_pair_steps_alone_reach_the_optimum_of_repeated_rows(gamma, squared, used, monkeypatch):
+    """Equal rows make a pair's curvature zero. Some have the same label, and some opposite ones."""
+    monkeypatch.setattr(descent, "_ADMM_STEPS", 0)
+    monkeypatch.setattr(descent, "_LEAST_STEPS", 100_000)
+    dual = problem(draw(120, 0, noise=0.5), gamma, squared)
+    dual = replace(dual, x=dual.x[np.arange(120) // 3])
+    matrix, signs, zeros = matrix_of(dual), dual.signs.copy(), np.zeros((120, 1))
+    signs[used:] = 0
+
+    alpha = descend(dual, dual.block(), signs, zeros, zeros, 1e-4)
+
+    expected = solve(matrix[:used, :used], signs[:used, 0], dual.cost, squared) * signs[:used, 0]
+    assert not alpha[used:].any()
+    np.testing.assert_allclose(
+        matrix[:used] @ (alpha * signs)[:, 0], matrix[:used, :used] @ expected, atol=0.01
+    )
+
+
+@pytest.mark.parametrize("gamma", [0.03, None], ids=["rbf", "linear"])
+def test_a_large_cost_takes_few_steps(gamma, monkeypatch):
+    dual = replace(problem(draw(1200, 0, width=8, noise=1.0), gamma, squared=False), cost=1000.0)
 
     solution = solve_blocks(dual, 1e-2, max_steps=20)
 
     assert solution.converged
     assert dual.relative_gap(solution.alpha, matrix_of(dual) @ (solution.alpha * dual.signs)) < 5e-3
-    monkeypatch.setattr(blocks, "admm_step", lambda dual, block, signs, alpha, gradient: alpha.copy())
-    assert not solve_blocks(dual, 1e-2, max_steps=20).converged
+    monkeypatch.setattr(descent, "admm_step", lambda block, beta, *_: beta.copy())
+    if gamma is None:  # Pair steps alone are then far too slow.
+        assert not solve_blocks(dual, 1e-2, max_steps=20).converged
 
 
 def test_a_second_order_step_that_does_harm_is_dropped(monkeypatch):
-    monkeypatch.setattr(blocks, "_LEAST_VISITS", 0)
-    monkeypatch.setattr(blocks, "admm_step", lambda dual, block, signs, alpha, gradient: alpha + 1000)
+    monkeypatch.setattr(descent, "_LEAST_STEPS", 10)
+    monkeypatch.setattr(descent, "_STEPS_PER_ROW", 0)
+    monkeypatch.setattr(descent, "admm_step", lambda block, beta, *_: beta * 1000)
     assert solve_blocks(problem(draw(200, 0, noise=0.5), 0.4, squared=True), 1e-3).converged
 
 
