@@ -134,10 +134,10 @@ def train_separately(screened: ScreenedSources, progress: Progress) -> Separated
 
 def _without_task_rows(source: AlignedSource, needs: Needs) -> Source | None:
     """Return the source without the task's rows, if it has some and its model can be fitted again."""
-    rows, model = source.source.rows, source.model
-    if rows is None or not source.overlap.task_rows:
+    rows, model, (count, shared) = source.source.rows, source.model, source.overlap
+    if rows is None or not count:
         return None
-    rest = rows.take(~source.overlap.is_shared)
+    rest = rows.take(np.delete(np.arange(len(rows)), shared))
     is_reproducible = model.rows == len(rows) and (model.kind in ("tree", "forest") or model.baseline)
     if len(rest) < SOURCE_LEAF_ROWS or (needs.source_models and not is_reproducible):
         return None
@@ -147,7 +147,7 @@ def _without_task_rows(source: AlignedSource, needs: Needs) -> Source | None:
 
 def _has_seen(source: AlignedSource, probe: MemorisationProbe, labelled: int, needs: Needs) -> bool:
     model, rows = source.model, source.rows
-    if source.overlap.task_rows > _HARMLESS_SHARE * labelled:
+    if source.overlap[0] > _HARMLESS_SHARE * labelled:
         return True
     if not needs.source_models or (rows is not None and model.rows == len(rows)):
         return False
@@ -158,7 +158,8 @@ def _has_seen(source: AlignedSource, probe: MemorisationProbe, labelled: int, ne
 
 def _training_rows(source: AlignedSource) -> float:
     """Count the rows that its model was trained on, with the task's as often as the task has them."""
-    return float((source.model.rows or np.inf) - source.overlap.is_shared.sum() + source.overlap.task_rows)
+    count, shared = source.overlap
+    return (source.model.rows or np.inf) - len(shared) + count
 
 
 def _averaged_with(trained: Trained, sources: Sequence[AlignedSource]) -> Trained:

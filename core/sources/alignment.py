@@ -1,6 +1,6 @@
 """Align sources with a task, once, and skip those that cannot be read in its terms.
 
-Nothing here reads which row has which label. The tests that do are in `screening`.
+The tests that compare a source's predictions with each row's label are in `screening`.
 """
 
 from collections import defaultdict
@@ -12,6 +12,8 @@ from operator import attrgetter
 
 import numpy as np
 
+from core.data.copies import originals
+from core.data.follow_up import time_of
 from core.data.rows import Rows, typical_row
 from core.data.schema import Feature, listed, match_names, unite
 from core.data.target import Events, Target, move_outputs
@@ -21,10 +23,10 @@ from core.predictors.parts import Chain, Linear, Part, Trees
 from core.sources.cox import TIME, other_time_unit
 from core.sources.importance import feature_importance
 from core.sources.linear import LinearScore
-from core.sources.magnitudes import MAGNITUDES, roughly, task_magnitudes, unit_ratios
+from core.sources.magnitudes import roughly, task_magnitudes, unit_ratios
 from core.sources.model import SourceModel
-from core.sources.overlap import Overlap
-from core.sources.pairing import Alignment, Pairing, has_similar_name, pair
+from core.sources.overlap import hash_rows, matches_beyond_chance
+from core.sources.pairing import Alignment, Pairing, pair
 from core.sources.performance import Performance
 from core.sources.source import DEFAULT_REQUEST, Skipped, Source, SourceRequest
 from core.sources.translation import Translator
@@ -37,8 +39,10 @@ _MOST_MISMATCHED, _MOST_MISSING = 1 / 3, 1 / 2
 # No usable score puts so many rows in one class, and leaves the others so small a chance (log-odds of 10).
 _FEWEST_ROWS, _CERTAIN = 10, 5e-5
 
+_DOUBT = 0.2  # The odds of another unit of time, from which a source's baseline is not trusted.
 _SAMPLE_ROWS, _IMPORTANCE_ROWS = 2000, 200
 _PREDICTS = {"classes": "classes", "quantity": "a quantity", "event": "a time to an event"}
+_CONVERT = "convert it with `units`, or give times=1 there if it is the same"
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +91,13 @@ class AlignedSource:
         columns = match_names(mismatched, [feature.name for feature in rows.features])
         return rows.under(tuple(f for place, f in enumerate(rows.features) if place not in columns))
 
+    def predict(self, x: Floats) -> Floats:
+        """Predict its own outputs, for rows in the task's schema."""
+        return self.model.predictor(self.mapping, self.typical)(x)
+
     @cached_property
     def predictor(self) -> Part:
-        """Its own predictions, of those classes that the schema lists."""
+        """Its predictions of those classes that the schema lists."""
         part, width = self.model.predictor(self.mapping, self.typical), self.pairing.target.width
         if np.array_equal(self.outputs, np.arange(width)):
             return part
@@ -107,25 +115,33 @@ class AlignedSource:
         return Forest(graft(forest.nodes, self.mapping), values)
 
     @cached_property
-    def overlap(self) -> Overlap:
-        """The task's labelled rows among its own."""
-        index, rows = self.pairing.row_index, self.source.rows
-        return index.find_in(rows) if index and rows is not None else Overlap(0, np.zeros(0, bool))
+    def overlap(self) -> tuple[int, Ints]:
+        """How many of the task's labelled rows are among its own, and which of its own those are."""
+        rows, columns, ours = self.source.rows, self.pairing.row_columns, self.pairing.task_hashes
+        if rows is None:
+            return 0, ours[:0]
+        # Most of a registry's sources have none of them, which a search of their sorted hashes shows.
+        ordered = self.source.cached("hashes", columns.tobytes(), lambda: np.sort(hash_rows(rows, columns)))
+        if not np.count_nonzero(ordered.take(ordered.searchsorted(ours), mode="clip") == ours):
+            return 0, ours[:0]
+        theirs = hash_rows(rows, columns)
+        found = ours[matches_beyond_chance(ours, theirs[originals(rows)])]
+        return len(found), np.flatnonzero(np.isin(theirs, found))
 
     @property
     def notices(self) -> list[Notice]:
         """What is worth knowing besides its `alignment`. A feature that it never reads does not matter."""
-        notices = []
+        model, notices, sources = self.model, [], [self.name]
         for code, flags in self.pairing.concerns.items():
-            used = self.model.used_features
-            if names := [self.model.features[index].name for index in used[flags[used]].tolist()]:
-                notices.append(notice(code, sources=[self.name], names=names))
-        if self.pairing.unknown_classes:
-            notices.append(
-                notice("source_unknown_classes", sources=[self.name], names=self.pairing.unknown_classes)
-            )
-        if self.source.rows is not None and (count := self.overlap.task_rows):
-            notices.append(notice("source_shares_rows", sources=[self.name], rows=count))
+            used = model.used_features
+            if names := [model.features[index].name for index in used[flags[used]].tolist()]:
+                notices.append(notice(code, sources=sources, names=names))
+        if names := self.pairing.unknown_classes:
+            notices.append(notice("source_unknown_classes", sources=sources, names=names))
+        if model.target.kind == "event" and not model.baseline:
+            notices.append(notice("source_without_baseline", sources=sources))
+        if self.source.rows is not None and (count := self.overlap[0]):
+            notices.append(notice("source_shares_rows", sources=sources, rows=count))
         return notices
 
     def under(self, features: tuple[Feature, ...], target: Target) -> "AlignedSource":
@@ -151,11 +167,10 @@ def align(
 def main_feature_in_other_unit(source: Source, x: Floats) -> tuple[str, float] | None:
     """If rows under the source's own features would get it skipped for a unit, the feature and its ratio."""
     model = source.model
-    rows = Rows(model.features, model.target, x, model.target.unlabelled(len(x)))
-    ratios = unit_ratios(source.magnitudes, task_magnitudes(rows), np.arange(x.shape[1], dtype=np.int32))
+    ratios = unit_ratios(source.magnitudes, task_magnitudes(model.features, x))
     if len(x) < _FEWEST_ROWS or not ratios.any():
         return None
-    shares = feature_importance(model, rows.x / np.where(ratios > 0, ratios, 1)) * (ratios > 0)
+    shares = feature_importance(model, x / np.where(ratios > 0, ratios, 1)) * (ratios > 0)
     main = int(shares.argmax())
     return (model.features[main].name, ratios[main]) if shares.sum() >= _MOST_MISMATCHED else None
 
@@ -179,55 +194,27 @@ class Aligner:
     """Aligns sources with one task. Sources of one layout share the work."""
 
     def __init__(self, task: Rows, request: SourceRequest) -> None:
-        self._task, self._request, self._sample = task, request, task.sample(_SAMPLE_ROWS, seed=0)
-        self._has_labels = bool(task.target.known(task.y).any())
-        self._typical = typical_row(task.features, self._sample.x)
+        self._task, self._request, sample = task, request, task.sample(_SAMPLE_ROWS, seed=0)
+        self._labelled = task.labelled().sample(_SAMPLE_ROWS, seed=0)
+        self._few_rows = sample.sample(_IMPORTANCE_ROWS, seed=0)
+        self._typical = typical_row(task.features, sample.x)
+        # The last two rows are for the negative columns of features that the task lacks.
+        self._magnitudes = np.vstack([task_magnitudes(task.features, sample.x), np.full((2, 2), np.nan)])
         self._pairings: dict[tuple[bytes, bytes], Pairing] = {}
-        self._few_rows = self._sample.sample(_IMPORTANCE_ROWS, seed=0)
-        self._magnitudes = task_magnitudes(self._sample)
-        self._translator = Translator(task)
+        self.translator = Translator(task)
 
     def align_all(self, sources: Sequence[Source]) -> list[AlignedSource | str]:
         """Each aligned source, or the reason to skip it. Trees of one layout are mostly checked together."""
-        sources, usual = list(map(self._translator.translate, sources)), dict[Source, Pairing]()
+        sources, usual = list(map(self.translator.translate, sources)), dict[Source, Pairing]()
         groups: dict[tuple[bytes, int | None], list[Source]] = defaultdict(list)
         for source in sources:
-            if source.importance is not None:
+            if source.importance is not None and not source.model.baseline:
                 groups[source.layout, source.task_id].append(source)
         for group in groups.values():
             magnitudes = np.array([source.magnitudes for source in group])
-            importance = np.array([source.importance for source in group])
-            is_usual = self.takes_trees(group[0], magnitudes, importance).tolist()
-            usual |= dict.fromkeys(compress(group, is_usual), self.pairing(group[0]))
+            is_usual = self.takes_trees(group[0], magnitudes, np.array([one.importance for one in group]))
+            usual |= dict.fromkeys(compress(group, is_usual.tolist()), self.pairing(group[0]))
         return [AlignedSource(s, usual[s]) if s in usual else self._align(s) for s in sources]
-
-    def _align(self, source: Source) -> AlignedSource | str:
-        if reason := self._other_task(source):
-            return reason
-        whole = pairing = self.pairing(source)
-        ratios = unit_ratios(source.magnitudes, self._magnitudes, whole.mapping.columns)
-        if np.count_nonzero(ratios):
-            pairing = self.pairing(source, ratios > 0)
-        reason = self._lost_features(source, pairing, whole, ratios) or self._other_classes(source, pairing)
-        reason = reason or self._other_time_unit(source, pairing) or self._saturated(source, pairing)
-        return reason or AlignedSource(source, pairing)
-
-    def _other_time_unit(self, source: Source, pairing: Pairing) -> str | None:
-        model, rows = source.model, self._task.labelled().sample(_SAMPLE_ROWS, seed=0)
-        if not model.baseline or not isinstance(rows.target, Events) or TIME in source.same_unit:
-            return None
-        risks = model.predictor(pairing.mapping, pairing.typical)(rows.x)[:, 1]
-        return other_time_unit(model.baseline, rows.target.horizon, risks, rows.y)
-
-    def pairing(self, source: Source, other_unit: Flags | None = None) -> Pairing:
-        key = source.layout, b"" if other_unit is None else other_unit.tobytes()
-        if key not in self._pairings:
-            flags = np.zeros(len(source.model.features), bool) if other_unit is None else other_unit
-            self._pairings[key] = pair(self._task, self._typical, source, flags)
-        return self._pairings[key]
-
-    def may_translate(self, like: Source) -> bool:
-        return self._translator.may_change(like)
 
     def takes_trees(self, like: Source, magnitudes: Floats, importance: Floats) -> Flags:
         """Which of many tree models like this one are sure to be kept, with the pairing of their layout."""
@@ -235,18 +222,32 @@ class Aligner:
         if self._other_task(like) or self._other_classes(like, pairing):
             return np.zeros(len(magnitudes), bool)
         columns, most_lost = pairing.mapping.columns, 1 if self._request.named is None else _MOST_MISSING
-        ratios = unit_ratios(
-            magnitudes.reshape(-1, MAGNITUDES).copy(), self._magnitudes, np.tile(columns, len(magnitudes))
-        )
         return np.asarray(
-            ~ratios.reshape(len(magnitudes), -1).any(axis=1)
+            ~unit_ratios(magnitudes, self._magnitudes[columns]).any(axis=1)
             & (importance @ pairing.mismatched < _MOST_MISMATCHED - 1e-9)
             & (importance @ (columns >= 0) > 1 - most_lost + 1e-9)
         )
 
+    def pairing(self, source: Source, other_unit: Flags | None = None) -> Pairing:
+        flags = np.zeros(len(source.model.features), bool) if other_unit is None else other_unit
+        if (key := (source.layout, flags.tobytes())) not in self._pairings:
+            self._pairings[key] = pair(self._task, self._typical, source, flags)
+        return self._pairings[key]
+
+    def _align(self, source: Source) -> AlignedSource | str:
+        if reason := self._other_task(source):
+            return reason
+        ratios = unit_ratios(source.magnitudes, self._magnitudes[self.pairing(source).mapping.columns])
+        aligned = AlignedSource(source, self.pairing(source, ratios > 0))
+        reason = self._lost_features(aligned, ratios) or self._other_classes(source, aligned.pairing)
+        checked = reason or self._with_checked_times(aligned)
+        return checked if isinstance(checked, str) else self._saturated(aligned, ratios) or checked
+
     def _other_task(self, source: Source) -> str | None:
         if source.task_id is not None and source.task_id == self._request.task_id:
             return "it was made from this task and has seen its labels, so it can only serve other tasks"
+        if _is_one_place_off(source.model.features, self._task.features):
+            return "its inputs have no names, and the task's x1 may be its x0; name them in `columns`"
         theirs, ours = source.model.target.kind, self._task.target.kind
         if theirs == ours or (ours == "event" and len(source.model.classes) == 2):
             return None
@@ -262,108 +263,123 @@ class Aligner:
                 f"its classes are {listed(source.model.classes)}, and it is not known which is the event; "
                 "use `label_map` to make that one true, and the other false"
             )
-        if not self._has_labels or len(pairing.unknown_classes) < target.width:
+        if not len(self._labelled) or len(pairing.unknown_classes) < target.width:
             return None
         return (
             f"shares no class with the task: it has {listed(source.model.classes)}, "
-            f"and the task has {listed(self._task.classes)}; use `label_map` to pair them"
+            f"and the task has {listed(target.classes)}; use `label_map` to pair them"
         )
 
-    def _lost_features(self, source: Source, pairing: Pairing, whole: Pairing, ratios: Floats) -> str | None:
+    def _with_checked_times(self, aligned: AlignedSource) -> AlignedSource | str:
+        """Hazard ratios have no unit. So if the unit of time is in doubt, only they are kept."""
+        model, rows = aligned.model, self._labelled
+        if not model.baseline or not isinstance(rows.target, Events) or TIME in aligned.source.same_unit:
+            return aligned
+        horizon, longest = rows.target.horizon, np.abs(rows.y).max(initial=0)
+        evidence = model.baseline, horizon, aligned.predict(rows.x)[:, 1], rows.y
+        if not other_time_unit(*evidence, least_odds=_DOUBT):
+            return aligned
+        if other_time_unit(*evidence):
+            ours = f", and the task's at {time_of(longest):g}" if len(rows) else ""
+            return (
+                f"its times seem to be in another unit than the task's: the horizon is {horizon:g}, its "
+                f"follow-up ends at about {model.baseline.rough_end:g}{ours}; convert the times that are "
+                f'not in the horizon\'s unit with `units`, as in {{"{TIME}": {{"times": 12}}}}, or give the '
+                "source times=1 there if the unit is the same"
+            )
+        if longest < horizon:  # The task's labels cannot tell the risk by themselves.
+            return aligned
+        ranking = replace(model, members=(replace(model.members[0], link="rank"),), baseline=None)
+        return replace(aligned, source=replace(aligned.source, model=ranking, rows=None))
+
+    def _lost_features(self, aligned: AlignedSource, ratios: Floats) -> str | None:
         """Why the source cannot do without its missing and mismatched features, if it cannot."""
-        if len(pairing.alignment.matched) == len(ratios):
+        if len(aligned.alignment.matched) == len(ratios):
             return None
-        model, lost, shares = source.model, pairing.mapping.columns < 0, source.importance
-        if shares is None:
-            shares = feature_importance(model, self._own_sample(model, whole, ratios))
-        used, unknown = model.used_features, _without_stand_in(model, lost)
-        if shares @ pairing.mismatched >= _MOST_MISMATCHED:
+        model, mismatched, lost = aligned.model, aligned.pairing.mismatched, aligned.mapping.columns < 0
+        shares, used = self._importance(aligned, ratios), model.used_features
+        if shares @ mismatched >= _MOST_MISMATCHED:
             problem = "relies on features that do not match the task's"
-            culprits = pairing.mismatched & (shares > 0)
-        elif not pairing.alignment.matched:
-            problem, culprits = "shares no feature with the task", lost
+            culprits = np.flatnonzero(mismatched & (shares > 0))
+        elif lost.all():
+            problem, culprits = "shares no feature with the task", np.flatnonzero(lost)
         elif len(used) and lost[used].all():
-            problem = "shares no feature that it uses with the task"
-            culprits = np.isin(range(len(lost)), used)
-        elif unknown:
+            problem, culprits = "shares no feature that it uses with the task", used
+        elif len(culprits := used[(lost & _needs_value(model))[used]]):
             problem = "is a linear score, and gives no typical value for a feature that it must do without"
-            culprits = np.isin(range(len(lost)), unknown)
-        elif not self._request.names(source) and shares @ lost > _MOST_MISSING:
+        elif not self._request.names(aligned.source) and shares @ lost > _MOST_MISSING:
             problem = "relies mostly on features that the task lacks (name it in `sources` to use it anyway)"
-            culprits = lost & (shares > 0)
+            culprits = np.flatnonzero(lost & (shares > 0))
         else:
             return None
-        order = [index for index in np.argsort(-shares, kind="stable").tolist() if culprits[index]]
-        return f"{problem}: {'; '.join(self._remedies(model, pairing, ratios, order))}"
+        culprits = culprits[np.argsort(-shares[culprits], kind="stable")]
+        return f"{problem}: {'; '.join(_remedies(model, culprits, mismatched, ratios))}"
 
-    def _saturated(self, source: Source, pairing: Pairing) -> str | None:
+    def _saturated(self, aligned: AlignedSource, ratios: Floats) -> str | None:
         """A linear score need not give a feature's size. Another unit then shows only in its predictions."""
-        model, columns = source.model, pairing.mapping.columns
+        source, model, used = aligned.source, aligned.model, aligned.model.used_features
         is_score = source.importance is None and model.members[0].link not in ("identity", "rank")
-        if not (is_score and model.classes) or len(self._sample) < _FEWEST_ROWS:
+        if not (is_score and model.classes) or len(self._task) < _FEWEST_ROWS:
             return None
-        used = model.used_features[columns[model.used_features] >= 0]
-        unsized = used[np.isnan(source.magnitudes[used, 0]) & ~np.isnan(self._magnitudes[columns[used], 1])]
-        unsized = unsized[[model.features[index].name not in source.same_unit for index in unsized]]
-        if not len(unsized):
+        is_unsized = np.isnan(source.magnitudes[:, 0]) & (self._magnitudes[aligned.mapping.columns, 0] > 0)
+        if not (
+            unsized := [i for i in used[is_unsized[used]] if model.features[i].name not in source.same_unit]
+        ):
             return None
-        predictions = model.predictor(pairing.mapping, pairing.typical)(self._few_rows.x)
+        predictions = aligned.predict(self._few_rows.x)
         if np.ptp(predictions.argmax(axis=1)) or np.median(predictions.max(axis=1)) < 1 - _CERTAIN:
             return None
-        shares = feature_importance(model, self._own_sample(model, pairing, np.zeros(len(columns))))
-        suspects = unsized[np.argsort(-shares[unsized], kind="stable")]
+        unsized.sort(key=self._importance(aligned, ratios).item, reverse=True)
         return (
             "it predicts one class with near certainty for every row, so it seems to have one of "
-            f"{listed([model.features[index].name for index in suspects])} in another unit "
-            "(convert it with `units`, or give times=1 there if it is the same)"
+            f"{listed([model.features[index].name for index in unsized])} in another unit ({_CONVERT})"
         )
 
-    def _own_sample(self, model: SourceModel, whole: Pairing, ratios: Floats) -> Floats:
-        """Some of the task's rows under the model's features, and in its units."""
-        x = self._few_rows.under(model.features).x
-        return np.where(whole.mapping.columns < 0, np.nan, x / np.where(ratios > 0, ratios, 1))
-
-    def _remedies(self, model: SourceModel, pairing: Pairing, ratios: Floats, lost: list[int]) -> list[str]:
-        """What is wrong with these features, and the options that would fix it."""
-
-        def names(flags: Flags) -> str:
-            return listed([model.features[index].name for index in lost if flags[index]])
-
-        remedies = []
-        if converted := [index for index in lost if ratios[index]]:
-            first, ratio = model.features[converted[0]].name, roughly(ratios[converted[0]])
-            remedies.append(
-                f"it seems to have {names(ratios > 0)} in another unit, as the task's {first} is about "
-                f"{ratio} times its own (convert it with `units`, or give times=1 there if it is the same)"
-            )
-        if recoded := names(pairing.mismatched & (ratios == 0)):
-            remedies.append(
-                f"the task has {recoded} with other categories, or as a number for a category or the reverse "
-                "(pair them with `value_map`, or list codes under `categorical`)"
-            )
-        if missing := names(~pairing.mismatched):
-            remedies.append(
-                f"the task has no {missing} ({_naming_advice(model.features, self._task.features)})"
-            )
-        return remedies
+    def _importance(self, aligned: AlignedSource, ratios: Floats) -> Floats:
+        """A linear score's is measured on some of the task's rows, converted to its own units."""
+        if aligned.source.importance is not None:
+            return aligned.source.importance
+        x = self._few_rows.under(aligned.model.features).x / np.where(ratios > 0, ratios, 1)
+        is_known = (aligned.mapping.columns >= 0) | (ratios > 0)
+        return feature_importance(aligned.model, np.where(is_known, x, np.nan))
 
 
-def _without_stand_in(model: SourceModel, lost: Flags) -> list[int]:
-    """The lost numbers that a linear score reads, for which it has no typical value, range or centre."""
-    unseen = np.full(len(lost), np.nan)
-    return [
-        index
-        for member in model.members
-        if isinstance(member, LinearScore)
-        for index in np.flatnonzero(lost & np.isnan(member.stand_ins(model.features, unseen))).tolist()
-        if model.features[index].type == "number" and index in member.used_features
-    ]
+def _is_one_place_off(theirs: Sequence[Feature], ours: Sequence[Feature]) -> bool:
+    """Inputs with no names are called x0, x1 and so on, whereas people number columns from 1."""
+    if any(feature.name != f"x{place}" for place, feature in enumerate(theirs)):
+        return False
+    first, beyond = match_names(["x0", f"x{len(theirs)}"], [feature.name for feature in ours])
+    return bool(first < 0 <= beyond)
 
 
-def _naming_advice(theirs: Sequence[Feature], ours: Sequence[Feature]) -> str:
-    if all(feature.name == f"x{place}" for place, feature in enumerate(theirs)):
-        return "the model's inputs have no names: give them in `columns`"
-    advice = "use `rename` if the columns have other names"
-    if any(feature.name[-1].isdigit() for feature in compress(theirs, has_similar_name(theirs, ours))):
-        return f"{advice}, and dummy columns need the task's column listed under `categorical`"
-    return advice
+def _needs_value(model: SourceModel) -> Flags:
+    """The numbers that a linear score reads, for which it has no typical value, range or centre."""
+    is_number, needed = [f.type == "number" for f in model.features], np.zeros(len(model.features), bool)
+    for member in model.members:
+        if isinstance(member, LinearScore):
+            stand_ins = member.stand_ins(model.features, np.full(len(needed), np.nan))
+            needed[member.used_features] |= np.isnan(stand_ins[member.used_features])
+    return needed & is_number
+
+
+def _remedies(model: SourceModel, lost: Ints, mismatched: Flags, ratios: Floats) -> Iterable[str]:
+    """What is wrong with the `lost` features, and the options that would fix it."""
+
+    def names(flags: Flags) -> str:
+        return listed([model.features[index].name for index in lost[flags[lost]]])
+
+    for first in lost[ratios[lost] > 0][:1]:
+        yield (
+            f"it seems to have {names(ratios > 0)} in another unit, as the task's "
+            f"{model.features[first].name} is about {roughly(ratios[first])} times its own ({_CONVERT})"
+        )
+    if recoded := names(mismatched & (ratios == 0)):
+        yield (
+            f"the task has {recoded} with other categories, or as a number for a category or the reverse "
+            "(pair them with `value_map`, or list codes under `categorical`)"
+        )
+    if missing := names(~mismatched):
+        yield (
+            f"the task has no {missing} (use `rename` if they have other names, `columns` if the model gives "
+            "none, or for dummy columns list the task's column under `categorical`)"
+        )

@@ -1,10 +1,10 @@
 """Sources that predict a time to an event: fit a Cox model to their rows, and check their unit of time."""
 
 import numpy as np
-from scipy.special import pdtr, pdtrc
+from scipy.special import logsumexp
 
 from core.data.disclosure import is_sparse
-from core.data.follow_up import INSTANT, Baseline, time_of
+from core.data.follow_up import INSTANT, Baseline
 from core.data.rows import Rows
 from core.errors import InputError
 from core.numerics.arrays import Floats
@@ -22,9 +22,13 @@ FAR_TIME = 11
 
 _EFFECT_DEVIATION = 0.3  # the ridge prior, in log hazard for one standard deviation of a term
 _MOST_INTERVALS, _INTERVAL_EVENTS, _MOST_TERMS = 20, 10, 1000
-_SHORT, _LONG, _LONGEST = 1 / 3, 6, 100  # follow-up, in horizons
-_LEAST_SHARE = 1 / 25  # of a baseline's whole hazard, by the horizon
-_FAR_RATIO, _SIGNIFICANCE, _FEWEST_EVENTS = 4, 0.02, 3  # of observed to expected events
+
+# How many of a source's units may make one of the task's: 1, or about 7, 12, 30, 365 and so on, either way.
+_FACTORS = np.concatenate([[1], 7 * 2.0 ** np.arange(28), 1 / 7 / 2.0 ** np.arange(28)])
+_LEVELS = np.linspace(-4, 4, 33)  # of the task's log hazard, above the source's
+# The prior odds of each other unit, and the spreads of the level and of each side's log follow-up. They were
+# chosen on draws of `benchmarks.events`, to skip no real source, and few if the horizon is a tenth as long.
+_OTHER_UNIT, _LEVEL_SPREAD, _SOURCE_SPREAD, _TASK_SPREAD = 0.015, 0.6, 0.7, 1.0
 
 
 def fit_cox(rows: Rows) -> SourceModel:
@@ -69,37 +73,33 @@ def _factors(rows: Rows) -> list[Factor]:
     return factors
 
 
-def other_time_unit(baseline: Baseline, horizon: float, risks: Floats, y: Floats) -> str | None:
-    """Why a source's times seem to be in another unit than the task's, given its risks for labelled rows.
+def other_time_unit(
+    baseline: Baseline, horizon: float, risks: Floats, y: Floats, least_odds: float = 1
+) -> bool:
+    """Whether the odds that a source's times are in another unit than the task's exceed `least_odds`.
 
-    Where follow-up is unusual beside the horizon, the task's events must bear the suspicion out. Where the
-    source can say next to nothing about the horizon, they must dispel it.
+    `risks` are its predictions for the rows with the signed times `y`. Each unit is weighed by how well it
+    explains their number of events, and by how usual it makes the length of each side's follow-up.
     """
-    end, longest, hazard = baseline.times[-1], np.abs(y).max(initial=0), max(baseline(horizon), 1e-300)
-    reach = end if horizon < end <= _LONGEST * horizon else horizon
-    observed = int(((y > 0) & (y <= reach)).sum())
-    expected = -np.log1p(-risks.clip(max=1 - 1e-12)) @ baseline(np.minimum(np.abs(y), reach)) / hazard
-    # A source that counts in a smaller unit expects too few events, and one in a larger unit too many.
-    too_few, too_many = observed > _FAR_RATIO * expected, expected > _FAR_RATIO * observed
-    short, long = _SHORT * horizon, _LONG * horizon
-    # A task's follow-up is often short for a good reason, so that suspicion needs more events.
-    usual = expected if end >= long else _FAR_RATIO * expected
-    is_smaller = too_few and (end >= long or longest <= short) and pdtrc(observed - 1, usual) < _SIGNIFICANCE
-    is_larger = too_many and (end <= short or longest > max(long, end))
-    is_larger = is_larger and pdtr(observed, expected) < _SIGNIFICANCE
+    end, longest, observed = baseline.times[-1], np.abs(y).max(initial=0), np.count_nonzero(y > 0)
+    hazard_ratios = -np.log1p(-risks.clip(max=1 - 1e-12)) / max(baseline(horizon), 1e-300)
+    expected = baseline(np.outer(_FACTORS, np.abs(y))) @ hazard_ratios
+    means = np.outer(expected, np.exp(_LEVELS)).clip(1e-300)
+    likelihood = logsumexp(observed * np.log(means) - means + _log_student(_LEVELS / _LEVEL_SPREAD), axis=1)
 
-    is_before = baseline.times[0] > FAR_TIME * horizon or hazard < _LEAST_SHARE * baseline.hazards[-1]
-    is_unknown = horizon > FAR_TIME * end or end > _LONGEST * horizon or (end >= long and is_before)
-    is_dispelled = observed >= _FEWEST_EVENTS and not (too_few if end > horizon else too_many)
-    is_dispelled |= end > horizon and pdtr(observed, FAR_TIME * expected) < _SIGNIFICANCE
-    if not (is_smaller or is_larger or (is_unknown and not is_dispelled)):
-        return None
-    counts = (
-        f". The task's ends at {time_of(longest):g}, with {observed} events where it expects {expected:.3g}"
-    )
-    return (
-        f"its times seem to be in another unit than the task's: the horizon is {horizon:g}, and its "
-        f"follow-up ends at about {baseline.rough_end:g}{counts if len(y) else ''}; convert the times that "
-        f'are not in the horizon\'s unit with `units`, as in {{"{TIME}": {{"times": 12}}}}, or give the '
-        "source times=1 there if the unit is the same"
-    )
+    def log_prior(theirs: Floats, ours: Floats) -> Floats:
+        """Of these ends of follow-up, in horizons. A published model's only time is itself a horizon."""
+        source = _log_student(np.log(theirs / min(len(baseline.times), 2)) / _SOURCE_SPREAD)
+        return source + (_log_student(np.log(ours / np.sqrt(theirs)) / _TASK_SPREAD) if len(y) else 0)
+
+    # Either the source's times are not in the horizon's unit, or the task's own are not.
+    belief = log_prior(end / horizon / _FACTORS, longest / horizon)
+    if len(y):
+        belief[1:] = np.logaddexp(belief, log_prior(end / horizon, longest / horizon * _FACTORS))[1:]
+    belief += likelihood
+    return bool(logsumexp(belief[1:]) - belief[0] > np.log(least_odds / _OTHER_UNIT))
+
+
+def _log_student(z: Floats) -> Floats:
+    """The log density of Student's t with four degrees of freedom, up to a constant."""
+    return np.asarray(-2.5 * np.log1p(z**2 / 4))

@@ -6,9 +6,11 @@ more than that spread. So a shift is taken for a change of unit if it is many ti
 The task's values are its rows'. A source's are its thresholds, centres and typical values, and its ranges.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from core.data.rows import Rows
+from core.data.schema import Feature
 from core.numerics.arrays import Floats, Ints, compiled
 from core.sources.model import SourceModel
 
@@ -41,21 +43,21 @@ def model_magnitudes(model: SourceModel) -> Floats:
     )
 
 
-def task_magnitudes(task: Rows) -> Floats:
+def task_magnitudes(features: Sequence[Feature], x: Floats) -> Floats:
     """For each feature, the median absolute value and the spread of its logarithm.
 
     Zeros are left out, since they are the same in every unit and often stand for a missing value. The result
     is NaN for a category, and for a number that is mostly zero or takes too few values to tell.
     """
-    magnitudes = np.full((len(task.features), 2), np.nan)
-    sizes = np.where(task.x == 0, np.nan, np.abs(task.x))
+    magnitudes = np.full((len(features), 2), np.nan)
+    sizes = np.where(x == 0, np.nan, np.abs(x))
     ordered, counts = np.sort(sizes, axis=0), (sizes > 0).sum(axis=0)
     distinct = 1 + (np.diff(ordered, axis=0) > 0).sum(axis=0)
-    is_number = np.array([feature.type == "number" for feature in task.features], bool)
-    columns = np.flatnonzero(is_number & (distinct >= _FEWEST_VALUES) & (counts > (task.x == 0).sum(axis=0)))
+    is_number = np.array([feature.type == "number" for feature in features], bool)
+    columns = np.flatnonzero(is_number & (distinct >= _FEWEST_VALUES) & (counts > (x == 0).sum(axis=0)))
     low, median, high = ordered[np.outer([0.1, 0.5, 0.9], counts[columns] - 1).round().astype(int), columns]
     # Thresholds may lie anywhere near zero in a feature of both signs, so it needs a wider margin.
-    both_signs = (task.x[:, columns] < 0).any(axis=0) & (task.x[:, columns] > 0).any(axis=0)
+    both_signs = (x[:, columns] < 0).any(axis=0) & (x[:, columns] > 0).any(axis=0)
     spread = np.log(high) - np.log(low)
     magnitudes[columns] = np.column_stack([median, (1 + both_signs) * spread / _DECILES])
     magnitudes[columns[low == high]] = np.nan  # nearly all one value, which is often a code such as -1
@@ -86,24 +88,19 @@ def _describe(sizes: Floats, starts: Ints, ranges: Floats) -> Floats:
     return magnitudes
 
 
-@compiled
-def unit_ratios(theirs: Floats, ours: Floats, columns: Ints) -> Floats:
+def unit_ratios(theirs: Floats, ours: Floats) -> Floats:
     """How many times as large the task's values are, for each feature that is plainly in another unit.
 
-    It is 0 for the source's other features. `columns` has each one's place in the task, or a negative number.
+    It is 0 for the other features. `ours` has the task's magnitudes of a source's features, and `theirs`
+    has that source's, or those of several.
     """
-    ratios = np.zeros(len(columns))
-    for feature, column in enumerate(columns):
-        median, spread, widening, least, greatest = theirs[feature]
-        if column < 0 or np.isnan(ours[column, 1]) or least <= ours[column, 0] <= greatest:
-            continue
-        shift = abs(np.log(ours[column, 0]) - np.log(median))
-        is_large = shift >= np.log(_LARGE_RATIO)
-        # A small ratio may be the site's own, if the task's deciles reach into the range that the source saw.
-        reach = np.exp(ours[column, 1] * _DECILES / 2)
-        if not is_large and least / reach <= ours[column, 0] <= greatest * reach:
-            continue
-        deviations = _LARGE_DEVIATIONS if is_large else _DEVIATIONS
-        if shift >= max(np.log(_LEAST_RATIO), deviations * widening * max(spread, ours[column, 1])):
-            ratios[feature] = ours[column, 0] / median
-    return ratios
+    (median, spread, widening, least, greatest), (size, our_spread) = np.moveaxis(theirs, -1, 0), ours.T
+    shift = np.abs(np.log(size) - np.log(median))
+    is_large = shift >= np.log(_LARGE_RATIO)
+    # A small ratio may be the site's own, if the task's deciles reach into the range that the source saw.
+    reach = np.where(is_large, 1, np.exp(np.minimum(our_spread * _DECILES / 2, 100)))
+    is_within = (least / reach <= size) & (size / reach <= greatest)
+    margin = np.where(is_large, _LARGE_DEVIATIONS, _DEVIATIONS) * widening * np.maximum(spread, our_spread)
+    is_other = ~is_within & (shift >= np.maximum(np.log(_LEAST_RATIO), margin))
+    with np.errstate(over="ignore"):
+        return np.where(is_other, size / median, 0)

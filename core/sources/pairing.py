@@ -1,26 +1,24 @@
 """Pair a source's features and classes with a task's. Sources of one layout share the result."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from itertools import compress
 
 import numpy as np
 
 from core.data.encoding import category_counts
 from core.data.rows import Rows, match_features
-from core.data.schema import UNMATCHED, Feature, Value, match_names, match_values
+from core.data.schema import UNMATCHED, Feature, Value, match_names, match_values, unmatched
 from core.data.target import Target
 from core.numerics.arrays import Flags, Floats, Ints
-from core.sources.overlap import RowIndex
+from core.sources.overlap import hash_rows
 from core.sources.source import Source
 from core.sources.spelling import words_of
 from core.trees.graft import Mapping, map_schema
 from core.trees.nodes import Forest
 
-# The share of a task's rows with categories that a source does not know: above the first the feature is
-# taken to be coded in another way, and above the second that is worth a warning.
-_OTHER_CODING, _PARTLY_UNKNOWN = 0.5, 0.2
+# Shares of a task's rows with categories that a source does not know: see `_compare_coding`.
+_MOSTLY_UNKNOWN, _PARTLY_UNKNOWN = 0.5, 0.2
 
 
 @dataclass(frozen=True)
@@ -50,12 +48,9 @@ class Pairing:
     alignment: Alignment
     concerns: dict[str, Flags]  # by the code of a warning, the model's features that it concerns
     unknown_classes: list[Value]  # the task's, which the source cannot predict
-    row_index: RowIndex | None  # finds the task's rows among a source's, if it has rows
-
-    @cached_property
-    def joined(self) -> dict[tuple[Source, ...], tuple[Forest, Ints]]:
-        """Where `Bundle` keeps the trees that it has joined."""
-        return {}
+    row_columns: Ints  # the shared features among the columns of the source's rows, if it has rows
+    task_hashes: Ints  # of the task's labelled rows, as they would be among the source's
+    joined: dict[tuple[Source, ...], tuple[Forest, Ints]] = field(init=False, default_factory=dict)  # a cache
 
     def under(self, source: Source, features: tuple[Feature, ...], target: Target) -> "Pairing":
         columns = match_features(features, self.features)
@@ -76,31 +71,28 @@ def pair(task: Rows, typical: Floats, source: Source, other_unit: Flags) -> Pair
     model, rows = source.model, source.rows
     names = [feature.name for feature in model.features]
     columns = match_names(names, [feature.name for feature in task.features])
-    present = np.append(task.filled, False)[columns]
-    # Rows know the categories that are too rare for the model to name.
-    known = list(model.features)
-    if rows is not None:
+    present, known = np.append(task.filled, False)[columns], model.features
+    if rows is not None:  # They know the categories that are too rare for the model to name.
         own = match_features(model.features, rows.features)
         present &= np.append(rows.filled, False)[own]
-        known = [
-            f if place == UNMATCHED else rows.features[place] for f, place in zip(known, own, strict=True)
-        ]
-    unknown = np.zeros(len(names))
-    other_coding = np.zeros(len(names), bool)
+        known = tuple(rows.features[place] for place in own.tolist())
+    is_new, other_coding = np.zeros((2, len(names)), bool)
     for index in np.flatnonzero(present).tolist():
-        ours, values = task.features[columns[index]], task.x[:, columns[index]]
-        unknown[index], other_coding[index] = _compare_coding(
-            model.features[index], known[index], ours, values
-        )
+        ours = task.features[columns[index]], task.x[:, columns[index]]
+        is_new[index], other_coding[index] = _compare_coding(model.features[index], known[index], *ours)
     mismatched = other_unit | other_coding
     matched = present & ~mismatched
     shared = np.isin(np.arange(len(task.features)), columns[matched])
 
+    row_columns = task_hashes = np.empty(0, np.intp)
+    if rows is not None:
+        row_columns = np.sort(own[matched]).astype(np.intp)
+        task_hashes = np.sort(hash_rows(task.labelled().under(rows.features, rows.target), row_columns))
     concerns = {
         "source_other_unit": other_unit,
         "source_other_coding": other_coding,
-        "source_unknown_categories": matched & (unknown > _PARTLY_UNKNOWN),
-        "source_similar_names": has_similar_name(model.features, task.features),
+        "source_unknown_categories": matched & is_new,
+        "source_similar_names": _has_similar_name(names, [feature.name for feature in task.features]),
     }
     return Pairing(
         task.features,
@@ -112,41 +104,39 @@ def pair(task: Rows, typical: Floats, source: Source, other_unit: Flags) -> Pair
         mismatched,
         Alignment(*(list(compress(names, flags)) for flags in (matched, ~present, mismatched))),
         {code: flags for code, flags in concerns.items() if flags.any()},
-        list(compress(task.classes, task.target.match(model.target) == UNMATCHED)),
-        None if rows is None else RowIndex(task, rows, shared),
+        unmatched(task.classes, model.classes),
+        row_columns,
+        task_hashes,
     )
 
 
-def _compare_coding(theirs: Feature, known: Feature, ours: Feature, values: Floats) -> tuple[float, bool]:
-    """The share of the task's values that the source may know by other names, and whether to do without them.
+def _compare_coding(theirs: Feature, known: Feature, ours: Feature, values: Floats) -> tuple[bool, bool]:
+    """Whether many of the task's rows have categories that the source lacks, and whether they are renamed.
 
-    New categories are no sign of another coding if the task has most of the source's too, or if there is
-    only one, such as the task's own site.
+    They are renamed if each side has just two, or if most of each side's are unknown to the other. A task's
+    only category may well be new, such as its own site.
     """
     if theirs.type != ours.type:
-        return 1.0, True
-    spare = np.count_nonzero(match_values(theirs.categories, ours.categories) == UNMATCHED)
+        return True, True
+    spare = len(unmatched(theirs.categories, ours.categories))
     if not spare or 2 * spare < len(theirs.categories):
-        return 0.0, False
+        return False, False
     counts = category_counts(ours, values)
     unknown = counts[match_values(ours.categories, known.categories) == UNMATCHED]
     share = float(unknown.sum() / max(counts.sum(), 1))
-    return share, bool(share > _OTHER_CODING and spare > 1 and np.count_nonzero(unknown) > 1)
+    if len(ours.categories) == len(known.categories) == 2:
+        return False, share > _PARTLY_UNKNOWN
+    return share > _PARTLY_UNKNOWN, bool(share > _MOSTLY_UNKNOWN and spare > 1 and (unknown > 0).sum() > 1)
 
 
-def has_similar_name(theirs: Sequence[Feature], ours: Sequence[Feature]) -> Flags:
-    """Which unpaired features have one of the task's names, but for punctuation or a last word."""
-    their_names, our_names = ([feature.name for feature in side] for side in (theirs, ours))
-    lacking = list(compress(our_names, match_names(our_names, their_names) == UNMATCHED))
+def _has_similar_name(names: Sequence[str], others: Sequence[str]) -> Flags:
+    """Which unpaired names are unpaired `others`, but for punctuation or a last word."""
 
-    def whole(name: str) -> str:
-        return words_of(name).replace(" ", "")
+    def forms(name: str) -> tuple[str, str]:
+        words = words_of(name).split()
+        return "".join(words), "".join(words[:-1])
 
-    def stem(name: str) -> str:
-        return words_of(name).rpartition(" ")[0].replace(" ", "")
-
-    wholes, stems = set(map(whole, lacking)), set(map(stem, lacking))
-    is_similar = [
-        whole(name) in wholes or whole(name) in stems or stem(name) in wholes for name in their_names
-    ]
-    return np.asarray(np.array(is_similar, bool) & (match_names(their_names, our_names) == UNMATCHED))
+    spare = [forms(name) for name in compress(others, match_names(others, names) == UNMATCHED)]
+    wholes, either = {whole for whole, _ in spare}, {form for both in spare for form in both}
+    is_similar = np.array([whole in either or stem in wholes for whole, stem in map(forms, names)], bool)
+    return np.asarray(is_similar & (match_names(names, others) == UNMATCHED))

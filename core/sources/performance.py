@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from core.data.rows import Rows
-from core.numerics.arrays import Floats, Ints, compiled
-
-_FEW_PAIRS = 20_000  # of a case and a control. Comparing them all is faster than sorting
+from core.numerics.arrays import Floats, Ints
+from core.numerics.ranks import weight_below
 
 
 @dataclass(frozen=True)
@@ -38,44 +37,28 @@ def main_figure(performance: Performance | None) -> float | None:
     return performance.auc if isinstance(performance, ClassPerformance) else performance.rmse
 
 
-def measure_classes(predictions: Floats, outputs: Ints, y: Ints, width: int) -> tuple[Floats, Floats, Floats]:
-    """The AUC (NaN for one class), its z-score, and the Brier score.
+def measure_classes(predictions: Floats, outputs: Ints, rows: Rows) -> tuple[Floats, Floats, Floats]:
+    """The AUC (0.5 for one class), its z-score, and the Brier score.
 
-    `outputs` gives the place among the task's `width` classes of each output. With more than two classes, the
-    AUC is the mean of each against the rest, weighted by its rows.
+    `outputs` gives the place of each output among the task's classes. With more than two classes, the AUC is
+    the mean of each against the rest, weighted by its rows. Times to an event are measured at the horizon.
     """
-    rows, truth = len(y), outputs[:, None] == y
-    auc, z = np.full(len(predictions), 0.5 if np.ptp(y) else np.nan), np.zeros(len(predictions))
-    for scores, is_case in zip(predictions.swapaxes(0, 1), truth, strict=True):
-        if 0 < (cases := np.count_nonzero(is_case)) < rows:
-            excess = (_aucs(scores.compress(is_case, 1), scores.compress(~is_case, 1)) - 0.5) * cases / rows
+    outcomes, weights = rows.at_horizon()
+    if not weights.any():  # No row was followed that long.
+        outcomes, weights = rows.imputed(), np.ones(len(rows))
+    count, total = np.count_nonzero(weights), weights.sum()
+    truth, classes = outputs[:, None] == outcomes.y, rows.target.width + np.count_nonzero(outputs < 0)
+    auc, z = np.full(len(predictions), 0.5), np.zeros(len(predictions))
+    is_pair = classes == len(outputs) == 2  # Both classes then have the same AUC.
+    for output in [1] if is_pair else range(len(outputs)):
+        cases, others = weights * truth[output], weights * ~truth[output]
+        if pairs := cases.sum() * others.sum():
+            own = (weight_below(predictions[:, output], others) * cases).sum(axis=1) / pairs
+            excess = (own - 0.5) * (1 if is_pair else cases.sum() / total)
             auc += excess
-            z += excess * np.sqrt(12 * cases * (rows - cases) / (rows + 1))
-    errors = np.square(predictions - truth).reshape(len(predictions), -1).sum(axis=1)
-    unpredicted, classes = np.count_nonzero(~truth.any(axis=0)), width + np.count_nonzero(outputs < 0)
-    return auc, z, (errors + unpredicted) / rows / (2 if classes <= 2 else 1)
-
-
-def _aucs(cases: Floats, controls: Floats) -> Floats:
-    """From each source's scores for the cases and for the controls. A tie counts as half a win."""
-    pairs: int = cases.shape[1] * controls.shape[1]
-    if pairs <= _FEW_PAIRS:
-        return _half_wins(cases, controls) / (2 * pairs)
-    each = zip(cases, np.sort(controls), strict=True)
-    halves = [(others.searchsorted(own) + others.searchsorted(own, "right")).sum() for own, others in each]
-    return np.array(halves, np.float64) / (2 * pairs)
-
-
-@compiled
-def _half_wins(cases: Floats, controls: Floats) -> Floats:
-    halves = np.empty(len(cases))
-    for source in range(len(cases)):
-        others, count = controls[source], 0
-        for score in cases[source]:
-            for other in range(len(others)):
-                count += int(others[other] < score) + int(others[other] <= score)
-        halves[source] = count
-    return halves
+            z += excess * np.sqrt(12 * pairs / (count + 1)) * count / total
+    errors = np.square(predictions - truth).sum(axis=1) + ~truth.any(axis=0)
+    return auc, z, (errors * weights).sum(axis=1) / total / (2 if classes <= 2 else 1)
 
 
 class Reversals(NamedTuple):
@@ -92,7 +75,7 @@ class Reversals(NamedTuple):
 
 
 def find_reversals(predictions: Floats, outputs: Ints, y: Ints) -> Reversals:
-    """The arguments are as for `measure_classes`."""
+    """`y` are the labels, and the other arguments are as for `measure_classes`."""
     columns = np.flatnonzero((outputs[:, None] == y).any(axis=1))
     classes = outputs[columns]
     own, rows = np.nonzero(classes[:, None] == y)  # the rows of those classes, class by class
@@ -107,18 +90,6 @@ def find_reversals(predictions: Floats, outputs: Ints, y: Ints) -> Reversals:
     z = effect * np.sqrt(counts[a] * counts[b] * (both - 1)) / both
     pairs, mean_lead = np.column_stack([classes[a], classes[b]]), (sums[:, b, a] + sums[:, a, b]) / both
     return Reversals(pairs, effect, z, np.maximum(lead_a, lead_b), mean_lead)
-
-
-def measure_event(risks: Floats, rows: Rows) -> ClassPerformance:
-    """One source's, at the horizon. If no row was followed that long, there is no AUC."""
-    from sklearn.metrics import roc_auc_score
-
-    outcomes, weights = rows.at_horizon()
-    if not weights.any():
-        return ClassPerformance(None, float(np.mean((risks - rows.imputed().y) ** 2)))
-    has_both = np.ptp(outcomes.y[weights > 0]) > 0
-    auc = float(roc_auc_score(outcomes.y, risks, sample_weight=weights)) if has_both else None
-    return ClassPerformance(auc, float(np.average((risks - outcomes.y) ** 2, weights=weights)))
 
 
 def measure_quantity(predictions: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:

@@ -13,9 +13,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from core.data.rows import Rows
-from core.data.schema import Value, listed, loose_key, name_key
+from core.data.schema import UNMATCHED, Value, listed, loose_key, name_key
 from core.notice import Notice, notice
-from core.numerics.arrays import Floats
+from core.numerics.arrays import Floats, Ints
 from core.sources.alignment import AlignedSource
 from core.sources.bundles import Bundle, bundle_sources
 from core.sources.magnitudes import roughly
@@ -25,7 +25,6 @@ from core.sources.performance import (
     QuantityPerformance,
     find_reversals,
     measure_classes,
-    measure_event,
     measure_quantity,
 )
 from core.sources.ranks import as_predictions
@@ -146,15 +145,10 @@ def _test(
     for bundle in bundle_sources(sources, len(rows)):
         predictions = _predict(bundle, rows.x)
         found = (
-            _test_classes(predictions, bundle.sources[0], rows.imputed(), significance)
+            _test_classes(predictions, bundle.sources[0], rows, significance)
             if rows.classes
             else _test_quantity(predictions, rows.y, rescales, significance)
         )
-        if rows.target.kind == "event":
-            risks = predictions[:, bundle.pairing.outputs.argmax()]
-            found = (
-                one._replace(performance=measure_event(r, rows)) for one, r in zip(found, risks, strict=True)
-            )
         for place, finding in zip(bundle.places, found, strict=True):
             findings[place] = finding
     return findings
@@ -164,15 +158,16 @@ def _predict(bundle: Bundle, x: Floats) -> Floats:
     """(sources, outputs, rows), of the sources' own classes."""
     if joined := bundle.joined():
         return predict_forests(*joined, x)
-    return np.array([one.model.predictor(one.mapping, one.typical)(x).T for one in bundle.sources], order="C")
+    return np.array([one.predict(x).T for one in bundle.sources], order="C")
 
 
 def _test_classes(
     predictions: Floats, like: AlignedSource, rows: Rows, significance: float
 ) -> Iterator[_Finding]:
     """The predictions are of sources with the classes of `like`."""
-    aucs, z, briers = measure_classes(predictions, like.outputs, rows.y, rows.target.width)
-    reversals, reasons = find_reversals(predictions, like.outputs, rows.y), [_other_name(like, rows)] * len(z)
+    aucs, z, briers = measure_classes(predictions, like.outputs, rows)
+    (outcomes, weights), y = rows.at_horizon(), rows.imputed().y
+    reversals, reasons = find_reversals(predictions, like.outputs, y), _other_names(predictions, like, y)
     critical = _critical_z(significance, len(reversals.pairs))
     is_clear = (reversals.effect <= -_LEAST_REVERSAL) & (reversals.z <= -critical)
     is_reversed = is_clear & ((aucs[:, None] < _USEFUL_AUC) | (reversals.lead <= -_SWAPPED_LEAD))
@@ -184,21 +179,27 @@ def _test_classes(
         reasons[place] = (
             f"the task's labels show that it has {classes} the other way round; use `label_map` to swap them"
         )
+    has_auc = len(np.unique(outcomes.y[weights > 0])) > 1
     performances = map(
-        ClassPerformance, aucs.tolist() if np.ptp(rows.y) else [None] * len(z), briers.tolist()
+        ClassPerformance, aucs.clip(0, 1).tolist() if has_auc else [None] * len(z), briers.tolist()
     )
     return map(_Finding, performances, reasons, (z >= _critical_z(significance)).tolist())
 
 
-def _other_name(source: AlignedSource, rows: Rows) -> str | None:
-    """Where each side has two classes and they share only one, the other has two names."""
-    theirs, unknown = source.model.classes, source.pairing.unknown_classes
-    if len(rows) < _FEWEST_LABELS or len(theirs) != 2 or len(rows.classes) != 2 or not unknown:
-        return None
-    return (
-        f"its classes are {listed(theirs)}, and the task's labels are {listed(rows.classes)}; "
+def _other_names(predictions: Floats, like: AlignedSource, y: Ints) -> list[str | None]:
+    """Find the sources that have one of the task's classes under another name.
+
+    Each side then has a class that the other lacks. With more than two, the source must also predict it.
+    """
+    theirs, ours, is_spare = like.model.classes, like.pairing.target.classes, like.outputs == UNMATCHED
+    chances = predictions[:, is_spare].sum(axis=1)[:, ~np.isin(y, like.outputs)]
+    is_misnamed = (chances.shape[1] >= _FEWEST_LABELS) & (2 * chances.sum(axis=1) > chances.shape[1])
+    is_misnamed |= len(theirs) == len(ours) == 2 and is_spare.any()
+    reason = (
+        f"its classes are {listed(theirs)}, and the task's labels are {listed(ours)}; "
         "use `label_map` to pair them"
     )
+    return [reason if found else None for found in is_misnamed.tolist()]
 
 
 def _test_quantity(predictions: Floats, y: Floats, rescales: bool, significance: float) -> Iterator[_Finding]:

@@ -1,9 +1,10 @@
 """A source: another site's model, and perhaps its rows."""
 
 import hashlib
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, TypeVar
 
 from core.data.rows import Rows
 from core.data.schema import listed
@@ -15,6 +16,8 @@ from core.sources.linear import LinearScore
 from core.sources.magnitudes import model_magnitudes
 from core.sources.model import SourceModel
 from core.trees.nodes import Forest
+
+Result = TypeVar("Result")
 
 _SMALL_CELLS = 3000  # nodes times outputs. Larger forests take longer to walk than to decode
 
@@ -30,6 +33,7 @@ class Source:
     label: str | None = None  # the name of what it predicts, if the site gave one
     task_id: int | None = None  # the task that it was made from
     same_unit: tuple[str, ...] = ()  # features that the caller says are in the task's unit
+    _last: dict[str, tuple[object, Any]] = field(init=False, default_factory=dict)
 
     @property
     def nbytes(self) -> int:
@@ -70,10 +74,13 @@ class Source:
         is_small = forest and trees and forest.values.size <= _SMALL_CELLS and not trees.surrogates
         return forest if is_small else None
 
-    @cached_property
-    def translations(self) -> dict[str, tuple[bytes, "Source | None"]]:
-        """Where `Translator` keeps the last task's schema, and this source in its terms."""
-        return {}
+    def cached(self, purpose: str, key: object, compute: Callable[[], Result]) -> Result:
+        """Keep the last result for each purpose, since the next task often has the same columns."""
+        last = self._last.get(purpose)
+        if last is None or last[0] != key:
+            last = self._last[purpose] = key, compute()
+        result: Result = last[1]
+        return result
 
     @cached_property
     def with_tree(self) -> "Source":

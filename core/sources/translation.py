@@ -4,11 +4,9 @@ That is: names and labels that an exporter rewrote; dummy columns, such as `sex_
 false and true; and numbers that are said to be codes.
 """
 
-import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -31,6 +29,7 @@ class Translator:
 
     def __init__(self, task: Rows) -> None:
         self._task = task
+        self._schema = repr(([(f.name, f.type, f.categories) for f in task.features], task.target))
         self._may_change: dict[bytes, bool] = {}
         self._translations: dict[tuple[bytes, bool, bytes], Translation] = {}
 
@@ -38,11 +37,7 @@ class Translator:
         """The source itself, if there is nothing to change."""
         if not self.may_change(source):
             return source
-        schema, translated = source.translations.get("last", (b"", None))
-        if schema != self._schema:
-            translated = self._translated(source)
-            source.translations["last"] = self._schema, translated
-        return translated or source
+        return source.cached("translation", self._schema, lambda: self._translated(source)) or source
 
     def may_change(self, source: Source) -> bool:
         """Whether any source of this one's layout may have to be translated."""
@@ -52,11 +47,6 @@ class Translator:
                 self._translation(source, side, np.ones(len(side.features), bool)) for side in sides
             )
         return self._may_change[source.layout]
-
-    @cached_property
-    def _schema(self) -> bytes:
-        schema = [(f.name, f.type, f.categories) for f in self._task.features], self._task.target
-        return hashlib.blake2b(repr(schema).encode(), digest_size=16).digest()
 
     def _translated(self, source: Source) -> Source | None:
         model, rows = source.model, source.rows

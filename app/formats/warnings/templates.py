@@ -121,6 +121,10 @@ TEMPLATES: dict[str, str] = {
         "{sources} cannot predict the task's {names}. If the classes are only named differently, use "
         "`label_map`."
     ),
+    "source_without_baseline": (
+        "{sources} had no baseline, or one that may be in another unit of time, so the task's labels set the "
+        "level of risk. To use a baseline, give its `time` in `units`, with times=1 if the unit is the same."
+    ),
     "source_shares_rows": (
         "{sources} had up to {rows:,} of the task's labelled rows in training, which inflates `similarity` "
         "and `performance`."

@@ -91,7 +91,7 @@ def quick_similarities(
     aligner, comparer = Aligner(task, request), None
     for group in forms.values():
         like = decode(next(iter(group))) if len(group) >= FEWEST_SOURCES else None
-        if like and not aligner.may_translate(like) and not may_predict_something_else(like, request):
+        if like and not aligner.translator.may_change(like) and not may_predict_something_else(like, request):
             comparer, members = comparer or Comparer(task, task, seed=0), list(group.values())
             parts = [members[part] for part in chunks(len(members), MOST_SOURCES)]
             found[list(group)] = np.concatenate(spread(partial(_compare, aligner, comparer, like), parts))

@@ -11,6 +11,7 @@ from core.data.schema import Feature
 from core.data.target import Events
 from core.methods.table import METHODS, train
 from core.numerics.progress import quietly
+from core.sources.alignment import align
 from core.sources.fitting import fit_source
 from core.sources.source import Source
 
@@ -56,6 +57,19 @@ def test_the_unit_of_time_changes_nothing(unit):
     sources = [source_of(patients(400, 1, unit=unit))]
     expected = risks("auto", TASK, [SOURCE], NEW)
     np.testing.assert_allclose(risks("auto", patients(24, unit=unit), sources, NEW), expected, atol=0.02)
+
+
+def test_a_source_whose_unit_of_time_is_in_doubt_gives_only_its_hazard_ratios():
+    """Weeks for months is too small a change to be sure of, and too large to ignore."""
+    truth, misses = -np.expm1(-np.exp(0.8 * NEW[:, 0])), []
+    for unit in (4.35, 1 / 4.35):
+        source = source_of(patients(400, 1, unit=unit))
+        for seed in range(3, 11):
+            aligned = align(task := patients(40, seed), [source])[0]
+            if aligned and [one.code for one in aligned[0].notices] == ["source_without_baseline"]:
+                misses.append((risks("stdt", task, [source], NEW) - truth).mean())
+    assert len(misses) >= 4
+    assert np.abs(misses).mean() < 0.08
 
 
 def test_a_useless_source_gives_way_to_the_tasks_labels():

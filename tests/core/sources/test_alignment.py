@@ -61,6 +61,8 @@ def quantities(**columns):
         (table("ab", x=[None, None], y=[1, 2]), table(LABELS, x=X), "shares no feature with the task"),
         (TASK, table(LABELS, x=list(LABELS)), "has x with other categories, or as a number.*`value_map`"),
         (table("ab", sex=["M", "F"]), table(LABELS, sex=["male"] * 10 + ["female"] * 10), "sex.*`value_map`"),
+        (table("ab", sex=["man", "F"]), table(LABELS, sex=["M"] * 10 + ["F"] * 10), "sex.*`value_map`"),
+        (table("ab", x1=[1, 9], x2=[1, 9]), table(LABELS, x0=X % 2, x1=X), "x1 may be its x0.*`columns`"),
         (TASK, table(LABELS, x=[1] * 20, other=X), "no feature that it uses with the task: .* no other"),
         (
             table(["yes", "no"], x=[1, 2]),
@@ -233,7 +235,7 @@ def test_the_tasks_typical_value_stands_in_for_a_missing_value():
         (table("ab" * 4, c=list("pqruvwxy")), table("aab" * 10 + "b" * 10, c=sorted("pqrst" * 8)), {}),
         (table("ac", x=[0.5, 9.5]), table(LABELS, x=X), {"source_unknown_classes": ["c"]}),
         (
-            table("ab", c=["p", "q"]),
+            table("aba", c=["p", "q", "s"]),
             table(LABELS, c=["P"] * 10 + ["r"] * 10),
             {"source_unknown_categories": ["c"]},
         ),

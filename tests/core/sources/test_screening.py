@@ -88,13 +88,22 @@ def test_any_exchange_among_three_classes_is_found(classes):
     [
         (diagonal, (1, 2), (0, 1), True),
         (diagonal, ("healthy", "ill"), ("well", "ill"), True),
-        (three_bands, "abd", "abc", False),
+        (three_bands, "abd", "abc", True),
+        (three_bands, "abc", "abc", False),
     ],
 )
-def test_two_classes_of_which_one_has_another_name(rule, theirs, ours, is_misnamed):
+def test_a_class_that_has_another_name(rule, theirs, ours, is_misnamed):
     one = source("s", with_classes(draw(200, 1, rule), *theirs))
     reason = only(with_classes(draw(40, 0, rule), *ours), one).contradiction
     assert "use `label_map` to pair them" in reason if is_misnamed else reason is None
+
+
+def test_each_side_may_have_a_class_that_the_other_has_not_seen():
+    rows, task = with_classes(draw(200, 1, three_bands), *"abd"), draw(60, 0, three_bands)
+    task = task.take(task.y < 2)
+    task = replace(task, y=np.where(task.x[:, 2] > 0.5, 2, task.y).astype(np.int32))
+    assert (task.y == 2).sum() >= 5
+    assert only(task, source("s", rows)).contradiction is None
 
 
 @pytest.mark.parametrize("make", [draw, amounts])
