@@ -4,6 +4,8 @@ In terms of β = α · y, the problem is a convex quadratic over a box. Its matr
 and its gradient is the decision value − y + ridge · β.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
@@ -79,7 +81,7 @@ def admm_step(
 
 
 @inlined
-def _ranked(score: float, row: int) -> np.int32:
+def _ranked(score: Any, row: int) -> np.int32:
     """Put the row in the score's lowest bits. The maximum of these vectorises, and an argmax does not."""
     return np.int32(np.float32(score).view(np.int32) & -LARGEST_BLOCK | row)
 
