@@ -60,7 +60,10 @@ class Limits(BaseModel, frozen=True):
 
     def check_text(self, answer: object) -> None:
         """Refuse a response that repeats long texts too often, before writing it makes a copy of each."""
-        if _characters(answer) > self.max_answer_cells * CELL_BYTES:
+        self.check_characters(_characters(answer))
+
+    def check_characters(self, count: int) -> None:
+        if count > self.max_answer_cells * CELL_BYTES:
             raise TooLarge(
                 f"The answer would have more than {self.max_answer_cells * CELL_BYTES:,} characters of names "
                 "and categories (TREEGRAFT_MAX_ANSWER_CELLS)."

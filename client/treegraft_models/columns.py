@@ -6,6 +6,7 @@ on the input.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -192,6 +193,13 @@ class ColumnSplit(NamedTuple):
 
 Node = ColumnSplit | Json
 """A split on a column, or a leaf as a document writes it."""
+
+
+def splits_by_column(trees: Iterable[Iterable[object]]) -> defaultdict[int, list[ColumnSplit]]:
+    splits = defaultdict(list)
+    for split in (node for tree in trees for node in tree if isinstance(node, ColumnSplit)):
+        splits[split.column].append(split)
+    return splits
 
 
 class Columns:

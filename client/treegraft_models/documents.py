@@ -16,6 +16,7 @@ Cell = Any
 Note = tuple[str, Json]
 """The code and the values of a warning. The service has the text."""
 
+PROBABILITY_LINKS = ("logistic", "softmax", "probit", "cloglog")
 _MOST_UNSHARED_NODES = 2_000_000
 
 
@@ -171,7 +172,12 @@ def write_model(
     scores: Sequence[Score],
     notes: Sequence[Note] = (),
 ) -> Model:
-    """Call this last, since reading a model can add categories to its inputs."""
+    """Call this last, since reading a model can add categories to its inputs.
+
+    A model that gives probabilities, but names no `classes`, has the classes 0, 1 and so on.
+    """
+    if not classes and scores[0].link in PROBABILITY_LINKS:
+        classes = range(max(len(scores[0].base), 2))
     linear = any(score.terms for score in scores)
     nodes = (node for score in scores for tree in score.trees for node in tree.nodes)
     splits = [node for node in nodes if node.get("threshold") is not None]
@@ -185,7 +191,7 @@ def write_model(
     header: Json = {"format": "treegraft/2", "precision": precision}
     header["features"] = [source.feature(linear) for source in inputs if source.used]
     target = "event" if scores[0].link == "rank" else "quantity"
-    header |= {"target": target} if classes is None else {"classes": list(classes)}
+    header |= {"classes": list(classes)} if classes else {"target": target}
     header |= stated(scores[0].header) if len(scores) == 1 else {}
     return Model(write_scores(header, scores), inputs, notes)
 

@@ -32,9 +32,9 @@ def read_fitted(fitted: Any, columns: Sequence[str] | None, missing_stated: bool
         json.dumps(model.document, allow_nan=False)
     except ModelError:
         raise
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
+    except Exception as error:
         raise ModelError(
-            f"The {name} is not fitted, has numbers that are not finite, or is of an unknown version."
+            f"The {name} is not fitted, has numbers that are not finite, or is of an unknown kind or version."
         ) from error
     notes = dict(model.notes)
     if "zeros_were_missing" in notes and not missing_stated:

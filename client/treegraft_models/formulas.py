@@ -28,6 +28,7 @@ class Output:
     tree: Tree
     index: int = 0
     forest: bool = False
+    nonnegative: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,10 @@ class Formula:
     def parts(self) -> dict[Part, float]:
         """The weights without the constant."""
         return {part: weight for part, weight in self.weights.items() if part != ONE}
+
+    @property
+    def has_nonnegative_parts(self) -> bool:
+        return all(p.nonnegative if isinstance(p, Output) else not isinstance(p, tuple) for p in self.parts)
 
     @cached_property
     def _hash(self) -> int:

@@ -4,13 +4,14 @@ The surrogate is a linear score where that is close enough, and otherwise booste
 """
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.impute import SimpleImputer
@@ -99,19 +100,19 @@ def fit_surrogate(
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # A fit that has not converged shows in its difference.
-        best = min(_linear(training.take(slice(_TRIAL_ROWS)), categorical), key=difference)
+        trial = training.take(slice(_TRIAL_ROWS))
+        best = min(_linear(trial, categorical), key=difference)
         if difference(best) > enough:
             links = ["identity", "logistic"] if classes else ["identity", "exp"][: 1 + (training.y.min() > 0)]
-            trial = training.take(slice(_TRIAL_ROWS))
-            link = min(links, key=lambda link: difference(_Boosting(trial, categorical, link).last))
-            boosting = _Boosting(training, categorical, link)
+            link = min(links, key=lambda link: difference(next(_boosted(trial, categorical, link))))
+            stages = _boosted(training, categorical, link)
+            trees = next(stages)
             for _ in range(min(_MOST_STAGES, _MOST_BOOSTERS // training.y.shape[1]) - 1):
-                if (found := difference(last := boosting.last)) <= enough:
+                found = difference(trees)
+                if found <= enough or difference(grown := next(stages)) > found * (1 - _LEAST_GAIN):
                     break
-                if difference(boosting.grow()) > found * (1 - _LEAST_GAIN):
-                    boosting.last = last
-                    break
-            best = min(best, boosting.last, key=difference)
+                trees = grown
+            best = min(best, trees, key=difference)
         measured = best.difference(held_out)
 
     columns = [raw(name) if listed is None else by_code(raw(name), listed, None) for name, listed in features]
@@ -157,53 +158,48 @@ def _linear(examples: Examples, categorical: Any) -> list[_Candidate]:
     return [_Candidate(getattr(one, method), partial(score_on, one)) for one in pipelines]
 
 
-class _Boosting:
-    """Least-squares boosting on the scale of a link, in stages. `last` is the model after the last stage."""
+def _boosted(examples: Examples, categorical: Any, link: str) -> Iterator[_Candidate]:
+    """Least-squares boosting on the scale of a link. Yields the model after each stage."""
+    x, outputs = examples.x, examples.y.shape[1]
+    y = examples.y[:, 1:] if outputs == 2 else examples.y
+    # Each row is weighted by how far its prediction moves with its score.
+    residuals, weights = y.copy(), np.ones_like(y)
+    if link == "logistic":
+        residuals = logit(y.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY))
+        weights = y * (1 - y) + _LEAST_WEIGHT
+    elif link == "exp":
+        residuals, weights = np.log(y), y / y.mean()
+    # Thresholds fall on values of the rows, so round those to a thousandth of their spread or finer.
+    unit = 10 ** np.floor(np.log10(np.fmax(np.nan_to_num(np.nanstd(x, axis=0)), 1e-300)) - 3)
+    x = np.where(categorical, x, np.round(x / unit) * unit)
+    booster = HistGradientBoostingRegressor(
+        max_iter=_ROUNDS,
+        learning_rate=_LEARNING_RATE,
+        max_leaf_nodes=min(_LEAVES, _LEAVES * _MOST_BOOSTERS // outputs + 2),
+        min_samples_leaf=min(max(len(x) // 500, 5), 20),
+        categorical_features=categorical,
+        early_stopping=False,
+        random_state=0,
+    )
+    stages: list[list[Any]] = []
+    while True:
+        stage = [clone(booster).fit(x, *pair) for pair in zip(residuals.T, weights.T, strict=True)]
+        residuals -= np.transpose([fitted.predict(x) for fitted in stage])
+        stages = [*stages, stage]
+        yield _Candidate(partial(_predict, stages, link, outputs), partial(_score, stages, link))
 
-    def __init__(self, examples: Examples, categorical: Any, link: str) -> None:
-        self.x, self.categorical, self.link, self.classes = examples.x, categorical, link, examples.y.shape[1]
-        y = examples.y[:, 1:] if self.classes == 2 else examples.y
-        # Each row is weighted by how far its prediction moves with its score.
-        self.residuals, self.weights = y.copy(), np.ones_like(y)
-        if link == "logistic":
-            self.residuals = logit(y.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY))
-            self.weights = y * (1 - y) + _LEAST_WEIGHT
-        elif link == "exp":
-            self.residuals, self.weights = np.log(y), y / y.mean()
-        # Thresholds fall on values of the rows, so round those to a thousandth of their spread or finer.
-        unit = 10 ** np.floor(np.log10(np.fmax(np.nan_to_num(np.nanstd(self.x, axis=0)), 1e-300)) - 3)
-        self.x = np.where(categorical, self.x, np.round(self.x / unit) * unit)
-        self.stages: list[list[Any]] = []
-        self.grow()
 
-    def grow(self) -> _Candidate:
-        settings = {
-            "max_iter": _ROUNDS,
-            "learning_rate": _LEARNING_RATE,
-            "max_leaf_nodes": min(_LEAVES, _LEAVES * _MOST_BOOSTERS // self.classes + 2),
-            "min_samples_leaf": min(max(len(self.x) // 500, 5), 20),
-            "categorical_features": self.categorical,
-            "early_stopping": False,
-            "random_state": len(self.stages),
-        }
-        stage = []
-        for residuals, weights in zip(self.residuals.T, self.weights.T, strict=True):
-            stage.append(HistGradientBoostingRegressor(**settings).fit(self.x, residuals, weights))
-            residuals -= stage[-1].predict(self.x)
-        self.stages = [*self.stages, stage]
-        self.last = _Candidate(partial(self._predict, self.stages), partial(self._score, self.stages))
-        return self.last
+def _predict(stages: list[list[Any]], link: str, outputs: int, x: Any) -> Any:
+    sums = np.sum([[booster.predict(x) for booster in stage] for stage in stages], axis=0).T
+    found = {"identity": np.asarray, "logistic": expit, "exp": np.exp}[link](sums)
+    if outputs == 1:
+        return found
+    found = (np.column_stack([1 - found, found]) if outputs == 2 else found).clip(1e-12, None)
+    return found / found.sum(axis=1, keepdims=True)
 
-    def _predict(self, stages: list[list[Any]], x: Any) -> Any:
-        sums = np.sum([[booster.predict(x) for booster in stage] for stage in stages], axis=0).T
-        found = {"identity": np.asarray, "logistic": expit, "exp": np.exp}[self.link](sums)
-        if self.classes == 1:
-            return found
-        found = (np.column_stack([1 - found, found]) if self.classes == 2 else found).clip(1e-12, None)
-        return found / found.sum(axis=1, keepdims=True)
 
-    def _score(self, stages: list[list[Any]], columns: list[Column]) -> Score:
-        scores = [[score_on(booster, columns) for booster in stage] for stage in stages]
-        trees = [Tree(tree.nodes, k) for stage in scores for k, one in enumerate(stage) for tree in one.trees]
-        base = np.sum([[score.base[0] for score in stage] for stage in scores], axis=0)
-        return Score(base.tolist(), trees, link=self.link)
+def _score(stages: list[list[Any]], link: str, columns: list[Column]) -> Score:
+    scores = [[score_on(booster, columns) for booster in stage] for stage in stages]
+    trees = [Tree(tree.nodes, k) for stage in scores for k, one in enumerate(stage) for tree in one.trees]
+    base = np.sum([[score.base[0] for score in stage] for stage in scores], axis=0)
+    return Score(base.tolist(), trees, link=link)

@@ -22,12 +22,13 @@ from core.data.schema import Value
 from core.errors import InputError
 from core.notice import Notice
 from core.sources.codecs import dump_source_model, load_source_model
+from core.sources.ensemble import TreeEnsemble
 from core.sources.model import SourceModel
 from treegraft_models.documents import Model, Note
 from treegraft_models.errors import ModelError
-from treegraft_models.readers.catboost import read_catboost
-from treegraft_models.readers.lightgbm import read_lightgbm
-from treegraft_models.readers.xgboost import read_xgboost
+from treegraft_models.readers.catboost import CatBoost
+from treegraft_models.readers.lightgbm import LightGBM
+from treegraft_models.readers.xgboost import XGBoost
 
 OTHER_WAY_IN = (
     "Any model can go in as a surrogate: send a table of rows with its predictions, and name their column in "
@@ -51,27 +52,23 @@ _SIGNATURES = {
     "ONNX": rb"\x08",  # the tag of its first field, the version
     "document": _BOM + rb'\s*\{(?s:.*?)"format"\s*:\s*"treegraft/',
 }
-# Other files that those libraries write, each with the call that gives a readable one.
-_NEAR_MISSES = (
-    (rb'\s*\{\s*"name"\s*:\s*"tree"', "a dump from LightGBM", 'save_model("model.txt")'),
-    (rb'booster\[0\]|\s*\[\s*\{\s*"nodeid"', "a dump from XGBoost", 'save_model("model.json")'),
-    (
-        rb"(?s)binf|.{0,250}\0{7}(gbtree|gblinear|dart)",
-        "in XGBoost's old binary format",
-        'save_model("model.json")',
+_SAVE_JSON = 'which is not read. Save it with save_model("model.json").'
+# What else may be sent as a model, and what to do about it.
+_NOT_READ = {
+    rb'\s*\{\s*"name"\s*:\s*"tree"': 'a dump from LightGBM. Save the model with save_model("model.txt").',
+    rb'booster\[0\]|\s*\[\s*\{\s*"nodeid"': f"a dump from XGBoost, {_SAVE_JSON}",
+    rb"(?s)binf|.{0,250}\0{7}(gbtree|gblinear|dart)": f"in XGBoost's old binary format, {_SAVE_JSON}",
+    rb"\{[iUIlL]\x00*\x06Config": f"XGBoost's memory snapshot, {_SAVE_JSON}",
+    rb"CBM1": 'in CatBoost\'s binary format. Save it with save_model("model.json", format="json").',
+    # Pickle's binary and text protocols, and then joblib's compressors.
+    rb"\x80[\x02-\x05]|c[\w.]+\n\w+\n|[(\]}][dlq]|"
+    rb"\x78[\x01\x5e\x9c\xda]|\x1f\x8b|BZh|\xfd7zXZ|\x5d\x00|ZF0x|\x04\x22\x4d\x18": (
+        "a pickle or a joblib file, or a compressed one such as R's .rds. It was not read, because loading "
+        "one can run any code. Load it on your own machine and send it with treegraft_client, or save it "
+        'with skops.io.dump(model, "model.skops").'
     ),
-    (rb"\{[iUIlL]\x00*\x06Config", "XGBoost's memory snapshot", 'save_model("model.json")'),
-    (rb"CBM1", "in CatBoost's binary format", 'save_model("model.json", format="json")'),
-)
-_PICKLE = (
-    rb"\x80[\x02-\x05]|c[\w.]+\n\w+\n|[(\]}][dlq]"  # binary and text protocols
-    rb"|\x78[\x01\x5e\x9c\xda]|\x1f\x8b|BZh|\xfd7zXZ|\x5d\x00|ZF0x|\x04\x22\x4d\x18"  # joblib's compressors
-)
-_TABLE = (
-    rb"PAR1|PK(?s:.*)(xl/|content\.xml)|\xd0\xcf\x11\xe0|\$FL[23]|[^\n\0]*[,;\t][^\n\0]*\n|"
-    + _BOM
-    + rb"\s*\["
-)
+}
+_TABLE = rb"PAR1|PK(?s:.*)(xl/|content\.xml)|\xd0\xcf\x11\xe0|\$FL[23]|[^\n\0]*[,;\t][^\n\0]*\n|\s*\["
 
 
 def model_format(content: bytes) -> str | None:
@@ -85,21 +82,15 @@ def _format_of(content: bytes) -> str:
     """Name the format of a file that was sent as a model, or explain why it is not read."""
     if kind := model_format(content):
         return kind
-    for opening, what, call in _NEAR_MISSES:
+    for opening, advice in _NOT_READ.items():
         if re.match(opening, content):
-            raise UnknownFormat(f"The model is {what}, which is not read. Save it with {call}.")
+            raise UnknownFormat(f"The file in 'model' is {advice}")
     # Let the readers of documents and PMML say what is wrong with other JSON and XML.
     if re.match(_BOM + rb"\s*\{", content):
         return "document"
     if re.match(_XML, content):
         return "PMML"
-    if re.match(_PICKLE, content):
-        raise UnknownFormat(
-            "The model looks like a pickle or a joblib file, or a compressed one such as R's .rds. It was "
-            "not read, because loading one can run any code. Load it on your own machine and send it with "
-            'treegraft_client, or save it with skops.io.dump(model, "model.skops").'
-        )
-    if re.match(_TABLE, content):
+    if re.match(_BOM + b"(" + _TABLE + b")", content):
         raise UnknownFormat("The file in 'model' looks like a table, which goes in 'data', with its 'label'.")
     raise UnknownFormat(
         "The file in 'model' is not a model document (JSON in UTF-8), a skops, ONNX or PMML file, nor a file "
@@ -138,6 +129,8 @@ def read_model(
         raise type(error)(f"{error} {OTHER_WAY_IN}") from None
     if kind == "document":
         found = read_document(parse_json(model, limits) if isinstance(model, bytes) else model, limits)
+    elif any(isinstance(member, TreeEnsemble) and not member.has_cover for member in found.members):
+        notes = [("no_leaf_counts", {"format": kind}), *notes]
     # These formats drop unused inputs, so a model may already be named after some of `columns`.
     named = kind in ("document", "skops", "ONNX") and {f.name for f in found.features} <= set(columns or ())
     if columns and not named and not (keep_names and has_names(found)):
@@ -163,9 +156,9 @@ def _parse_file(
         return json.loads(content)  # Unlike `parse_json`, this takes the NaN that XGBoost writes.
 
     readers: dict[str, Callable[[], Model]] = {
-        "LightGBM": lambda: read_lightgbm(content.decode(), range(classes)).model(),
-        "XGBoost": lambda: read_xgboost(parsed(), quantity=target == "quantity").model(),
-        "CatBoost": lambda: read_catboost(parsed()).model(),
+        "LightGBM": lambda: LightGBM(content.decode(), range(classes)).model(),
+        "XGBoost": lambda: XGBoost(parsed(), {}, quantity=target == "quantity").model(),
+        "CatBoost": lambda: CatBoost(parsed()).model(),
         "PMML": lambda: read_pmml(content, limits),
         "skops": lambda: read_skops(content, columns, limits),
         "ONNX": lambda: import_module(_ONNX_READER).read_onnx(content, columns),

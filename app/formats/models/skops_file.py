@@ -5,13 +5,12 @@ None of the objects that it describes is built, and no module that it names is i
 
 import io
 import json
-import math
 import zipfile
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib import format as npy
+from numpy.lib.format import read_array
 
 from app.formats.json import parse_json
 from app.platform.limits import Limits
@@ -60,17 +59,10 @@ class _SkopsFile:
         return _Saved(state, self)
 
     def _array(self, name: str) -> Any:
-        """Unlike np.load, this does not trust the size that the header states."""
-        content = self.read(name)
-        file = io.BytesIO(content)
-        is_first_version = npy.read_magic(file) == (1, 0)
-        shape, fortran_order, dtype = (
-            npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-        )(file)
-        flat = np.frombuffer(content, dtype, math.prod(shape), file.tell())
+        array = read_array(io.BytesIO(self.read(name)), allow_pickle=False)
         # Only leaf values have three dimensions. Any other entry costs about as much as a node.
-        self.limits.check("cells" if len(shape) == 3 else "nodes", flat.size, "The model")
-        return flat.reshape(shape, order="F" if fortran_order else "C")[()] if flat.size else flat
+        self.limits.check("cells" if array.ndim == 3 else "nodes", array.size, "The model")
+        return array[()]
 
 
 class _Saved(StandIn):

@@ -1,5 +1,6 @@
 """Universal Binary JSON (ubjson.org, draft 12), which XGBoost saves by default."""
 
+import io
 import struct
 from typing import Any
 
@@ -12,57 +13,32 @@ _CONSTANTS = {b"Z": None, b"T": True, b"F": False}
 
 
 def parse_ubjson(content: bytes) -> Any:
-    """As from JSON, but an array of one type of number is a numpy view of `content`."""
-    parser = _Parser(content)
-    return parser.value(parser.take(1))
+    """As from JSON, but an array of one type of number is a NumPy array."""
+    file = io.BytesIO(content)
 
-
-class _Parser:
-    def __init__(self, content: bytes) -> None:
-        self.content, self.position = content, 0
-
-    def skip(self, size: int) -> int:
-        """Step over some bytes, and say where they start."""
-        if not 0 <= size <= len(self.content) - self.position:
+    def take(size: int) -> bytes:
+        if not 0 <= size <= len(content) - file.tell():
             raise EOFError("it is cut short")
-        self.position += size
-        return self.position - size
+        return file.read(size)
 
-    def take(self, size: int) -> bytes:
-        return self.content[self.skip(size) : self.position]
+    def accept(marker: bytes) -> bool:
+        return content.startswith(marker, file.tell()) and bool(take(1))
 
-    def accept(self, marker: bytes) -> bool:
-        found = self.content.startswith(marker, self.position)
-        self.position += found
-        return found
-
-    def length(self) -> int:
-        marker = self.take(1)
-        if marker not in b"iUIlL" or (length := self.value(marker)) < 0:
-            raise ValueError(f"a bad length before byte {self.position}")
-        return int(length)
-
-    def value(self, marker: bytes) -> Any:
+    def value(marker: bytes) -> Any:
         if number := _NUMBERS.get(marker):
-            return number.unpack(self.take(number.size))[0]
-        if marker in _CONSTANTS:
-            return _CONSTANTS[marker]
+            return number.unpack(take(number.size))[0]
         if marker in b"SC":
-            return self.take(self.length() if marker == b"S" else 1).decode()
-        if marker in b"[{":
-            return self.container(marker == b"{")
-        raise ValueError(f"an unknown type before byte {self.position}")
+            return take(value(take(1)) if marker == b"S" else 1).decode()
+        return container(marker == b"{") if marker in b"[{" else _CONSTANTS[marker]
 
-    def container(self, keyed: bool) -> Any:
-        kind = self.take(1) if self.accept(b"$") else None
-        count = self.length() if self.accept(b"#") else None
-        if kind in _NUMBERS and count is not None and not keyed:
-            dtype = np.dtype(_NUMBERS[kind].format)
-            return np.frombuffer(self.content, dtype, count, self.skip(count * dtype.itemsize))
-        keys: list[str] = []
-        items: list[Any] = []
-        while not (self.accept(b"}" if keyed else b"]") if count is None else len(items) == count):
-            if keyed:
-                keys.append(self.value(b"S"))
-            items.append(self.value(kind or self.take(1)))
-        return dict(zip(keys, items, strict=True)) if keyed else items
+    def container(is_object: bool) -> Any:
+        kind = take(1) if accept(b"$") else None
+        count = value(take(1)) if accept(b"#") else None
+        if kind in _NUMBERS and count is not None and not is_object:
+            return np.frombuffer(take(count * _NUMBERS[kind].size), _NUMBERS[kind].format)
+        pairs: list[tuple[Any, Any]] = []
+        while not (accept(b"}" if is_object else b"]") if count is None else len(pairs) == count):
+            pairs.append((is_object and value(b"S"), value(kind or take(1))))
+        return dict(pairs) if is_object else [item for _, item in pairs]
+
+    return value(take(1))

@@ -1,19 +1,21 @@
 """Write a source's model as a treegraft/2 document."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import fields
-from itertools import pairwise
+from itertools import repeat
 
 import numpy as np
 
 from core.data.schema import UNMATCHED, Feature
+from core.numerics.arrays import Flags
 from core.sources.ensemble import TreeEnsemble
 from core.sources.linear import Factor, LinearScore
 from core.sources.model import SourceModel
 from core.trees.nodes import LEAF
 from treegraft_models.documents import Json, Score, Tree, leaf, write_scores
+
+_SIDES = np.array(["right", "left"], object)
 
 
 def write_document(model: SourceModel) -> Json:
@@ -77,31 +79,47 @@ def _test(feature: Feature, threshold: float, codes: Sequence[int]) -> Json:
 
 
 def _trees(trees: TreeEnsemble, features: Sequence[Feature]) -> list[Tree]:
-    roots, columns, thresholds, lefts, rights, missing_left, starts, codes, covers = (
-        array.tolist() for array in trees.nodes
-    )
-    values = (trees.values if trees.counts is None else trees.counts)[trees.nodes.feature == LEAF]
-    is_whole = trees.counts is not None and not (values % 1).any()
-    leaves = iter((values.astype(int) if is_whole else values).tolist())
-    surrogates = defaultdict(list)
-    for one in trees.surrogates:
-        test = _test(features[one.feature], one.threshold, one.codes)
-        surrogates[one.node].append(test | {"goes": "left" if one.goes_left else "right"})
-
-    def write_node(node: int, root: int) -> Json:
-        if columns[node] == LEAF and trees.counts is not None:
-            return {"counts": next(leaves)}
-        if columns[node] == LEAF:
-            return leaf(next(leaves), covers[node] if trees.has_cover else None)
-        split = _test(features[columns[node]], thresholds[node], codes[starts[node] : starts[node + 1]])
-        if node in surrogates:
-            split["surrogates"] = surrogates[node]
-        split["missing"] = "left" if missing_left[node] else "right"
-        split["left"], split["right"] = lefts[node] - root, rights[node] - root
-        return split
-
-    outputs = [None] * len(roots) if trees.outputs is None else trees.outputs.tolist()
-    return [
-        Tree([write_node(node, root) for node in range(root, end)], output)
-        for (root, end), output in zip(pairwise([*roots, len(columns)]), outputs, strict=True)
+    """For speed, every split is first written as one on a threshold, and the others are then corrected."""
+    nodes, names = trees.nodes, np.array([feature.name for feature in features], object)
+    written, is_split = np.empty(len(nodes.feature), object), nodes.feature != LEAF
+    root = np.repeat(nodes.roots, nodes.tree_sizes)
+    parts = nodes.threshold, _SIDES[nodes.missing_left.astype(int)], nodes.left - root, nodes.right - root
+    splits = zip(names[nodes.feature[is_split]], *(part[is_split].tolist() for part in parts), strict=True)
+    written[is_split] = [
+        {"feature": name, "threshold": threshold, "missing": side, "left": left, "right": right}
+        for name, threshold, side, left, right in splits
     ]
+    for node in np.flatnonzero(is_split & ~np.isfinite(nodes.threshold)).tolist():
+        test = _test(features[nodes.feature[node]], written[node].pop("threshold"), nodes.codes(node))
+        written[node] = test | written[node]
+    for one in trees.surrogates:
+        test = _test(features[one.feature], one.threshold, one.codes) | {"goes": _SIDES[int(one.goes_left)]}
+        written[one.node].setdefault("surrogates", []).append(test)
+    written[~is_split] = _leaves(trees, ~is_split)
+    outputs = [None] * len(nodes.roots) if trees.outputs is None else trees.outputs.tolist()
+    return list(map(Tree, (own.tolist() for own in np.split(written, nodes.roots[1:])), outputs))
+
+
+def _leaves(trees: TreeEnsemble, is_leaf: Flags) -> list[Json]:
+    if trees.counts is not None:
+        counts = trees.counts[is_leaf]
+        return [{"counts": row} for row in (counts if (counts % 1).any() else counts.astype(int)).tolist()]
+    covers = trees.nodes.cover[is_leaf].tolist() if trees.has_cover else repeat(None)
+    return list(map(leaf, trees.values[is_leaf].tolist(), covers))
+
+
+def text_length(model: SourceModel) -> int:
+    """At most how many characters its document spends on repeating names and categories."""
+    tests, categories = np.zeros((2, len(model.features)), int)
+    for member in model.members:
+        if isinstance(member, LinearScore):
+            listed = [(factor.feature, factor.categories or ()) for factor in member.factors]
+        else:
+            listed, columns = [(one.feature, one.codes) for one in member.surrogates], member.nodes.feature
+            tests += np.bincount(columns[columns != LEAF], minlength=len(tests))
+            categories += np.bincount(columns[member.nodes.set_owners], minlength=len(tests))
+        for column, codes in listed:
+            tests[column] += 1
+            categories[column] += len(codes)
+    longest = [max(map(len, map(str, feature.categories)), default=0) for feature in model.features]
+    return int(tests @ [len(feature.name) for feature in model.features] + categories @ longest)

@@ -8,6 +8,7 @@ from app.access.caller import Caller
 from app.access.policy import UPLOAD, has_rows_for
 from app.demo import examples
 from app.formats.tree_document import TreeDocument, write_document
+from app.formats.tree_document.write import text_length
 from app.platform.tables import sources
 from app.registry.idempotency import idempotent, remember
 from app.registry.in_use import refuse_if_sources_held
@@ -68,9 +69,9 @@ def get_source(service: Service, caller: Caller, name: SourceReference) -> Sourc
 @router.get("/{name}/model", response_model=TreeDocument)
 def get_tree_document(service: Service, caller: Caller, name: SourceReference) -> dict[str, Any]:
     """Get a source's model document."""
-    document = write_document(load_shared_source(service, caller, name).model)
-    service.settings.check_text(document)
-    return document
+    model = load_shared_source(service, caller, name).model
+    service.settings.check_characters(text_length(model))
+    return write_document(model)
 
 
 @router.get("/{name}/versions")

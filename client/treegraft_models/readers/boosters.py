@@ -1,36 +1,29 @@
 """What the readers of XGBoost, LightGBM, CatBoost and scikit-learn's trees share."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from treegraft_models.columns import Column, inputs_of, raw_columns
-from treegraft_models.documents import Cell, Model, Note, Score, write_model
+from treegraft_models.documents import PROBABILITY_LINKS, Cell, Model, Note, Score, write_model
 from treegraft_models.errors import ModelError, unreadable
 from treegraft_models.steps import encode, pandas_category
 
 
-@dataclass(frozen=True)
-class Booster:
+class Booster(ABC):
     """A parsed model. It may stand alone, or take the columns that a pipeline gives it."""
 
     width: int
     names: Sequence[str] | None
-    score: Callable[[list[Column]], Score]
-    """Its score on these columns, before the link."""
     link: str
-    outputs: int
-    labels: Sequence[Cell] = ()
-    notes: list[Note] = field(default_factory=list)
+    classes: Sequence[Cell] = ()
+    notes: Sequence[Note] = ()
 
-    @property
-    def classes(self) -> list[Cell] | None:
-        if self.link in ("identity", "exp", "rank"):
-            return None
-        count = max(self.outputs, 2)
-        return list(self.labels) if len(self.labels) == count else list(range(count))
+    @abstractmethod
+    def score(self, columns: list[Column]) -> Score:
+        """Its score on these columns, before the link."""
 
     def model(self, names: Sequence[str] | None = None) -> Model:
         """The booster alone. Inputs that have no names are called x0, x1 and so on."""
@@ -39,7 +32,10 @@ class Booster:
             raise ValueError(f"{len(names)} names for {self.width} features")
         columns = raw_columns(names, self.names)
         score = self.score(columns).linked(self.link)
-        return write_model(inputs_of(columns), self.classes, [score], self.notes)
+        if self.link == "logistic" and len(score.base) > 1:
+            self.notes = [*self.notes, ("one_against_rest", {})]
+        fits = self.link in PROBABILITY_LINKS and len(self.classes) == max(len(score.base), 2)
+        return write_model(inputs_of(columns), self.classes if fits else None, [score], self.notes)
 
 
 def link_of(objective: str, links: dict[str, str]) -> str:

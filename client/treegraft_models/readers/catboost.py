@@ -6,7 +6,7 @@ import numpy as np
 
 from treegraft_models import steps
 from treegraft_models.columns import Column, Columns, ColumnSplit, Node
-from treegraft_models.documents import Json, Note, Score, leaf
+from treegraft_models.documents import Json, Score, leaf
 from treegraft_models.errors import unreadable
 from treegraft_models.floats import to_float32
 from treegraft_models.readers.boosters import Booster, at, link_of
@@ -20,69 +20,50 @@ _LINKS = {
 _HASHES = 2**32  # The file has hashes of categories, signed in one place and unsigned in another.
 
 
-def read_catboost(model: Json) -> Booster:
-    info, features = model["model_info"] or {}, model["features_info"]
-    objective = info.get("params", {}).get("loss_function", {}).get("type", "unstated")
-    link, classes = link_of(objective, _LINKS), _classes(info)
-    outputs = len(classes) if objective.startswith("MultiClass") else 1
-    if objective == "MultiClassOneVsAll" and outputs == 2:
-        raise unreadable("MultiClassOneVsAll on two classes", remedy="Fit it with Logloss.")
-    if others := [key for key in ("text_features", "embedding_features") if features.get(key)]:
-        raise unreadable(others[0])
-    if features.get("ctrs"):
-        raise unreadable(
-            "target statistics of categories (CTRs)",
-            remedy="Fit it with one_hot_max_size at least the largest number of categories in a column.",
-        )
-    scale, bias = model.get("scale_and_bias", (1, 0))
-    base = np.broadcast_to(np.array(bias or 0, float), outputs).tolist()
-    reader = _Reader(features, outputs, float(scale))
+class CatBoost(Booster):
+    def __init__(self, model: Json) -> None:
+        self.saved, info, features = model, model["model_info"] or {}, model["features_info"]
+        objective = info.get("params", {}).get("loss_function", {}).get("type", "unstated")
+        self.link, self.classes = link_of(objective, _LINKS), _classes(info)
+        if others := [key for key in ("text_features", "embedding_features") if features.get(key)]:
+            raise unreadable(others[0])
+        if features.get("ctrs"):
+            raise unreadable(
+                "target statistics of categories (CTRs)",
+                remedy="Fit it with one_hot_max_size at least the largest number of categories in a column.",
+            )
+        self.scale, bias = model.get("scale_and_bias", (1, 0))
+        outputs = len(self.classes) if objective.startswith("MultiClass") else 1
+        self.base = np.broadcast_to(np.array(bias or 0, float), outputs).tolist()
 
-    def score(columns: list[Column]) -> Score:
-        seen = Columns(list(map(reader.column, reader.inputs, columns)))
-        if "oblivious_trees" in model:
-            return Score(base, [seen.tree(reader.oblivious(tree)) for tree in model["oblivious_trees"]])
-        return Score(base, [seen.tree(reader.nested(tree)) for tree in model["trees"]])
-
-    names = [
-        item.get("feature_id") or item.get("feature_name") or str(i) for i, item in enumerate(reader.inputs)
-    ]
-    unnamed = all(name == str(place) for place, name in enumerate(names))
-    notes: list[Note] = [("one_against_rest", {})] if objective == "MultiClassOneVsAll" else []
-    return Booster(len(names), None if unnamed else names, score, link, outputs, classes, notes)
-
-
-def _classes(info: Json) -> list[Any]:
-    """The label of each score. A class that was declared, but had no rows, has no score."""
-    labels = info.get("class_params") or info.get("multiclass_params") or {}
-    names, places = labels.get("class_names"), labels.get("class_to_label", ())
-    return [at(names, int(place)) if names else int(place) for place in places]
-
-
-class _Reader:
-    def __init__(self, info: Json, outputs: int, scale: float) -> None:
-        self.outputs, self.scale = outputs, scale
-        self.numbers, self.categorical = info.get("float_features", []), info.get("categorical_features", [])
+        self.numbers, self.categorical = (features.get(f"{k}_features", []) for k in ("float", "categorical"))
         self.inputs = sorted(self.numbers + self.categorical, key=lambda item: item["flat_feature_index"])
         if [item["flat_feature_index"] for item in self.inputs] != list(range(len(self.inputs))):
             raise ValueError("its features are not numbered in order")
-        self.names = {item["hash"] % _HASHES: item["value"] for item in info.get("cat_features_hash") or ()}
+        names = [f.get("feature_id") or f.get("feature_name") or str(i) for i, f in enumerate(self.inputs)]
+        self.width, self.names = len(names), None if names == list(map(str, range(len(names)))) else names
+        self.texts = {one["hash"] % _HASHES: one["value"] for one in features.get("cat_features_hash") or ()}
 
-    def column(self, item: Json, column: Column) -> Column:
+    def score(self, columns: list[Column]) -> Score:
+        seen = Columns(list(map(self._column, self.inputs, columns)))
+        trees = [*map(self._oblivious, self.saved.get("oblivious_trees", ()))]
+        return Score(self.base, list(map(seen.tree, trees or map(self._nested, self.saved["trees"]))))
+
+    def _column(self, item: Json, column: Column) -> Column:
         """The column as the trees see it."""
         if "has_nans" in item:
             return steps.as_float32(column)
         hashes = [value % _HASHES for value in item.get("values") or ()]
-        if column.input and not self.names.keys() >= set(hashes):
+        if column.input and not self.texts.keys() >= set(hashes):
             raise unreadable(
                 "only hashes for the categories of",
                 column.input.name,
                 'Save it with its training rows, and send that file: save_model("model.json", format="json", '
                 "pool=Pool(X, cat_features=...)). That adds the categories' names, and no rows.",
             )
-        return steps.encode(column, {self.names[hashed]: hashed for hashed in hashes}, None, None)
+        return steps.encode(column, {self.texts[hashed]: hashed for hashed in hashes}, None, None)
 
-    def oblivious(self, tree: Json) -> list[Node]:
+    def _oblivious(self, tree: Json) -> list[Node]:
         """A full tree, in the order of a heap. The last split is the root, and gives a leaf's highest bit."""
         splits = tree["splits"] or []
         values = self._values(tree["leaf_values"], 2 ** len(splits))
@@ -94,7 +75,7 @@ class _Reader:
         covers = tree.get("leaf_weights") or [0] * len(values)
         return nodes + [leaf(*pair) for pair in zip(values, covers, strict=True)]
 
-    def nested(self, root: Json) -> list[Node]:
+    def _nested(self, root: Json) -> list[Node]:
         """A tree grown depthwise or leaf by leaf."""
         nodes: list[Node] = []
         order = [root]
@@ -107,7 +88,7 @@ class _Reader:
         return nodes
 
     def _values(self, values: Any, leaves: int) -> list[list[float]]:
-        return list((np.array(values, float).reshape(leaves, self.outputs) * self.scale).tolist())
+        return list((np.array(values, float).reshape(leaves, len(self.base)) * self.scale).tolist())
 
     def _split(self, split: Json, false: int, true: int) -> ColumnSplit:
         """CatBoost asks whether a number is above a border, or whether a category is a given one."""
@@ -120,3 +101,10 @@ class _Reader:
             column = at(self.categorical, split["cat_feature_index"])["flat_feature_index"]
             return ColumnSplit(column, frozenset([split["value"] % _HASHES]), False, true, false)
         raise unreadable("a split of the type", split["split_type"])
+
+
+def _classes(info: Json) -> list[Any]:
+    """The label of each score. A class that was declared, but had no rows, has no score."""
+    labels = info.get("class_params") or info.get("multiclass_params") or {}
+    names, places = labels.get("class_names"), labels.get("class_to_label", ())
+    return [at(names, int(place)) if names else int(place) for place in places]

@@ -30,32 +30,79 @@ _NOTHING_IS_MISSING, _ZERO_IS_MISSING, _NAN_IS_MISSING = range(3)
 _ZERO = float(np.float32(1e-35))  # A number no larger than this is read as 0.
 
 
-def read_lightgbm(content: str, classes: Sequence[Cell] = ()) -> Booster:
+class LightGBM(Booster):
     """A file does not store its `classes`. With a custom loss, giving them means that it scores log-odds."""
-    text, end, tail = content.replace("\r\n", "\n").partition("\nend of trees")
-    if not end:
-        raise ModelError('The LightGBM file is cut short: it has no line "end of trees".')
-    head, *blocks = _TREE.split(text)
-    header = dict(_FIELD.findall(head))
-    width, outputs = int(header["max_feature_idx"]) + 1, int(header["num_class"])
-    if not blocks or len(blocks) % outputs:
-        raise ValueError(f"{len(blocks)} trees for {outputs} classes")
-    link, scale, notes = _objective(header, outputs, len(classes) > 0)
-    if "average_output" in header:
-        scale *= outputs / len(blocks)
-    names, infos = (_items(header[key], width, str) for key in ("feature_names", "feature_infos"))
-    forest = _Forest(blocks, infos, scale)
-    named = _pandas_categories(tail, names, infos)
 
-    def score(columns: list[Column]) -> Score:
-        seen = Columns([forest.column(place, one, named.get(place)) for place, one in enumerate(columns)])
-        trees = [seen.tree(nodes, index % outputs) for index, nodes in enumerate(forest.trees)]
+    def __init__(self, content: str, classes: Sequence[Cell] = ()) -> None:
+        text, end, self.tail = content.replace("\r\n", "\n").partition("\nend of trees")
+        if not end:
+            raise ModelError('The LightGBM file is cut short: it has no line "end of trees".')
+        header, *blocks = (dict(_FIELD.findall(block)) for block in _TREE.split(text))
+        self.width, self.outputs = int(header["max_feature_idx"]) + 1, int(header["num_class"])
+        if not blocks or len(blocks) % self.outputs:
+            raise ValueError(f"{len(blocks)} trees for {self.outputs} classes")
+        self.link, scale, self.notes = _objective(header, self.outputs, len(classes) > 0)
+        self.scale = scale * self.outputs / len(blocks) if "average_output" in header else scale
+        names, self.infos = (_items(header[f"feature_{key}"], self.width, str) for key in ("names", "infos"))
+        self.names = None if all(name == f"Column_{place}" for place, name in enumerate(names)) else names
+        self.classes, self.categories = classes, _pandas_categories(self.tail, names, self.infos)
+        self.missing: defaultdict[int, set[int]] = defaultdict(set)  # What each column takes as missing.
+        self.codes: defaultdict[int, set[int]] = defaultdict(set)  # The codes that each column's splits name.
+        self.rows: set[int] = set()
+        self.trees = list(map(self._nodes, blocks))
+
+    def score(self, columns: list[Column]) -> Score:
+        seen = Columns([self._column(place, column) for place, column in enumerate(columns)])
+        trees = [seen.tree(nodes, index % self.outputs) for index, nodes in enumerate(self.trees)]
         # Without bagging, every tree is grown on all the rows.
-        whole = len(forest.rows) == 1 and re.search(r"^\[bagging_freq: 0\]$", tail, re.MULTILINE)
-        return Score([0.0] * outputs, trees, header={"rows": min(forest.rows) if whole else None})
+        whole = len(self.rows) == 1 and "\n[bagging_freq: 0]\n" in self.tail
+        return Score([0.0] * self.outputs, trees, header={"rows": min(self.rows) if whole else None})
 
-    unnamed = all(name == f"Column_{place}" for place, name in enumerate(names))
-    return Booster(width, None if unnamed else names, score, link, outputs, classes, notes)
+    def _column(self, place: int, column: Column) -> Column:
+        """The column as the trees see it. An unseen category counts as missing."""
+        info = self.infos[place]
+        if categories := self.categories.get(place):
+            column = by_code(column, categories, None)
+        elif self.codes[place] or not (info == "none" or info.startswith("[")):
+            codes = self.codes[place].union(map(int, re.findall(r"(?<![-\d])\d+", info)))
+            column = steps.encode(column, {code: code for code in sorted(codes)}, None, None)
+        elif column.input and column.verbatim and info != "none":
+            ends = zip(("min", "max"), _range(info), strict=True)
+            column.input.facts |= {key: end for key, end in ends if math.isfinite(end)}
+        if _ZERO_IS_MISSING not in self.missing[place]:
+            return column
+        if _NAN_IS_MISSING in self.missing[place]:
+            raise unreadable("trees fitted both with and without zero_as_missing")
+        return steps.number_missing(column, 0)
+
+    def _nodes(self, tree: dict[str, str]) -> list[Node]:
+        """The splits come first, and then the leaves."""
+        if tree.get("is_linear", "0") != "0":
+            raise unreadable("linear trees")
+        size = int(tree["num_leaves"])
+        values = [[value * self.scale] for value in _items(tree["leaf_value"], size, float)]
+        if size == 1:
+            return [leaf(values[0])]
+        covers = _items(tree["leaf_count"], size, int)
+        self.rows.add(sum(covers))
+
+        columns, kinds, lefts, rights = (
+            _items(tree[key], size - 1, int)
+            for key in ("split_feature", "decision_type", "left_child", "right_child")
+        )
+        thresholds, sets = _items(tree["threshold"], size - 1, float), _code_sets(tree, size)
+        nodes: list[Node] = []
+        for column, kind, threshold, *children in zip(columns, kinds, thresholds, lefts, rights, strict=True):
+            left, right = (child if child >= 0 else size - 1 + ~child for child in children)
+            if kind & _CATEGORICAL:
+                self.codes[column] |= (codes := at(sets, int(threshold)))
+                nodes.append(ColumnSplit(column, codes, False, left, right))
+                continue
+            self.missing[column].add(missing := kind >> 2)
+            missing_left = threshold >= 0 if missing == _NOTHING_IS_MISSING else bool(kind & _DEFAULT_LEFT)
+            threshold = before(threshold) if threshold == -_ZERO else threshold
+            nodes.append(ColumnSplit(column, threshold, missing_left, left, right))
+        return nodes + list(map(leaf, values, covers))
 
 
 def _objective(header: dict[str, str], outputs: int, classifies: bool) -> tuple[str, float, list[Note]]:
@@ -71,13 +118,11 @@ def _objective(header: dict[str, str], outputs: int, classifies: bool) -> tuple[
         raise ValueError(f"{outputs} outputs for the objective {name}")
     if "sqrt" in settings:
         raise unreadable("reg_sqrt")
-    if name == "multiclassova" and outputs == 2:
-        raise unreadable("multiclassova on two classes", remedy="Fit it with the objective binary.")
     if "average_output" in header and header["version"] == "v2" and link != "identity":
         # Some of those releases average before the link, and some after it.
         raise unreadable("a random forest from LightGBM 2.2 or older")
     scales = [float(item.removeprefix("sigmoid:")) for item in settings if item.startswith("sigmoid:")]
-    return link, math.prod(scales), [("one_against_rest", {})] if name == "multiclassova" else []
+    return link, math.prod(scales), []
 
 
 def _items(text: str, count: int, kind: Callable[[str], Any]) -> list[Any]:
@@ -130,62 +175,6 @@ def _pandas_categories(tail: str, names: list[str], infos: list[str]) -> dict[in
                 "category. Fit it with every pandas category unordered, and no other categorical_feature."
             )
     return dict(zip(first[:0:-1], lists, strict=True))
-
-
-class _Forest:
-    """The trees. In each, the splits come first among the nodes, and then the leaves."""
-
-    def __init__(self, blocks: list[str], infos: list[str], scale: float) -> None:
-        self.infos, self.scale = infos, scale
-        self.missing: defaultdict[int, set[int]] = defaultdict(set)  # What each column takes as missing.
-        self.codes: defaultdict[int, set[int]] = defaultdict(set)  # The codes that each column's splits name.
-        self.rows: set[int] = set()
-        self.trees = [self._nodes(dict(_FIELD.findall(block))) for block in blocks]
-
-    def column(self, place: int, column: Column, categories: list[Cell] | None) -> Column:
-        """The column as the trees see it. An unseen category counts as missing."""
-        info = self.infos[place]
-        if categories:
-            column = by_code(column, categories, None)
-        elif self.codes[place] or not (info == "none" or info.startswith("[")):
-            codes = self.codes[place].union(map(int, re.findall(r"(?<![-\d])\d+", info)))
-            column = steps.encode(column, {code: code for code in sorted(codes)}, None, None)
-        elif column.input and column.verbatim and info != "none":
-            ends = zip(("min", "max"), _range(info), strict=True)
-            column.input.facts |= {key: end for key, end in ends if math.isfinite(end)}
-        if _ZERO_IS_MISSING not in self.missing[place]:
-            return column
-        if _NAN_IS_MISSING in self.missing[place]:
-            raise unreadable("trees fitted both with and without zero_as_missing")
-        return steps.number_missing(column, 0)
-
-    def _nodes(self, tree: dict[str, str]) -> list[Node]:
-        if tree.get("is_linear", "0") != "0":
-            raise unreadable("linear trees")
-        size = int(tree["num_leaves"])
-        values = [[value * self.scale] for value in _items(tree["leaf_value"], size, float)]
-        if size == 1:
-            return [leaf(values[0])]
-        covers = _items(tree["leaf_count"], size, int)
-        self.rows.add(sum(covers))
-
-        columns, kinds, lefts, rights = (
-            _items(tree[key], size - 1, int)
-            for key in ("split_feature", "decision_type", "left_child", "right_child")
-        )
-        thresholds, sets = _items(tree["threshold"], size - 1, float), _code_sets(tree, size)
-        nodes: list[Node] = []
-        for column, kind, threshold, *children in zip(columns, kinds, thresholds, lefts, rights, strict=True):
-            left, right = (child if child >= 0 else size - 1 + ~child for child in children)
-            if kind & _CATEGORICAL:
-                self.codes[column] |= (codes := at(sets, int(threshold)))
-                nodes.append(ColumnSplit(column, codes, False, left, right))
-                continue
-            self.missing[column].add(missing := kind >> 2)
-            missing_left = threshold >= 0 if missing == _NOTHING_IS_MISSING else bool(kind & _DEFAULT_LEFT)
-            threshold = before(threshold) if threshold == -_ZERO else threshold
-            nodes.append(ColumnSplit(column, threshold, missing_left, left, right))
-        return nodes + list(map(leaf, values, covers))
 
 
 def _code_sets(tree: dict[str, str], size: int) -> list[frozenset[int]]:

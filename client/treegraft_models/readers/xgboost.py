@@ -2,15 +2,13 @@
 
 import json
 import math
-from collections import defaultdict
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from treegraft_models import steps
-from treegraft_models.columns import Column, Columns, ColumnSplit, Node
+from treegraft_models.columns import Column, Columns, ColumnSplit, Node, splits_by_column
 from treegraft_models.documents import Json, Note, Score, leaf
 from treegraft_models.errors import unreadable
 from treegraft_models.readers.boosters import Booster, at, by_code, link_of
@@ -28,42 +26,80 @@ _LINKS = {
 _LEAF = -1
 
 
-def read_xgboost(
-    model: Json, wrapper: Json | None = None, sparse: bool = False, quantity: bool = False
-) -> Booster:
+class XGBoost(Booster):
     """`wrapper` has the `missing` and `classes_` of the scikit-learn class, which only XGBoost 1 saved.
 
     With `sparse`, the model is given sparse matrices, in which it takes a zero for a missing value.
     A survival model ranks rows by their risk. With `quantity`, it predicts a time or a hazard ratio instead.
     """
-    learner = model["learner"]
-    sizes, booster = learner["learner_model_param"], learner["gradient_booster"]
-    objective = learner["objective"]["name"]
-    link, outputs = link_of(objective, _LINKS), max(int(sizes["num_class"]), 1)
-    if int(sizes.get("num_target", 1)) > 1 or (outputs > 1) != (link == "softmax"):
-        raise unreadable("several targets", remedy="Fit a model for each.")
-    base = _base(sizes["base_score"], "identity" if objective == "binary:logitraw" else link, outputs)
-    wrapper = wrapper or json.loads(learner["attributes"].get("scikit_learn", "{}"))
-    missing = math.nan if wrapper.get("missing") is None else float(wrapper["missing"])
-    names, notes = learner.get("feature_names") or None, list[Note]()
 
-    if booster["name"] == "gblinear":
-        if missing != 0 and not math.isnan(missing):
-            raise unreadable(f"the booster gblinear with missing={missing:g}")
-        score = partial(_linear, booster["model"]["weights"], base)
-    elif booster["name"] in ("gbtree", "dart"):
-        forest = _Forest(model, wrapper, outputs, notes)
-        score = partial(forest.score, base, missing, sparse)
-    else:
-        raise unreadable("the booster", booster["name"])
-    link = "exp" if quantity and link == "rank" else link
-    sign = -1 if (objective, link) == ("survival:aft", "rank") else 1  # A longer time is a lower risk.
-    labels = wrapper.get("classes_", ())
+    def __init__(self, model: Json, wrapper: Json, sparse: bool = False, quantity: bool = False) -> None:
+        self.learner, self.version, self.sparse = model["learner"], list(model["version"]), sparse
+        sizes, objective = self.learner["learner_model_param"], self.learner["objective"]["name"]
+        link, outputs = link_of(objective, _LINKS), max(int(sizes["num_class"]), 1)
+        if int(sizes.get("num_target", 1)) > 1 or (outputs > 1) != (link == "softmax"):
+            raise unreadable("several targets", remedy="Fit a model for each.")
+        self.base = _base(sizes["base_score"], objective, outputs)
+        self.link = "exp" if quantity and link == "rank" else link
+        self.sign = -1 if objective == "survival:aft" and not quantity else 1  # A longer time is less risk.
+        self.width, self.names = int(sizes["num_feature"]), self.learner.get("feature_names") or None
+        saved = self.learner["attributes"]
+        self.attributes = (wrapper or json.loads(saved.get("scikit_learn", "{}"))) | saved
+        self.missing = math.nan if (missing := self.attributes.get("missing")) is None else float(missing)
+        self.classes = self.attributes.get("classes_", ())
+        self.notes: list[Note] = []
 
-    def signed(columns: list[Column]) -> Score:
-        return score(columns).linked("identity", sign)
+    def score(self, columns: list[Column]) -> Score:
+        booster = self.learner["gradient_booster"]
+        if booster["name"] not in ("gbtree", "dart", "gblinear"):
+            raise unreadable("the booster", booster["name"])
+        read = self._linear if booster["name"] == "gblinear" else self._trees
+        return read(booster, columns).linked("identity", self.sign)
 
-    return Booster(int(sizes["num_feature"]), names, signed, link, outputs, labels, notes)
+    def _linear(self, booster: Json, columns: list[Column]) -> Score:
+        if self.missing != 0 and not math.isnan(self.missing):
+            raise unreadable(f"the booster gblinear with missing={self.missing:g}")
+        table = _single(booster["model"]["weights"]).reshape(len(columns) + 1, len(self.base))
+        table[-1] += self.base[0]  # XGBoost adds the first to every class.
+        filled = Columns([steps.fill(column, 0) for column in columns])
+        return score_of([filled.weighted(own[:-1], own[-1]) for own in table.T.tolist()])
+
+    def _trees(self, booster: Json, columns: list[Column]) -> Score:
+        forest = booster.get("gbtree", booster)["model"]
+        used = forest["trees"][: _trees_used(forest, self.attributes, len(self.base))]
+        if len(used) < len(forest["trees"]):
+            self.notes.append(("early_stopping", {"used": len(used), "trees": len(forest["trees"])}))
+        weights = _single(booster.get("weight_drop", forest.get("weight_drop", ()))).tolist()
+        trees = [_nodes(tree, weights[index] if weights else 1.0) for index, tree in enumerate(used)]
+        splits = splits_by_column(trees)
+        seen = Columns([self._column(forest, place, one, splits[place]) for place, one in enumerate(columns)])
+        outputs = (None if _width(tree) > 1 else int(forest["tree_info"][i]) for i, tree in enumerate(used))
+        return Score(self.base, list(map(seen.tree, trees, outputs)))
+
+    def _column(self, forest: Json, place: int, column: Column, splits: list[ColumnSplit]) -> Column:
+        """The column as the trees see it."""
+        assert column.input
+        codes = {code for split in splits if isinstance(split.test, frozenset) for code in split.test}
+        encodings, subject = forest.get("cats", {}).get("enc", ()), {"feature": column.input.name}
+        if names := len(encodings) > place and _names(encodings[place], self.version):
+            column = by_code(column, names, math.inf)
+        elif codes or list(self.learner.get("feature_types", ()))[place : place + 1] == ["c"]:
+            table = {code: code for code in range(max(codes, default=-1) + 1)}
+            column = steps.encode(column, table, math.inf, None)
+            if codes and self.names:  # It came from a data frame.
+                self.notes.append(("categories_by_position", subject))
+        elif math.isnan(self.missing) and not self.sparse and _only_ones(splits):
+            self.notes.append(("zeros_were_missing", subject))
+        # One raw number is centred to exactly 0, and setting it apart multiplies the trees' size. That is
+        # spared if no split has learnt a direction for missing values, since then no training row had it.
+        if self.sparse:
+            centred = column.line is not None and column.at(0.0) != 0
+            zeros = steps.number_missing(column, 0)
+            spared = centred and not any(split.missing_left for split in splits)
+            column = steps.if_missing(column, zeros.at(None)) if spared else zeros
+        if math.isfinite(self.missing):
+            column = steps.number_missing(column, self.missing)
+        return steps.as_float32(column)
 
 
 def _single(numbers: Any) -> Any:
@@ -71,71 +107,14 @@ def _single(numbers: Any) -> Any:
     return np.asarray(numbers, np.float32).astype(float)
 
 
-def _base(text: str, link: str, outputs: int) -> list[float]:
+def _base(text: str, objective: str, outputs: int) -> list[float]:
     """The scores before any tree. Except for a softmax, the file has them after the link."""
     base: list[float] = _single([float(item) for item in text.strip("[]").split(",", outputs)]).tolist()
     if len(base) not in (1, outputs):
         raise ValueError("base_score does not fit the classes")
-    if link == "logistic":
+    if (link := _LINKS[objective]) == "logistic" and objective != "binary:logitraw":
         return [math.log(base[0] / (1 - base[0]))]
     return [math.log(base[0])] if link in ("exp", "rank") else base * (outputs // len(base))
-
-
-def _linear(weights: Any, base: list[float], columns: list[Column]) -> Score:
-    table = _single(weights).reshape(len(columns) + 1, len(base))
-    table[-1] += base[0]  # XGBoost adds the first to every class.
-    filled = Columns([steps.fill(column, 0) for column in columns])
-    return score_of([filled.weighted(own[:-1], own[-1]) for own in table.T.tolist()])
-
-
-class _Forest:
-    def __init__(self, model: Json, wrapper: Json, outputs: int, notes: list[Note]) -> None:
-        self.learner, self.version, self.notes = model["learner"], list(model["version"]), notes
-        booster = self.learner["gradient_booster"]
-        self.forest = forest = booster.get("gbtree", booster)["model"]
-        count = _trees_used(forest, wrapper | self.learner["attributes"], outputs)
-        if count < len(forest["trees"]):
-            notes.append(("early_stopping", {"used": count, "trees": len(forest["trees"])}))
-        weights = _single(booster.get("weight_drop", forest.get("weight_drop", ()))).tolist()
-        self.trees = [
-            _nodes(tree, weights[index] if weights else 1.0)
-            for index, tree in enumerate(forest["trees"][:count])
-        ]
-        self.splits: defaultdict[int, list[ColumnSplit]] = defaultdict(list)
-        for split in (node for tree in self.trees for node in tree if isinstance(node, ColumnSplit)):
-            self.splits[split.column].append(split)
-
-    def score(self, base: list[float], missing: float, sparse: bool, columns: list[Column]) -> Score:
-        seen = Columns([self._column(place, one, missing, sparse) for place, one in enumerate(columns)])
-        trees = [
-            seen.tree(nodes, None if _width(tree) > 1 else int(self.forest["tree_info"][index]))
-            for index, (nodes, tree) in enumerate(zip(self.trees, self.forest["trees"], strict=False))
-        ]
-        return Score(base, trees)
-
-    def _column(self, place: int, column: Column, missing: float, sparse: bool) -> Column:
-        """The column as the trees see it."""
-        assert column.input
-        splits, subject = self.splits[place], {"feature": column.input.name}
-        codes = {code for split in splits if isinstance(split.test, frozenset) for code in split.test}
-        encodings = self.forest.get("cats", {}).get("enc", ())
-        if names := len(encodings) > place and _names(encodings[place], self.version):
-            column = by_code(column, names, math.inf)
-        elif codes or list(self.learner.get("feature_types", ()))[place : place + 1] == ["c"]:
-            table = {code: code for code in range(max(codes, default=-1) + 1)}
-            column = steps.encode(column, table, math.inf, None)
-            if codes and self.learner.get("feature_names"):  # It came from a data frame.
-                self.notes.append(("categories_by_position", subject))
-        elif math.isnan(missing) and not sparse and _only_ones(splits):
-            self.notes.append(("zeros_were_missing", subject))
-        # One raw number is centred to exactly 0, and setting it apart multiplies the trees' size. That is
-        # spared if no split has learnt a direction for missing values, since then no training row had it.
-        if sparse:
-            centred = column.line is not None and column.at(0.0) != 0
-            zeros = steps.number_missing(column, 0)
-            spared = centred and not any(split.missing_left for split in splits)
-            column = steps.if_missing(column, zeros.at(None)) if spared else zeros
-        return steps.as_float32(steps.number_missing(column, missing) if math.isfinite(missing) else column)
 
 
 def _only_ones(splits: list[ColumnSplit]) -> bool:

@@ -2,18 +2,17 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Container, Sequence
-from functools import cache
+from collections.abc import Callable, Container
 from typing import Any
 
 import numpy as np
 
-from app.formats.models.onnx.operators import Attributes, Frequencies, encode, require
-from treegraft_models import documents
-from treegraft_models.columns import Column, Columns, ColumnSplit
-from treegraft_models.documents import Cell, Tree
+from app.formats.models.onnx.operators import Attributes, encode, require
+from treegraft_models.columns import Column, Columns, ColumnSplit, splits_by_column
+from treegraft_models.documents import Cell, leaf
 from treegraft_models.errors import ModelError, unreadable
 from treegraft_models.formulas import Formula, Output, link, softmax
+from treegraft_models.readers.boosters import at
 
 Weights = dict[int, float]
 """A leaf: what it adds to each output that it names."""
@@ -158,42 +157,32 @@ def _ensemble(
     if aggregate not in ("SUM", "AVERAGE"):
         raise unreadable("trees that are combined by", aggregate, "SUM and AVERAGE can be.")
     leaves = [node for tree in trees for node in tree if isinstance(node, dict)]
-    named = {output for leaf in leaves for output in leaf}
+    named = {output for weights in leaves for output in weights}
     base_sizes = (0, 1, outputs) if outputs == 2 else (0, outputs)
     if not all(0 <= k < outputs for k in named) or len(base) not in base_sizes:
         raise ValueError("the trees' outputs are not those that it states")
     scale, seen = 1 / len(trees) if aggregate == "AVERAGE" else 1.0, Columns(_with_categories(columns, trees))
 
-    def convert(tree: RawTree, value: Callable[[Weights], Sequence[float]]) -> Tree:
-        return seen.tree([documents.leaf(value(node)) if isinstance(node, dict) else node for node in tree])
-
     # With two classes, one weight may stand alone. It is the second class's, whichever id it carries.
-    lone, whole = outputs == 2 and len(named) == 1, scale * len(trees)
+    lone = outputs == 2 and len(named) == 1
 
-    @cache
-    def shares(weights: tuple[tuple[int, float], ...]) -> list[float] | None:
-        """A leaf's frequencies, if that is what it holds. Rounding makes a pure leaf pure again."""
-        leaf, second = dict(weights), sum(weight for _, weight in weights) * whole
-        found = [1 - second, second] if lone else [leaf.get(k, 0.0) * whole for k in range(outputs)]
-        if not (min(found) > -_TOLERANCE and abs(sum(found) - 1) < _TOLERANCE):
-            return None
-        return [min(max(round(p, 7), 0.0), 1.0) if abs(p - round(p)) > 2e-7 else round(p) for p in found]
+    def is_frequencies(weights: Weights) -> bool:
+        """Whether the leaf holds the classes' frequencies, divided by the number of trees in a forest."""
+        shares = [weight * scale * len(trees) for weight in weights.values()]
+        rest = 1 - sum(shares)
+        return min([*shares, rest]) > -_TOLERANCE and (lone or rest < _TOLERANCE)
 
-    def frequencies(leaf: Weights) -> Any:
-        return shares(tuple(leaf.items()))
-
-    if outputs > 1 and transform == "NONE" and not any(base) and all(map(frequencies, leaves)):
-        forest = [Frequencies(convert(tree, frequencies).nodes) for tree in trees]
-        row = [Formula({Output(tree, k, True): 1 / len(forest) for tree in forest}) for k in range(outputs)]
-        return [row[1].scaled(-1, 1), row[1]] if outputs == 2 else row
-
+    is_forest = outputs > 1 and transform == "NONE" and not any(base) and all(map(is_frequencies, leaves))
     sums: list[dict[Any, float]] = [{} for _ in range(outputs)]
     for tree in trees:  # As a rule, a boosted tree adds to one class alone.
-        own = sorted({output for node in tree if isinstance(node, dict) for output in node})
-        converted = convert(tree, lambda leaf: [leaf.get(output, 0.0) for output in own])  # noqa: B023
+        own = sorted(named if is_forest else {k for node in tree if isinstance(node, dict) for k in node})
+        nodes = [leaf([node.get(k, 0.0) for k in own]) if isinstance(node, dict) else node for node in tree]
+        converted = seen.tree(nodes)
         for index, output in enumerate(own):
-            sums[output][Output(converted, index, aggregate == "AVERAGE")] = scale
+            sums[output][Output(converted, index, is_forest or aggregate == "AVERAGE", is_forest)] = scale
     row = list(map(Formula, sums))
+    if is_forest and outputs == 2:
+        return [row[max(named)].scaled(-1, 1), row[max(named)]]
     if outputs != 2:
         return _transformed(attributes, list(map(Formula.scaled, row, [1] * outputs, base or [0] * outputs)))
 
@@ -201,7 +190,7 @@ def _ensemble(
     require(len(base) < 2 and transform != "SOFTMAX" if lone else not any(base))
     if lone:
         second = row[named.pop()].scaled(1, sum(base))
-    elif all(leaf.get(0, 0.0) == -leaf.get(1, 0.0) for leaf in leaves):
+    elif all(weights.get(0, 0.0) == -weights.get(1, 0.0) for weights in leaves):
         second = row[1]
     else:
         return _transformed(attributes, row)
@@ -210,22 +199,15 @@ def _ensemble(
 
 def _with_categories(columns: list[Column], trees: list[RawTree]) -> list[Column]:
     """A column of numbers that the trees test for equality holds the codes of categories."""
-    codes: defaultdict[int, set[float]] = defaultdict(set)
-    compared = set()
-    for split in (node for tree in trees for node in tree if isinstance(node, ColumnSplit)):
-        if isinstance(split.test, frozenset):
-            codes[split.column] |= {code for code in split.test if math.isfinite(code)}
-        else:
-            compared.add(split.column)
-
-    def coded(index: int, column: Column) -> Column:
-        if index not in codes or not column.line or not column.input:
-            return column
-        if index in compared:
-            raise unreadable("tests both for equality and against thresholds on", column.input.name)
-        return encode(column, {code: code for code in sorted(codes[index])}, math.inf, None)
-
-    return [coded(index, column) for index, column in enumerate(columns)]
+    coded = list(columns)
+    for index, splits in splits_by_column(trees).items():
+        sets = [split.test for split in splits if isinstance(split.test, frozenset)]
+        if sets and (column := at(columns, index)).line and column.input:
+            if len(sets) < len(splits):
+                raise unreadable("tests both for equality and against thresholds on", column.input.name)
+            codes = sorted(filter(math.isfinite, set().union(*sets)))
+            coded[index] = encode(column, {code: code for code in codes}, math.inf, None)
+    return coded
 
 
 MODELS: dict[str, Callable[[Attributes, list[Column]], list[Formula]]] = {

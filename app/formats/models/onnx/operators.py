@@ -13,18 +13,9 @@ from onnx import TensorProto
 
 from treegraft_models import steps
 from treegraft_models.columns import Column
-from treegraft_models.documents import Cell, Tree
-from treegraft_models.formulas import (
-    Formula,
-    Linked,
-    Output,
-    Share,
-    constant,
-    link,
-    normalize,
-    softmax,
-    total,
-)
+from treegraft_models.documents import Cell
+from treegraft_models.formulas import Formula, Linked, Share, constant, link, normalize, total
+from treegraft_models.readers.scikit.objects import as_cell
 
 Attributes = dict[str, Any]
 
@@ -36,10 +27,6 @@ _MISSING_TEXT = ("", "nan", "None")  # A tensor of text has no null, so converte
 
 class Unsupported(Exception):
     """The step, or this use of it, cannot be expressed in a document."""
-
-
-class Frequencies(Tree):
-    """A tree of a forest, whose leaves hold the classes' frequencies."""
 
 
 def require(condition: object) -> None:
@@ -131,10 +118,6 @@ _REARRANGING: dict[str, Callable[..., Any]] = {
 }
 
 
-def _cell(value: Cell) -> Cell:
-    return None if isinstance(value, float) and math.isnan(value) else value
-
-
 def _center(column: Column, number: float) -> Column:
     return steps.center(column, number) if number else column
 
@@ -154,8 +137,8 @@ def _clip(attributes: Attributes, flow: Flow, low: Any = None, high: Any = None)
 
 def _imputer(attributes: Attributes, flow: Flow) -> Flow:
     kind = "float" if "imputed_value_floats" in attributes else "int64"
-    marked = flow.each(steps.marked_missing, _cell(attributes.get(f"replaced_value_{kind}", 0)))
-    return marked.each(steps.fill, list(map(_cell, attributes[f"imputed_value_{kind}s"])))
+    marked = flow.each(steps.marked_missing, as_cell(attributes.get(f"replaced_value_{kind}", 0)))
+    return marked.each(steps.fill, list(map(as_cell, attributes[f"imputed_value_{kind}s"])))
 
 
 def _one_hot_encoder(attributes: Attributes, flow: Flow) -> Flow:
@@ -171,9 +154,9 @@ def _label_encoder(attributes: Attributes, source: Any) -> Any:
         f"{part}_{kind}s" for part in ("keys", "values") for kind in kinds if f"{part}_{kind}s" in attributes
     ]
     require(len(stated) == 2)
-    table = dict(zip(*(map(_cell, attributes[name]) for name in stated), strict=True))
+    table = dict(zip(*(map(as_cell, attributes[name]) for name in stated), strict=True))
     kind = stated[1].removeprefix("values_").removesuffix("s")
-    default = _cell(attributes.get(f"default_{kind}", kinds[kind][1]))
+    default = as_cell(attributes.get(f"default_{kind}", kinds[kind][1]))
     if not isinstance(source, Flow):
         return np.array([table.get(key, default) for key in source.flat], dtype=object).reshape(source.shape)
     return source.each(lambda column: encode(column, table, default, default), type=kinds[kind][0])
@@ -236,24 +219,17 @@ def _after_model(name: str, attributes: Attributes, arrays: list[Any]) -> Any:
         if name == "ReduceSum":
             return np.array([[total(row)]] if attributes.get("keepdims", 1) else [total(row)])
         require(name == "Softmax" or attributes.get("norm") == "L1")
-        return np.array([softmax(row) if name == "Softmax" else normalize(list(map(_nonnegative, row)))])
+        return np.array([normalize([link("exp", f) if name == "Softmax" else _nonnegative(f) for f in row])])
     shape = np.broadcast_shapes(*(array.shape for array in arrays))
     require(name in _ON_FORMULAS and attributes.get("to", BOOL) == BOOL)
     require(shape[0] == 1 and math.prod(shape) <= max(array.size for array in arrays))
     return np.frompyfunc(_ON_FORMULAS[name], len(arrays), 1)(*arrays)
 
 
-def is_share(part: object) -> bool:
-    """Whether this part of a formula is never negative."""
-    return (
-        isinstance(part.tree, Frequencies) if isinstance(part, Output) else isinstance(part, Linked | Share)
-    )
-
-
 def _nonnegative(formula: Formula) -> Formula:
     """The formula, if no row can make it negative."""
     subtracted = {part: weight for part, weight in formula.parts.items() if weight < 0}
-    require(all(map(is_share, formula.parts)) and formula.constant + sum(subtracted.values()) >= -1e-6)
+    require(formula.has_nonnegative_parts and formula.constant + sum(subtracted.values()) >= -1e-6)
     require(not any(isinstance(part, Linked) and part.link == "exp" for part in subtracted))
     return formula
 

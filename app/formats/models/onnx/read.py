@@ -10,15 +10,7 @@ import onnx
 from onnx import TensorProto, numpy_helper
 
 from app.formats.models.onnx.models import MODELS, stated_classes
-from app.formats.models.onnx.operators import (
-    PREDICTION,
-    Attributes,
-    Flow,
-    Unsupported,
-    is_share,
-    require,
-    run,
-)
+from app.formats.models.onnx.operators import PREDICTION, Attributes, Flow, Unsupported, require, run
 from treegraft_models import steps
 from treegraft_models.columns import Columns, inputs_of, name_inputs, raw
 from treegraft_models.documents import Cell, Model, Note, write_model
@@ -54,13 +46,11 @@ def read_onnx(content: bytes, columns: Sequence[str] | None) -> Model:
             "raw scores, such as LinearSVC, or several quantities, cannot be read exactly."
         )
 
-    notes: list[Note] = []
-    if any(score.trees for score in scores):
-        notes.append(("no_leaf_counts", {"format": "ONNX"}))
-        stated = (item for node in saved.node for item in node.attribute)
-        if not any(any(item.ints) for item in stated if item.name == "nodes_missing_value_tracks_true"):
-            notes.append(("no_missing_direction", {}))
-    return write_model(graph.inputs, classes, scores, notes)
+    stated = (item for node in saved.node for item in node.attribute)
+    has_direction = any(any(item.ints) for item in stated if item.name == "nodes_missing_value_tracks_true")
+    notes: list[Note] = [("no_missing_direction", {})]
+    is_silent = any(score.trees for score in scores) and not has_direction
+    return write_model(graph.inputs, classes, scores, notes if is_silent else [])
 
 
 def _is_prediction(value: Any) -> bool:
@@ -70,7 +60,7 @@ def _is_prediction(value: Any) -> bool:
 def _are_probabilities(row: list[Formula]) -> bool:
     if len(row) == 2 and (total(row).parts or not math.isclose(total(row).constant, 1, abs_tol=1e-6)):
         return False
-    return len(row) > 1 and all(is_share(part) for formula in row for part in formula.parts)
+    return len(row) > 1 and all(formula.has_nonnegative_parts for formula in row)
 
 
 def _plain(value: Any) -> Any:

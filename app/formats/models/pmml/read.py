@@ -19,6 +19,8 @@ _NOT_MODELS = ("Header", "MiningBuildTask", "DataDictionary", "TransformationDic
 
 _R_PMML = re.compile(r"PMML Generator|Rattle|R/PMML")
 _INTERCEPT = re.compile(r"intercept|const", re.IGNORECASE)
+_GBM = "Segmentation/Segment/TreeModel[@algorithmName='gbm']"
+_OUTPUTS = "Output/OutputField[@feature='transformedValue']"
 _REFERENCES = ("field", "name", "predictorName", "offsetVariable")
 
 
@@ -38,10 +40,7 @@ def read_pmml(content: bytes, limits: Limits) -> Model:
 
     inputs = [file.inputs[name] for name in file.declared if name in file.inputs]
     described = write_model(inputs, classes, scores, notes)
-    leaves = [node for tree in scores[0].trees[:1] for node in tree.nodes if "value" in node]
-    if leaves and not any("cover" in node for node in leaves):
-        notes.append(("no_leaf_counts", {"format": "PMML"}))
-    elif model.tag == "TreeModel" and (rows := float(model.findall("Node")[0].get("recordCount", 0))) > 1:
+    if model.tag == "TreeModel" and (rows := float(model.findall("Node")[0].get("recordCount", 0))) > 1:
         described.document["rows"] = rows
     if file.unanswered:
         notes.append(("pmml_no_prediction", {"features": list(file.unanswered)}))
@@ -72,10 +71,12 @@ def _classes(prediction: Classes, model: Element, scope: Scope) -> tuple[list[Ce
 def _quantity(
     formula: Formula, model: Element, scope: Scope, notes: list[Note]
 ) -> tuple[list[Cell] | None, list[Score]]:
-    if model.find("Segmentation/Segment/TreeModel[@algorithmName='gbm']") is not None:
-        # R's gbm leaves its initial value and its link to outputs, of which the last is its prediction.
-        name = model.findall("Output/OutputField[@feature='transformedValue']")[-1].attrib["name"]
+    if model.find(_GBM) is not None:
+        # R's gbm leaves its initial value to one output, and its link, if it has one, to the next.
+        *earlier, name = (item.attrib["name"] for item in model.iterfind(_OUTPUTS))
         formula = as_formula(scope.get(name))
+        if earlier and formula.unlinked()[0] == "identity":
+            raise unreadable(f"two outputs that could be its prediction, {show(earlier[-1])} and", name)
         notes.append(("pmml_output", {"output": name}))
     if any(isinstance(part, Linked) and part.link != "exp" for part in formula.parts):
         notes.append(("pmml_probability", {}))
@@ -116,9 +117,8 @@ def _lost_links(model: Element) -> Iterator[str]:
     family = model.get("distribution", "normal")
     if model.get("modelType") in ("generalLinear", "regression") and family not in ("normal", "gaussian"):
         yield f"it has the distribution {show(family)}, but no link"
-    is_gbm = model.find("Segmentation/Segment/TreeModel[@algorithmName='gbm']") is not None
-    outputs = model.find("Output/OutputField[@feature='transformedValue']")
-    if is_gbm and model.get("functionName") == "regression" and outputs is None:
+    is_gbm = model.find(_GBM) is not None and model.get("functionName") == "regression"
+    if is_gbm and model.find(_OUTPUTS) is None:
         yield "it has the trees of R's gbm, but neither their initial value nor their link"
 
 

@@ -11,8 +11,8 @@ from treegraft_models.columns import Column, inputs_of, name_inputs, raw_columns
 from treegraft_models.documents import Model, Score, write_model
 from treegraft_models.errors import ModelError, unreadable
 from treegraft_models.readers.boosters import Booster
-from treegraft_models.readers.catboost import read_catboost
-from treegraft_models.readers.lightgbm import read_lightgbm
+from treegraft_models.readers.catboost import CatBoost
+from treegraft_models.readers.lightgbm import LightGBM
 from treegraft_models.readers.scikit import linear, trees
 from treegraft_models.readers.scikit.calibration import calibrate
 from treegraft_models.readers.scikit.objects import (
@@ -25,7 +25,7 @@ from treegraft_models.readers.scikit.objects import (
     library_of,
 )
 from treegraft_models.readers.scikit.transformers import check_step, flatten, transform
-from treegraft_models.readers.xgboost import read_xgboost
+from treegraft_models.readers.xgboost import XGBoost
 
 _READERS: dict[str, Callable[[Any, list[Column]], Responses]] = trees.READERS | linear.READERS
 _CALIBRATED, _TRANSFORMED = "CalibratedClassifierCV", "TransformedTargetRegressor"
@@ -61,9 +61,7 @@ def read_estimator(model: Any, given: Sequence[str] | None) -> Model:
         scores = [_untransformed(score_on(estimator.regressor_, seen, sparse), estimator.transformer_)]
     else:
         scores = [score_on(estimator, seen, sparse)]
-    # A booster's regressor may have a logistic link, and then predicts the probability of a 1.
-    classes = classes_of(estimator) or ([0, 1] if scores[0].link == "logistic" else None)
-    return write_model(inputs_of(inputs), classes, scores)
+    return write_model(inputs_of(inputs), classes_of(estimator), scores)
 
 
 def score_on(model: Any, columns: list[Column], sparse: bool = False) -> Score:
@@ -78,20 +76,15 @@ def score_on(model: Any, columns: list[Column], sparse: bool = False) -> Score:
 def read_booster(model: Any, sparse: bool = False) -> Booster:
     """Read a live XGBoost, LightGBM or CatBoost object, through the file that its own library saves."""
     library = library_of(model)
-    is_fitted = getattr(model, "is_fitted" if library == "catboost" else "__sklearn_is_fitted__", None)
-    if is_fitted and not is_fitted():
-        raise ModelError(f"The {type(model).__name__} is not fitted.")
     if library == "catboost":
         with tempfile.TemporaryDirectory() as folder:
             model.save_model(path := str(Path(folder, "model.json")), format="json")
-            return read_catboost(json.loads(Path(path).read_bytes()))
+            return CatBoost(json.loads(Path(path).read_bytes()))
     classes = model.classes_.tolist() if hasattr(model, "classes_") else []
     if library == "lightgbm":
-        return read_lightgbm(getattr(model, "booster_", model).model_to_string(), classes)
-    if not hasattr(model, "save_raw") and not hasattr(model, "get_booster"):
-        raise unreadable("the class", type(model).__name__)
+        return LightGBM(getattr(model, "booster_", model).model_to_string(), classes)
     saved = json.loads((model.get_booster() if hasattr(model, "get_booster") else model).save_raw("json"))
-    return read_xgboost(saved, {"missing": getattr(model, "missing", None), "classes_": classes}, sparse)
+    return XGBoost(saved, {"missing": getattr(model, "missing", None), "classes_": classes}, sparse)
 
 
 def _split(model: Any) -> tuple[list[tuple[str, Any]], Any]:

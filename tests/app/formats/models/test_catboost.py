@@ -81,8 +81,9 @@ def test_classes_keep_their_names(upload, label, names, settings):
     check(source, model)
 
 
-def test_one_against_rest_is_divided_by_its_sum_with_a_warning(upload):
-    model = fit(LABELS["three"], loss_function="MultiClassOneVsAll")
+@pytest.mark.parametrize("label", ["two", "three"])
+def test_one_against_rest_is_divided_by_its_sum_with_a_warning(upload, label):
+    model = fit(LABELS[label], loss_function="MultiClassOneVsAll")
     source, own = upload(model), model.predict_proba(ROWS)
     source.check(ROWS, own / own.sum(axis=1, keepdims=True))
     assert "divided by their sum" in source.warnings[0]

@@ -71,8 +71,9 @@ def test_cross_entropy():
     check(fit(objective="cross_entropy"))
 
 
-def test_one_against_rest_is_divided_by_its_sum_with_a_warning():
-    booster = fit("three", objective="multiclassova", sigmoid=2)
+@pytest.mark.parametrize(("label", "classes"), [("two", 2), ("three", 3)])
+def test_one_against_rest_is_divided_by_its_sum_with_a_warning(label, classes):
+    booster = fit(label, objective="multiclassova", sigmoid=2, num_class=classes)
     source, own = upload(booster), booster.predict(ROWS)
     source.check(ROWS, own / own.sum(axis=1, keepdims=True))
     assert "divided by their sum" in source.warnings[0]

@@ -224,6 +224,17 @@ def test_an_extra_output_is_not_the_prediction():
     )
 
 
+def test_an_extra_output_of_rs_gbm_is_not_taken_for_its_prediction():
+    outputs = [
+        output("trees", "predictedValue"),
+        output("fit", "transformedValue", apply("+", "trees", 5)),
+        output("upper_bound", "transformedValue", apply("+", "fit", 30)),
+    ]
+    trees = segments("sum", [stump(*HALVES, algorithmName="gbm")])
+    with pytest.raises(InputError, match="'fit' and 'upper_bound'"):
+        Upload(from_r(model("MiningModel", (), trees, outputs=outputs, fields=["smoker"])))
+
+
 def test_functions_that_skip_a_missing_value():
     def read(function):
         derived = tag(

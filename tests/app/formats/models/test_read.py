@@ -79,7 +79,7 @@ def test_an_array_of_pickled_objects_is_not_loaded(members):
     swapped = {
         name: file.getvalue() if name.endswith(".npy") else content for name, content in members.items()
     }
-    with pytest.raises(InputError, match=r"damaged.*OBJECT"):
+    with pytest.raises(InputError, match=r"damaged.*Object arrays"):
         read_model(zipped(swapped), None, Limits())
 
 
