@@ -14,10 +14,9 @@ from core.explain.origins import switchboard, tree_origins
 from core.explain.profile import Profile
 from core.explain.rules import LeafRule, RuleFinder
 from core.explain.shapley import differing, shapley
-from core.explain.walks import NARROW, sweeps_every_step
 from core.numerics.arrays import Floats
 from core.predictors.model import Model
-from core.predictors.parts import Chain, Clip, Credit, Kernel, Linear, Part, Trees, within
+from core.predictors.parts import Chain, Clip, Kernel, Linear, Part, Trees, within
 from core.predictors.scores import Blank, Factors, Products
 from core.predictors.sites import BySite
 from core.predictors.splines import Splines
@@ -26,7 +25,7 @@ from core.trees.nodes import ABSENT, Nodes
 MOST_ROWS = 1000
 _MOST_WORK = 20e9  # nanoseconds, as `Cost` estimates them
 _PER_NUMBER = 5000  # This is far more than writing a number takes, so it also limits the size of an answer.
-_PER_TEST = 10_000  # for each test in a rule
+_PER_TEST, _PER_CALL = 10_000, 20_000  # for each test in a rule, and each call of a part
 
 _BUDGET = 20e6  # nanoseconds for one row
 _MOST_EXACT = 12  # inputs that differ from the baseline
@@ -62,18 +61,16 @@ class Explainer:
             for origin in tree_origins(model.predictor) & profile.trees.keys()
         }
         self.base = model.predict(self._baseline[None])[0]
-        self._cost = cost_of(self._merged, len(self._baseline), len(self.base))
         board = switchboard(self._part, self._baseline, self._baseline, len(self._on))
-        self._origin_pairs, self._origin_work = cost_of(board, sources + 1, len(self.base)).plan(
-            sources + 1, sources + 1
-        )
+        self._cost = Cost.of(self._merged, len(self.base))
+        self._origin_pairs, self._origin_work = Cost.of(board, len(self.base)).plan(sources + 1, sources + 1)
 
     def affordable_rows(self, x: Floats) -> int:
         """Return how many of the first rows fit within the limit on work, which is at least one."""
         width = len(self._baseline)
-        fixed = self._origin_work + 3 * cost_of(self._part, width, len(self.base)).call + 5 * self._cost.row
+        fixed = self._origin_work + 5 * (self._cost.row + _PER_CALL * len(list(within(self._part))))
         fixed += _PER_NUMBER * (width + len(self._on)) * len(self.base)
-        fixed += _PER_TEST * sum(nodes_visited(finder.grafted) for finder in self._finders.values())
+        fixed += _PER_TEST * sum(_nodes_visited(finder.grafted) for finder in self._finders.values())
         counts = differing(self._baseline, x[:MOST_ROWS]).sum(axis=1).tolist()
         work = np.cumsum([fixed + self._cost.plan(count, width)[1] for count in counts])
         return max(int(np.searchsorted(work, _MOST_WORK)), 1)
@@ -99,10 +96,14 @@ class Cost(NamedTuple):
     It is estimated from sizes and not measured, so that a request gets the same answer on any machine.
     """
 
-    call: float = 0
     row: float = 0
     walk: float = 0
     step: float = 0  # for each step of a walk
+
+    @classmethod
+    def of(cls, part: Part, outputs: int) -> "Cost":
+        costs = np.array([_own_cost(member, outputs) for member in within(part)])
+        return cls(*(costs + cls(row=20 * outputs, step=20 * outputs)).sum(axis=0))
 
     def plan(self, inputs: int, width: int) -> tuple[int | None, float]:
         """Return how many pairs of orders to sample, or None to try every subset, and the time that it takes.
@@ -112,43 +113,37 @@ class Cost(NamedTuple):
         pair = 2 * (self.walk + (inputs + 1) * self.step + 10 * width)
         pairs = int(np.clip(_BUDGET // pair, _FEWEST_PAIRS, _MOST_PAIRS))
         exact = 2**inputs * (self.row + 2 * width + 10 * inputs) if inputs <= _MOST_EXACT else np.inf
-        if inputs <= 1 or exact <= max(_BUDGET, pairs * pair):
-            return None, self.call + exact
-        return pairs, self.call + pairs * pair
+        is_exact = inputs <= 1 or exact <= max(_BUDGET, pairs * pair)
+        return (None, exact) if is_exact else (pairs, pairs * pair)
 
 
-def cost_of(part: Part, width: int, outputs: int) -> Cost:
-    parts = [member for member in within(part) if not isinstance(member, Credit)]
-    overhead = Cost(call=20_000, row=20 * outputs, step=20 * outputs)
-    return Cost(*np.sum([np.add(overhead, _own_cost(member, width, outputs)) for member in parts], axis=0))
-
-
-def _own_cost(part: Part, width: int, outputs: int) -> Cost:
+def _own_cost(part: Part, outputs: int) -> Cost:
     match part:
         case Encoder() | Factors() | Blank() | Clip():
             return Cost(row=20 * len(part.columns), walk=20 * len(part.columns))
-        case Products():
-            return Cost(row=5 * len(part.starts), step=20 * len(part.starts))
         case Linear() | Splines():
             return Cost(row=part.weights.size / 2, walk=20 * part.weights.size, step=outputs**2 / 2)
-        case Trees() if sweeps_every_step(part, width):
-            row = len(part.values) / 100 + len(part.nodes.roots) * outputs
-            return Cost(row=row, step=row)
-        case Trees():
-            row = (
-                nodes_visited(part.nodes) * (30 if len(part.widths) else 8) + len(part.nodes.roots) * outputs
+        case Trees() if not len(part.widths):
+            walked, sums = 8 * _nodes_visited(part.nodes), len(part.nodes.roots) * outputs
+            return Cost(
+                row=(len(part.values) / 100 if part.sweep else walked) + sums, walk=2 * walked + 20 * sums
             )
-            return Cost(row=row, walk=6 * row)
+        # The rest are evaluated at every step.
+        case Trees():
+            row = 30 * _nodes_visited(part.nodes)
+        case Products():
+            row = 20 * len(part.starts)
         case BySite():
-            return Cost(row=40 * part.slopes[0].size, step=40 * part.slopes[0].size)
+            row = 40 * part.slopes[0].size
         case Kernel():
-            count, width = part.points.shape  # once encoded
-            row = count * (1 + (width + outputs) / 16)
-            return Cost(row=row, step=row) if width <= NARROW else Cost(row=row, walk=20 * count * width)
-    return Cost()
+            count, width = part.points.shape
+            row = count * (1 + (width + outputs) / 16) + 5 * width
+        case _:
+            row = 0
+    return Cost(row=row, step=row)
 
 
-def nodes_visited(nodes: Nodes) -> float:
+def _nodes_visited(nodes: Nodes) -> float:
     """Estimate how many nodes a row visits in all the trees. At an ABSENT split it takes both branches."""
     depths = np.add.reduceat(nodes.cover, nodes.roots) / nodes.cover[nodes.roots]
     return float(depths.sum() + 2 * (nodes.feature == ABSENT).sum())

@@ -2,6 +2,7 @@
 
 import math
 from datetime import timedelta
+from functools import lru_cache
 
 import numpy as np
 
@@ -27,6 +28,7 @@ def spell_date(days: float) -> str:
     return moment.date().isoformat() if 2 * days % 1 == 0 else moment.isoformat(" ", "minutes")
 
 
+@lru_cache(maxsize=1 << 12)
 def spell_split(threshold: float, precision: str, *, is_date: bool) -> tuple[str, bool]:
     """Return the bound of the values that a split sends left, and whether the bound itself goes left.
 

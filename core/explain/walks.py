@@ -1,7 +1,7 @@
 """Evaluate a part at every step of a walk, in which a start row becomes an end row one feature at a time.
 
 Evaluating each step separately costs width² for a walk. But neighbouring steps differ in one feature, so a
-linear map or a distance is a running sum, and a tree's leaf stays the same for long stretches.
+linear map is a running sum, and a tree's leaf stays the same for long stretches.
 """
 
 from dataclasses import dataclass, replace
@@ -12,87 +12,75 @@ from scipy.special import exprel
 from core.data.encoding import Encoder
 from core.numerics.arrays import Floats, Ints, compiled
 from core.numerics.threads import chunks
-from core.predictors.parts import Chain, Clip, Credit, Kernel, Linear, Link, Part, Sum, Trees
+from core.predictors.parts import Chain, Clip, Kernel, Linear, Link, Part, Sum, Trees
 from core.predictors.scores import Blank, Factors
 from core.predictors.splines import Splines
 from core.trees.nodes import ABSENT, LEAF, Nodes
-from core.trees.walk import left_share, lists_category
+from core.trees.walk import goes_left, lists_category
 
-NARROW = 128
-"""Up to this many inputs, a kernel's vector code on every step is faster than a running sum."""
-
-_CELLS_IN_CACHE = 1 << 18
+CELLS_PER_CHUNK = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Walks:
-    """Walk i has `start` in column c before step turns[i, c], and ends[i, c] from then on."""
+    """Walk j of row i has `start` in column c before step turns[i, j, c], and ends[i, c] from then on."""
 
     start: Floats  # (columns,)
-    ends: Floats  # (walks, columns)
-    turns: Ints  # (walks, columns), int32 from 1 to steps − 1
+    ends: Floats  # (rows, columns)
+    turns: Ints  # (rows, walks, columns), int32 from 1 to steps − 1
     steps: int
-    rough: bool = False  # whether parts that are costly to follow step by step may be approximated
+    rough: bool = False  # whether a kernel may be approximated
 
-    def rows(self) -> Floats:
-        turned = self.turns[:, None] <= np.arange(self.steps)[:, None]
-        return np.where(turned, self.ends[:, None], self.start).reshape(-1, len(self.start))
+    def evaluate(self, part: Part) -> Floats:
+        """Return (rows · walks · steps, outputs), by writing out every step."""
+        shape, outputs = (*self.turns.shape[:2], self.steps), []
+        for some in chunks(int(np.prod(shape)), CELLS_PER_CHUNK // len(self.start) + 1):
+            row, walk, step = np.unravel_index(np.arange(some.start, some.stop), shape)
+            outputs.append(part(np.where(self.turns[row, walk] <= step[:, None], self.ends[row], self.start)))
+        return np.concatenate(outputs)
 
     def running_sum(self, first: Floats, moves: Floats) -> Floats:
-        """Return (walks · steps, outputs): `first`, plus the `moves` (walks, columns, outputs) so far."""
-        count, _, outputs = moves.shape
-        places = np.arange(count)[:, None] * self.steps + self.turns
-        cells = places[..., None] * outputs + np.arange(outputs)
-        changes = np.bincount(cells.ravel(), moves.ravel(), count * self.steps * outputs)
-        sums: Floats = changes.reshape(count, self.steps, outputs).cumsum(axis=1) + first
-        return sums.reshape(-1, outputs)
-
-
-def sweeps_every_step(trees: Trees, width: int) -> bool:
-    """In a narrow table, that is faster than following the stretches of a walk."""
-    return width <= NARROW // 2 and trees.sweep is not None
+        """Return, for every step, `first` plus the `moves` (rows, columns, outputs) that have been made."""
+        (rows, walks, _), sums = self.turns.shape, []
+        places = (self.turns + self.steps * np.arange(rows * walks).reshape(rows, walks, 1)).ravel()
+        for own in moves.transpose(2, 0, 1):
+            changes = np.bincount(places, own.repeat(walks, axis=0).ravel(), rows * walks * self.steps)
+            sums.append(changes.reshape(-1, self.steps).cumsum(axis=1).ravel())
+        return np.asarray(np.column_stack(sums) + first)
 
 
 def outputs_along(part: Part, walks: Walks) -> Floats:
-    """Return `part(walks.rows())`, which has a row for each step of each walk."""
-    outputs = _through(part, walks)
-    return outputs.rows() if isinstance(outputs, Walks) else outputs
-
-
-def _through(part: Part, x: Walks | Floats) -> Walks | Floats:
-    """Apply a part. The output stays in the form of walks for as long as the parts allow."""
-    match part, x:
-        case Credit(), _:
-            return _through(part.part, x)
-        case Chain(), _:
-            for link in part.parts:
-                x = _through(link, x)
-            return x
-        case Sum(), Walks():
-            total = np.tile(part.bias, (len(x.ends) * x.steps, 1))
-            for weight, term in zip(part.weights, part.parts, strict=True):
-                total += weight * outputs_along(term, x)
-            return total
-        case Encoder() | Factors() | Blank() | Clip(), Walks():
-            encoded = part(np.vstack([x.start, x.ends]))
-            return replace(x, start=encoded[0], ends=encoded[1:], turns=x.turns.take(part.columns, axis=1))
-        case Linear(), Walks():
-            return x.running_sum(part(x.start[None]), (x.ends - x.start)[..., None] * part.weights)
-        case Splines(), Walks():
-            clipped = _through(Clip(part.columns, part.low, part.high), x)
-            return _through(Linear(part.weights, part.bias), clipped)
-        case Trees(), Walks() if not sweeps_every_step(part, len(x.start)):
-            changes = np.zeros((len(x.ends), x.steps + 1, part.values.shape[1]))
-            _tree_changes(part.nodes, part.values, part.widths, x.start, x.ends, x.turns, changes)
-            return changes[:, :-1].cumsum(axis=1).reshape(-1, part.values.shape[1])
-        case Link(function="unit_length"), Walks(rough=True):
-            start = part(x.start[None])[0]
-            return replace(x, start=start, ends=np.where(x.ends == x.start, start, part(x.ends)))
-        case Kernel(), Walks(rough=True):
-            return x.running_sum(*_kernel_moves(part, x))
-        case Kernel(), Walks() if len(x.start) > NARROW:
-            return _kernel_along(part, x)
-    return part(x.rows() if isinstance(x, Walks) else x)
+    """Return `walks.evaluate(part)`. It is fastest for a part that has been merged."""
+    start, ends = walks.start, walks.ends
+    match part.parts if isinstance(part, Chain) else [part]:
+        case [Chain() as first, *rest]:
+            return outputs_along(Chain((*first.parts, *rest)), walks)
+        case [Splines() as first, *rest]:
+            steps = Clip(first.columns, first.low, first.high), Linear(first.weights, first.bias)
+            return outputs_along(Chain((*steps, *rest)), walks)
+        case [Encoder() | Factors() | Blank() | Clip() as first, *rest] if rest:
+            encoded, turns = first(np.vstack([start, ends])), walks.turns.take(first.columns, axis=2)
+            return outputs_along(
+                Chain(tuple(rest)), replace(walks, start=encoded[0], ends=encoded[1:], turns=turns)
+            )
+        case [Sum(parts=[_, *_]) as first, *rest]:
+            terms = zip(first.weights, first.parts, strict=True)
+            x = sum((weight * outputs_along(term, walks) for weight, term in terms), first.bias)
+        case [Linear() as first, *rest]:
+            x = walks.running_sum(first(start[None]), (ends - start)[..., None] * first.weights)
+        case [Link(function="unit_length"), Linear() as then, *rest]:
+            lengths = np.sqrt(walks.running_sum(start @ start, (ends**2 - start**2)[..., None]).clip(0))
+            x = outputs_along(replace(then, bias=0 * then.bias), walks) / (lengths + 1e-12) + then.bias
+        case [Trees() as first, *rest] if not len(first.widths):
+            changes = np.zeros((*walks.turns.shape[:2], walks.steps + 1, first.values.shape[1]))
+            for end, turns, own in zip(ends, walks.turns, changes, strict=True):
+                _tree_changes(first.nodes, first.values, start, end, turns.T.copy(), own)
+            x = changes[:, :, :-1].cumsum(axis=2).reshape(-1, first.values.shape[1])
+        case [Kernel() as first, *rest] if walks.rough:
+            x = walks.running_sum(*_kernel_moves(first, walks))
+        case _:
+            return walks.evaluate(part)
+    return Chain(tuple(rest))(x)
 
 
 def _kernel_moves(kernel: Kernel, walks: Walks) -> tuple[Floats, Floats]:
@@ -112,56 +100,57 @@ def _kernel_moves(kernel: Kernel, walks: Walks) -> tuple[Floats, Floats]:
     return np.exp(exponents[0]) @ kernel.coefficients + kernel.bias, np.stack(moves, axis=2)
 
 
-def _kernel_along(kernel: Kernel, walks: Walks) -> Floats:
-    """The squared distance to each point is a running sum."""
-    outputs = np.tile(kernel.bias, (len(walks.ends) * walks.steps, 1))
-    move, twice_middle = (walks.ends - walks.start)[..., None], (walks.ends + walks.start)[..., None]
-    for group in chunks(len(kernel.points), _CELLS_IN_CACHE // walks.ends.size + 1):
-        points = kernel.points[group].T
-        first = np.square(walks.start[:, None] - points).sum(axis=0)
-        distances = walks.running_sum(first, move * (twice_middle - 2 * points))
-        outputs += np.exp((-kernel.gamma * distances).clip(-100, 0)) @ kernel.coefficients[group]
-    return outputs
-
-
 @compiled
 def _tree_changes(
-    nodes: Nodes, values: Floats, widths: Floats, start: Floats, ends: Floats, turns: Ints, changes: Floats
+    nodes: Nodes, values: Floats, start: Floats, end: Floats, turns: Ints, changes: Floats
 ) -> None:
-    """Send stretches of steps down the trees. A stretch is cut where its start and end go different ways."""
+    """Send all of one row's walks down the trees together. `turns` is (columns, walks).
+
+    A node is reached by one stretch of each walk's steps, first[walk]:stop[walk]. The stretches are cut only
+    at a split that sends the start to an `early` child, and the end to a `late` one.
+    """
     roots, feature, threshold, left, right, missing_left, set_start, set_codes, cover = nodes
+    walks, steps, most = changes.shape[0], changes.shape[1] - 1, len(feature) // 2 + 2
+    waiting, shares = np.empty(most, np.int32), np.empty(most)  # a stack, with -1 where no step arrives
+    first, stop = np.empty((most, walks), np.int32), np.empty((most, walks), np.int32)
 
-    def share_at(node: int, value: float) -> float:
-        if feature[node] == ABSENT:
-            return float(cover[left[node]] / cover[node])
+    def is_left(node: int, value: float) -> bool:
         is_listed = lists_category(set_start, set_codes, node, value)
-        width = widths[node] if len(widths) else 0.0
-        return left_share(value, threshold[node], missing_left[node], is_listed, width)
+        return goes_left(value, threshold[node], missing_left[node], is_listed)
 
-    # At most two stretches wait at each split of a path.
-    waiting, waiting_shares = np.empty((len(feature), 3), np.int64), np.empty(len(feature))
     for root in roots:
-        for walk in range(len(ends)):
-            waiting[0, 0], waiting[0, 1], waiting[0, 2] = root, 0, changes.shape[1] - 1
-            waiting_shares[0], depth = 1.0, 1
-            while depth > 0:
-                depth -= 1
-                node, first, stop = waiting[depth, 0], waiting[depth, 1], waiting[depth, 2]
-                share = waiting_shares[depth]
-                while feature[node] != LEAF:
-                    column = max(feature[node], 0)
-                    turn, end = turns[walk, column], ends[walk, column]
-                    goes_left = share_at(node, end if turn <= first else start[column])
-                    if first < turn < stop and goes_left != share_at(node, end):
-                        waiting[depth, 0], waiting[depth, 1], waiting[depth, 2] = node, turn, stop
-                        waiting_shares[depth], stop = share, turn
-                        depth += 1
-                    if 0 < goes_left < 1:
-                        waiting[depth, 0], waiting[depth, 1], waiting[depth, 2] = right[node], first, stop
-                        waiting_shares[depth] = share * (1 - goes_left)
-                        depth += 1
-                        share *= goes_left
-                    node = left[node] if goes_left > 0 else right[node]
-                for k in range(values.shape[1]):
-                    changes[walk, first, k] += share * values[node, k]
-                    changes[walk, stop, k] -= share * values[node, k]
+        top, waiting[0], shares[0] = 0, root, 1.0
+        for walk in range(walks):
+            first[0, walk], stop[0, walk] = 0, steps
+        while top >= 0:
+            node, share = waiting[top], shares[top]
+            if node < 0 or feature[node] == LEAF:
+                for walk in range(walks if node >= 0 else 0):
+                    if first[top, walk] < stop[top, walk]:
+                        for k in range(values.shape[1]):
+                            changes[walk, first[top, walk], k] += share * values[node, k]
+                            changes[walk, stop[top, walk], k] -= share * values[node, k]
+                top -= 1
+                continue
+            column, is_cut, early, late = (
+                max(feature[node], 0),
+                feature[node] != ABSENT,
+                left[node],
+                right[node],
+            )
+            if is_cut:
+                early = left[node] if is_left(node, start[column]) else right[node]
+                late = left[node] if is_left(node, end[column]) else right[node]
+            if early == late:
+                waiting[top] = early
+                continue
+            has_early = has_late = False
+            for walk in range(walks):
+                turn, old_first, old_stop = turns[column, walk], first[top, walk], stop[top, walk]
+                stop[top, walk] = min(old_stop, turn) if is_cut else old_stop
+                first[top + 1, walk], stop[top + 1, walk] = max(old_first, turn * is_cut), old_stop
+                has_early |= old_first < stop[top, walk]
+                has_late |= first[top + 1, walk] < old_stop
+            waiting[top], waiting[top + 1] = early if has_early else -1, late if has_late else -1
+            shares[top] = share if is_cut else share * cover[early] / cover[node]
+            shares[top + 1], top = share if is_cut else share - shares[top], top + 1

@@ -9,7 +9,8 @@ import pytest
 from core.data.encoding import fit_encoder
 from core.explain.origins import switchboard
 from core.explain.shapley import sample_values, shapley
-from core.explain.walks import NARROW, Walks, outputs_along
+from core.explain.walks import Walks, outputs_along
+from core.predictors.merging import merged
 from core.predictors.parts import TARGET, Chain, Credit, Kernel, Linear, Link, Sum, Trees
 from core.trees.nodes import ABSENT
 from tests.core.builders import draw, fit, random_forest, random_rows, source
@@ -28,12 +29,23 @@ def by_definition(value, players):
     return total / len(orders)
 
 
-def random_trees(rng, rows):
-    """With soft splits, and splits on a feature that is absent."""
+def every_step(walks):
+    return np.array(
+        [
+            np.where(turns <= step, end, walks.start)
+            for end, own in zip(walks.ends, walks.turns, strict=True)
+            for turns in own
+            for step in range(walks.steps)
+        ]
+    )
+
+
+def random_trees(rng, rows, is_soft):
+    """With splits on a feature that is absent."""
     nodes = random_forest(rng, rows).trees.nodes
     absent = (nodes.feature >= 0) & (rng.random(len(nodes.feature)) < 0.15)
     nodes = nodes._replace(feature=np.where(absent, ABSENT, nodes.feature).astype(np.int32))
-    return Trees(nodes, rng.normal(size=(len(absent), 3)), rng.choice([0, 0.3], len(absent)))
+    return Trees(nodes, rng.normal(size=(len(absent), 3)), rng.choice([0, 0.3], len(absent) * is_soft))
 
 
 def random_kernel(rng, rows, *links):
@@ -47,19 +59,21 @@ def random_model(rng, rows):
     encoder = fit_encoder(rows.features, rows.x, standardize=True)
     linear = Chain((encoder, Linear(rng.normal(size=(len(encoder.columns), 3)) / 9, rng.normal(size=3))))
     terms = (
-        Credit(random_trees(rng, rows), (0,)),
+        Credit(random_trees(rng, rows, True), (0,)),
+        Credit(random_trees(rng, rows, False), (1,)),
+        Credit(Chain((encoder, Link("unit_length"), linear.parts[1])), (2,)),
         Credit(random_kernel(rng, rows), (TARGET,)),
         Credit(random_kernel(rng, rows, Link("unit_length")), (1,)),
         Credit(linear, (0, 2), (0.25, 0.75)),
     )
-    return Chain((Sum(terms, (0.7, 0.4, -0.3, 1.0), np.ones(3)), Link("softmax")))
+    return Chain((Sum(terms, (0.7, 0.5, -2, 0.4, -0.3, 1.0), np.ones(3)), Link("softmax")))
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_features_get_their_shapley_values(seed):
     rng = np.random.default_rng(seed)
     rows = random_rows(rng, 12)
-    model, (baseline, row) = random_model(rng, rows), rows.x[:2]
+    model, (baseline, row) = merged(random_model(rng, rows)), rows.x[:2]
     expected = by_definition(lambda joined: model(np.where(joined, row, baseline)[None])[0], len(row))
 
     exact, error = shapley(model, baseline, row, None)
@@ -104,21 +118,23 @@ def test_origins_behind_links_of_their_own():
 @pytest.mark.parametrize("seed", range(8))
 def test_a_walk_gives_the_output_of_every_step(seed, wide):
     rng = np.random.default_rng(seed)
-    rows = draw(12, seed, width=NARROW + 5) if wide else random_rows(rng, 12)
+    rows = draw(12, seed, width=100) if wide else random_rows(rng, 12)
     if wide:
         rows = replace(rows, x=rows.x * (rng.random(rows.x.shape) < 0.2))
     model, (count, width) = random_model(rng, rows), rows.x.shape
     start = np.zeros(width) if wide and seed % 2 else rows.x[0]
-    walks = Walks(start, rows.x, rng.integers(1, 9, (count, width), np.int32), 9)
-    np.testing.assert_allclose(outputs_along(model, walks), model(walks.rows()), atol=1e-5)
+    walks = Walks(start, rows.x, rng.integers(1, 9, (count, 3, width), np.int32), 9)
+    np.testing.assert_allclose(outputs_along(merged(model), walks), model(every_step(walks)), atol=1e-5)
 
 
-@pytest.mark.parametrize("width", [5, NARROW])
+@pytest.mark.parametrize("width", [5, 100])
 def test_a_walk_through_a_merged_predictor(width):
     rows = draw(12, 0, width=width)
     model = fit("auto", rows, [source("s", draw(60, 1, width=width))], evaluate=False).model
-    walks = Walks(rows.x[0], rows.x, np.random.default_rng(0).integers(1, 9, rows.x.shape, np.int32), 9)
-    np.testing.assert_allclose(outputs_along(model.merged, walks), model.predictor(walks.rows()), atol=1e-9)
+    walks = Walks(rows.x[0], rows.x, np.random.default_rng(0).integers(1, 9, (12, 2, width), np.int32), 9)
+    np.testing.assert_allclose(
+        outputs_along(model.merged, walks), model.predictor(every_step(walks)), atol=1e-9
+    )
 
 
 def test_rough_values_follow_the_careful_ones():
