@@ -7,6 +7,7 @@ from core.data.schema import Feature
 from core.data.target import Quantity
 from core.evaluation.drift import count_columns, find_drift
 from core.sources.overlap import fingerprints, known_rows
+from tests.core.builders import table
 
 
 def site(random, count, repeats=1):
@@ -88,3 +89,8 @@ def test_training_rows_are_known_again_but_not_by_chance():
 def test_copies_among_the_training_rows_do_not_hide_them(copies):
     rows = site(np.random.default_rng(3), 300)
     assert known_rows(fingerprints(rows.take(np.r_[:40, :copies])), rows).sum() == 40
+
+
+def test_fingerprints_are_those_that_earlier_releases_stored():
+    rows = table("ab", u=[0.1, -0.0], v=[None, 2])
+    assert fingerprints(rows).tolist() == [1081395179542329909, 8561209033976588083]
