@@ -36,6 +36,9 @@ def parse_json(body: bytes, limits: Limits) -> Any:
 
 def check_structure(body: bytes, limits: Limits) -> None:
     """Check the size before parsing, since each few bytes of JSON take dozens once they are parsed."""
+    is_short = len(body) < min(limits.max_nodes, limits.max_cells, _BLOCK)
+    if is_short and body.count(b"[") + body.count(b"{") <= limits.max_nesting:
+        return
     if b"\\" in body:
         body = body.replace(b"\\\\", b"").replace(b'\\"', b"")
     brackets = body.translate(None, _NOT_STRUCTURE).replace(b'""', b"")

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.data.schema import UNMATCHED, Value, value_key
-from core.numerics.arrays import Flags, Ints
+from core.numerics.arrays import Ints
+
+Roles = Mapping[str, Sequence[Any]]
 
 # To store more for each row, add a field. It is 0 for new rows, and for rows that were stored without it.
 STATE = np.dtype(
@@ -26,7 +28,7 @@ class RowIndex:
     """A `STATE` for each row, and the values of each column that has a role, such as "id" or "group"."""
 
     state: NDArray[np.void]
-    roles: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    roles: Roles = field(default_factory=dict)
     last_number: int = 0
 
     def ids(self, places: Ints) -> list[Value]:
@@ -53,23 +55,6 @@ class RowIndex:
     def take(self, places: Ints) -> "RowIndex":
         return RowIndex(self.state[places], taken(self.roles, places), self.last_number)
 
-    def following(self, origins: Ints, roles: Mapping[str, Sequence[Any]]) -> "RowIndex":
-        """The index of rows that were at `origins`, where a new row has UNMATCHED."""
-        state = np.append(self.state, np.zeros(1, STATE))[origins]
-        return RowIndex(state, roles, self.last_number).renumbered(origins == UNMATCHED)
-
-    def renumbered(self, which: Flags | Ints) -> "RowIndex":
-        state = self.state.copy()
-        count = len(state[which])
-        state["number"][which] = self.last_number + 1 + np.arange(count)
-        return replace(self, state=state, last_number=self.last_number + count)
-
-    def with_changed_labels(self, changed: Flags, revision: int) -> "RowIndex":
-        state = self.state.copy()
-        state["changed_in"][changed] = revision
-        state["labelled_in"][changed & (state["labelled_in"] == 0)] = revision
-        return replace(self, state=state)
-
     def with_suggested(self, numbers: Ints) -> "RowIndex":
         state = self.state.copy()
         state["suggested"][np.isin(state["number"], numbers)] = 1
@@ -91,6 +76,6 @@ def id_key(value: Value | None) -> str:
     return str(value) if type(value) is int or "e" in str(value).lower() else value_key(value)
 
 
-def taken(roles: Mapping[str, Sequence[Any]], places: Ints) -> dict[str, list[Any]]:
+def taken(roles: Roles, places: Ints) -> dict[str, list[Any]]:
     """Return each role's values at these places."""
     return {role: list(map(values.__getitem__, places.tolist())) for role, values in roles.items()}

@@ -23,12 +23,12 @@ from app.platform.database import Record, batches
 from app.platform.limits import Limits
 from app.platform.tables import task_blocks, tasks
 from app.registry.id_lookup import find_numbers, update_lookup
-from app.registry.row_index import NO_ROWS, STATE, RowIndex, id_key
+from app.registry.row_index import NO_ROWS, STATE, Roles, RowIndex, id_key
 from app.registry.task_blocks import Blocks, Kind
 from app.registry.task_columns import ColumnTotals, decode, encode, recount
 from core.data.ranges import extremes
 from core.data.rows import Rows, as_labels
-from core.data.schema import Feature, Value
+from core.data.schema import UNMATCHED, Feature, Value
 from core.data.target import Classes, Target, TargetKind, empty_target
 from core.numerics.arrays import Floats, Ints
 
@@ -50,6 +50,21 @@ class IndexedRows:
 
     def take(self, places: Ints) -> "IndexedRows":
         return IndexedRows(self.rows.take(places), self.index.take(places))
+
+    def followed_by(
+        self, rows: Rows, roles: Roles, origins: Ints, revision: int, *, renumber: bool = False
+    ) -> "IndexedRows":
+        """Index `rows`, which were at `origins` among these, or are new and have UNMATCHED there."""
+        state = np.append(self.index.state, np.zeros(1, STATE))[origins]
+        is_new = (origins == UNMATCHED) | renumber
+        state["number"][is_new] = self.index.last_number + 1 + np.arange(is_new.sum())
+        # Note each label that was gained, changed or lost.
+        before = np.append(self.rows.y, self.rows.target.unlabelled(1))[origins]
+        differs = self.rows.target.relabel(before, rows.target) != rows.y
+        changed = np.where(rows.target.known(rows.y), differs, self.rows.target.known(before))
+        state["changed_in"][changed] = revision
+        state["labelled_in"][changed & (state["labelled_in"] == 0)] = revision
+        return IndexedRows(rows, RowIndex(state, roles, self.index.last_number + int(is_new.sum())))
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ def open_binary(data: bytes, kind: str, hints: FileHints, limits: Limits) -> She
         return _open_workbook(data, hints, limits)
     if kind in ("frame", "parquet"):
         return (_open_frame if kind == "frame" else _open_parquet)(data, limits)
-    encoding = hints.encoding.replace("_", "-") if hints.encoding and "encoding" in hints.requested else None
+    encoding = hints.plan.requested.get("encoding", "").replace("_", "-") or None
     unpack, subject = child.unpack_statistics, child.STATISTICS
     cells, labels = run_isolated(
         unpack, data, kind, encoding, limits=limits, subject=subject, imports=["pyreadstat"]
@@ -36,17 +36,18 @@ def open_binary(data: bytes, kind: str, hints: FileHints, limits: Limits) -> She
 
 def _open_workbook(data: bytes, hints: FileHints, limits: Limits) -> Sheet:
     """Open the sheet that is named, or else the one visible sheet with most of the expected columns."""
+    wanted = hints.plan.sheet or ""
     names, sheets = run_isolated(
         child.unpack_workbook,
         data,
-        hints.sheet or "",
+        wanted,
         limits=limits,
         subject=child.WORKBOOK,
         imports=["python_calamine"],
         memory=2 * limits.max_unpacked_bytes,  # Both calamine and Python hold the cells.
     )
-    if "sheet" in hints.requested and child.sheet_key(hints.sheet or "") not in map(child.sheet_key, names):
-        raise InputError(f"The workbook has no sheet {quote(hints.sheet or '')}, only {quote(names)}.")
+    if "sheet" in hints.plan.requested and child.sheet_key(wanted) not in map(child.sheet_key, names):
+        raise InputError(f"The workbook has no sheet {quote(wanted)}, only {quote(names)}.")
     candidates = []
     for name, rows, merged in sheets:
         head = [[str(cell if cell == "" else cell_value(cell)) for cell in row] for row in rows[:HEAD_ROWS]]

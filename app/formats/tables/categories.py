@@ -1,8 +1,7 @@
 """Read columns of categories, and of ids."""
 
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +41,10 @@ class CodedValues(NamedTuple):
     def line(self) -> Floats:
         """The codes as in `Rows.x`."""
         return np.where(self.codes == EMPTY, np.nan, self.codes)
+
+    def joined(self, moves: Mapping[int, int]) -> "CodedValues":
+        """Give some values the spellings of others."""
+        return self.of([self.values[moves.get(code, code)] for code in range(len(self.values))], self.codes)
 
     def counts(self) -> Ints:
         return np.bincount(self.codes[self.codes != EMPTY], minlength=len(self.values))
@@ -118,30 +121,25 @@ def _key(text: str) -> Value:
     return text if isinstance(number, str) or abs(number) >= EXACT else number
 
 
-def lookalikes(coded: CodedValues, known: Sequence[Value]) -> list[list[int]]:
-    """Group the spellings of one text, the commonest first, unless earlier rows already keep them apart."""
-    groups, earlier = defaultdict(list), set(known)
-    for index in np.argsort(-coded.counts(), kind="stable").tolist():
-        if not is_numeric(value := coded.values[index]):
-            groups[loose_key(value)].append(index)
-    alike = (group for group in groups.values() if len(group) > 1)
-    return [group for group in alike if sum(coded.values[index] in earlier for index in group) < 2]
-
-
-def joined(coded: CodedValues, groups: Sequence[Sequence[int]]) -> CodedValues:
-    """Give each group of values the spelling of its first."""
-    first = {index: group[0] for group in groups for index in group}
-    return CodedValues.of([coded.values[first.get(i, i)] for i in range(len(coded.values))], coded.codes)
+def lookalikes(coded: CodedValues, known: Sequence[Value]) -> dict[int, int]:
+    """Map each further spelling of a text to the known or commonest one, unless both are known already."""
+    earlier, firsts, further = set(known), dict[str, int](), {}
+    is_new = np.array([value not in earlier for value in coded.values])
+    for code in np.lexsort((-coded.counts(), is_new)).tolist():
+        first = code if is_numeric(value := coded.values[code]) else firsts.setdefault(loose_key(value), code)
+        if first != code and value not in earlier:
+            further[code] = first
+    return further
 
 
 def learn_categories(column: Column, rule: Rule, earlier_rows: int) -> CodedValues:
     """Read a feature of rows that will be stored. `Male` and `male` are one, unless it is `categorical`."""
     coded = read_values(column, rule)
-    if groups := lookalikes(coded, rule.feature.categories):
+    if moves := lookalikes(coded, rule.feature.categories):
         apart = rule.categorical or all(_GENOTYPE.fullmatch(loose_key(value)) for value in coded.values)
-        alike = [coded.values[index] for group in groups for index in group]
+        alike = [coded.values[code] for code in dict.fromkeys([*moves.values(), *moves])]
         column.warn("spellings_apart" if apart else "spellings_joined", values=alike[:20])
-        coded = coded if apart else joined(coded, groups)
+        coded = coded if apart else coded.joined(moves)
     coded = extend(coded, column, rule, learn=True)
     if rule.role != "site" and len(coded.values) > max(20, (earlier_rows + len(column)) / 2):
         column.warn("many_categories")
@@ -162,7 +160,7 @@ def extend(coded: CodedValues, column: Column, rule: Rule, *, learn: bool) -> Co
     known, found = rule.feature.categories, schema.match_values(coded.values, rule.feature.categories)
     _check_vocabulary(coded, found, column, rule)
     exact_codes = rule.plan.findings.exact_codes and (learn or rule.role != "label")
-    present = set(map(value_key, coded.values if learn else ()))
+    present = set(map(value_key, coded.values if learn or rule.role == "label" else ()))
     for place, (value, index) in enumerate(zip(coded.values, found.tolist(), strict=True)):
         # A loose match does not count if this table has both spellings, or if they are different codes.
         is_loose = index != UNMATCHED and (key := value_key(known[index])) != value_key(value)

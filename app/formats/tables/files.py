@@ -18,6 +18,7 @@ from app.formats.binary_tables import check_shape
 from app.formats.json import parse_json
 from app.formats.tables.cells import Column, Sheet
 from app.formats.tables.layout import HEAD_ROWS, FileHints, without_totals
+from app.formats.tables.plan import Plan
 from app.platform.errors import TooLarge, UnknownFormat
 from app.platform.limits import Limits
 from core.data.schema import name_key, quote
@@ -105,7 +106,7 @@ def _open_file(data: bytes, hints: FileHints, limits: Limits) -> Sheet:
     for signature, kind in _OTHER_FORMATS.items():
         if re.match(signature, data):
             raise UnknownFormat(f"The file is {kind}. {_ADVICE}")
-    text, is_guess = _decode(data, hints)
+    text, is_guess = _decode(data, hints.plan)
     if fence := _FENCE.match(text):  # Copied from Markdown. Blank lines keep the line numbers right.
         text = "\n" * fence[0].count("\n") + text[fence.end() :].rstrip().removesuffix("```")
     sheet = _open_json(text, limits) if _JSON.match(text) else delimited.open_delimited(text, hints, limits)
@@ -142,10 +143,10 @@ def _check_size(stream: IO[bytes] | gzip.GzipFile, limits: Limits, *, is_packed:
             raise TooLarge(f"The file has a line of more than {_LONGEST_LINE:,} bytes.")
 
 
-def _decode(data: bytes, hints: FileHints) -> tuple[str, bool]:
+def _decode(data: bytes, plan: Plan) -> tuple[str, bool]:
     """Return the text, and whether Windows-1252 was assumed."""
-    named = hints.encoding or "cp1252"
-    encodings = [named] if "encoding" in hints.requested else [*_UNICODE, named]
+    named = plan.encoding or "cp1252"
+    encodings = [named] if "encoding" in plan.requested else [*_UNICODE, named]
     # The library takes a table's symbols for damage, so it judges a sample only among the forms of Unicode.
     sample = 512 if named.startswith("utf") else 0
     decoded = from_bytes(
@@ -156,7 +157,7 @@ def _decode(data: bytes, hints: FileHints) -> tuple[str, bool]:
         raise UnknownFormat(f"The file is not a table, or is text that needs another `encoding`. {_ADVICE}")
     if decoded is None:
         raise InputError(f"The file is neither Unicode nor {named}. Name its code page in `encoding`.")
-    is_guess = not hints.encoding and decoded.encoding not in _UNICODE
+    is_guess = not plan.encoding and decoded.encoding not in _UNICODE
     cells = dict.fromkeys(_ACCENTED_CELL.findall(text) if is_guess else ())
     if garbled := next(filter(_NOT_WESTERN.search, cells), None):
         raise InputError(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from app.formats.options import TableOptions
-from app.formats.tables.categories import EMPTY, CodedValues, extend, joined, lookalikes, read_values
+from app.formats.tables.categories import EMPTY, CodedValues, extend, lookalikes, read_values
 from app.formats.tables.cells import Column, is_marker
 from app.formats.tables.plan import Rule
 from app.platform.limits import Limits
@@ -70,12 +70,11 @@ def _checked(labels: CodedValues, column: Column, rule: Rule) -> CodedValues:
         if (is_marker(value) or value in _NO_LABEL) and is_new[code] and str(value).lower() not in meant:
             problem = "may mean that there is no label. If so, list it in `missing_values` or `label_map`."
             column.refuse(labels.codes == code, f"{problem} {_IF_CLASS}")
-    groups = lookalikes(labels, known)
-    for first, second, *_ in groups:
-        if is_new[[first, second]].all():
+    for code, first in (moves := lookalikes(labels, known)).items():
+        if is_new[code] and is_new[first]:
             problem = f"looks like the label {quote(labels.values[first])}. Join them with `label_map`."
-            column.refuse(labels.codes == second, f"{problem} {_IF_CLASS}")
-    return joined(labels, [sorted(group, key=lambda code: bool(is_new[code])) for group in groups])
+            column.refuse(labels.codes == code, f"{problem} {_IF_CLASS}")
+    return labels.joined(moves)
 
 
 def _resemblance(classes: Sequence[Value], rows: int) -> str | None:

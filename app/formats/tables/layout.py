@@ -11,6 +11,7 @@ import numpy as np
 
 from app.formats.tables.cells import PADDING, Column, Sheet, is_marker
 from app.formats.tables.numbers import parse_amount, under_each_mark
+from app.formats.tables.plan import Plan
 from core.data.schema import name_key
 from core.errors import InputError
 from core.notice import notice
@@ -34,11 +35,9 @@ class FileHints:
     """What the caller knows about a file before it is opened."""
 
     keys: frozenset[str]  # The `name_key` of each name that the header should hold.
-    layouts: Sequence[Sequence[str]] = ()  # The names that a file with no header may have.
-    sheet: str | None = None
-    encoding: str | None = None
-    requested: frozenset[str] = frozenset()  # The options that came with this file.
-    keep_empty_rows: bool = False  # Rows to predict each get an answer.
+    layouts: Sequence[Sequence[str]]  # The names that a file with no header may have.
+    plan: Plan
+    keep_empty_rows: bool  # Rows to predict each get an answer.
 
 
 class Header(NamedTuple):
@@ -135,13 +134,16 @@ def _rows_holding(wanted: Sequence[tuple[Column, str]]) -> Ints:
     return rows
 
 
-def _sample(sheet: Sheet) -> Iterator[tuple[str, Column]]:
-    return ((name, sheet.fetch(index)) for index, name in enumerate(sheet.names[:_SAMPLE_COLUMNS]))
+def _sample(sheet: Sheet) -> Iterator[Column]:
+    """Yield the first columns. One that cannot be read is refused later, and only if it is needed."""
+    for index, name in enumerate(sheet.names[:_SAMPLE_COLUMNS]):
+        with suppress(InputError):
+            yield sheet.column(index, name)
 
 
 def _starts_with_header(sheet: Sheet) -> bool:
     """Whether the first row has only dashes, or only text that its columns never repeat though others do."""
-    cells = {column: cell for _, column in _sample(sheet) if (cell := column.cell(0)) is not None}
+    cells = {column: cell for column in _sample(sheet) if (cell := column.cell(0)) is not None}
     if len(cells) > 1 and not any(str(cell).strip("-–—") for cell in cells.values()):
         return True
     shares = []
@@ -157,8 +159,8 @@ def check_has_header(sheet: Sheet) -> None:
     if sheet.line is None or not any(map(is_number, sheet.names)):
         return
     numbers, is_typical, recurs, is_novel = [], [], False, False
-    for name, column in _sample(sheet):
-        sizes = abs(np.fmin(*under_each_mark(column)))
+    for column in _sample(sheet):
+        name, sizes = column.name, abs(np.fmin(*under_each_mark(column)))
         sizes = sizes[~np.isnan(sizes)]
         if amount := parse_amount(name):
             numbers.append(amount.likely)
@@ -177,15 +179,10 @@ def check_has_header(sheet: Sheet) -> None:
 
 def without_totals(sheet: Sheet) -> Sheet:
     """Leave out a last row of totals, and refuse the table if it has totals anywhere else."""
-    if sheet.rows < 3 or len(sheet.names) < 2:
-        return sheet
-    columns, total = [], None
-    # A column that cannot be read is refused later, and only if it is needed.
-    for index in range(min(len(sheet.names), _SAMPLE_COLUMNS)):
-        with suppress(InputError):
-            columns.append(sheet.fetch(index))
-    with suppress(InputError):
-        total = _find_total(columns, sheet.rows - 1)
+    total = None
+    if sheet.rows > 2 and len(sheet.names) > 1:
+        with suppress(InputError):  # A JSON cell may be a list or an object.
+            total = _find_total(list(_sample(sheet)), sheet.rows - 1)
     if total is None:
         return sheet
     if total < sheet.rows - 1:
@@ -233,21 +230,17 @@ def _size(column: Column, row: int) -> float:
     return abs(amount.likely) if (amount := parse_amount(column.cell(row))) else 0
 
 
+@np.errstate(all="ignore")
 def _compare(columns: Sequence[Column], row: int, others: Ints) -> tuple[int, int, int]:
     """Count the row's numbers that are the sum of the other rows', their mean or median, and all."""
-    columns, sums, middles = [column for column in columns if _size(column, row)], 0, 0
+    columns, sums, middles = [column for column in columns if _size(column, row)], set(), set()
     for column in columns:
-        found = [_summaries(line[others], line[row]) for line in under_each_mark(column)]
-        is_sum, is_middle = map(any, zip(*found, strict=True))
-        sums, middles = sums + is_sum, middles + is_middle
-    return sums, middles, len(columns)
-
-
-def _summaries(rest: Floats, cell: float) -> tuple[bool, bool]:
-    """Whether a number is the sum of the rest, and whether it is their mean or median."""
-    if np.count_nonzero(rest := rest[~np.isnan(rest)]) < 2:
-        return False, False
-    with np.errstate(all="ignore"):
-        is_sum = np.isclose(rest.sum(), cell, 1e-4) and (abs(cell) > 5 or cell % 1 > 0)  # 1 + 2 may be 3.
-        is_middle = np.ptp(rest) > 0 and np.isclose([rest.mean(), np.median(rest)], cell, 2e-3).any()
-    return bool(is_sum), bool(is_middle)
+        for line in under_each_mark(column):
+            cell, rest = line[row], line[others][~np.isnan(line[others])]
+            if np.count_nonzero(rest) < 2:
+                continue
+            if np.isclose(rest.sum(), cell, 1e-4) and (abs(cell) > 5 or cell % 1 > 0):  # 1 + 2 may be 3.
+                sums.add(column)
+            if np.ptp(rest) > 0 and np.isclose([rest.mean(), np.median(rest)], cell, 2e-3).any():
+                middles.add(column)
+    return len(sums), len(middles), len(columns)

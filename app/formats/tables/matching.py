@@ -24,7 +24,10 @@ _ID = re.compile(
     r"|(patient|subject|person|participant|record|case|sample|customer|user|row|encounter|serial)(en)?"
     r"[-_ .]*(id|no|nr|num|number|key|#)\.?)|.*[a-z](Id|ID)"
 )
-_PERHAPS_ID = re.compile(r"(?i).*id\d*|id(no|nr|num)|n[or]\.?|#|serial|patient|subject")  # PATID, or paid
+# These may be ids or not: PATID is one, and paid is not.
+_PERHAPS_ID = re.compile(
+    r"(?i).*id\d*|id(no|nr|num)|(.*[-_ ])?n[or]\.?|#|serial|patient|subject|row|obs|record"
+)
 
 
 @dataclass
@@ -146,9 +149,7 @@ def _file_hints(
         layouts.append([name for index, name in enumerate(columns) if needed[index] or index in ignored])
         layouts.append([name for index, name in enumerate(columns) if needed[index]])
     keys = (keys | set(map(name_key, [*columns, *renamed(columns, plan)]))) - {""}
-    return FileHints(
-        frozenset(keys), layouts, plan.sheet, plan.encoding, frozenset(plan.requested), predicting
-    )
+    return FileHints(frozenset(keys), layouts, plan, predicting)
 
 
 def find_columns(wanted: Sequence[str], names: Sequence[str], options: TableOptions) -> list[int]:

@@ -162,9 +162,7 @@ class Rule:
     @cached_property
     def largest_fraction(self) -> float:
         """The size above which a number must have a % sign, if earlier rows had one."""
-        return (
-            float(2 * max(self.unconverted(self.feature.max or 0), 0.5)) if self.symbol == "%" else math.inf
-        )
+        return float(max(2 * self.unconverted(self.feature.max or 0), 1)) if self.symbol == "%" else math.inf
 
     def replace(self, values: Sequence[Value | None]) -> list[Value | None]:
         """Apply `missing_values`, and `value_map` or `label_map`."""
@@ -237,13 +235,9 @@ def site_column(features: Sequence[Feature], options: TableOptions) -> int | Non
 
 def rules_for(features: Sequence[Feature], plan: Plan, roles: Mapping[str, Feature] = {}) -> list[Rule]:
     """Return a rule for each feature, and then for each of the `roles`, which are "label" and "time"."""
-    everywhere: list[Value] = []
-    by_column: dict[str, list[Value] | None] = {}
-    for missing in (plan.missing_values, plan.requested.get("missing_values")):
-        if isinstance(missing, dict):
-            by_column = by_column or missing
-        elif missing:
-            everywhere = missing
+    forms = plan.missing_values, plan.requested.get("missing_values")
+    everywhere: list[Value] = next((form for form in reversed(forms) if form and isinstance(form, list)), [])
+    by_column = next((form for form in forms if form and isinstance(form, dict)), {})
     shared = MissingValues(everywhere)
     rules = [Rule(feature, plan, shared) for feature in features]
     rules += [Rule(feature, plan, shared, role) for role, feature in roles.items()]

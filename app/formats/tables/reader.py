@@ -71,10 +71,24 @@ class RowReader:
         self._naming = self._plan.model_copy(update={"rename": None}) if renamed else self._plan
         self._optional = optional
         self._roles = {} if self._plan.id is None else {"id": self._plan.id}
-        self._plain = _PlainJsonReader(rules_for(features, self._plan), self._roles, self._naming, limits)
+
+        # What the fast path needs.
+        self._rules = rules = rules_for(features, self._plan)
+        self._layout = lru_cache(maxsize=4)(self._find_layout)
+        # The codes of the spellings met so far, by type as well, since Python takes true for 1.
+        self._codes = {i: dict[Any, float]() for i, rule in enumerate(rules) if rule.kind == "category"}
+        self._converters = [
+            (index, partial(_convert, rule))
+            for index, rule in enumerate(rules)
+            if rule.kind != "category"
+            and (rule.date or rule.missing.keys or rule.mapping or rule.unit or rule.symbol == "%")
+        ]
+        self._bounds = checks.size_bounds(rules)
+        self._cell_bounds = _quiet_bounds(self._bounds.single, rules)
+        self._batch_bounds = _quiet_bounds(self._bounds.batch, rules)
 
     def read(self, data: Data, *, extrapolate: bool = False) -> Batch:
-        if batch := self._plain.read(data):
+        if batch := self._read_plain(data):
             return batch
         table = self._read(data, self._roles, Quantity(), extrapolate)  # Without labels, any target will do.
         return Batch(table.rows.x, table.warnings, table.roles)
@@ -98,28 +112,8 @@ class RowReader:
         earlier = EarlierRows(self._features, target)
         return read_table(selection, earlier, self._plan, self._limits, learn=False, extrapolate=extrapolate)
 
-
-class _PlainJsonReader:
-    """Reads rows that all have the same keys, with numbers as numbers."""
-
-    def __init__(self, rules: Sequence[Rule], roles: Mapping[str, str], plan: Plan, limits: Limits) -> None:
-        self._rules, self._roles, self._plan, self._limits = rules, roles, plan, limits
-        self._layout = lru_cache(maxsize=4)(self._find_layout)
-        # The codes of the spellings met so far, by type as well, since Python takes true for 1.
-        self._codes: dict[int, dict[Any, float]] = {
-            i: {} for i, r in enumerate(rules) if r.kind == "category"
-        }
-        self._converters = [
-            (index, partial(_convert, rule))
-            for index, rule in enumerate(rules)
-            if rule.kind != "category"
-            and (rule.date or rule.missing.keys or rule.mapping or rule.unit or rule.symbol == "%")
-        ]
-        self._bounds = checks.size_bounds(rules)
-        self._cell_bounds = _quiet_bounds(self._bounds.single, rules)
-        self._batch_bounds = _quiet_bounds(self._bounds.batch, rules)
-
-    def read(self, rows: Any) -> Batch | None:
+    def _read_plain(self, rows: Any) -> Batch | None:
+        """Read JSON rows that all have the same keys, with numbers as numbers."""
         if type(rows) is not list or not rows or type(rows[0]) is not dict:
             return None
         limits, count, size, width = self._limits, len(rows), len(rows[0]), len(self._rules)
@@ -171,11 +165,11 @@ class _PlainJsonReader:
     def _find_layout(self, keys: tuple[str, ...]) -> tuple[_Picker, list[tuple[str, str]]]:
         """Return a function that picks a row's features, and the key of each role. Raises ValueError."""
         check_names(keys)
-        check_options(keys, (), self._plan)
-        if UNMATCHED in (found := find_columns([rule.name for rule in self._rules], keys, self._plan)):
+        check_options(keys, (), self._naming)
+        if UNMATCHED in (found := find_columns([rule.name for rule in self._rules], keys, self._naming)):
             raise ValueError
         pick = itemgetter(*(keys[index] for index in found))
-        roles = [(role, keys[i]) for role, i in find_roles(self._roles, keys, self._plan, ["id"]).items()]
+        roles = [(role, keys[i]) for role, i in find_roles(self._roles, keys, self._naming, ["id"]).items()]
         return pick if len(found) > 1 else lambda row: [pick(row)], roles
 
 

@@ -4,7 +4,7 @@ Each edit has two steps. First it reads the request, which may be slow and needs
 `Edit`. Then that is applied to the stored rows, loading only the blocks that it changes.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import NamedTuple
@@ -17,12 +17,12 @@ from app.formats.tables import Data, EarlierRows, Plan, Table, append_rows, read
 from app.formats.tables.pipeline import append_labels
 from app.platform.database import Record
 from app.platform.limits import Limits
-from app.registry.row_index import RowIndex, id_key, taken
-from app.registry.task_store import IndexedRows, Layout, TaskStore
+from app.registry.row_index import id_key, taken
+from app.registry.task_store import Layout, TaskStore
 from app.resources.tasks.schemas import RowLabel
 from core.data.follow_up import is_in_larger_unit
 from core.data.rows import Rows, match_features
-from core.data.schema import UNMATCHED, Value, quote
+from core.data.schema import UNMATCHED, quote
 from core.errors import InputError
 from core.notice import Notice, notice
 from core.numerics.arrays import Flags, Floats, Ints
@@ -77,10 +77,7 @@ def replacing(task: TaskSchema, data: Data, label: str | None, options: Plan, li
         old = store.read(features=not by_id, ids=by_id)
         origins = old.index.places(table.roles["id"]) if by_id else _equal_rows(table.rows, old.rows)
         rows = _with_old_labels(table.rows, old.rows, origins) if by_id else table.rows
-        index = _index_of(rows, table.roles, old, origins, revision)
-        if not by_id:
-            index = replace(index, last_number=old.index.last_number).renumbered(np.arange(len(rows)))
-        store.replace_all(IndexedRows(rows, index), limits)
+        store.replace_all(old.followed_by(rows, table.roles, origins, revision, renumber=not by_id), limits)
         return _warnings(store.layout, table)
 
     return Edit(label, table.options, apply)
@@ -109,8 +106,7 @@ def appending(
         both = replace(added, x=np.vstack([before.x, added.x]), y=np.append(before.y, added.y))
         rows = _with_old_labels(both.take(kept), old.rows, origins)
         roles = {role: [*old.index.roles.get(role, ()), *values] for role, values in table.roles.items()}
-        index = _index_of(rows, taken(roles, kept), old, origins, revision)
-        store.update(old, IndexedRows(rows, index), limits)
+        store.update(old, old.followed_by(rows, taken(roles, kept), origins, revision), limits)
         return _warnings(store.layout, table)
 
     stored_label = label if task.label is None else task.label
@@ -138,8 +134,7 @@ def labelling(task: TaskSchema, labels: Sequence[RowLabel], limits: Limits, extr
             row_id = quote(ids[differs.argmax()])
             raise InputError(f"The id {row_id} is given two labels. No label was changed.")
         rows = replace(old.rows, target=given.target, y=y)
-        index = _index_of(rows, old.index.roles, old, np.arange(len(rows)), revision)
-        store.update(old, IndexedRows(rows, index), limits)
+        store.update(old, old.followed_by(rows, old.index.roles, np.arange(len(rows)), revision), limits)
         return table.warnings
 
     return Edit(task.label, task.options.with_findings_of(table.options), apply)
@@ -204,17 +199,6 @@ def _with_old_labels(rows: Rows, old: Rows, origins: Ints) -> Rows:
     y = rows.target.relabel(rows.y, target).copy()
     y[lacking] = old.target.relabel(earlier, target)
     return replace(rows, target=target, y=y)
-
-
-def _index_of(
-    rows: Rows, roles: Mapping[str, Sequence[Value | None]], old: IndexedRows, origins: Ints, revision: int
-) -> RowIndex:
-    """Return the index of rows that were at `origins`, noting each label that was gained, lost or changed."""
-    changed, stayed = rows.target.known(rows.y), origins != UNMATCHED
-    before = old.rows.y[origins[stayed]]
-    differs = old.rows.target.relabel(before, rows.target) != rows.y[stayed]
-    changed[stayed] = np.where(changed[stayed], differs, old.rows.target.known(before))
-    return old.index.following(origins, roles).with_changed_labels(changed, revision)
 
 
 def _equal_rows(rows: Rows, old: Rows) -> Ints:

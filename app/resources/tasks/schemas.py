@@ -61,7 +61,9 @@ class RowLabel(BaseModel, extra="forbid"):
 
 class NewLabels(BaseModel, extra="forbid"):
     labels: list[RowLabel] = Field(min_length=1, fail_fast=True)
-    extrapolate: bool = Field(False, description="Accept times that seem to be in another unit.")
+    extrapolate: bool = Field(
+        False, description="Accept labels and times that look like another unit or coding."
+    )
 
 
 class TaskSummary(TypedDict):

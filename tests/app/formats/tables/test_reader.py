@@ -76,6 +76,11 @@ def test_new_classes_follow_the_given_ones():
         READER.read_labelled([ROW], "y", Classes(("a",)))
 
 
+def test_a_categorical_label_keeps_apart_two_spellings_in_one_table():
+    model = reader(train("x,y\n1,ab\n2,cd\n", categorical="y"))
+    assert labels(model.read_labelled(b"x,y\n1,ab\n1,AB\n", "y", Classes(("ab", "cd")))[0]) == ["ab", "AB"]
+
+
 def test_true_and_false_are_numbers_where_a_number_is_expected():
     for data in ([{**ROW, "body mass": False}], b"body mass,sex,code\nFALSE,male,2\n"):
         assert plain(READER.read(data)[0]) == [[0, 1, 1, None]]

@@ -266,6 +266,15 @@ def test_a_listed_row_can_be_sent_back_unchanged(server):
     assert (after["features"], rows_of(server, task)) == (before["features"], listed)
 
 
+def test_patched_labels_are_checked_as_a_table_s_are(server):
+    rows = [{"x": n, "y": 200 + 5 * n} for n in range(20)]
+    task = {"name": fresh_name(), "label": "y", "target": "quantity", "rows": rows}
+    answer(server.http.post("/v1/tasks", json=task), 201)
+    path, body = f"/v1/tasks/{task['name']}/labels", {"labels": [{"id": 1, "label": 5.2}]}
+    assert "another unit" in refusal(server.http.patch(path, json=body), 422)
+    answer(server.http.patch(path, json=body | {"extrapolate": True}))
+
+
 def test_values_in_another_unit_need_extrapolate(server):
     rows = [row | {"x": 150 + 5 * number} for number, row in enumerate(make_rows(30))]
     task, source = add_task(server, rows), add_source(server, rows=rows)
