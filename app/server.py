@@ -14,6 +14,7 @@ from types import FrameType
 import uvicorn
 
 from app.access.hosts import check_binding
+from app.platform.bell import bell
 from app.platform.database import Database
 from app.platform.errors import SetupError
 from app.platform.metrics import SHARED_COUNTS
@@ -49,7 +50,9 @@ class Server:
             counts = {SHARED_COUNTS: stack.enter_context(_metrics_folder())} if processes > 1 else {}
             stack.callback(self._end_helpers)
             if with_worker:
-                self._start_helper("worker", ["worker", "--attached"])
+                ours, theirs = socket.socketpair(type=socket.SOCK_DGRAM)
+                self._start_helper("worker", ["worker", "--attached", str(theirs.fileno())], theirs.fileno())
+                bell.connect(ours)
             if processes == 1:
                 self._uvicorn = _Uvicorn(self._settings, db, self._helpers)
             else:

@@ -24,6 +24,7 @@ cli = typer.Typer(
 )
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
+Attached = Annotated[int | None, typer.Option(hidden=True)]  # a socket from the server that started this one
 
 
 @cli.command(rich_help_panel=RUNNING)
@@ -32,7 +33,7 @@ def serve(
     port: Port = 8000,
     worker: Annotated[bool, typer.Option(help="Run a worker, which ends with the server.")] = True,
     processes: Annotated[int, typer.Option(min=1, help="API processes that share the port.")] = 1,
-    attached: Annotated[int | None, typer.Option(hidden=True)] = None,
+    attached: Attached = None,
 ) -> None:
     """Migrate the database and serve the API."""
     from app.server import Server, serve_attached
@@ -44,11 +45,11 @@ def serve(
 
 
 @cli.command(rich_help_panel=RUNNING)
-def worker(attached: Annotated[bool, typer.Option("--attached", hidden=True)] = False) -> None:
+def worker(attached: Attached = None) -> None:
     """Run training jobs."""
     from app.worker.loop import run_worker
 
-    run_worker(_start_logging(), attached=attached)
+    run_worker(_start_logging(), attached)
 
 
 @cli.command(rich_help_panel=RUNNING)

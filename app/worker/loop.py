@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import socket
 import time
 import uuid
 from collections import Counter
@@ -13,6 +14,7 @@ from typing import NoReturn
 
 import sqlalchemy as sa
 
+from app.platform.bell import NEW_JOB, bell
 from app.platform.database import UNAVAILABLE, Database, now
 from app.platform.logs import facts
 from app.platform.migrate import open_database
@@ -36,12 +38,16 @@ _GIVEN_UP = (
 log = logging.getLogger(__name__)
 
 
-def run_worker(settings: Settings, *, attached: bool) -> NoReturn:
-    """Run until a signal arrives or, if `attached`, the parent ends. Only SIGTERM lets jobs finish."""
+def run_worker(settings: Settings, attached: int | None) -> NoReturn:
+    """Run until a signal arrives. Only SIGTERM lets jobs finish.
+
+    A server's own worker is `attached` to it by this socket, and also ends with it.
+    """
     stops: list[int] = []  # for each request to stop, how long jobs may still run
     signal.signal(signal.SIGTERM, lambda *_: stops.append(settings.drain_seconds))
     signal.signal(signal.SIGINT, lambda *_: stops.append(0))
-    if attached:
+    if attached is not None:
+        bell.connect(socket.socket(fileno=attached))
         when_parent_ends(lambda: stops.append(0))
 
     db, round_seconds = open_database(settings), min(settings.worker_timeout_seconds / 5, 2)
@@ -76,7 +82,7 @@ class _Worker:
         log.info("A worker is taking jobs", extra=facts(worker=self._id))
 
     def watch_for_jobs(self, stops: list[int], until: float) -> None:
-        with self._db.engine.connect() as connection:
+        with self._db.engine.connect() as connection, bell.listening(NEW_JOB, self._consumer.wake):
             while not stops and time.monotonic() < until:
                 time.sleep(_WATCH_SECONDS)
                 self._trainers.end_idle_processes()

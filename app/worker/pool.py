@@ -12,6 +12,7 @@ from contextlib import suppress
 
 import psutil
 
+from app.platform.bell import bell
 from app.platform.database import Database
 from app.platform.logs import facts
 from app.platform.processes import module_command, start_helper
@@ -117,6 +118,7 @@ class TrainingPool:
                 await asyncio.to_thread(job_states.fail, self._db, job, reason)
         finally:
             self.jobs.remove(job)
+            bell.ring(job)
 
     async def _run(self, job: str) -> str | None:
         with self._lock:

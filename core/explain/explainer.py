@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from core.data.encoding import Encoder
-from core.explain.origins import switchboard, tree_origins
+from core.explain.origins import switchboards, tree_origins
 from core.explain.profile import Profile
 from core.explain.rules import LeafRule, RuleFinder
 from core.explain.shapley import differing, shapley
@@ -61,7 +61,7 @@ class Explainer:
             for origin in tree_origins(model.predictor) & profile.trees.keys()
         }
         self.base = model.predict(self._baseline[None])[0]
-        board = switchboard(self._part, self._baseline, self._baseline, len(self._on))
+        (board,) = switchboards(self._part, self._baseline, self._baseline[None], len(self._on))
         self._cost = Cost.of(self._merged, len(self.base))
         self._origin_pairs, self._origin_work = Cost.of(board, len(self.base)).plan(sources + 1, sources + 1)
 
@@ -82,7 +82,7 @@ class Explainer:
         for index, (row, outputs) in enumerate(zip(x, self._model.predict(x), strict=True)):
             pairs, _ = self._cost.plan(int(differing(self._baseline, row).sum()), len(row))
             features, feature_error = shapley(self._merged, self._baseline, row, pairs)
-            board = switchboard(self._part, self._baseline, row, len(self._on))
+            (board,) = switchboards(self._part, self._baseline, row[None], len(self._on))
             origins, origin_error = shapley(board, self._off, self._on, self._origin_pairs)
             followed = {origin: found[index] for origin, found in rules.items()}
             error = max(feature_error, origin_error)

@@ -7,13 +7,13 @@ from core.predictors.merging import merged
 from core.predictors.parts import TARGET, Chain, Credit, Linear, Part, Sum, Trees, within
 
 
-def switchboard(part: Part, baseline: Floats, row: Floats, origins: int) -> Part:
-    """Return `part` as a function of one switch for each origin. The task's switch is the last.
+def switchboards(part: Part, baseline: Floats, x: Floats, origins: int) -> list[Part]:
+    """For each row, return `part` as a function of one switch for each origin. The task's is the last.
 
     A term sees the baseline while its origin's switch is 0, and the row when it is 1. A term with several
     origins moves by the shares of those that are on.
     """
-    return merged(_switched(part, np.array([baseline, row]), origins))
+    return list(map(merged, _switched(part, np.vstack([baseline, x]), origins)))
 
 
 def tree_origins(part: Part) -> set[int]:
@@ -36,17 +36,19 @@ def source_contributions(part: Part, x: Floats) -> list[Floats]:
     return [part(x)] if isinstance(part, Credit) and part.origins != (TARGET,) else []
 
 
-def _switched(part: Part, ends: Floats, origins: int) -> Part:
+def _switched(part: Part, x: Floats, origins: int) -> list[Part]:
+    """The first row of `x` is the baseline, and each of the others gets a part."""
     if isinstance(part, Sum):
-        return Sum(tuple(_switched(term, ends, origins) for term in part.parts), part.weights, part.bias)
+        terms = [_switched(term, x, origins) for term in part.parts]
+        return [Sum(tuple(term[row] for term in terms), part.weights, part.bias) for row in range(len(x) - 1)]
     if isinstance(part, Chain) and (first := _first_credited(part)) is not None:
-        credited = _switched(part.parts[first], Chain(part.parts[:first])(ends), origins)
-        return Chain((credited, *part.parts[first + 1 :]))
+        credited = _switched(part.parts[first], Chain(part.parts[:first])(x), origins)
+        return [Chain((one, *part.parts[first + 1 :])) for one in credited]
     credit = part if isinstance(part, Credit) else Credit(part, (TARGET,))
-    before, after = credit(ends)
-    moves = np.zeros((origins, len(before)))
-    np.add.at(moves, list(credit.origins), np.outer(credit.shares, after - before) / sum(credit.shares))
-    return Linear(moves, before)
+    before, *afters = credit(x)
+    shares = np.zeros((origins, 1))
+    np.add.at(shares[:, 0], list(credit.origins), np.divide(credit.shares, sum(credit.shares)))
+    return [Linear(shares * (after - before), before) for after in afters]
 
 
 def _first_credited(chain: Chain) -> int | None:

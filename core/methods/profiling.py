@@ -11,12 +11,13 @@ from core.data.schema import Feature
 from core.evaluation.held_out import HeldOut
 from core.explain.explainer import whole
 from core.explain.importance import measure_importance, pick_rows
-from core.explain.origins import switchboard, tree_origins
-from core.explain.profile import Profile, SourceTree
+from core.explain.origins import switchboards, tree_origins
+from core.explain.profile import Profile, Similarity, SourceTree
 from core.explain.shapley import shapley
 from core.methods.results import Trained
 from core.methods.stdt.scoring import rank
 from core.numerics.arrays import Floats
+from core.numerics.threads import meanwhile
 from core.sources.alignment import AlignedSource
 from core.sources.ensemble import TreeEnsemble
 from core.sources.model import SourceModel
@@ -39,7 +40,7 @@ def with_weights(trained: Trained, task: Rows) -> Trained:
     baseline, off, on = baseline_row(model.features, task.x), np.zeros(origins), np.ones(origins)
     # With many sources or classes, use fewer rows and estimate the Shapley values.
     count, pairs = int(np.clip(4000 // (origins * model.target.width), 8, 60)), None if origins <= 8 else 2
-    boards = (switchboard(whole(model), baseline, row, origins) for row in task.sample(count, seed=0).x)
+    boards = switchboards(whole(model), baseline, task.sample(count, seed=0).x, origins)
     sizes = np.abs([shapley(board, off, on, pairs)[0] for board in boards]).sum(axis=(0, 2))
     if not sizes.any():  # Every row gets the same prediction.
         sizes[:-1] = 1
@@ -56,17 +57,20 @@ def make_profile(
     by_weight = sorted(np.flatnonzero(weights).tolist(), key=lambda place: -weights[place])
     with_forests = [place for place in by_weight if used[place].model.forest is not None]
     with_trees, shown = tree_origins(model.predictor) | set(with_forests[:1]), by_weight[:SHOWN_SOURCES]
-    compared, rows = trained.compared or [], task.labelled().sample(_TASK_ROWS, seed=0)
-    if not compared and shown and len(rows):
-        compared = rank(
-            task, rows, [used[place] for place in shown], seed=trained.params["seed"]
-        ).similarities
+    rows, compared = task.labelled().sample(_TASK_ROWS, seed=0), trained.compared or []
+
+    def compare() -> list[Similarity]:
+        if compared or not shown or not len(rows):
+            return compared
+        return rank(task, rows, [used[place] for place in shown], seed=trained.params["seed"]).similarities
+
+    comparing = meanwhile(compare)
     x = task.take(pick_rows(task.x, _TASK_ROWS)).under(model.features).x
     baseline = np.where(is_sparse(x), np.nan, baseline_row(model.features, x))
     return Profile(
         baseline,
         measure_importance(model, baseline, x),
-        compared,
+        comparing(),
         {place: _first_tree(used[place]) for place in with_forests if place in with_trees},
         {place: used[place].model for place in shown if used[place].model.linear},
         held_out,

@@ -55,6 +55,11 @@ def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
         _pool_in_use.release()
 
 
+def meanwhile(function: Callable[[], Result]) -> Callable[[], Result]:
+    """Start a function on another thread, if the budget has one. Call the returned value for its result."""
+    return function if thread_budget() == 1 else ThreadPoolExecutor(1, "core").submit(function).result
+
+
 def chunks(count: int, size: int) -> list[slice]:
     """Return consecutive slices of at most `size` that cover range(count)."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]

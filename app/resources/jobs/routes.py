@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 import sqlalchemy as sa
@@ -13,6 +15,7 @@ from app.access import audit
 from app.access.caller import Caller
 from app.access.policy import TRAIN, visible
 from app.demo import examples
+from app.platform.bell import bell
 from app.platform.database import Record
 from app.platform.errors import NotFound
 from app.platform.processes import stopping
@@ -92,13 +95,18 @@ def read_job(service: Service, caller: Caller, job: str) -> Job:
 
 
 async def _wait_for(service: Service, caller: Caller, job: Job, seconds: float) -> Job:
-    """Poll often at first, so that a quick job gets a quick response. No thread is held between polls."""
-    began = time.monotonic()
-    while job["state"] in job_states.ACTIVE and (waited := time.monotonic() - began) < seconds:
-        if stopping.is_set():
-            break
-        await asyncio.sleep(min(max(waited / 50, 0.015), 0.25, seconds - waited))
-        job = await run_in_threadpool(read_job, service, caller, job["id"])
+    """Poll often at first, unless this server's own worker will ring. No thread is held between polls."""
+    began, least_pause, rung = time.monotonic(), 0.05 if bell.end else 0.015, asyncio.Event()
+    with bell.listening(job["id"], partial(asyncio.get_running_loop().call_soon_threadsafe, rung.set)):
+        while job["state"] in job_states.ACTIVE and (waited := time.monotonic() - began) < seconds:
+            if stopping.is_set():
+                break
+            with suppress(TimeoutError):
+                await asyncio.wait_for(
+                    rung.wait(), min(max(waited / 50, least_pause), 0.25, seconds - waited)
+                )
+            rung.clear()
+            job = await run_in_threadpool(read_job, service, caller, job["id"])
     return job
 
 

@@ -14,6 +14,7 @@ from app.access.caller import Caller
 from app.access.policy import acting_for
 from app.formats.tables import Plan
 from app.formats.tables.pipeline import for_training
+from app.platform.bell import NEW_JOB, bell
 from app.platform.database import Record, now
 from app.platform.errors import Conflict, TooMany
 from app.platform.json import pick
@@ -104,9 +105,11 @@ def submit_job(
             if lost := lost_sources(connection, acting_for(caller, owner), job):
                 raise Conflict(f"The source {lost[0]} was withheld just now. Send the request again.")
             service.queue.enqueue(connection, job.uuid)
-            return remember(connection, caller, show_job(job))
+            shown = remember(connection, caller, show_job(job))
     except (sa.exc.IntegrityError, sa.exc.NoResultFound):
         raise Conflict("The task or a source was deleted just now. Send the request again.") from None
+    bell.ring(NEW_JOB)
+    return shown
 
 
 def insert_job(

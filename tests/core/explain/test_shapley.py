@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from core.data.encoding import fit_encoder
-from core.explain.origins import switchboard
+from core.explain.origins import switchboards
 from core.explain.shapley import sample_values, shapley
 from core.explain.walks import Walks, outputs_along
 from core.predictors.merging import merged
@@ -99,7 +99,7 @@ def test_origins_get_their_shapley_values(seed):
                 scores += weight * share * credit(ends)[int(joined[origin])]
         return link(scores)
 
-    found = shapley(switchboard(model, *ends, 5), np.zeros(5), np.ones(5), None)[0]
+    found = shapley(switchboards(model, ends[0], ends[1:], 5)[0], np.zeros(5), np.ones(5), None)[0]
     np.testing.assert_allclose(found, by_definition(value, 5), atol=1e-12)
     assert not found[3].any()
 
@@ -110,7 +110,7 @@ def test_origins_behind_links_of_their_own():
         Chain((Credit(Linear(np.array([[k, 0.0]]), np.zeros(2)), (k,)), Link("softmax"))) for k in (0, 1)
     ]
     model = Sum(tuple(terms), (0.5, 0.5), np.zeros(2))
-    found = shapley(switchboard(model, *ends, 3), np.zeros(3), np.ones(3), None)[0]
+    found = shapley(switchboards(model, ends[0], ends[1:], 3)[0], np.zeros(3), np.ones(3), None)[0]
     np.testing.assert_allclose(found[:, 0], [0, (1 / (1 + np.exp(-1)) - 0.5) / 2, 0], atol=1e-12)
 
 
