@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
 import sqlalchemy as sa
 from starlette.concurrency import run_in_threadpool
 
@@ -191,7 +190,7 @@ class ModelLoader:
         if details is None:
             raise NotFound(f"The model {record.name}@{record.version} has been deleted.")
         model, options = load_model(stored), Plan(**details["options"])
-        model.predict(np.full((1, len(model.features)), np.nan))  # The first prediction lays out its parts.
+        model.warm_up()
         return LoadedModel(
             record.name,
             record.version,

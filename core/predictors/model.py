@@ -13,6 +13,7 @@ from core.predictors.intervals import Intervals
 from core.predictors.parts import Clip, Kernel, Part, Trees, within
 from core.predictors.scores import Factors
 from core.predictors.sites import BySite
+from core.trees.sweep import BLOCK
 
 _CELLS_PER_CHUNK = 2_000_000
 _SWEEP_SHARE = 0.4  # The size of a forest's `Sweep`, as a share of the forest's own.
@@ -51,6 +52,11 @@ class Model:
         unfolded = [part.undivided for part in forests if part.divides_rows]
         sweeps = _SWEEP_SHARE * _size([part.undivided for part in forests])
         return _size([self.predictor, joined, packed, unfolded]) + int(sweeps)
+
+    def warm_up(self) -> None:
+        """Lay out the parts for few rows and for many, as the first predictions would have to."""
+        for rows in (1, BLOCK):
+            self.predict(np.full((rows, len(self.features)), np.nan))
 
     def predict(self, x: Floats) -> Floats:
         """Return the probabilities, or one column of values, for rows in the model's features."""

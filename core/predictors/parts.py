@@ -61,8 +61,9 @@ class Trees:
     def __call__(self, x: Floats) -> Floats:
         """A row gets exactly the same result in a batch of any size."""
         x = np.ascontiguousarray(x)
-        if len(x) >= BLOCK and self.sweep:
-            return self.sweep(x)
+        sweep = self.sweep if len(x) >= BLOCK else vars(self).get("sweep")  # A few rows do not prepare one.
+        if sweep and sweep.beats_walking(len(x)):
+            return sweep(x)
         if self.undivided:
             return sum_leaf_values(*self.undivided, x, None)
         return sum_leaf_values(self.nodes, self.values, x, self.widths)

@@ -17,9 +17,10 @@ from core.numerics.simd import SHORT_LANES, at_most, equal, load, splat, store
 from core.trees.nodes import LEAF, Nodes, top_down
 
 BLOCK = SHORT_LANES
-"""The number of rows that are swept together. Fewer rows cost just as much."""
+"""The number of rows that are swept together. Trying a split on fewer costs just as much."""
 
 _MOST_STEPS = 1000  # in the mean tree. The `trees` benchmark shows where a walk becomes faster
+_STEPS_PER_WALK = 10  # cost as much as one row's walk down a tree: 5 if the tree is in cache, 20 if not
 _MOST_COLUMNS = 3  # for each tree. Ranking a column costs about a third of walking a tree
 _LARGEST = np.iinfo(np.uint16).max  # rank or slot
 _CACHE_LINE = 32  # in ranks
@@ -44,6 +45,9 @@ class Sweep(NamedTuple):
 
     def __call__(self, x: Floats) -> Floats:
         return map_rows(lambda rows: _run(self, rows), x)
+
+    def beats_walking(self, rows: int) -> bool:
+        return rows * len(self.starts) * _STEPS_PER_WALK >= len(self.steps)
 
 
 def prepare_sweep(nodes: Nodes, values: Floats) -> Sweep | None:
@@ -132,9 +136,10 @@ def _run(sweep: Sweep, x: Floats) -> Floats:
     slots, ranks = memory[: _TOGETHER * BLOCK].reshape((_TOGETHER, BLOCK)), memory[_TOGETHER * BLOCK :]
     out = np.empty((len(x), len(sweep.values)))
     for first in range(0, len(x), BLOCK):
-        _rank(sweep, x[first : first + BLOCK], ranks)
-        for output, sums in enumerate(_sum_leaves(sweep, ranks, slots)):
-            for row in range(min(BLOCK, len(x) - first)):
+        rows = min(BLOCK, len(x) - first)
+        _rank(sweep, x[first : first + rows], ranks)
+        for output, sums in enumerate(_sum_leaves(sweep, ranks, slots, rows)):
+            for row in range(rows):
                 out[first + row, output] = sums[row]
     return out
 
@@ -157,10 +162,10 @@ def _rank(sweep: Sweep, x: Floats, ranks: _Shorts) -> None:
 
 
 @compiled
-def _sum_leaves(sweep: Sweep, ranks: _Shorts, slots: _Shorts) -> Floats:
-    """Return (outputs, BLOCK). `slots` is scratch space."""
+def _sum_leaves(sweep: Sweep, ranks: _Shorts, slots: _Shorts, rows: int) -> Floats:
+    """Return (outputs, rows). `slots` is scratch space."""
     _, _, _, steps, starts, values = sweep
-    sums = np.zeros((len(values), BLOCK))
+    sums = np.zeros((len(values), rows))
     for first in range(0, len(starts) - 1, _TOGETHER):
         for k in range(_TOGETHER):
             at, own = splat(np.uint16(0)), steps[starts[first + k, 0] : starts[first + k + 1, 0]]
@@ -173,7 +178,7 @@ def _sum_leaves(sweep: Sweep, ranks: _Shorts, slots: _Shorts) -> Floats:
             total, table = sums[output], values[output]
             a, b = table[starts[first, 1] :], table[starts[first + 1, 1] :]
             c, d = table[starts[first + 2, 1] :], table[starts[first + 3, 1] :]
-            for row in range(BLOCK):
+            for row in range(rows):
                 so_far = total[row] + a[slots[0, row]] + b[slots[1, row]]
                 total[row] = so_far + c[slots[2, row]] + d[slots[3, row]]
     return sums

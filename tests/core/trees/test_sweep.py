@@ -32,7 +32,9 @@ def test_a_sweep_equals_a_walk(outputs):
     nodes = join_nodes(trees + [tree(rng, 2**depth - 1, True) for depth in range(9)])
     values = rng.normal(size=(len(nodes.left), outputs))
     x = rng.choice([*GRID, *np.nextafter(GRID, np.inf), *[np.nan] * 99, -np.inf], (1100, 2))
-    np.testing.assert_array_equal(prepare_sweep(nodes, values)(x), sum_leaf_values(nodes, values, x, None))
+    sweep, expected = prepare_sweep(nodes, values), sum_leaf_values(nodes, values, x, None)
+    for rows in (0, 1, 7, 256, len(x)):
+        np.testing.assert_array_equal(sweep(x[:rows]), expected[:rows])
 
 
 @pytest.mark.parametrize("seed", range(5))
