@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from core.data.encoding import Encoder
 from core.data.schema import Feature, Value
 from core.data.target import Target
 from core.numerics.arrays import ROWS_PER_CHUNK, Floats, map_rows
@@ -75,9 +76,9 @@ class Model:
     @cached_property
     def _rows_per_chunk(self) -> int:
         """Fewer rows are taken at a time if some step makes them very wide."""
-        widths = [self.target.width, sum(len(feature.categories) or 1 for feature in self.features)]
-        widths += [len(part.columns) for part in within(self.predictor) if isinstance(part, Factors | Clip)]
-        widths += [part.slopes[0].size for part in within(self.predictor) if isinstance(part, BySite)]
+        parts, widths = list(within(self.predictor)), [self.target.width, len(self.features)]
+        widths += [len(part.columns) for part in parts if isinstance(part, Encoder | Factors | Clip)]
+        widths += [part.slopes[0].size for part in parts if isinstance(part, BySite)]
         return min(ROWS_PER_CHUNK, _CELLS_PER_CHUNK // max(*widths, 1) + 1)
 
 

@@ -88,30 +88,25 @@ class LinearScore(Member):
         own, lows = self._own_factors, np.fmin.reduce(x, initial=np.nan)
         at_lowest = replace(own, gaps=own.gaps + np.nan)(lows[None])[0]
         undefined = np.isnan(at_lowest) & ~np.isnan(lows[own.columns])
-        unstated = np.isnan(x[:, own.columns]).any(axis=0) & np.isnan(self._stated_if_missing)
+        unstated = np.isnan(x[:, own.columns]).any(axis=0) & np.isnan(own.gaps)
         return np.intersect1d(own.columns[unstated | undefined], self.used_features)
 
     def scorer(self, features: Sequence[Feature], mapping: Mapping, typical: Floats) -> Chain:
         own, columns = self._own_factors, mapping.columns[self._own_factors.columns]
         absent = columns < 0
         stand_ins = self.stand_ins(features, np.append(typical, [np.nan, np.nan])[mapping.columns])
-        usual = own(np.nan_to_num(stand_ins)[None])[0]
-        gaps = usual.copy()
+        usual = np.nan_to_num(own(np.nan_to_num(stand_ins)[None])[0])
         for place, factor in enumerate(self.factors):
             if factor.categories is not None:
                 usual[place] = len(factor.categories) / max(len(features[factor.feature].categories), 1)
-            if not math.isnan(stated := self._stated_if_missing[place]):
-                gaps[place] = stated
-        numbers = own.numbers.copy()
-        numbers[absent, 0] = gaps[absent] = usual[absent]
         owners = np.repeat(own.columns, np.diff(own.set_start))
         factors = Factors(
             columns.clip(0),
             np.where(absent, np.int32(scores.CONSTANT), own.kinds),
-            numbers,
+            np.where(absent[:, None], usual[:, None], own.numbers),
             own.set_start,
             mapping.codes[mapping.code_start[owners] + own.set_codes],
-            gaps,
+            np.where(absent | np.isnan(own.gaps), usual, own.gaps),
         )
         total = Linear(self.coefficients, self.intercept)
         if len(self.factors) == len(self.terms):
@@ -138,42 +133,23 @@ class LinearScore(Member):
         return numbers
 
     @cached_property
-    def _stated_if_missing(self) -> list[float]:
-        """Each factor's value where its feature is missing, or NaN where the model does not say."""
-        own, raw = self._own_factors, np.array([[factor.missing for factor in self.factors]], np.float64)
-        places, unknown = np.arange(raw.size, dtype=np.int32), np.full(raw.size, np.nan)
-        filled = Factors(places, own.kinds, own.numbers, own.set_start, own.set_codes, unknown)(raw)[0]
-        return [
-            f.if_missing if f.if_missing is not None else value if f.reads_number else float(f.is_missing)
-            for f, value in zip(self.factors, filled.tolist(), strict=True)
-        ]
-
-    @cached_property
     def _own_factors(self) -> Factors:
-        """Under the model's own features, with 0 for every missing value."""
-        return _as_part(self.factors)
+        return as_part(self.factors)
 
 
-def factor_values(factor: Factor, inputs: Floats) -> Floats:
-    """The factor for each of these numbers or codes, or NaN where the model leaves it open."""
-    stated = factor.if_missing
-    if stated is None and not factor.reads_number:
-        stated = float(factor.is_missing)
-    part = replace(_as_part([replace(factor, feature=0)]), gaps=np.array([np.nan]))
-    values = part(np.append(inputs, np.nan if factor.missing is None else factor.missing)[:, None])[:, 0]
-    return np.where(np.isnan(values[:-1]), values[-1] if stated is None else stated, values[:-1])
-
-
-def _as_part(factors: Sequence[Factor]) -> Factors:
-    described = [_describe(factor) for factor in factors]
-    sets = [factor.categories or () for factor in factors]
-    return Factors(
-        np.array([factor.feature for factor in factors], np.int32),
-        np.array([kind for kind, _ in described], np.int32),
-        np.array([numbers for _, numbers in described], np.float64).reshape(-1, 3),
-        *pack_sets(sets),
-        np.zeros(len(sets)),
-    )
+def as_part(factors: Sequence[Factor]) -> Factors:
+    """The factors under the model's own features. They are NaN where the model does not say what they are."""
+    described, places = [_describe(factor) for factor in factors], np.arange(len(factors), dtype=np.int32)
+    kinds = np.array([kind for kind, _ in described], np.int32)
+    numbers = np.array([numbers for _, numbers in described], np.float64).reshape(-1, 3)
+    sets = pack_sets([factor.categories or () for factor in factors])
+    each = Factors(places, kinds, numbers, *sets, np.full(len(factors), np.nan))
+    filled = each(np.array([[factor.missing for factor in factors]], np.float64))[0].tolist()
+    gaps = [
+        f.if_missing if f.if_missing is not None else value if f.reads_number else float(f.is_missing)
+        for f, value in zip(factors, filled, strict=True)
+    ]
+    return replace(each, columns=np.array([f.feature for f in factors], np.int32), gaps=np.array(gaps, float))
 
 
 def _describe(factor: Factor) -> tuple[int, tuple[float, float, float]]:

@@ -11,7 +11,7 @@ from core.data.follow_up import Baseline
 from core.data.schema import UNMATCHED, Feature, Value
 from core.data.target import Classes, Events, Target, move_outputs
 from core.numerics.arrays import Floats, Ints
-from core.numerics.threads import chunks
+from core.predictors.model import Model
 from core.predictors.parts import Chain, Linear, Part, Sum
 from core.predictors.scores import Blank, InverseLink
 from core.sources.ensemble import TreeEnsemble
@@ -21,8 +21,6 @@ from core.trees.nodes import Forest
 
 AnyMember = TreeEnsemble | LinearScore
 ModelKind = Literal["tree", "forest", "boosted", "linear", "mean"]
-
-_CELLS_PER_CHUNK = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,11 +172,9 @@ class SourceModel:
 
     def predict(self, x: Floats) -> Floats:
         """(rows, outputs), for `x` under its own features."""
-        factors = max(len(m.factors) if isinstance(m, LinearScore) else 0 for m in self.members)
-        cells = len(self.features) + factors + max(len(self.outputs or ()), self.target.width)
-        pieces = chunks(len(x), max(_CELLS_PER_CHUNK // cells, 1)) or [slice(0)]
-        return np.concatenate([self._own_predictor(np.ascontiguousarray(x[piece])) for piece in pieces])
+        return self._own_model.predict(x)
 
     @cached_property
-    def _own_predictor(self) -> Part:
-        return self.predictor(identity_mapping(self.features), np.full(len(self.features), np.nan))
+    def _own_model(self) -> Model:
+        predictor = self.predictor(identity_mapping(self.features), np.full(len(self.features), np.nan))
+        return Model(self.features, self.target, predictor)

@@ -59,22 +59,6 @@ def _bands(factor: Factor, feature: int, bins: Bins) -> Expansion:
     return [*bands, (Factor(feature, is_missing=True), factor.if_missing)] if factor.if_missing else bands
 
 
-class _Reach(NamedTuple):
-    """A node of the old trees, and the values that reach it: bins[low:high], and perhaps missing ones."""
-
-    node: int
-    low: int
-    high: int
-    missing: bool
-
-
-class _Split(NamedTuple):
-    threshold: float
-    missing_left: bool
-    left: _Reach
-    right: _Reach
-
-
 def _trees(trees: TreeEnsemble, feature: int, bins: Bins) -> TreeEnsemble:
     """A set of categories may be several separate ranges, so subtrees are copied. Copies share their cover.
 
@@ -82,22 +66,19 @@ def _trees(trees: TreeEnsemble, feature: int, bins: Bins) -> TreeEnsemble:
     """
     old = trees.nodes
     origins: list[int] = []  # the old node that each new one is a copy of
-    thresholds, missing_left, children, roots = [], [], [], []
+    thresholds, children, roots = [], [], []
     for root in old.roots.tolist():
         roots.append(len(origins))
-        waiting = [_Reach(root, 0, len(bins.codes), True)]
+        waiting = [(root, 0, len(bins.edges))]
         for reach in waiting:
-            node, split = _next_split(old, feature, bins, reach)
+            node, threshold, below = _next_split(old, feature, bins, *reach)
             first = roots[-1] + len(waiting)
             origins.append(node)
-            thresholds.append(split.threshold if split else old.threshold[node])
-            missing_left.append(bool(split and split.missing_left))
-            children.append((first, first + 1) if split else (LEAF, LEAF))
-            waiting += [split.left, split.right] if split else []
+            thresholds.append(threshold)
+            children.append((first, first + 1) if below else (LEAF, LEAF))
+            waiting += below
             if len(origins) > len(old.feature) + _MOST_ADDED_NODES:
-                raise InputError(
-                    "The trees would grow too large with these ranges. Map fewer features to ranges."
-                )
+                raise InputError("The trees would grow too large. Map fewer features to ranges.")
     origin, (left, right) = np.array(origins), np.array(children, np.int32).T.copy()
     is_listed = old.feature[old.set_owners] != feature
     starts = np.append(0, is_listed.cumsum(dtype=np.int32))[old.set_start]
@@ -106,9 +87,8 @@ def _trees(trees: TreeEnsemble, feature: int, bins: Bins) -> TreeEnsemble:
     sums = (old.cover[:, None] if trees.counts is None else trees.counts)[origin]
     sums = sums / np.bincount(origin)[origin, None]
     sum_leaves_upward(*shape, sums)
-    nodes = nodes._replace(
-        threshold=np.array(thresholds), missing_left=np.array(missing_left), cover=sums.sum(axis=1)
-    )
+    missing_left = nodes.missing_left & (nodes.feature != feature)
+    nodes = nodes._replace(threshold=np.array(thresholds), missing_left=missing_left, cover=sums.sum(axis=1))
     surrogates = tuple(
         replace(surrogate, node=copy)
         for surrogate in trees.surrogates
@@ -120,25 +100,20 @@ def _trees(trees: TreeEnsemble, feature: int, bins: Bins) -> TreeEnsemble:
     return replace(trees, nodes=nodes, values=values, counts=counts, surrogates=surrogates)
 
 
-def _next_split(old: Nodes, feature: int, bins: Bins, reach: _Reach) -> tuple[int, _Split | None]:
-    """The first node from here down that is a leaf, or that divides the values which reach it, and how."""
-    node, low, high, missing = reach
-    while old.feature[node] != LEAF:
-        left, right, missing_left = int(old.left[node]), int(old.right[node]), bool(old.missing_left[node])
-        if old.feature[node] != feature:
-            below = _Reach(left, low, high, missing), _Reach(right, low, high, missing)
-            return node, _Split(old.threshold[node], missing_left, *below)
-        listed = set(old.codes(node))
-        sides = [code in listed or old.threshold[node] == math.inf for code in bins.codes[low:high].tolist()]
-        side = sides[0] if sides else missing_left
-        # The lowest bins that go one way are split off. The rest meet this node again.
-        cut = low + sides.index(not side) if (not side) in sides else high
-        follows, child = missing_left == side, left if side else right
-        if cut < high or (missing and not follows):
-            below = (
-                _Reach(child, low, cut, missing and follows),
-                _Reach(node, cut, high, missing and not follows),
-            )
-            return node, _Split(bins.edges[cut], follows, *below)
-        node = child
-    return node, None
+def _next_split(
+    old: Nodes, feature: int, bins: Bins, node: int, low: int, high: int
+) -> tuple[int, float, list[tuple[int, int, int]]]:
+    """Find the first node from here down that is a leaf, or that divides the bins low:high.
+
+    Return it, its new threshold, and each child with its bins. Missing values are one more bin, beyond ∞.
+    """
+    while old.feature[node] == feature:
+        listed, takes_all = set(old.codes(node)), old.threshold[node] == math.inf
+        sides = [*(takes_all or code in listed for code in bins.codes.tolist()), old.missing_left[node]]
+        if (not sides[low]) in sides[low:high]:
+            # The lowest bins that go one way are split off. The rest meet this node again.
+            cut = sides.index(not sides[low], low)
+            return node, bins.edges[cut], [(node, low, cut), (node, cut, high)]
+        node = old.left[node] if sides[low] else old.right[node]
+    children = () if old.feature[node] == LEAF else (old.left[node], old.right[node])
+    return node, old.threshold[node], [(child, low, high) for child in children]

@@ -12,7 +12,7 @@ from core.data.schema import Feature
 from core.errors import InputError
 from core.numerics.arrays import Floats
 from core.sources.ensemble import Precision
-from core.sources.linear import Factor, LinearScore, Term, factor_values
+from core.sources.linear import Factor, LinearScore, Term, as_part
 from core.sources.model import SourceModel
 from core.trees.nodes import ABSENT, LEAF, Nodes
 
@@ -100,7 +100,9 @@ class Recoding:
         if lookup is None:
             return [(replace(factor, feature=column), 1.0)]
         inputs = np.array([feature.typical, lookup.other, lookup.missing, *lookup.values], float)
-        typical, other, missing, *values = factor_values(factor, inputs).tolist()
+        typical, other, missing, *values = as_part([replace(factor, feature=0)])(inputs[:, None])[
+            :, 0
+        ].tolist()
         if math.isnan(inputs[0]) or math.isnan(typical):
             known = [value for value in values if not math.isnan(value)]
             typical = sum(known) / max(len(known), 1)

@@ -21,18 +21,17 @@ def restore_names(names: Sequence[str], originals: Sequence[str]) -> dict[int, s
     return {place: originals[index] for place, index in enumerate(found) if index != exact[place]}
 
 
-def restore_values(values: Sequence[Value], originals: Sequence[Value]) -> tuple[Value, ...]:
-    """The classes or categories, each as its original if it was rewritten. 0 and 1 may be false and true."""
+def restore_values(values: Sequence[Value], originals: Sequence[Value]) -> tuple[Value, ...] | None:
+    """The classes or categories as their originals, if any was rewritten. 0 and 1 may be false and true."""
     exact = match_values(values, originals).tolist()
     if UNMATCHED not in exact:
-        return tuple(values)
+        return None
     texts, known, found = [loose_key(v) for v in values], [loose_key(v) for v in originals], exact.copy()
     if set(texts) in ({"0", "1"}, {"false", "true"}) and known and set(known) <= {_TRUTHS[t] for t in texts}:
         return tuple(text == "1" if text.isdigit() else int(text == "true") for text in texts)
     _pair(texts, known, found, _rewritings)
-    return tuple(
-        value if new == old else originals[new] for value, old, new in zip(values, exact, found, strict=True)
-    )
+    restored = (v if new == old else originals[new] for v, old, new in zip(values, exact, found, strict=True))
+    return None if found == exact else tuple(restored)
 
 
 @lru_cache(maxsize=1 << 14)

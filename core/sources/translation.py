@@ -7,6 +7,7 @@ false and true; and numbers that are said to be codes.
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -30,8 +31,7 @@ class Translator:
     def __init__(self, task: Rows) -> None:
         self._task = task
         self._schema = repr(([(f.name, f.type, f.categories) for f in task.features], task.target))
-        self._may_change: dict[bytes, bool] = {}
-        self._translations: dict[tuple[bytes, bool, bytes], Translation] = {}
+        self._translations: dict[tuple[bytes, bool, bytes | None], Translation] = {}
 
     def translate(self, source: Source) -> Source:
         """The source itself, if there is nothing to change."""
@@ -41,12 +41,9 @@ class Translator:
 
     def may_change(self, source: Source) -> bool:
         """Whether any source of this one's layout may have to be translated."""
-        if source.layout not in self._may_change:
-            sides: list[SourceModel | Rows] = [source.model, *([] if source.rows is None else [source.rows])]
-            self._may_change[source.layout] = self._task.target.kind == "event" or any(
-                self._translation(source, side, np.ones(len(side.features), bool)) for side in sides
-            )
-        return self._may_change[source.layout]
+        if self._task.target.kind == "event" or self._translation(source, source.model):
+            return True
+        return source.rows is not None and bool(self._translation(source, source.rows))
 
     def _translated(self, source: Source) -> Source | None:
         model, rows = source.model, source.rows
@@ -55,16 +52,19 @@ class Translator:
         except InputError:  # too large to re-express, so its features are reported as unmatched
             return None
         if rows is not None:
-            rows = self._translation(source, rows, _binary_columns(rows)).rows(rows)
+            is_binary = np.all(np.isin(rows.x, (0, 1)) | np.isnan(rows.x), axis=0)
+            rows = self._translation(source, rows, is_binary).rows(rows)
         if isinstance(target := self._task.target, Events):
             model, rows = _for_events(model, rows, target)
-        return (
-            None if model is source.model and rows is source.rows else replace(source, model=model, rows=rows)
-        )
+        is_same = model is source.model and rows is source.rows
+        return None if is_same else replace(source, model=model, rows=rows)
 
-    def _translation(self, source: Source, side: SourceModel | Rows, binary: Flags) -> "Translation":
-        key = source.layout, side is source.model, binary.tobytes()
+    def _translation(
+        self, source: Source, side: SourceModel | Rows, binary: Flags | None = None
+    ) -> "Translation":
+        key = source.layout, side is source.model, None if binary is None else binary.tobytes()
         if key not in self._translations:
+            binary = np.ones(len(side.features), bool) if binary is None else binary
             self._translations[key] = Translation(side.features, side.target, binary, self._task)
         return self._translations[key]
 
@@ -76,46 +76,37 @@ class Translation:
     """
 
     def __init__(self, features: Sequence[Feature], target: Target, binary: Flags, task: Rows) -> None:
-        self._renamed = restore_names([f.name for f in features], [f.name for f in task.features])
-        self._categories: dict[int, tuple[Value, ...]] = {}
+        names = restore_names([f.name for f in features], [f.name for f in task.features])
+        self._changes: dict[int, dict[str, Any]] = {index: {"name": name} for index, name in names.items()}
         features = self._respelled(features)
         for index, column in enumerate(match_features(features, task.features).tolist()):
-            if column != UNMATCHED and (own := features[index].categories):
-                restored = restore_values(own, task.features[column].categories)
-                if _differ(restored, own):
-                    self._categories[index] = restored
-        classes = restore_values(target.classes, task.classes)
-        self._target = (
-            Classes(classes) if target.kind == "classes" and _differ(classes, target.classes) else None
-        )
+            originals = () if column == UNMATCHED else task.features[column].categories
+            if originals and (restored := restore_values(features[index].categories, originals)):
+                self._changes.setdefault(index, {})["categories"] = restored
+        classes = restore_values(target.classes, task.classes) if target.kind == "classes" else None
+        self._target = Classes(classes) if classes else None
         lookups = _lookups(features, binary, task.features)
         self._recoding = Recoding(lookups, len(features)) if lookups else None
 
     def __bool__(self) -> bool:
-        return bool(self._renamed or self._categories or self._target or self._recoding)
+        return bool(self._changes or self._target or self._recoding)
 
     def respell(self, model: SourceModel) -> SourceModel:
         """The model with the task's names and labels, and its own inputs."""
-        if not (self._renamed or self._categories or self._target):
-            return model
-        return model.under(self._respelled(model.features), self._target)
+        return model.under(self._respelled(model.features), self._target) if self else model
 
     def model(self, model: SourceModel) -> SourceModel:
         return self._recoding(self.respell(model)) if self._recoding else self.respell(model)
 
     def rows(self, rows: Rows) -> Rows:
-        if not self:
-            return rows
-        rows = replace(rows, features=self._respelled(rows.features), target=self._target or rows.target)
+        if self:
+            rows = replace(rows, features=self._respelled(rows.features), target=self._target or rows.target)
         return _recode_rows(rows, self._recoding) if self._recoding else rows
 
     def _respelled(self, features: Sequence[Feature]) -> tuple[Feature, ...]:
-        respelled = list(features)
-        for index, name in self._renamed.items():
-            respelled[index] = replace(respelled[index], name=name)
-        for index, categories in self._categories.items():
-            respelled[index] = replace(respelled[index], categories=categories)
-        return tuple(respelled)
+        return tuple(
+            replace(f, **self._changes[i]) if i in self._changes else f for i, f in enumerate(features)
+        )
 
 
 def _for_events(model: SourceModel, rows: Rows | None, target: Events) -> tuple[SourceModel, Rows | None]:
@@ -133,14 +124,6 @@ def binary_inputs(model: SourceModel) -> Flags:
     ends = np.array([[f.min for f in model.features], [f.max for f in model.features]], float)
     landmarks = threshold_ranges(*model.landmarks, len(model.features))
     return np.asarray(~(np.abs(np.concatenate([ends, landmarks]) - 0.5) > 0.501).any(axis=0))
-
-
-def _binary_columns(rows: Rows) -> Flags:
-    return np.asarray(((rows.x == 0) | (rows.x == 1) | np.isnan(rows.x)).all(axis=0))
-
-
-def _differ(values: Sequence[Value], others: Sequence[Value]) -> bool:
-    return any(value is not other for value, other in zip(values, others, strict=True))
 
 
 def _lookups(features: Sequence[Feature], binary: Flags, wanted: Sequence[Feature]) -> dict[int, Lookup]:

@@ -13,6 +13,7 @@ from core.numerics.arrays import Floats
 from core.predictors.scores import Curve
 from core.sources.linear import Factor, LinearScore
 from core.sources.model import AnyMember, SourceModel
+from core.sources.recoding import Expansion, expand_factors
 from core.trees.nodes import Nodes
 
 _SLACK = 1e-14  # 37 · 1.8 + 32 is not quite the 98.6 that someone types
@@ -87,33 +88,31 @@ def _thresholds(conversions: dict[int, Conversion], nodes: Nodes) -> Nodes:
     return nodes._replace(threshold=thresholds)
 
 
-def _score(conversions: dict[int, Conversion], model: LinearScore) -> LinearScore:
-    terms, coefficients = [], model.coefficients.copy()
-    for place, term in enumerate(model.terms):
-        pairs = [_factor(f, conversions[f.feature]) if f.feature in conversions else (f, 1.0) for f in term]
-        terms.append(tuple(factor for factor, _ in pairs))
-        for _, growth in pairs:
-            coefficients[place] = _scaled(coefficients[place], 1 / growth)
-    return replace(model, terms=tuple(terms), coefficients=coefficients)
+def _score(conversions: dict[int, Conversion], score: LinearScore) -> LinearScore:
+    converted = expand_factors(score, lambda factor: _factor(factor, conversions.get(factor.feature)))
+    _checked(np.abs(converted.coefficients).max(initial=0))
+    return converted
 
 
-def _factor(factor: Factor, unit: Conversion) -> tuple[Factor, float]:
-    """The factor of a converted number, and how many times the old factor it is."""
+def _factor(factor: Factor, unit: Conversion | None) -> Expansion:
+    """The old factor, as a multiple of one of the converted number."""
+    if unit is None:
+        return [(factor, 1.0)]
     if factor.missing is not None:
         factor = replace(factor, missing=unit.of(factor.missing))
     if factor.between is not None:
         low, high = (None if end is None else unit.of(end) - unit.slack(end) for end in factor.between)
-        return replace(factor, between=(low, high)), 1.0
+        return [(replace(factor, between=(low, high)), 1.0)]
     if not factor.reads_number:
-        return factor, 1.0
+        return [(factor, 1.0)]
     if factor.log:
         offset = _checked(factor.offset * unit.times - unit.plus)
-        return replace(factor, offset=offset, center=factor.center + math.log(unit.times)), 1.0
+        return [(replace(factor, offset=offset, center=factor.center + math.log(unit.times)), 1.0)]
     _checked(math.exp(min(abs(factor.power * math.log(unit.times)), 700)))
     growth = unit.times**factor.power
     if_missing = None if factor.if_missing is None else _checked(factor.if_missing * growth)
     center = unit.of(factor.center - factor.offset)
-    return replace(factor, offset=0.0, center=center, if_missing=if_missing), growth
+    return [(replace(factor, offset=0.0, center=center, if_missing=if_missing), 1 / growth)]
 
 
 def _scaled(values: Floats, times: float) -> Floats:

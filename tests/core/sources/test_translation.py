@@ -131,8 +131,8 @@ def test_rewritten_names(names, originals, expected):
         (["X0", "X1"], [0, 1], (0, 1)),
         (["not_sick", "sick"], ["not sick", "sick"], ("not sick", "sick")),
         ([0, 1], [True], (False, True)),
-        ([0, 1], [-1, 0], (0, 1)),
-        ([0, 1], ["no", "yes"], (0, 1)),
+        ([0, 1], [-1, 0], None),
+        ([0, 1], ["no", "yes"], None),
     ],
 )
 def test_rewritten_labels(values, originals, expected):
