@@ -44,13 +44,16 @@ _ONNX_READER = "app.formats.models.onnx.read"  # It is slow to import, and seldo
 
 _BOM = rb"(\xef\xbb\xbf)?"
 _XML = rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff\0)?\s*<"
+_OBJECT = _BOM + rb"\s*\{"  # In JSON or UBJSON.
+# How each format's files begin, and something that they all contain.
 _SIGNATURES = {
-    "LightGBM": _BOM + rb"tree\r?\n",
-    "XGBoost": rb"\{[iUIlL]\x00*\x07learner|" + _BOM + rb'\s*\{\s*("version"\s*:[\d\s,\[\]]*)?"learner"',
-    "CatBoost": _BOM + rb'\s*\{\s*"(ctr_data|features_info|model_info|oblivious_trees)"',
-    "PMML": _XML + rb"(?s:.{0,2000}?)PMML\s",
-    "ONNX": rb"\x08",  # the tag of its first field, the version
-    "document": _BOM + rb'\s*\{(?s:.*?)"format"\s*:\s*"treegraft/',
+    "document": (_OBJECT, b'"treegraft/'),
+    "skops": (rb"PK", SCHEMA.encode()),
+    "LightGBM": (_BOM + rb"tree\r?\n", b""),
+    "XGBoost": (_OBJECT, b"learner_model_param"),
+    "CatBoost": (_OBJECT, b'"features_info"'),
+    "PMML": (_XML + rb"(?s:.{0,2000}?)PMML\s", b""),
+    "ONNX": (rb"\x08", b""),  # The tag of its first field, the version.
 }
 _SAVE_JSON = 'which is not read. Save it with save_model("model.json").'
 # What else may be sent as a model, and what to do about it.
@@ -73,20 +76,21 @@ _TABLE = rb"PAR1|PK(?s:.*)(xl/|content\.xml)|\xd0\xcf\x11\xe0|\$FL[23]|[^\n\0]*[
 
 def model_format(content: bytes) -> str | None:
     """Name the format, if the content is surely a model and not a table."""
-    if content.startswith(b"PK"):
-        return "skops" if SCHEMA.encode() in content else None
-    return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, content)), None)
+    for kind, (opening, part) in _SIGNATURES.items():
+        if re.match(opening, content) and part in content:
+            return kind
+    return None
 
 
 def _format_of(content: bytes) -> str:
     """Name the format of a file that was sent as a model, or explain why it is not read."""
-    if kind := model_format(content):
-        return kind
     for opening, advice in _NOT_READ.items():
         if re.match(opening, content):
             raise UnknownFormat(f"The file in 'model' is {advice}")
+    if kind := model_format(content):
+        return kind
     # Let the readers of documents and PMML say what is wrong with other JSON and XML.
-    if re.match(_BOM + rb"\s*\{", content):
+    if re.match(_OBJECT, content):
         return "document"
     if re.match(_XML, content):
         return "PMML"

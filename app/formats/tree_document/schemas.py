@@ -204,7 +204,7 @@ def validate(document: Any) -> Json:
         return dict(_DOCUMENT.validate_python(stated(document) if isinstance(document, dict) else document))
     except ValidationError as failure:
         # Where a key may have several types, explain the one that it has.
-        error = min(failure.errors()[::-1], key=lambda error: error["type"].endswith("_type"))
+        error = min(failure.errors(), key=lambda one: (one["type"].endswith("_type"), -len(one["loc"])))
     places, key, part = [], "model", document
     for step in error["loc"]:
         if isinstance(step, int) and key in _PLACES:

@@ -1,9 +1,11 @@
 """Write a source's model as a treegraft/2 document."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +17,11 @@ from core.sources.model import SourceModel
 from core.trees.nodes import LEAF
 from treegraft_models.documents import Json, Score, Tree, leaf, write_scores
 
-_SIDES = np.array(["right", "left"], object)
+_SIDES = {True: "left", False: "right"}
 
 
-def write_document(model: SourceModel) -> Json:
+def write_document(model: SourceModel, encode: Callable[[list[Json]], Any] = list) -> Json:
+    """`encode` is given each tree's nodes in turn. If it makes JSON of them, they are never all in memory."""
     # The ends of `between` are stored for float64 values, so beside a linear score thresholds must be too.
     rounds = all(isinstance(one, TreeEnsemble) and one.precision == "float32" for one in model.members)
     document: Json = {"format": "treegraft/2", "precision": "float32" if rounds else "float64"}
@@ -45,8 +48,9 @@ def write_document(model: SourceModel) -> Json:
             scores.append(Score(member.intercept.tolist(), terms=terms, **shared))
         elif isinstance(member, TreeEnsemble):
             base = [] if member.base is None else member.base.tolist()
-            trees = _trees(member if rounds else member.as_float64(), model.features)
-            scores.append(Score(base, trees, combine=member.combine, **shared))
+            nodes = map(encode, _trees(member if rounds else member.as_float64(), model.features))
+            outputs = repeat(None) if member.outputs is None else member.outputs.tolist()
+            scores.append(Score(base, list(map(Tree, nodes, outputs)), combine=member.combine, **shared))
     return write_scores(document, scores)
 
 
@@ -78,34 +82,37 @@ def _test(feature: Feature, threshold: float, codes: Sequence[int]) -> Json:
     return {"feature": feature.name, "threshold": threshold if threshold < math.inf else None}
 
 
-def _trees(trees: TreeEnsemble, features: Sequence[Feature]) -> list[Tree]:
-    """For speed, every split is first written as one on a threshold, and the others are then corrected."""
-    nodes, names = trees.nodes, np.array([feature.name for feature in features], object)
-    written, is_split = np.empty(len(nodes.feature), object), nodes.feature != LEAF
-    root = np.repeat(nodes.roots, nodes.tree_sizes)
-    parts = nodes.threshold, _SIDES[nodes.missing_left.astype(int)], nodes.left - root, nodes.right - root
-    splits = zip(names[nodes.feature[is_split]], *(part[is_split].tolist() for part in parts), strict=True)
-    written[is_split] = [
-        {"feature": name, "threshold": threshold, "missing": side, "left": left, "right": right}
-        for name, threshold, side, left, right in splits
-    ]
-    for node in np.flatnonzero(is_split & ~np.isfinite(nodes.threshold)).tolist():
-        test = _test(features[nodes.feature[node]], written[node].pop("threshold"), nodes.codes(node))
-        written[node] = test | written[node]
+def _trees(trees: TreeEnsemble, features: Sequence[Feature]) -> Iterator[list[Json]]:
+    """Yield each tree's nodes."""
+    is_leaf = trees.nodes.feature == LEAF
+    splits, leaves = _splits(trees, features), _leaves(trees, is_leaf)
+    for flags in np.split(is_leaf, trees.nodes.roots[1:]):
+        yield [next(leaves if flag else splits) for flag in flags.tolist()]
+
+
+def _splits(trees: TreeEnsemble, features: Sequence[Feature]) -> Iterator[Json]:
+    surrogates = defaultdict(list)
     for one in trees.surrogates:
-        test = _test(features[one.feature], one.threshold, one.codes) | {"goes": _SIDES[int(one.goes_left)]}
-        written[one.node].setdefault("surrogates", []).append(test)
-    written[~is_split] = _leaves(trees, ~is_split)
-    outputs = [None] * len(nodes.roots) if trees.outputs is None else trees.outputs.tolist()
-    return list(map(Tree, (own.tolist() for own in np.split(written, nodes.roots[1:])), outputs))
+        test = _test(features[one.feature], one.threshold, one.codes)
+        surrogates[one.node].append(test | {"goes": _SIDES[one.goes_left]})
+    nodes = trees.nodes
+    places, root = np.flatnonzero(nodes.feature != LEAF), np.repeat(nodes.roots, nodes.tree_sizes)
+    arrays = nodes.feature, nodes.threshold, nodes.missing_left, nodes.left - root, nodes.right - root
+    rows = zip(places.tolist(), *(array[places].tolist() for array in arrays), strict=True)
+    for node, column, threshold, missing_left, left, right in rows:
+        split = _test(features[column], threshold, nodes.codes(node) if math.isnan(threshold) else ())
+        if node in surrogates:
+            split["surrogates"] = surrogates[node]
+        split["missing"], split["left"], split["right"] = _SIDES[missing_left], left, right
+        yield split
 
 
-def _leaves(trees: TreeEnsemble, is_leaf: Flags) -> list[Json]:
+def _leaves(trees: TreeEnsemble, is_leaf: Flags) -> Iterator[Json]:
     if trees.counts is not None:
         counts = trees.counts[is_leaf]
-        return [{"counts": row} for row in (counts if (counts % 1).any() else counts.astype(int)).tolist()]
+        return ({"counts": row.tolist()} for row in (counts if (counts % 1).any() else counts.astype(int)))
     covers = trees.nodes.cover[is_leaf].tolist() if trees.has_cover else repeat(None)
-    return list(map(leaf, trees.values[is_leaf].tolist(), covers))
+    return map(leaf, map(np.ndarray.tolist, trees.values[is_leaf]), covers)
 
 
 def text_length(model: SourceModel) -> int:

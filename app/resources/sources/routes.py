@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any
 
+import orjson
 from fastapi import Query, Response
 
 from app.access.caller import Caller
@@ -71,7 +72,7 @@ def get_tree_document(service: Service, caller: Caller, name: SourceReference) -
     """Get a source's model document."""
     model = load_shared_source(service, caller, name).model
     service.settings.check_characters(text_length(model))
-    return write_document(model)
+    return write_document(model, lambda nodes: orjson.Fragment(orjson.dumps(nodes)))
 
 
 @router.get("/{name}/versions")

@@ -105,6 +105,7 @@ TERMS, NODES = ("linear", "terms"), ("trees", 1, "nodes")
         ("logistic", (*TERMS, 0, "category"), 1, "Term 0: 'age' is a number"),
         ("logistic", (*TERMS, 7, "times", "coefficient"), 1, "Term 7: it cannot have .coefficient"),
         ("logistic", ["trees"], [], "linear score cannot have 'trees'"),
+        ("logistic", ["linear", "intercept"], "n/a", '"intercept" should be a valid number'),
         ("logistic", ["rows"], 0, "at least 1"),
         ("multinomial", (*TERMS, 0, "coefficient"), 1, "Term 0: .*each of the 3 classes"),
         ("least squares", ["link"], "softmax", "'softmax'"),

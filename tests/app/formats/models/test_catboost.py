@@ -1,11 +1,13 @@
 """CatBoost's files give CatBoost's own predictions."""
 
+import json
+
 import catboost
 import numpy as np
 import pytest
 
 from core.errors import InputError
-from tests.support.boosters import NUMBERS, Upload, hard_rows, patients
+from tests.support.boosters import NUMBERS, Upload, hard_rows, patients, saved
 
 CATEGORIES = ["ward", "site"]
 WITH_GAPS, LABELS = patients()
@@ -87,6 +89,12 @@ def test_one_against_rest_is_divided_by_its_sum_with_a_warning(upload, label):
     source, own = upload(model), model.predict_proba(ROWS)
     source.check(ROWS, own / own.sum(axis=1, keepdims=True))
     assert "divided by their sum" in source.warnings[0]
+
+
+def test_a_file_whose_keys_were_reordered():
+    content = saved(fit(LABELS["two"], catboost.Pool(ROWS[NUMBERS], LABELS["two"])))
+    reordered = json.dumps(dict(reversed(json.loads(content).items()))).encode()
+    assert Upload(reordered).document == Upload(content).document
 
 
 def test_early_stopping_on_an_array(upload):
