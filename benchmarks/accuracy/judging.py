@@ -4,9 +4,9 @@ import numpy as np
 
 from core.data.rows import Rows
 from core.data.target import move_outputs
+from core.evaluation.evidence import Scores
 from core.evaluation.metrics import auc_terms, squared_errors
 from core.evaluation.operating_point import choose_operating_point
-from core.evaluation.scores import Scores
 from core.methods.results import Trained
 from core.numerics.arrays import Floats
 from core.predictors.model import Model

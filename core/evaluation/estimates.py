@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
@@ -40,14 +41,12 @@ class Sample:
     weights: Floats
     clusters: Ints
 
-    @classmethod
-    def of(cls, rows: int, clusters: Ints | None = None) -> "Sample":
-        return cls(np.ones(rows), np.arange(rows) if clusters is None else clusters)
-
-    def take(self, which: Ints | Flags) -> "Sample":
-        return Sample(self.weights[which], np.unique(self.clusters[which], return_inverse=True)[1])
-
     @property
+    def known(self) -> Flags:
+        """The rows that have a weight."""
+        return self.weights > 0
+
+    @cached_property
     def units(self) -> int:
         """The number of independent observations: clusters that have some weight."""
         return int(np.count_nonzero(np.bincount(self.clusters, self.weights)))
@@ -72,10 +71,12 @@ class Sample:
         reach = float(stdtrit(max(size - 1, 1), (1 + confidence) / 2) * math.sqrt(variance))
         return Estimate(mean, max(mean - reach, -limit), min(mean + reach, limit))
 
+    def variance_of_mean(self, values: Floats) -> float:
+        influence = self.weights * (values - self.mean(values)) / self.weights.sum()
+        return self.variance(influence) * self.units / max(self.units - 1, 1)
+
     def estimate_mean(self, values: Floats, confidence: float = CONFIDENCE) -> Estimate:
-        mean, units = self.mean(values), self.units
-        variance = self.variance(self.weights * (values - mean) / self.weights.sum())
-        return self.student(mean, variance * units / max(units - 1, 1), confidence)
+        return self.student(self.mean(values), self.variance_of_mean(values), confidence)
 
 
 def wilson(share: float, size: float) -> Estimate:

@@ -2,20 +2,19 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from core.data.rows import Rows
 from core.data.schema import Value, listed
-from core.data.target import Events
-from core.evaluation import metrics
+from core.data.target import Classes, Events
 from core.evaluation.estimates import Estimate
-from core.evaluation.folds import deal_folds
+from core.evaluation.folds import FOLDS, deal_folds
 from core.evaluation.held_out import HeldOut, Learner, cross_predict
 from core.evaluation.outcomes import Outcomes
 from core.evaluation.positive import positive_class
-from core.evaluation.scores import QuantityScores, Scores, score_classes, score_quantities
+from core.evaluation.risks import calibration_points, roc_points
 from core.evaluation.suggested import random_sample
 from core.numerics.arrays import Flags, Floats
 from core.numerics.figures import figure, signed
@@ -26,9 +25,10 @@ CONFIDENCE = 0.9
 _FEWEST_FOR_FIGURES = 4, 2
 FEWEST_FOR_VERDICT = 8, 3
 _MOST_LABELS_NEEDED = 10_000
-# Rows that are alike by chance favour the model with no source, so the true gain lies above Student's
-# interval twice as often as below it. The accuracy benchmark's misses balance with an upper arm this long.
-_UPPER_ARM = 1.7
+# With this many labels there are three folds. That halves the work, and each model still has plenty.
+_MANY_LABELS = 5000
+# Folds share their training rows, so a standard error is this many times the usual one (Nadeau and Bengio).
+_CORRECTION = math.sqrt(1 + FOLDS / (FOLDS - 1))
 # Useless sources can lower the loss just by making a model more cautious. So `helped` also needs this z-score
 # for the sources' agreement with the labels, or for the rise in the model's. It is the usual one for 2.5%.
 _LEAST_Z = 1.96
@@ -36,6 +36,31 @@ _LEAST_Z = 1.96
 Verdict = Literal["helped", "harmed", "unclear"]
 _OPENINGS = {"helped": "Transfer helped", "harmed": "Transfer did harm"}
 _UNCLEAR = "It is unclear whether transfer helped"
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Figures for classes.
+
+    `roc` has (false positive rate, true positive rate) and `calibration` has (predicted, observed, rows).
+    Accuracy, AUC and the ROC curve are left out if the rows are not a random sample.
+    """
+
+    accuracy: float | None
+    auc: float | None
+    log_loss: float
+    roc: list[tuple[float, float]]
+    calibration: list[tuple[float, float, int]]
+    brier: float | None = None
+
+
+@dataclass(frozen=True)
+class QuantityScores:
+    """Figures for a quantity. `r2` is null if the labels are all equal, or are not a random sample."""
+
+    rmse: float
+    mae: float
+    r2: float | None
 
 
 @dataclass(frozen=True)
@@ -66,8 +91,7 @@ class Evidence:
     seen_by: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class Rivals:
+class Rivals(NamedTuple):
     """What is compared: the model's method, `auto` with no source, and the sources' average if it has any."""
 
     model: Learner
@@ -86,7 +110,7 @@ def gather_evidence(
     if lacking := _lacking(outcomes, _FEWEST_FOR_FIGURES):
         summary = f"The model cannot be tested until the task has {lacking}."
         return Evidence("unclear", summary, len(task)), None
-    folds = deal_folds(task, seed)
+    folds = deal_folds(task, seed, FOLDS if len(task) < _MANY_LABELS else 3)
     ours = theirs = cross_predict(task, folds, rivals.model, within(progress, 0, 0.7))
     if rivals.target_only is not rivals.model:
         theirs = cross_predict(task, folds, rivals.target_only, within(progress, 0.7, 1))
@@ -111,33 +135,28 @@ def _compare(
     outcomes: Outcomes, ours: Floats, theirs: Floats, sources: Floats | None, is_random: bool
 ) -> Evidence:
     """Rates need a random sample. The losses and the verdict do not, since both sides meet the same rows."""
-    y, sample, classes = outcomes.y, outcomes.sample, outcomes.target.classes
-    gain = outcomes.gain(ours, theirs, CONFIDENCE)
-    gain = replace(gain, high=gain.estimate + _UPPER_ARM * (gain.high - gain.estimate))
-    score, measure = (score_classes, "Brier score") if classes else (score_quantities, "mean squared error")
-    result = f"on {len(y):,} held-out rows the model's {measure} was {figure(outcomes.loss(ours))}"
+    rows, classes = len(outcomes.y), outcomes.target.classes
+    gain, measure = _gain(outcomes, ours, theirs), "Brier score" if classes else "mean squared error"
+    result = f"on {rows:,} held-out rows the model's {measure} was {figure(outcomes.loss(ours))}"
     evidence = Evidence(
         verdict="unclear",
         summary=f"With no source there is no transfer to judge: {result} (lower is better).",
-        rows=len(y),
-        model=score(outcomes, ours, is_random),
-        target_only=score(outcomes, theirs, is_random),
+        rows=rows,
+        model=_score(outcomes, ours, is_random),
+        target_only=_score(outcomes, theirs, is_random),
         confidence=CONFIDENCE,
         positive=None if outcomes.positive is None else classes[outcomes.positive],
         gain=gain,
     )
     if classes and is_random:
-        labels = ours.argmax(axis=1), theirs.argmax(axis=1)
-        evidence = replace(
-            evidence,
-            auc_difference=metrics.auc_difference(y, ours, theirs, CONFIDENCE, sample),
-            accuracy_difference=metrics.accuracy_difference(y, *labels, CONFIDENCE, sample),
-        )
+        auc = outcomes.auc_difference(ours, theirs, CONFIDENCE)
+        accuracy = outcomes.accuracy_difference(ours.argmax(axis=1), theirs.argmax(axis=1), CONFIDENCE)
+        evidence = replace(evidence, auc_difference=auc, accuracy_difference=accuracy)
     if sources is None:
         return evidence
     truth = outcomes.target.outputs(outcomes.labels)
     is_informed = max(_z(truth, sources), _z(truth, ours) - _z(truth, theirs)) > _LEAST_Z
-    verdict, needed, remark = _decide(outcomes, gain, is_informed)
+    verdict, needed, remark = _decide(outcomes, _paired_gain(outcomes, ours, theirs), is_informed)
     summary = (
         f"{_OPENINGS.get(verdict, _UNCLEAR)}: {result}, against {figure(outcomes.loss(theirs))} for auto on "
         f"the task's rows alone (lower is better; {CONFIDENCE:.0%} interval for the gain: "
@@ -147,10 +166,52 @@ def _compare(
         evidence,
         verdict=verdict,
         summary=summary.strip(),
-        sources_alone=score(outcomes, sources, is_random),
-        gain_over_sources=outcomes.gain(ours, sources, CONFIDENCE),
+        sources_alone=_score(outcomes, sources, is_random),
+        gain_over_sources=_gain(outcomes, ours, sources),
         labels_needed=needed,
     )
+
+
+def _score(outcomes: Outcomes, outputs: Floats, is_random: bool) -> Scores | QuantityScores:
+    """The curves are for the positive class. Without one, for the second of two, or pooled over more."""
+    loss, y = outcomes.loss(outputs), outcomes.y
+    if not outcomes.target.classes:
+        return QuantityScores(loss**0.5, outcomes.mae(outputs), outcomes.r2(outputs) if is_random else None)
+    positive = 1 if outcomes.positive is None else outcomes.positive
+    drawn, risks = replace(outcomes, positive=positive), outputs[:, positive]
+    if outcomes.positive is None and outcomes.target.width > 2:
+        is_case, risks = (y[:, None] == np.unique(y)).ravel(), outputs[:, np.unique(y)].ravel()
+        drawn = Outcomes.of(Classes((False, True)), is_case.astype(int), positive=1)
+    return Scores(
+        accuracy=outcomes.mean(outputs.argmax(axis=1) == y) if is_random else None,
+        auc=outcomes.auc(outputs)[0] if is_random else None,
+        log_loss=outcomes.log_loss(outputs),
+        roc=roc_points(drawn, risks) if is_random and drawn.is_case.any() else [],
+        calibration=calibration_points(drawn, risks),
+        brier=loss,
+    )
+
+
+def _paired_gain(outcomes: Outcomes, ours: Floats, theirs: Floats) -> Estimate:
+    """Student's interval, with the correction on its upper arm.
+
+    Rows that are alike by chance favour the rival, and the folds cannot show that. No such luck favours a
+    source, which was fitted elsewhere.
+    """
+    gain = outcomes.gain(ours, theirs, CONFIDENCE)
+    return replace(gain, high=gain.estimate + _CORRECTION * (gain.high - gain.estimate))
+
+
+def _gain(outcomes: Outcomes, ours: Floats, theirs: Floats) -> Estimate:
+    """A gain is a share of the rival's loss, times that loss. Its interval is the product of their intervals.
+
+    A few rows can misjudge the loss severalfold. That changes the gain's size, but never its sign.
+    """
+    gain, worst = _paired_gain(outcomes, ours, theirs), outcomes.worst_loss
+    margin = outcomes.loss_margin(theirs, CONFIDENCE) ** _CORRECTION
+    high = min(gain.high, outcomes.loss(theirs))  # No model gains more than the whole loss.
+    ends = np.outer([gain.low, high], [1 / margin, margin]).clip(-worst, worst)
+    return Estimate(gain.estimate, float(ends.min()), float(ends.max()))
 
 
 def _decide(outcomes: Outcomes, gain: Estimate, is_informed: bool) -> tuple[Verdict, int | None, str]:
@@ -176,8 +237,8 @@ def _z(truth: Floats, predictions: Floats) -> float:
 
 def _lacking(outcomes: Outcomes, fewest: tuple[int, int]) -> str | None:
     """What the rows would need in order to have these numbers of groups, or None if they have them."""
-    y, groups = outcomes.y[outcomes.known], outcomes.sample.clusters
-    if outcomes.sample.units >= fewest[0]:
+    y, groups = outcomes.y[outcomes.known], outcomes.clusters
+    if outcomes.units >= fewest[0]:
         labels, counts = np.unique(y, return_counts=True)
         if len(np.unique(groups[outcomes.known][y != labels[counts.argmax()]])) >= fewest[1]:
             return None

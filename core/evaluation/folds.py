@@ -19,12 +19,12 @@ from core.numerics.arrays import Ints
 FOLDS = 5
 
 
-def deal_folds(rows: Rows, seed: int) -> Ints:
-    """Return each labelled row's fold, from 0. With fewer groups than `FOLDS`, there are fewer folds."""
-    return deal_labels(rows.y, seed, rows.group_numbers)
+def deal_folds(rows: Rows, seed: int, count: int = FOLDS) -> Ints:
+    """Return each labelled row's fold, from 0. With fewer groups than `count`, there are fewer folds."""
+    return deal_labels(rows.y, seed, rows.group_numbers, count)
 
 
-def deal_labels(y: Labels, seed: int, groups: Ints | None = None) -> Ints:
+def deal_labels(y: Labels, seed: int, groups: Ints | None = None, count: int = FOLDS) -> Ints:
     """Deal out groups in the order of their mean label and their size, so that the folds are stratified.
 
     `groups` are numbered from 0, with no number left out. By default each row is its own group.
@@ -34,7 +34,7 @@ def deal_labels(y: Labels, seed: int, groups: Ints | None = None) -> Ints:
     means = np.bincount(groups, y) / sizes
     shuffled = np.random.default_rng(seed).permutation(len(sizes))
     folds = np.empty(len(sizes), np.intp)
-    folds[shuffled[np.lexsort((sizes[shuffled], means[shuffled]))]] = np.arange(len(sizes)) % FOLDS
+    folds[shuffled[np.lexsort((sizes[shuffled], means[shuffled]))]] = np.arange(len(sizes)) % count
     return folds[groups]
 
 

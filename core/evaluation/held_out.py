@@ -46,27 +46,26 @@ class HeldOut:
         sample = self.sample()
         outcomes = Outcomes.of(target, sample.y, sample.groups, positive)
         known = np.flatnonzero(outcomes.known)
-        keys = np.column_stack([outcomes.sample.clusters, outcomes.y])[known]
+        keys = np.column_stack([outcomes.clusters, outcomes.y])[known]
         rows = known[np.unique(keys, axis=0, return_index=True)[1]]
-        return outcomes.is_case[rows], sample.predictions[rows, positive], outcomes.sample.weights[rows]
+        return outcomes.is_case[rows], sample.predictions[rows, positive], outcomes.weights[rows]
 
 
 def cross_predict(task: Rows, folds: Ints, learner: Learner, progress: Progress = quietly) -> Floats:
     """(rows, outputs): each row's prediction from a model that was trained on the other folds."""
     predictions = np.empty((len(task), task.target.width))
-    count = int(folds.max()) + 1
+    count = int(folds.max(initial=-1)) + 1
     for fold in range(count):
         progress(fold / count, f"held-out evidence, fold {fold + 1} of {count}")
         predictions[folds == fold] = learner(task.take(folds != fold), task.x[folds == fold])
     return predictions
 
 
+def predict_under(model: Model, rows: Rows) -> Floats:
+    """Predict rows that may have other categories and classes than the model, in the rows' own classes."""
+    predictions = model.predict(rows.under(model.features).x)
+    return move_outputs(predictions, model.target.match(rows.target), rows.target.width)
+
+
 def as_learner(fit: Callable[[Rows], Model]) -> Learner:
-    """Wrap a `fit` whose models may have other categories and classes than the rows."""
-
-    def learner(rows: Rows, x: Floats) -> Floats:
-        model, asked = fit(rows), Rows(rows.features, rows.target, x, rows.target.unlabelled(len(x)))
-        predictions = model.predict(asked.under(model.features).x)
-        return move_outputs(predictions, model.target.match(rows.target), rows.target.width)
-
-    return learner
+    return lambda rows, x: predict_under(fit(rows), replace(rows, x=x, y=rows.target.unlabelled(len(x))))

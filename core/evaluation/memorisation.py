@@ -50,7 +50,7 @@ class MemorisationProbe:
         smoothed = squared_errors(truth, np.median([predictions, *nearby], axis=0))
         floor, gains = _LOSS_FLOOR * variance, np.sqrt(smoothed) - np.sqrt(loss)
         is_large = loss.mean() + floor < _LOSS_RATIO * (smoothed.mean() + floor)
-        size = Sample.of(len(rows), rows.group_numbers).effective_size(gains)
+        size = Sample(np.ones(len(rows)), rows.group_numbers).effective_size(gains)
         return bool(is_large and gains.mean() > _LEAST_T * gains.std() / np.sqrt(size))
 
     def is_training_set_of(self, predictor: Part, training_rows: float | None) -> bool:

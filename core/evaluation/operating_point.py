@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from core.errors import InputError
-from core.evaluation.estimates import CONFIDENCE, Estimate
+from core.evaluation.estimates import CONFIDENCE, Estimate, wilson
 from core.notice import Notice, notice
 from core.numerics.arrays import Flags, Floats, Ints
 from core.predictors.intervals import labels_needed
@@ -93,10 +93,7 @@ def _cut(scores: Floats, weights: Floats, wanted: float, bound: float) -> tuple[
 
 
 def _counted(hits: Flags, weights: Floats) -> Estimate:
-    """Jeffreys' interval, widened."""
-    share, rows = float(np.average(hits, weights=weights)), _WORTH * float(weights.sum())
-    rate = _beta(share * rows + 0.5, (1 - share) * rows + 0.5)
-    return Estimate(share, rate.low if share else 0.0, rate.high if share < 1 else 1.0)
+    return wilson(float(np.average(hits, weights=weights)), _WORTH * float(weights.sum()))
 
 
 def _beta(a: float, b: float) -> Estimate:

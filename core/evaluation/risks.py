@@ -8,7 +8,8 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from core.evaluation.estimates import Estimate, Sample, Z, wilson
-from core.numerics.arrays import Flags, Floats, Ints
+from core.evaluation.outcomes import Outcomes
+from core.numerics.arrays import Floats
 
 _THRESHOLDS = np.arange(1, 100) / 100
 
@@ -45,33 +46,33 @@ class Threshold:
     net_benefit: float
 
 
-def calibrate(is_case: Flags, risks: Floats, sample: Sample) -> Calibration:
+def calibrate(outcomes: Outcomes, risks: Floats) -> Calibration:
     """Fit logit P(case) = intercept + logit(risk), and logit P(case) = a + slope · logit(risk)."""
-    observed, expected = wilson(sample.mean(is_case), sample.effective_size(is_case)), float(risks.mean())
-    ratio, known = observed.divided_by(expected) if expected > _ROUNDING else None, sample.weights > 0
-    is_case, risks, sample = is_case[known], risks[known], sample.take(known)
-    doubt = np.minimum(risks, 1 - risks)
-    if is_case.all() or not is_case.any() or not (doubt > _ROUNDING).any():
+    is_case, known, expected = outcomes.is_case, outcomes.known, float(risks.mean())
+    observed = wilson(outcomes.mean(is_case), outcomes.effective_size(is_case))
+    ratio = observed.divided_by(expected) if expected > _ROUNDING else None
+    doubt = np.minimum(risks, 1 - risks)[known]
+    if not np.ptp(is_case[known].astype(int)) or not (doubt > _ROUNDING).any():
         return Calibration(None, None, ratio)
     margin = min(doubt[doubt > _ROUNDING].min(), _CERTAINTY_MARGIN)
     log_odds, ones = logit(risks.clip(margin, 1 - margin)), np.ones(len(risks))
-    intercept = _last_coefficient(is_case, ones[:, None], log_odds, sample)
-    cases, others = log_odds[is_case], log_odds[~is_case]
+    intercept = _last_coefficient(outcomes, ones[:, None], log_odds)
+    cases, others = log_odds[known & is_case], log_odds[known & ~is_case]
     if min(cases.max() - others.min(), others.max() - cases.min()) <= _ROUNDING:
         return Calibration(intercept, None, ratio)  # Without overlap, the likelihood has no maximum.
     scaled = np.column_stack([ones, (log_odds - log_odds.mean()) / log_odds.std()])
-    slope = _last_coefficient(is_case, scaled, 0 * ones, sample).divided_by(float(log_odds.std()))
+    slope = _last_coefficient(outcomes, scaled, 0 * ones).divided_by(float(log_odds.std()))
     return Calibration(intercept, slope, ratio)
 
 
-def count_certain_errors(is_case: Flags, risks: Floats) -> int:
+def count_certain_errors(outcomes: Outcomes, risks: Floats) -> int:
     """How many rows had an outcome to which the model gave no chance at all."""
-    return int((np.where(is_case, risks, 1 - risks) <= _ROUNDING).sum())
+    return int((np.where(outcomes.is_case, risks, 1 - risks)[outcomes.known] <= _ROUNDING).sum())
 
 
-def _last_coefficient(is_case: Flags, x: Floats, offset: Floats, sample: Sample) -> Estimate:
+def _last_coefficient(outcomes: Outcomes, x: Floats, offset: Floats) -> Estimate:
     """Fit a logistic regression by maximum likelihood. Return its last coefficient with Wald's interval."""
-    weights = sample.weights / sample.weights.sum()
+    is_case, weights = outcomes.is_case, outcomes.weights / outcomes.weights.sum()
 
     def loss(coefficients: Floats) -> tuple[float, Floats]:
         scores = offset + x @ coefficients
@@ -85,22 +86,20 @@ def _last_coefficient(is_case: Flags, x: Floats, offset: Floats, sample: Sample)
     fitted = minimize(loss, start, jac=True, hess=curvature, method="trust-exact", tol=1e-10).x
     covariances = np.linalg.pinv(curvature(fitted))[-1]  # of the last coefficient, given one row
     influence = x @ covariances * (is_case - expit(offset + x @ fitted))
-    estimate, reach = float(fitted[-1]), Z * math.sqrt(covariances[-1] / sample.effective_size(influence))
+    estimate, reach = float(fitted[-1]), Z * math.sqrt(covariances[-1] / outcomes.effective_size(influence))
     return Estimate(estimate, estimate - reach, estimate + reach)
 
 
-def tabulate_thresholds(
-    is_case: Flags, risks: Floats, sample: Sample, thresholds: Floats = _THRESHOLDS
-) -> list[Threshold]:
+def tabulate_thresholds(outcomes: Outcomes, risks: Floats, levels: Floats = _THRESHOLDS) -> list[Threshold]:
     """Net benefit is, per row, true positives − false positives × the odds of the threshold."""
-    reached = np.searchsorted(thresholds, risks, "right")
+    reached = np.searchsorted(levels, risks, "right")
     # The weight of the cases and of the others below each threshold. The last entry is their whole weight.
     missed, cleared, unflagged = (
-        np.bincount(reached, weights, len(thresholds) + 1).cumsum().tolist()
-        for weights in (sample.weights * is_case, sample.weights * ~is_case, None)
+        np.bincount(reached, weights, len(levels) + 1).cumsum().tolist()
+        for weights in (outcomes.weights * outcomes.is_case, outcomes.weights * ~outcomes.is_case, None)
     )
     table = []
-    for place, threshold in enumerate(thresholds.tolist()):
+    for place, threshold in enumerate(levels.tolist()):
         fn, tn = missed[place], cleared[place]
         tp, fp = missed[-1] - fn, cleared[-1] - tn
         rates = _rate(tp, fn), _rate(tn, fp), _rate(tp, fp), _rate(tn, fn)
@@ -113,31 +112,24 @@ def _rate(right: float, wrong: float) -> float | None:
     return right / (right + wrong) if right + wrong else None
 
 
-def calibration_points(
-    is_case: Flags, risks: Floats, sample: Sample, bins: Ints | None = None
-) -> list[tuple[float, float, int]]:
-    """Each bin's mean risk, observed proportion and effective number of rows.
-
-    By default the bins are of about equal size, and equal risks share one.
-    """
-    if bins is None:
-        count = min(max(int(np.count_nonzero(sample.weights)) // _ROWS_PER_BIN, 2), _MOST_BINS)
-        ordered = np.sort(risks)
-        ranks = ordered.searchsorted(risks) + ordered.searchsorted(risks, "right")  # twice the middle rank
-        bins = ranks * count // (2 * len(risks))
-    points = []
-    for place in np.unique(bins[sample.weights > 0]):
-        inside, cases = sample.take(bins == place), is_case[bins == place]
-        size = max(round(inside.effective_size(cases)), 1)
-        points.append((inside.mean(risks[bins == place]), inside.mean(cases), size))
+def calibration_points(outcomes: Outcomes, risks: Floats) -> list[tuple[float, float, int]]:
+    """For bins of about equal size: the mean risk, the share of cases and the effective number of rows."""
+    count = min(max(int(outcomes.known.sum()) // _ROWS_PER_BIN, 2), _MOST_BINS)
+    _, ranks, ties = np.unique(risks, return_inverse=True, return_counts=True)
+    bins = ((ties.cumsum() - ties / 2) * count // len(risks))[ranks]  # Equal risks share one.
+    is_case, points = outcomes.is_case, []
+    for rows in (bins == place for place in np.unique(bins[outcomes.known])):
+        inside = Sample(outcomes.weights[rows], outcomes.clusters[rows])
+        size = max(round(inside.effective_size(is_case[rows])), 1)
+        points.append((inside.mean(risks[rows]), inside.mean(is_case[rows]), size))
     return points
 
 
-def roc_points(is_case: Flags, risks: Floats, sample: Sample) -> list[tuple[float, float]]:
+def roc_points(outcomes: Outcomes, risks: Floats) -> list[tuple[float, float]]:
     """The false and true positive rates at enough thresholds to draw the curve. It needs both outcomes."""
     from sklearn.metrics import roc_curve
 
-    curve = np.column_stack(roc_curve(is_case, risks, sample_weight=sample.weights)[:2])
+    curve = np.column_stack(roc_curve(outcomes.is_case, risks, sample_weight=outcomes.weights)[:2])
     # One point for each equal step along the curve, so that a steep part keeps its shape.
     kept = np.unique(np.ceil(curve.sum(axis=1) * _ROC_STEPS / 2), return_index=True)[1]
     return [(false, true) for false, true in curve[np.union1d(kept, len(curve) - 1)].round(4).tolist()]

@@ -15,7 +15,6 @@ from core.evaluation.outcomes import Outcomes
 from core.numerics.arrays import Floats, Ints
 
 _FEWEST_ROWS = 3  # With fewer, a site's figures would say nothing of the site, and would reveal its labels.
-_LARGEST_LOG_FACTOR = 50
 
 
 class Loss(TypedDict):
@@ -53,27 +52,25 @@ def measure_sites(
     def named(loss: float | None) -> Loss:
         return Loss(brier=loss) if target.classes else Loss(rmse=loss and loss**0.5)
 
-    measured = held_out.sample()
+    measured, sites = held_out.sample(), []
     assert held_out.sites is not None
     assert measured.sites is not None
     fleet = Outcomes.of(target, measured.y, measured.groups)
     overall, errors = fleet.loss(measured.predictions), squared_errors(fleet.truth, measured.predictions)
+    # A few rows seldom show how much errors vary, so a site's are taken to vary at least as the fleet's do.
     variation = _variation_within(errors[fleet.known] / (overall or 1), measured.sites[fleet.known])
-    labelled, members = (split_by_site(sites, len(names)) for sites in (held_out.sites, measured.sites))
-    sites = []
+    labelled, members = (split_by_site(each, len(names)) for each in (held_out.sites, measured.sites))
     for name, count, rows in zip([*names, None], map(len, labelled), members, strict=True):
         site = Site(site=name, labelled=count, observed=None, predicted=None, interval=None, worse=False)
-        outcomes, loss = fleet.take(rows), None
-        if outcomes.sample.units >= _FEWEST_ROWS:
-            loss, factor = outcomes.sample.mean(errors[rows]), _margin(errors[rows], outcomes, variation)
-            low, high = loss / factor, loss * factor
-            highest = 1.0 if target.width == 2 else 2.0  # that a Brier score can be
-            ends = (low, min(high, highest)) if target.classes else (low**0.5, high**0.5)
-            site["interval"] = Interval(*ends)
+        outcomes, outputs, loss = fleet.take(rows), measured.predictions[rows], None
+        if outcomes.units >= _FEWEST_ROWS:
+            loss, margin = outcomes.loss(outputs), outcomes.loss_margin(outputs, CONFIDENCE, variation)
+            low, high = loss / margin, min(loss * margin, fleet.worst_loss)
+            site["interval"] = Interval(low, high) if target.classes else Interval(low**0.5, high**0.5)
             site["worse"] = low > overall
             if output is not None:
-                site["observed"] = outcomes.sample.mean(outcomes.truth[:, output])
-                site["predicted"] = float(measured.predictions[rows, output].mean())
+                site["observed"] = outcomes.mean(outcomes.truth[:, output])
+                site["predicted"] = float(outputs[:, output].mean())
         if name is not None or count:
             entry: Site = {**site, **named(loss)}
             sites.append((1 if loss is None else -loss, -count, entry))
@@ -86,14 +83,3 @@ def _variation_within(errors: Floats, sites: Ints) -> float:
     means, counts = (np.bincount(sites, errors) / counts)[sites], counts[sites]
     variances = (errors - means) ** 2 * counts / (counts - 1).clip(1)
     return math.sqrt(variances.sum() / (np.square(means[counts > 1]).sum() or 1))
-
-
-def _margin(errors: Floats, outcomes: Outcomes, variation: float) -> float:
-    """The factor either way of Student's interval for the mean, on a log scale, as squared errors are skewed.
-
-    A few rows seldom show how much errors vary, so their coefficient of variation is at least the fleet's.
-    """
-    relative = errors / (outcomes.sample.mean(errors) or 1)
-    variation = max(variation, float(relative[outcomes.known].std(ddof=1)))
-    variance = variation**2 / outcomes.sample.effective_size(relative)
-    return math.exp(outcomes.sample.student(0, variance, CONFIDENCE, _LARGEST_LOG_FACTOR).high)

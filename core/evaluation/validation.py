@@ -3,7 +3,6 @@
 Intervals are at 95%, and a figure that cannot be estimated is None.
 """
 
-import math
 from dataclasses import dataclass, replace
 from typing import NotRequired
 
@@ -11,12 +10,11 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from core.data.schema import Value
-from core.evaluation import metrics
-from core.evaluation.estimates import CONFIDENCE, Estimate, Interval, Sample
+from core.evaluation.estimates import CONFIDENCE, Estimate, Interval
+from core.evaluation.metrics import concordance
 from core.evaluation.operating_point import Cut, decide
 from core.evaluation.outcomes import Outcomes
 from core.evaluation.risks import Calibration, Threshold, calibrate, tabulate_thresholds
-from core.evaluation.scores import score_quantities
 from core.numerics.arrays import Flags, Floats, Ints
 
 _ROUNDING = 1e-12
@@ -33,6 +31,10 @@ class Predictions:
     cut: Cut | None = None
     intervals: Floats | None = None
     only_ranks: bool = False
+
+    @property
+    def labels(self) -> Ints:
+        return decide(self.outputs, self.cut)
 
     def take(self, which: Ints | Flags) -> "Predictions":
         intervals = None if self.intervals is None else self.intervals[which]
@@ -104,30 +106,29 @@ class QuantityFigures(TypedDict):
 def measure(outcomes: Outcomes, predictions: Predictions) -> ClassFigures | RankFigures | QuantityFigures:
     if not outcomes.target.classes:
         return _measure_quantity(outcomes, predictions)
-    y, sample, outputs, width = outcomes.y, outcomes.sample, predictions.outputs, outcomes.target.width
-    auc, auc_interval = metrics.estimate_auc(y, outputs, sample)
+    outputs, width, positive = predictions.outputs, outcomes.target.width, outcomes.positive
+    auc, auc_interval = outcomes.auc(outputs)
     figures = RankFigures(
         auc=auc,
         auc_interval=auc_interval,
-        observed=sample.mean(outcomes.is_case) if outcomes.positive is not None and sample.units else None,
+        observed=outcomes.mean(outcomes.is_case) if positive is not None and outcomes.units else None,
         calibration=Calibration(None, None, None),
         thresholds=None,
         brier=None,
     )
     if outcomes.target.kind == "event":
-        figures["concordance"] = metrics.concordance(outcomes.labels, outputs[:, 1])
-    if predictions.only_ranks or not sample.units:
+        figures["concordance"] = concordance(outcomes.labels, outputs[:, 1])
+    if predictions.only_ranks or not outcomes.units:
         return figures
-    decided = decide(outputs, predictions.cut)
-    confusion = np.bincount(y.astype(np.int64) * width + decided, sample.weights, width**2)
-    risks = None if outcomes.positive is None else outputs[:, outcomes.positive]
+    decided, risks = predictions.labels, None if positive is None else outputs[:, positive]
+    confusion = np.bincount(outcomes.y.astype(np.int64) * width + decided, outcomes.weights, width**2)
     return {
         **figures,
-        "calibration": None if risks is None else calibrate(outcomes.is_case, risks, sample),
-        "thresholds": None if risks is None else tabulate_thresholds(outcomes.is_case, risks, sample),
+        "calibration": None if risks is None else calibrate(outcomes, risks),
+        "thresholds": None if risks is None else tabulate_thresholds(outcomes, risks),
         "brier": outcomes.loss(outputs),
-        "accuracy": sample.mean(decided == y),
-        "log_loss": metrics.log_loss(y, outputs, sample.weights),
+        "accuracy": outcomes.mean(decided == outcomes.y),
+        "log_loss": outcomes.log_loss(outputs),
         "by_class": [_measure_class(outcomes, k, outputs[:, k], decided == k) for k in range(width)],
         "confusion": confusion.round().astype(int).reshape(width, width).tolist(),
         "predicted": None if risks is None else float(risks.mean()),
@@ -136,33 +137,26 @@ def measure(outcomes: Outcomes, predictions: Predictions) -> ClassFigures | Rank
 
 def compare(outcomes: Outcomes, ours: Predictions, theirs: Predictions) -> dict[str, Estimate | None]:
     """Our figures minus theirs, paired by row."""
-    y, sample = outcomes.y, outcomes.sample
     if not outcomes.target.classes:
-        first, second = (np.abs(one.outputs[:, 0] - y) for one in (ours, theirs))
+        first, second = (np.abs(one.outputs[:, 0] - outcomes.y) for one in (ours, theirs))
         # √a − √b = (a − b) / (√a + √b)
-        roots = math.sqrt(sample.mean(first**2)) + math.sqrt(sample.mean(second**2))
+        roots = outcomes.loss(ours.outputs) ** 0.5 + outcomes.loss(theirs.outputs) ** 0.5
         return {
-            "rmse_difference": _estimate_mean(sample, (first**2 - second**2) / (roots or 1)),
-            "mae_difference": _estimate_mean(sample, first - second),
+            "rmse_difference": _estimate_mean(outcomes, (first**2 - second**2) / (roots or 1)),
+            "mae_difference": _estimate_mean(outcomes, first - second),
         }
-    auc = None
-    if metrics.count_minority(y, sample):
-        auc = metrics.auc_difference(y, ours.outputs, theirs.outputs, CONFIDENCE, sample)
-    if ours.only_ranks or theirs.only_ranks or not sample.units:
+    auc = outcomes.auc_difference(ours.outputs, theirs.outputs) if outcomes.minority else None
+    if ours.only_ranks or theirs.only_ranks or not outcomes.units:
         return {"auc_difference": auc}
-    brier = outcomes.gain(theirs.outputs, ours.outputs, CONFIDENCE)
-    our_labels, their_labels = (decide(one.outputs, one.cut) for one in (ours, theirs))
-    return {
-        "auc_difference": auc,
-        "accuracy_difference": metrics.accuracy_difference(y, our_labels, their_labels, CONFIDENCE, sample),
-        "brier_difference": brier if sample.units > 1 else None,
-    }
+    brier = outcomes.gain(theirs.outputs, ours.outputs, CONFIDENCE) if outcomes.units > 1 else None
+    accuracy = outcomes.accuracy_difference(ours.labels, theirs.labels)
+    return {"auc_difference": auc, "accuracy_difference": accuracy, "brier_difference": brier}
 
 
 def _measure_class(outcomes: Outcomes, k: int, probabilities: Floats, chosen: Flags) -> ClassQuality:
     from sklearn.metrics import average_precision_score
 
-    inside, weights = outcomes.y == k, outcomes.sample.weights
+    inside, weights = outcomes.y == k, outcomes.weights
     hits, true, predicted = (float(weights @ rows) for rows in (inside & chosen, inside, chosen))
     average = float(average_precision_score(inside, probabilities, sample_weight=weights)) if true else None
     return ClassQuality(
@@ -177,35 +171,33 @@ def _measure_class(outcomes: Outcomes, k: int, probabilities: Floats, chosen: Fl
 
 
 def _measure_quantity(outcomes: Outcomes, predictions: Predictions) -> QuantityFigures:
-    y, sample, values, ends = outcomes.y, outcomes.sample, predictions.outputs[:, 0], predictions.intervals
-    scores, interval = score_quantities(outcomes, predictions.outputs), None
-    if (loss := _estimate_mean(sample, (y - values) ** 2)) and loss.estimate:
-        factor = math.exp((loss.high / loss.estimate - 1) / 2)  # on a log scale, as squared errors are skewed
-        interval = Interval(scores.rmse / factor, scores.rmse * factor)
+    y, outputs, ends = outcomes.y, predictions.outputs, predictions.intervals
+    rmse, margin = outcomes.loss(outputs) ** 0.5, outcomes.loss_margin(outputs, CONFIDENCE) ** 0.5
     return QuantityFigures(
-        rmse=scores.rmse,
-        rmse_interval=interval,
-        mae=scores.mae,
-        r2=scores.r2,
-        coverage=None if ends is None else sample.mean((ends[:, 0] <= y) & (y <= ends[:, 1])),
-        width=None if ends is None else sample.mean(ends[:, 1] - ends[:, 0]),
-        observed=sample.mean(y),
-        predicted=sample.mean(values),
-        calibration=_calibrate_quantity(y, values, sample),
+        rmse=rmse,
+        rmse_interval=Interval(rmse / margin, rmse * margin) if rmse and outcomes.units > 1 else None,
+        mae=outcomes.mae(outputs),
+        r2=outcomes.r2(outputs),
+        coverage=None if ends is None else outcomes.mean((ends[:, 0] <= y) & (y <= ends[:, 1])),
+        width=None if ends is None else outcomes.mean(ends[:, 1] - ends[:, 0]),
+        observed=outcomes.mean(y),
+        predicted=outcomes.mean(outputs[:, 0]),
+        calibration=_calibrate_quantity(outcomes, outputs[:, 0]),
     )
 
 
-def _calibrate_quantity(y: Floats, values: Floats, sample: Sample) -> Calibration:
-    centred, deviations, slope, ratio = values - sample.mean(values), y - sample.mean(y), None, None
+def _calibrate_quantity(outcomes: Outcomes, values: Floats) -> Calibration:
+    y, slope, ratio = outcomes.y, None, None
+    centred, deviations = values - values.mean(), y - y.mean()
     negligible = _ROUNDING * max(np.abs(y).max(), np.abs(values).max())
-    if len(y) > 2 and np.ptp(values) > negligible and (variance := sample.mean(centred**2)):
-        fitted = sample.mean(centred * deviations) / variance
+    if len(y) > 2 and np.ptp(values) > negligible and (variance := values.var()):
+        fitted = np.mean(centred * deviations) / variance
         # The slope plus each row's influence has the slope as its mean, and gives the sandwich variance.
-        slope = _estimate_mean(sample, fitted + centred * (deviations - fitted * centred) / variance)
-    if y.min() >= 0 and sample.mean(values) > negligible:  # A ratio needs a true zero.
-        ratio = _estimate_mean(sample, 1 + (y - values) / sample.mean(values))
-    return Calibration(_estimate_mean(sample, y - values), slope, ratio)
+        slope = _estimate_mean(outcomes, fitted + centred * (deviations - fitted * centred) / variance)
+    if y.min() >= 0 and values.mean() > negligible:  # A ratio needs a true zero.
+        ratio = _estimate_mean(outcomes, 1 + (y - values) / values.mean())
+    return Calibration(_estimate_mean(outcomes, y - values), slope, ratio)
 
 
-def _estimate_mean(sample: Sample, values: Floats) -> Estimate | None:
-    return sample.estimate_mean(values) if sample.units > 1 else None
+def _estimate_mean(outcomes: Outcomes, values: Floats) -> Estimate | None:
+    return outcomes.estimate_mean(values) if outcomes.units > 1 else None

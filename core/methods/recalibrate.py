@@ -19,6 +19,7 @@ from core.data.rows import Rows
 from core.evaluation.calibration import fit_intervals
 from core.evaluation.estimates import Sample
 from core.evaluation.folds import deal_folds
+from core.evaluation.held_out import cross_predict
 from core.evaluation.positive import positive_class
 from core.methods.events import recalibrate_hazards
 from core.methods.mixture import average
@@ -70,9 +71,8 @@ def _recalibrate(
 
     model = with_line(line := fit_line(rows := scored(task), params.slope))
     if not base.classes:
-        folds, held_out = deal_folds(rows, params.seed), np.empty((len(rows), 1))
-        for fold in np.unique(folds):
-            held_out[folds == fold] = fit_line(rows.take(folds != fold), params.slope)(rows.x[folds == fold])
+        folds = deal_folds(rows, params.seed)
+        held_out = cross_predict(rows, folds, lambda seen, x: fit_line(seen, params.slope)(x))
         model = replace(model, intervals=fit_intervals(rows.y, held_out[:, 0]))
     intercept, slope = _intercept(rows, line.bias), float(line.weights[0, 0])
     return model, lambda rows: with_line(fit_line(scored(rows), params.slope)), intercept, slope
@@ -92,7 +92,7 @@ def fit_line(rows: Rows, fixed_slope: float | None) -> Linear:
     # Two classes' shifts are each half of the change in log-odds.
     scales = np.append(np.full(width, _SHIFT_SCALE / min(width, 2)), _SLOPE_SCALE * spread / unit)
     errors = (truth - (softmax(rows.x) if rows.classes else rows.x))[:, -1]
-    weight = Sample.of(len(rows), rows.group_numbers).effective_size(errors) / len(rows)
+    weight = Sample(np.ones(len(rows)), rows.group_numbers).effective_size(errors) / len(rows)
 
     def cost(unknowns: Floats) -> tuple[float, Floats]:
         scores = usual_slope * rows.x + unit * (unknowns[:-1] + unknowns[-1] * deviations)

@@ -158,8 +158,8 @@ TEMPLATES: dict[str, str] = {
     ),
     "training_rows_left_out": "Left out {rows:row/rows} that {model} was trained on.",
     "training_rows_unchecked": (
-        "Rows that were used in training are included, which makes the figures too optimistic. They are left "
-        "out only for keys that may read the task's rows."
+        "The table was not checked for rows that {model} was trained on, and any such rows make the figures "
+        "too optimistic. The check needs a key that may read its task's rows, and a record of those rows."
     ),
     "certain_errors": (
         "In {rows:row/rows}, the observed outcome had a predicted probability of 0. The calibration "

@@ -5,7 +5,7 @@ import operator
 from datetime import datetime
 from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import Field, PlainValidator, field_validator
+from pydantic import Field, PlainValidator
 from typing_extensions import TypedDict
 
 from app.formats.tree_document import DocumentFeature
@@ -15,7 +15,7 @@ from app.resources.sources.schemas import Selection
 from app.web.answers import Warnings
 from core.data.schema import Value
 from core.data.target import TargetKind
-from core.evaluation.evidence import Evidence
+from core.evaluation.evidence import Evidence, Verdict
 from core.methods.results import Rule, SolverState, SourceUse
 from core.methods.table import METHODS
 from core.sources.source import Skipped
@@ -26,17 +26,10 @@ _ANY_PARAMS = functools.reduce(operator.or_, [method.params for method in METHOD
 class NewModel(Selection):
     name: Name = Field(description="The model's name. An existing name gets a new version.")
     task: Name = Field(description="The task to train for.")
-    method: str = Field("auto", description="How to train.", json_schema_extra={"enum": list(METHODS)})
+    method: Literal[tuple(METHODS)] = Field("auto", description="How to train.")  # type: ignore[valid-type]
     params: Annotated[
         Any, PlainValidator(lambda params: params, json_schema_input_type=_ANY_PARAMS | None)
     ] = Field(None, description="The method's parameters. All are optional.")
-
-    @field_validator("method")
-    @classmethod
-    def _known(cls, method: str) -> str:
-        if method not in METHODS:
-            raise ValueError(f"Choose one of {', '.join(METHODS)}")
-        return method
 
 
 class ModelFilter(VersionPaging):
@@ -59,9 +52,7 @@ class ModelSummary(TypedDict):
     horizon: NotRequired[Annotated[float, Field(description="Present if the target is an event.")]]
     classes: list[Value]
     positive: Annotated[Value | None, Field(description="The class that counts as a case, if there is one.")]
-    verdict: Annotated[
-        Literal["helped", "harmed", "unclear"] | None, Field(description="The verdict of `evidence`.")
-    ]
+    verdict: Annotated[Verdict | None, Field(description="The verdict of `evidence`.")]
     owner: str
     created_at: datetime
 

@@ -18,8 +18,7 @@ from app.resources.pages.charts import Axis, Chart, Series, calibration_chart, r
 from app.resources.pages.source_models import draw_tree, tabulate_score
 from core.data.schema import Value
 from core.evaluation.estimates import Estimate
-from core.evaluation.evidence import FEWEST_FOR_VERDICT, Evidence
-from core.evaluation.scores import QuantityScores, Scores
+from core.evaluation.evidence import FEWEST_FOR_VERDICT, Evidence, QuantityScores, Scores
 from core.evaluation.suggested import caveats_of
 from core.explain.profile import NO_CLASS
 from core.methods.profiling import SHOWN_SOURCES

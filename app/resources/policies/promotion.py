@@ -16,6 +16,7 @@ from app.registry.versions import MODELS
 from core.data.rows import Rows
 from core.data.target import move_outputs
 from core.evaluation.evidence import CONFIDENCE
+from core.evaluation.held_out import predict_under
 from core.evaluation.outcomes import Outcomes
 from core.methods.results import Trained
 from core.numerics.figures import figure, signed
@@ -72,30 +73,25 @@ def judge(
         return Promotion(promoted=False, reason=f"The alias {live.alias} already serves a later version.")
     if live.task_id != job.task_id:
         return _uncompared(live, "that was trained on another task. Move the alias yourself")
-    unseen = (index.state["changed_in"] > live.task_revision) & task.target.known(task.y)
-    if (count := unseen.sum()) < _MIN_ROWS:
-        return _uncompared(live, f"it takes {_MIN_ROWS} new or changed labels, and there are {count}")
     if (held_out := trained.hold_out()) is None:
-        return _uncompared(
-            live, "it has no held-out predictions, as when most outcomes are equal or censored"
-        )
+        return _uncompared(live, "it has no held-out predictions, since too few outcomes differ")
 
     # Either version may know a class that the other does not.
     target, new = trained.model.target.unite([serving.target]), trained.model.target
-    rows = held_out.take(unseen[held_out.rows])
-    outcomes = Outcomes.of(target, new.relabel(rows.y, target), rows.groups)
+    unseen = held_out.take(index.state["changed_in"][held_out.rows] > live.task_revision)
+    rows = task.take(unseen.rows).under(task.features, target)
+    outcomes = Outcomes.of(target, rows.y, unseen.groups)
     if (count := outcomes.known.sum()) < _MIN_ROWS:
-        needs = f"{_MIN_ROWS} new or changed rows with a known outcome, some followed to the horizon"
-        return _uncompared(live, f"it takes {needs}, and there are {count}")
-    ours = move_outputs(rows.predictions, new.match(target), target.width)
-    x = task.take(rows.rows).under(serving.features).x
-    theirs = move_outputs(serving.predict(x), serving.target.match(target), target.width)
+        known = " with a known outcome, some followed to the horizon" if target.kind == "event" else ""
+        return _uncompared(live, f"it takes {_MIN_ROWS} new or changed labels{known}, and there are {count}")
+    ours = move_outputs(unseen.predictions, new.match(target), target.width)
+    theirs = predict_under(serving, rows)
     gain, losses = outcomes.gain(ours, theirs, CONFIDENCE), [outcomes.loss(ours), outcomes.loss(theirs)]
     passes = gain.high >= -_TOLERANCE * Outcomes.of(target, new.relabel(held_out.y, target)).loss_of_mean()
     return Promotion(
         promoted=passes,
         reason=f"It is {'not clearly' if passes else 'clearly'} worse than version {live.version}: on "
-        f"{len(x):,} rows that neither saw, its {'Brier score' if task.classes else 'mean squared error'} "
+        f"{len(rows):,} rows that neither saw, its {'Brier score' if task.classes else 'mean squared error'} "
         f"was {figure(losses[0])} against {figure(losses[1])} (lower is better; {CONFIDENCE:.0%} interval "
         f"for the gain: {signed(gain.low)} to {signed(gain.high)}).",
     )

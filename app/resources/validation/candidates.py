@@ -9,15 +9,19 @@ from pydantic import TypeAdapter
 
 from app.access import policy
 from app.access.caller import Caller
-from app.formats.tables import Plan
+from app.formats.tables import RowReader
 from app.formats.warnings import sentences
 from app.platform.errors import Forbidden
-from app.platform.limits import Limits
 from app.registry.model_loader import LoadedModel
 from app.registry.service import Service
 from app.registry.source_loader import SelectedSource
-from app.resources.inference.predicting import Decision, decision_for, interval_warnings
-from app.resources.inference.source_predictions import load_source_plan, read_features, source_outputs
+from app.resources.inference.predicting import Decision, decision_for, interval_warnings, reader_for
+from app.resources.inference.source_predictions import (
+    load_source_plan,
+    read_features,
+    source_outputs,
+    source_reader,
+)
 from app.resources.models.routes import get_model
 from app.resources.sources.mapping import map_sources
 from app.resources.sources.routes import get_source
@@ -25,17 +29,18 @@ from app.resources.sources.schemas import SourceInfo
 from app.resources.sources.storing import load_shared_source
 from app.resources.validation.schemas import EvaluateRequest
 from core.data.rows import Rows
-from core.data.schema import sort_values, unmatched
+from core.data.schema import match_values, sort_values, unmatched
 from core.data.target import Classes, Events, Target, move_outputs
 from core.errors import InputError
 from core.evaluation.operating_point import Cut, OperatingPoint
 from core.evaluation.outcomes import Outcomes
-from core.evaluation.positive import check_positive, positive_class, stored_positive
+from core.evaluation.positive import positive_class, stored_positive
 from core.evaluation.risks import count_certain_errors
 from core.evaluation.validation import Predictions
 from core.methods.results import SourceUse
 from core.notice import Notice, notice
 from core.numerics.arrays import Floats, Ints
+from core.predictors.model import Model
 from core.sources.alignment import main_feature_in_other_unit
 from core.sources.cox import other_time_unit
 from core.sources.magnitudes import roughly
@@ -49,46 +54,37 @@ LARGEST_VALUE = 1e50  # so that the variance of squared errors is finite
 _UNIT_ROWS = 200  # spread over the table
 
 
-@dataclass(frozen=True)
-class LoadedSource:
-    """A source, with the fields that a `LoadedModel` has. A table for it may lack the `optional` features."""
+@dataclass(frozen=True, kw_only=True)
+class LoadedSource(LoadedModel):
+    """A source, as a model that has no held-out predictions. A table may lack its `optional` features."""
 
-    name: str
-    version: int
-    label: str | None
-    options: Plan
     source: Source
     info: SourceInfo
     optional: list[str]
-    positive: None = None
 
 
-Candidate = LoadedModel | LoadedSource
+def reader_of(one: LoadedModel, request: EvaluateRequest) -> RowReader:
+    if isinstance(one, LoadedSource):
+        return source_reader(one.source.model, request.options(one.options), one.limits, one.optional)
+    return reader_for(one, request)
 
 
-def target_of(candidate: Candidate) -> Target:
-    """A source predicts its classes in sorted order."""
-    if isinstance(candidate, LoadedModel):
-        return candidate.model.target
-    target = candidate.source.model.target
-    return Classes(sort_values(target.classes)) if target.kind == "classes" else target
-
-
-def load_source(service: Service, caller: Caller, name: str, beside: Candidate | None = None) -> LoadedSource:
+def load_source(service: Service, caller: Caller, name: str, first: LoadedModel | None) -> LoadedSource:
     """A source that is compared with a model is read by that model's options, and mapped as in training."""
     source, optional = load_shared_source(service, caller, name, part="use"), list[str]()
     info = get_source(service, caller, f"{source.name}@{source.version}")
-    if isinstance(beside, LoadedModel):
-        uses = _USES.validate_python(get_model(service, caller, f"{beside.name}@{beside.version}")["sources"])
+    if first and not isinstance(first, LoadedSource):
+        uses = _USES.validate_python(get_model(service, caller, f"{first.name}@{first.version}")["sources"])
         use = next((use for use in uses if (use.name, use.version) == (source.name, source.version)), None)
-        source, optional = _as_used_by(beside, source, use)
-    if only_ranks(source.model) and not source.model.classes:
+        source, optional = _as_used_by(first, source, use)
+    if only_ranks(own := source.model) and not own.classes:
         raise InputError(
             f"{source.name} only ranks rows, so it has no errors to measure. Train a model from it with the "
             "method 'recalibrate', and validate that."
         )
-    plan = beside.options if beside else load_source_plan(service, source)
-    return LoadedSource(source.name, source.version, info["label"], plan, source, info, optional)
+    plan = first.options if first else load_source_plan(service, source)
+    served = source.name, source.version, Model(own.features, own.target, own.predict), plan, service.settings
+    return LoadedSource(*served, label=info["label"], source=source, info=info, optional=optional)
 
 
 def _as_used_by(served: LoadedModel, source: Source, use: SourceUse | None) -> tuple[Source, list[str]]:
@@ -106,8 +102,8 @@ def _as_used_by(served: LoadedModel, source: Source, use: SourceUse | None) -> t
 
 
 def load_rivals(
-    service: Service, caller: Caller, first: Candidate, request: EvaluateRequest
-) -> list[Candidate]:
+    service: Service, caller: Caller, first: LoadedModel, request: EvaluateRequest
+) -> list[LoadedModel]:
     """A comparison reaches only what the key could evaluate directly."""
     if request.against and request.against_source:
         raise InputError("Give 'against' or 'against_source', not both. More sources can go in 'beside'.")
@@ -119,14 +115,14 @@ def load_rivals(
     return [*models, *(load_source(service, caller, name, first) for name in sources)]
 
 
-def label_target(candidates: Sequence[Candidate], request: EvaluateRequest) -> Target:
+def label_target(candidates: Sequence[LoadedModel], request: EvaluateRequest) -> Target:
     """What the table's labels are. Times to an event can also test a candidate that predicts two classes."""
-    first, targets = candidates[0], list(map(target_of, candidates))
+    first, targets = candidates[0], [one.model.target for one in candidates]
     for other, target in zip(candidates, targets, strict=True):
         if bool(target.classes) != bool(targets[0].classes):
             raise InputError(f"Of {first.name} and {other.name}, one predicts classes and one a quantity.")
     if request.time is None and request.horizon is None and all(one.kind != "event" for one in targets):
-        return targets[0]
+        return targets[0].unite([])  # which sorts any classes
     if not targets[0].classes:
         raise InputError(f"`time` and `horizon` are for events, and {first.name} predicts a quantity.")
     # A source has no horizon of its own, unless its baseline has a single time.
@@ -141,17 +137,19 @@ def label_target(candidates: Sequence[Candidate], request: EvaluateRequest) -> T
     return Events(horizon=low)
 
 
-def shared_target(rows: Rows, candidates: Sequence[Candidate]) -> Target:
+def shared_target(rows: Rows, candidates: Sequence[LoadedModel]) -> Target:
     """The first candidate's classes, followed by any others of the table and of the other candidates."""
     if rows.target.kind != "classes":
         return rows.target
     classes, labels = rows.classes, [rows.classes[k] for k in np.unique(rows.y)]
     for candidate in candidates:
-        unknown = unmatched(labels, own := target_of(candidate).classes)
-        # A source of ill and well, on labels of ill and healthy, has one class under another name.
-        is_misnamed = isinstance(candidate, LoadedSource) and len(own) == 2 and unmatched(own, labels)
+        unknown = unmatched(labels, own := candidate.model.classes)
+        # A model of ill and well, on labels of ill and healthy, has one class under another name. But a
+        # rival model may have been trained on other classes than the first.
+        is_rival_model = candidate is not candidates[0] and not isinstance(candidate, LoadedSource)
+        is_misnamed = len(own) == 2 and unknown and unmatched(own, labels) and not is_rival_model
         expected = labels if candidate is candidates[0] else rows.classes
-        if (unknown and is_misnamed) or len(unmatched(expected, own)) == len(expected):
+        if is_misnamed or len(unmatched(expected, own)) == len(expected):
             raise InputError(
                 f"The labels {unknown[:10]} are not among the classes of {candidate.name}, "
                 f"{list(own[:10])}. Convert them with 'label_map'."
@@ -163,75 +161,61 @@ def shared_target(rows: Rows, candidates: Sequence[Candidate]) -> Target:
 class Entry(NamedTuple):
     """A candidate's predictions, and the operating point that its cut was chosen for."""
 
-    candidate: Candidate
+    candidate: LoadedModel
     predictions: Predictions
     warnings: list[str]
     point: OperatingPoint | None = None
 
 
-def decide(candidate: Candidate, request: EvaluateRequest, target: Target) -> Decision:
+def decide(candidate: LoadedModel, request: EvaluateRequest, target: Target) -> Decision:
     """The threshold, operating point or level that the request asks for. `target` is that of the labels."""
-    own = target_of(candidate)
-    if target.kind == "event":
-        event = own.classes[_places(candidate, target, request).argmax()]
-        request = request.model_copy(update={"positive": event})
-    if isinstance(candidate, LoadedModel):
-        return decision_for(candidate, request)
-    for field in ("sensitivity", "specificity", "level"):
-        if getattr(request, field) is not None:
+    if isinstance(candidate, LoadedSource):
+        if request.sensitivity or request.specificity or request.level:
             raise InputError(
-                f"{field!r} needs held-out predictions, which only a trained model has. "
-                f"{candidate.name} is a source: give a 'threshold' instead, or train a model from it."
+                f"{candidate.name} is a source, so it has no held-out predictions for a 'sensitivity', "
+                "'specificity' or 'level'. Give a 'threshold' instead, or train a model from it."
             )
-    if request.threshold is None and request.positive is None:
-        return Decision()
-    if request.threshold is not None and (only_ranks(candidate.source.model) or not own.classes):
-        raise InputError(f"A 'threshold' is a probability, and {candidate.name} does not predict one.")
-    check_positive(own, request.positive)
-    if (positive := positive_class(own.classes, request.positive)) is None:
-        raise InputError("A 'threshold' needs 'positive', the class that it applies to.")
-    return Decision(Cut(positive) if request.threshold is None else Cut(positive, request.threshold))
+        if request.threshold is not None and only_ranks(candidate.source.model):
+            raise InputError(f"A 'threshold' is a probability, and {candidate.name} only ranks rows.")
+    if target.kind == "event":
+        event = candidate.model.classes[_places(candidate, target, request).argmax()]
+        request = request.model_copy(update={"positive": event})
+    return decision_for(candidate, request)
 
 
 def predict(
-    candidate: Candidate,
-    x: Floats,
-    outcomes: Outcomes,
-    first: Decision,
-    request: EvaluateRequest,
-    limits: Limits,
+    candidate: LoadedModel, x: Floats, outcomes: Outcomes, first: Decision, request: EvaluateRequest
 ) -> Entry:
     """`first` is the first candidate's decision. Another model finds its own threshold for the same aim."""
-    target, positive, served, is_rank = outcomes.target, outcomes.positive, None, False
-    if isinstance(candidate, LoadedModel):
-        served, outputs, notices = candidate, candidate.model.predict(x), list[Notice]()
-    else:
-        outputs, notices = _predict_source(candidate, x, target, limits)
+    target, positive, level, is_rank = outcomes.target, outcomes.positive, first.level, False
+    if isinstance(candidate, LoadedSource):
+        outputs, notices = _predict_source(candidate, x, target)
         is_rank = only_ranks(candidate.source.model)
         if not request.extrapolate:
             _check_units(candidate.source, x, outputs[:, -1], outcomes)
+    else:
+        outputs, notices = candidate.model.predict(x), []
     if not (np.abs(outputs) <= LARGEST_VALUE).all():
         raise InputError(f"{candidate.name} predicts beyond ±{LARGEST_VALUE:g}. Check the table's units.")
     outputs = move_outputs(outputs, _places(candidate, target, request), target.width)
-    if served and not target.classes:
-        intervals, level = served.model.intervals, first.level
-        ends = intervals(outputs[:, 0], level, x) if intervals and intervals.can_estimate(level) else None
-        return Entry(candidate, Predictions(outputs, intervals=ends), interval_warnings(served, level))
+    if intervals := candidate.model.intervals:
+        ends = intervals(outputs[:, 0], level, x) if intervals.can_estimate(level) else None
+        return Entry(candidate, Predictions(outputs, intervals=ends), interval_warnings(candidate, level))
     if is_rank or positive is None:
         return Entry(candidate, Predictions(outputs, only_ranks=is_rank), sentences(notices))
     own = Decision(first.cut)
-    if first.point and served:
+    if first.point and not isinstance(candidate, LoadedSource):
         named = request.positive if target.kind == "event" else target.classes[positive]
-        own = decide(served, request.model_copy(update={"positive": named}), target)
-    if rows := count_certain_errors(outcomes.is_case[outcomes.known], outputs[outcomes.known, positive]):
+        own = decide(candidate, request.model_copy(update={"positive": named}), target)
+    if rows := count_certain_errors(outcomes, outputs[:, positive]):
         notices.append(notice("certain_errors", rows=rows))
     predictions = Predictions(outputs, own.cut and Cut(positive, own.cut.threshold))
     return Entry(candidate, predictions, [*own.warnings, *sentences(notices)], own.point)
 
 
-def _places(candidate: Candidate, target: Target, request: EvaluateRequest) -> Ints:
+def _places(candidate: LoadedModel, target: Target, request: EvaluateRequest) -> Ints:
     """The place of each of the candidate's outputs among the target's."""
-    own = target_of(candidate)
+    own = candidate.model.target
     if target.kind != "event" or own.kind == "event":
         return own.match(target)
     named = stored_positive(own.classes, request.positive)
@@ -244,15 +228,16 @@ def _places(candidate: Candidate, target: Target, request: EvaluateRequest) -> I
     return np.array([1 - event, event], np.int32)
 
 
-def _predict_source(
-    loaded: LoadedSource, x: Floats, target: Target, limits: Limits
-) -> tuple[Floats, list[Notice]]:
+def _predict_source(loaded: LoadedSource, x: Floats, target: Target) -> tuple[Floats, list[Notice]]:
+    """The outputs are in the order of the source's own classes."""
     model = loaded.source.model
     if model.target.kind == "event" and isinstance(target, Events):
         model = model.at(target.horizon)
-    outputs, notices = source_outputs(as_sum(model) if only_ranks(model) else model, x, limits)
+    outputs, notices = source_outputs(as_sum(model) if only_ranks(model) else model, x, loaded.limits)
     if only_ranks(model):  # A higher sum favours the model's second class.
-        outputs = np.hstack([-outputs, outputs])[:, target_of(loaded).match(model.target)]
+        outputs = np.hstack([-outputs, outputs])
+    elif model.classes:
+        outputs = outputs[:, match_values(model.classes, sort_values(model.classes))]
     if empty := [model.features[i].name for i in read_features(model)[np.isnan(x).all(axis=0)]]:
         notices.append(notice("features_without_values", columns=empty))
     return outputs, notices if model.surrogate is None else [*notices, notice("surrogate_evaluated")]

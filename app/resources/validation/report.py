@@ -13,7 +13,6 @@ from core.data.rows import sample_indices
 from core.data.schema import listed
 from core.data.target import Classes
 from core.errors import InputError
-from core.evaluation.metrics import count_minority
 from core.evaluation.outcomes import Outcomes
 from core.evaluation.risks import calibration_points, roc_points, tabulate_thresholds
 from core.evaluation.validation import measure
@@ -66,30 +65,29 @@ def _against_the_rest(validation: Validation) -> Validation:
         outputs, cut = np.column_stack([1 - risks, risks]), cut and replace(cut, positive=1)
         entries.append(entry._replace(predictions=replace(entry.predictions, outputs=outputs, cut=cut)))
     target = Classes(("", outcomes.target.classes[positive]))
-    two = Outcomes.of(target, outcomes.is_case.astype(int), outcomes.sample.clusters, positive=1)
+    two = Outcomes.of(target, outcomes.is_case.astype(int), outcomes.clusters, positive=1)
     return replace(validation, outcomes=two, entries=entries)
 
 
 def _risk_pictures(validation: Validation) -> dict[str, Any]:
     outcomes, entries, rocs, models = validation.outcomes, validation.entries, [], []
-    is_case, sample = outcomes.is_case, outcomes.sample
     for place, (candidate, predictions, *_) in enumerate(entries):
         style, risks = f"rival-{place}" if place else "ours", predictions.outputs[:, outcomes.positive]
-        if count_minority(outcomes.y, sample):
-            rocs.append(Series(candidate.name, style, roc_points(is_case, risks, sample)))
+        if outcomes.minority:
+            rocs.append(Series(candidate.name, style, roc_points(outcomes, risks)))
         if not predictions.only_ranks:
             models.append((candidate.name, style, risks))
     pictures: dict[str, Any] = {"roc": rocs and roc_chart(rocs)}
     if entries[0].predictions.only_ranks:
         return pictures
-    ours, prevalence = models[0][2], sample.mean(is_case)
+    ours, prevalence = models[0][2], outcomes.mean(outcomes.is_case)
     # The axis leaves out the highest risks, where few rows lie, so that a rare outcome fills the picture.
     axis = Axis.of_shares("Threshold of risk", max(float(np.quantile(ours, 0.99)), min(2 * prevalence, 1)))
     grid = axis.ticks[-1] * np.arange(1, 100) / 100
-    benefits = []
-    for title, style, risks in models:
-        table = tabulate_thresholds(is_case, risks, sample, grid)
-        benefits.append((title, style, np.array([row.net_benefit for row in table])))
+    benefits = [
+        (title, style, np.array([row.net_benefit for row in tabulate_thresholds(outcomes, risks, grid)]))
+        for title, style, risks in models
+    ]
     flag_all = prevalence - (1 - prevalence) * grid / (1 - grid)
     benefits += [("Flag all", "every", flag_all), ("Flag none", "none", 0 * grid)]
     curves = [Series(title, style, np.column_stack([grid, 100 * y]).tolist()) for title, style, y in benefits]
@@ -97,13 +95,13 @@ def _risk_pictures(validation: Validation) -> dict[str, Any]:
     tabled = _ROUND_THRESHOLDS[axis.ticks[-1] > _ROUND_THRESHOLDS][-_TABLED_THRESHOLDS:]
     threshold = entries[0].point.threshold if entries[0].point else validation.request.threshold
     chosen = [threshold] if threshold is not None and threshold < 1 else []
-    binned = [(title, style, calibration_points(is_case, risks, sample)) for title, style, risks in models]
+    binned = [(title, style, calibration_points(outcomes, risks)) for title, style, risks in models]
     return pictures | {
         "calibration": calibration_chart(binned[: 1 + validation.has_against]),
         "distribution": _distribution_chart(outcomes, ours, replace(axis, title="Predicted risk")),
         "decision": Chart(axis, heights, curves, diagonal=False),
         "useful": findings.longest_run(grid, benefits[0][2] > flag_all.clip(0) + _LEAST_BENEFIT * prevalence),
-        "thresholds": tabulate_thresholds(is_case, ours, sample, np.union1d(tabled, chosen)),
+        "thresholds": tabulate_thresholds(outcomes, ours, np.union1d(tabled, chosen)),
         "chosen": chosen,
     }
 
@@ -111,7 +109,7 @@ def _risk_pictures(validation: Validation) -> dict[str, Any]:
 def _distribution_chart(outcomes: Outcomes, risks: Floats, axis: Axis) -> Chart:
     """Cases rise from the middle line, and non-cases hang from it."""
     cases, others = (
-        _histogram(risks[rows], outcomes.sample.weights[rows], axis)
+        _histogram(risks[rows], outcomes.weights[rows], axis)
         for rows in (outcomes.is_case, ~outcomes.is_case)
     )
     others = [(left, right, -share) for left, right, share in others]
@@ -124,7 +122,7 @@ def _quantity_pictures(validation: Validation) -> dict[str, Any]:
     outcomes, values = validation.outcomes, validation.entries[0].predictions.outputs[:, 0]
     shown, errors = sample_indices(len(values), _MOST_DOTS, seed=0), outcomes.y - values
     axis = Axis.over("Error", [0, *np.quantile(errors, [0.01, 0.99])])
-    bars = _histogram(errors, outcomes.sample.weights, axis)
+    bars = _histogram(errors, outcomes.weights, axis)
     heights = Axis.of_shares("Share of rows", max(bar[2] for bar in bars))
     return {
         "scatter": scatter_chart(np.column_stack([values, outcomes.y])[shown].tolist()),

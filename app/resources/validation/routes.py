@@ -62,7 +62,7 @@ def evaluate_source(
 
     This gives the same figures and report for another site's model, before it is adapted.
     """
-    return _respond(validate(service, caller, load_source(service, caller, name), body), http)
+    return _respond(validate(service, caller, load_source(service, caller, name, None), body), http)
 
 
 def _respond(validation: Validation, http: Request) -> Response:

@@ -5,29 +5,25 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import sqlalchemy as sa
 
-from app.access import policy
 from app.access.caller import Caller
-from app.formats.tables import Batch, RowReader
+from app.formats.tables import Batch
 from app.formats.warnings import sentences
 from app.platform.errors import Forbidden
-from app.platform.tables import models, tasks
-from app.registry.model_loader import LoadedModel
+from app.registry.model_loader import LoadedModel, find_own_model
 from app.registry.row_index import NO_ROWS, RowIndex
 from app.registry.service import Service
 from app.registry.task_store import TaskStore
 from app.registry.task_summary import load_summary
-from app.resources.inference.predicting import reader_for
-from app.resources.inference.source_predictions import source_reader
 from app.resources.validation.candidates import (
     LARGEST_VALUE,
-    Candidate,
     Entry,
+    LoadedSource,
     decide,
     label_target,
     load_rivals,
     predict,
+    reader_of,
     shared_target,
 )
 from app.resources.validation.schemas import EvaluateRequest
@@ -82,14 +78,13 @@ class Validation:
             results |= {"positive": None, "cases": None}
         if isinstance(target := outcomes.target, Events):
             results["censored"] = int(((-target.horizon < outcomes.labels) & (outcomes.labels < 0)).sum())
+        rivals = []
         for entry in self.entries[1:]:
-            theirs = entry.predictions.take(rows)
-            rival = {**_heading(entry), **measure(outcomes, theirs), **compare(outcomes, ours, theirs)}
-            results.setdefault("beside", []).append(rival | {"confidence": CONFIDENCE})
+            theirs, heading = entry.predictions.take(rows), _heading(entry) | {"confidence": CONFIDENCE}
+            rivals.append({**heading, **measure(outcomes, theirs), **compare(outcomes, ours, theirs)})
         if self.has_against:
-            results["against"], *others = results.pop("beside")
-            results |= {"beside": others} if others else {}
-        return results
+            results["against"] = rivals.pop(0)
+        return results | {"beside": rivals} if rivals else results
 
 
 def _heading(entry: Entry) -> dict[str, Any]:
@@ -97,12 +92,12 @@ def _heading(entry: Entry) -> dict[str, Any]:
     return heading | {"operating_point": entry.point} if entry.point else heading
 
 
-def validate(service: Service, caller: Caller, subject: Candidate, request: EvaluateRequest) -> Validation:
+def validate(service: Service, caller: Caller, subject: LoadedModel, request: EvaluateRequest) -> Validation:
     candidates = [subject, *load_rivals(service, caller, subject, request)]
     if (label := next(filter(None, [request.label, *(one.label for one in candidates)]), None)) is None:
         raise InputError(f"Give 'label', the column of true labels, since {subject.name} has stored none.")
     by, table = _default_by(subject) if request.by is None else request.by, request.table()
-    reader, *others = (_reader(service, one, request) for one in candidates)
+    reader, *others = (reader_of(one, request) for one in candidates)
     target, extra = label_target(candidates, request), {} if by is None else {"by": by}
     decision = decide(subject, request, target)
     first = reader.read_labelled(table, label, target, extra=extra, extrapolate=request.extrapolate)
@@ -112,7 +107,7 @@ def validate(service: Service, caller: Caller, subject: Candidate, request: Eval
     if not len(first.rows.labelled()):
         raise InputError(f"No row has a label in the column {label!r}.")
 
-    kept, left_out, notices = choose_unseen_rows(service, caller, candidates, batches, first.rows)
+    kept, left_out, notices = _choose_unseen_rows(service, caller, candidates, batches, first.rows)
     rows, clusters = first.rows.take(kept), RowIndex(NO_ROWS.state, first.roles).groups()
     target = shared_target(rows, candidates)
     service.settings.check_answer(len(kept), target.width)  # The outputs are held, though not sent.
@@ -123,7 +118,7 @@ def validate(service: Service, caller: Caller, subject: Candidate, request: Eval
 
     entries, warnings = [], sentences(notices)
     for candidate, batch in zip(candidates, batches, strict=True):
-        entry = predict(candidate, batch.x[kept], outcomes, decision, request, service.settings)
+        entry = predict(candidate, batch.x[kept], outcomes, decision, request)
         own = [text for text in sentences(batch.warnings) + entry.warnings if text not in warnings]
         warnings += own if candidate is subject else [f"{candidate.name}: {text}" for text in own]
         entries.append(entry)
@@ -132,16 +127,9 @@ def validate(service: Service, caller: Caller, subject: Candidate, request: Eval
     return Validation(request, outcomes, entries, groups, left_out, warnings)
 
 
-def _reader(service: Service, candidate: Candidate, request: EvaluateRequest) -> RowReader:
-    if isinstance(candidate, LoadedModel):
-        return reader_for(candidate, request)
-    options = request.options(candidate.options)
-    return source_reader(candidate.source.model, options, service.settings, candidate.optional)
-
-
-def _default_by(subject: Candidate) -> str | None:
+def _default_by(subject: LoadedModel) -> str | None:
     """A fleet's model is measured site by site, unless it has more sites than there may be subgroups."""
-    if not isinstance(subject, LoadedModel) or (column := subject.site_column) is None:
+    if (column := subject.site_column) is None:
         return None
     site = subject.model.features[column]
     return site.name if len(site.categories) <= _MOST_GROUPS else None
@@ -176,24 +164,20 @@ def _split(values: Sequence[Value | None], kept: Ints) -> list[tuple[Value | Non
     return [(value, np.array(members[value])) for value in order if value in members]
 
 
-def choose_unseen_rows(
-    service: Service, caller: Caller, candidates: Sequence[Candidate], batches: Sequence[Batch], labels: Rows
+def _choose_unseen_rows(
+    service: Service, caller: Caller, candidates: list[LoadedModel], batches: list[Batch], labels: Rows
 ) -> tuple[Ints, int | None, list[Notice]]:
     """Return the labelled rows that no model was trained on, how many others were left out, and warnings."""
     labelled = labels.target.known(labels.y)
-    kept, is_checked, notices = labelled.copy(), isinstance(candidates[0], LoadedModel), []
+    kept, is_checked, notices = labelled.copy(), not isinstance(candidates[0], LoadedSource), []
     for model, batch in zip(candidates, batches, strict=True):
-        if not isinstance(model, LoadedModel):
+        if isinstance(model, LoadedSource):
             continue
-        try:  # A key that may not read the task's rows must not learn who is among them.
-            policy.require_own_rows(caller, model.name, model.owner)
-        except Forbidden:
+        if (found := _find_training_rows(service, caller, model, batch, labels)) is None:
             is_checked = False
-            notices.append(notice("training_rows_unchecked"))
-            continue
-        found = labelled & _find_training_rows(service, model, batch, labels)
-        kept &= ~found
-        if count := int(found.sum()):
+            notices.append(notice("training_rows_unchecked", model=model.name))
+        elif count := int((found & labelled).sum()):
+            kept &= ~found
             notices += [notice("training_rows_left_out", model=model.name, rows=count), *model.caveats]
         if not kept.any():
             raise InputError(
@@ -204,29 +188,29 @@ def choose_unseen_rows(
     return np.flatnonzero(kept), left_out if is_checked or left_out else None, notices
 
 
-def _find_training_rows(service: Service, served: LoadedModel, batch: Batch, labels: Rows) -> Flags:
-    """Flag the rows of `batch` that had a label in training: by their id, or by equality beyond chance."""
-    ids = batch.roles.get("id")
-    found = np.zeros(len(labels), bool) if ids is None else _match_ids(service, served, ids)
-    rest, target = ~found & labels.target.known(labels.y), served.model.target
-    if rest.any() and (summary := load_summary(service.db, served)):
+def _find_training_rows(
+    service: Service, caller: Caller, served: LoadedModel, batch: Batch, labels: Rows
+) -> Flags | None:
+    """Flag the rows of `batch` that had a label in training: by their id, or by equality beyond chance.
+
+    Return None if the caller may not know who is in the task, or if the model has no record of its rows.
+    """
+    found, ids, target = np.zeros(len(labels), bool), batch.roles.get("id"), served.model.target
+    with service.db.read() as connection:
+        try:
+            model, task = find_own_model(connection, caller, f"{served.name}@{served.version}")
+        except Forbidden:
+            return None
+        if ids and task and (store := TaskStore(connection, task.id, task.layout)).layout.has_ids:
+            index = store.read(store.numbers_of(ids), features=False, ids=True).index
+            revisions = np.append(index.state["labelled_in"], 0)[index.places(ids)]  # UNMATCHED picks the 0.
+            found = (revisions > 0) & (revisions <= model.task_revision)
+    if (summary := load_summary(service.db, served)) is None:
+        return None
+    if (rest := ~found & labels.target.known(labels.y)).any():
         y = labels.target.relabel(labels.y[rest], target)
         if labels.target.kind != target.kind:  # A model of two classes was trained on the event indicators.
             event = positive_class(target.classes, served.positive) or 0
             y = np.where(labels.y[rest] > 0, event, 1 - event)
         found[rest] = known_rows(summary.labelled, Rows(served.model.features, target, batch.x[rest], y))
     return found
-
-
-def _match_ids(service: Service, served: LoadedModel, ids: list[Value | None]) -> Flags:
-    """The task knows in which revision each row was first labelled, unless it has been deleted."""
-    query = sa.select(tasks.c.id, tasks.c.layout, models.c.task_revision).where(
-        models.c.id == served.id, tasks.c.id == models.c.task_id
-    )
-    with service.db.read() as connection:
-        task = connection.execute(query).first()
-        if task is None or not (store := TaskStore(connection, task.id, task.layout)).layout.has_ids:
-            return np.zeros(len(ids), bool)
-        index = store.read(store.numbers_of(ids), features=False, ids=True).index
-    labelled_in = np.append(index.state["labelled_in"], 0)[index.places(ids)]  # UNMATCHED picks the 0
-    return np.asarray((labelled_in > 0) & (labelled_in <= task.task_revision))

@@ -15,7 +15,8 @@ from core.data.encoding import fit_encoder
 from core.data.rows import Rows, sample_indices
 from core.evaluation.calibration import fit_slope
 from core.evaluation.folds import deal_folds, deal_labels
-from core.evaluation.metrics import auc_difference, auc_terms, loss_gain
+from core.evaluation.metrics import auc_terms
+from core.evaluation.outcomes import Outcomes
 from core.methods.cdv.descent import descend
 from core.methods.cdv.dual import Dual, Matrix
 from core.methods.params import CvmParams, SvmParams
@@ -145,7 +146,7 @@ class Tuner:
         if auc_terms(y, new)[0] < auc_terms(y, old)[0]:
             return 0.0
         ours, theirs = softmax(self._usual_slope * new), softmax(self._usual_slope * old)
-        return loss_gain(np.eye(new.shape[1])[y], ours, theirs, _CONFIDENCE).low
+        return Outcomes.of(self._task.target, y).gain(ours, theirs, _CONFIDENCE).low
 
     def _sharpen(self) -> None:
         """Never widen the kernel: a noisy source favours that, whatever the task's boundary is like."""
@@ -159,6 +160,6 @@ class Tuner:
         scores = held_out(self._start)
         for _ in range(_MOVES):
             sharper_scores = held_out(sharper := self._start.moved("kernel_gamma", 1))
-            if auc_difference(y, sharper_scores, scores, _CONFIDENCE).low <= 0:
+            if Outcomes.of(self._task.target, y).auc_difference(sharper_scores, scores, _CONFIDENCE).low <= 0:
                 break
             self._start, scores = sharper, sharper_scores

@@ -2,11 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from core.evaluation.evidence import Rivals, gather_evidence
 from core.evaluation.folds import deal_folds, deal_labels
 from core.evaluation.held_out import cross_predict
+from core.evaluation.metrics import squared_errors
 from core.numerics.progress import quietly
 from core.trees.grow import grow_forest
 from core.trees.walk import predict_forest
@@ -95,13 +97,41 @@ def test_a_model_with_no_source_gets_no_verdict_however_good():
 
 
 def test_an_unclear_verdict_says_its_leaning_and_the_labels_that_would_settle_it():
-    found = (judge(draw(20, seed, noise=0.3), oracle) for seed in range(20))
-    evidence = next(item for item in found if item.verdict == "unclear" and item.gain.estimate > 0.01)
-    gain, needed = evidence.gain, evidence.labels_needed
+    found = ((task, judge(task, oracle)) for task in (draw(20, seed, noise=0.3) for seed in range(20)))
+    task, evidence = next(one for one in found if one[1].verdict == "unclear" and one[1].gain.estimate > 0.01)
+    gain, needed, truth = evidence.gain, evidence.labels_needed, task.target.outputs(task.y)
     assert "leans toward help" in evidence.summary
     assert f"About {needed:,} labels" in evidence.summary
-    reach = gain.estimate - gain.low
+    gains = squared_errors(truth, cross_predict(task, deal_folds(task, 0), forest))
+    gains -= squared_errors(truth, oracle(task, task.x))
+    reach = stats.t.ppf(0.95, 19) * stats.sem(gains)
     assert reach * (20 / needed) ** 0.5 < gain.estimate < reach * (20 / (0.9 * needed - 10)) ** 0.5
+
+
+def test_the_gains_interval_covers_the_gain_on_new_rows_where_students_does_not():
+    """The rival has a useless column. The better that fits by chance, the worse the rival really is."""
+
+    def learner(columns):
+        def line(rows, x):
+            fitted = np.linalg.lstsq(np.c_[np.ones(len(rows)), rows.x[:, :columns]], rows.y)[0]
+            return np.c_[np.ones(len(x)), x[:, :columns]] @ fitted[:, None]
+
+        return line
+
+    test, ours, theirs, held = amounts(5000, 999, noise=1), learner(2), learner(3), []
+    for task in (amounts(15, seed, noise=1) for seed in range(300)):
+        gain = gather_evidence(task, Rivals(ours, theirs, None), np.zeros(15, bool), 0, quietly)[0].gain
+        errors = [cross_predict(task, deal_folds(task, 0), one)[:, 0] - task.y for one in (theirs, ours)]
+        low, high = stats.ttest_rel(*np.square(errors)).confidence_interval(0.9)
+        true = np.subtract(*(np.mean((one(task, test.x)[:, 0] - test.y) ** 2) for one in (theirs, ours)))
+        held.append([low <= true <= high, gain.low <= true <= gain.high])
+    usual, corrected = np.mean(held, axis=0)
+    assert usual < 0.8 < corrected
+
+
+def test_many_labels_need_fewer_folds():
+    evidence, held_out = gather(draw(5000, 0), oracle)
+    assert (evidence.folds, evidence.rows, len(held_out.y)) == (3, 5000, 5000)
 
 
 def test_a_quantity_is_judged_by_its_squared_error():

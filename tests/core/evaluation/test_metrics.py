@@ -3,8 +3,13 @@ import pytest
 from scipy import stats
 from sklearn.metrics import log_loss, roc_auc_score
 
+from core.data.target import Classes
 from core.evaluation import metrics
-from core.evaluation.estimates import Sample
+from core.evaluation.outcomes import Outcomes
+
+
+def outcomes(y, class_count=2):
+    return Outcomes.of(Classes(tuple(range(class_count))), y)
 
 
 def predictions(rng, y, class_count, signal=1.0):
@@ -20,7 +25,7 @@ def test_against_scikit_learn(class_count):
     p = predictions(rng, y, class_count).round(12)
     expected = roc_auc_score(np.eye(class_count)[y], p, average="weighted")
     assert metrics.auc_terms(y, p)[0] == pytest.approx(expected)
-    assert metrics.log_loss(y, p) == pytest.approx(log_loss(y, p))
+    assert outcomes(y, class_count).log_loss(p) == pytest.approx(log_loss(y, p))
 
 
 def test_a_class_that_no_row_has_is_left_out():
@@ -38,11 +43,15 @@ def test_the_variance_is_delongs():
     )
 
 
+def auc_difference(y, ours, theirs, confidence):
+    return outcomes(y).auc_difference(ours, theirs, confidence)
+
+
 def accuracy_difference(y, ours, theirs, confidence):
-    return metrics.accuracy_difference(y, ours.argmax(1), theirs.argmax(1), confidence, Sample.of(len(y)))
+    return outcomes(y).accuracy_difference(ours.argmax(1), theirs.argmax(1), confidence)
 
 
-@pytest.mark.parametrize("difference", [metrics.auc_difference, accuracy_difference])
+@pytest.mark.parametrize("difference", [auc_difference, accuracy_difference])
 def test_intervals_cover_the_truth_and_are_not_idly_wide(difference):
     rng, y = np.random.default_rng(0), np.arange(30) % 2
 
@@ -56,11 +65,11 @@ def test_intervals_cover_the_truth_and_are_not_idly_wide(difference):
 
 def test_models_that_agree_still_get_an_interval():
     y = np.arange(10) % 2
-    for difference in (metrics.auc_difference, accuracy_difference):
+    for difference in (auc_difference, accuracy_difference):
         found = difference(y, np.eye(2)[y], np.eye(2)[y], 0.9)
         assert found.low < -0.1 < found.estimate == 0 < 0.1 < found.high
     assert found.high == pytest.approx(stats.t.ppf(0.95, 9) / 12)
 
 
 def test_a_certain_mistake_has_a_finite_loss():
-    assert metrics.log_loss(np.array([0]), np.array([[0.0, 1.0]])) == pytest.approx(-np.log(1e-15))
+    assert outcomes(np.array([0])).log_loss(np.array([[0.0, 1.0]])) == pytest.approx(-np.log(1e-15))

@@ -12,8 +12,6 @@ from statsmodels.stats.proportion import proportion_confint
 
 from core.data.target import Classes, Quantity
 from core.evaluation import validation
-from core.evaluation.estimates import Sample
-from core.evaluation.metrics import estimate_auc
 from core.evaluation.operating_point import Cut, decide
 from core.evaluation.outcomes import Outcomes
 from core.evaluation.risks import calibrate, calibration_points, count_certain_errors, roc_points
@@ -26,10 +24,13 @@ def miscalibrated(rows, seed=0, intercept=-0.5, slope=0.7):
     return random.random(rows) < expit(intercept + slope * log_odds), expit(log_odds)
 
 
-def measure(is_case, risks, sample=None, positive=1):
-    outcomes = Outcomes.of(Classes(("well", "ill")), is_case.astype(int), positive=positive)
-    predictions = Predictions(np.column_stack([1 - risks, risks]))
-    return validation.measure(replace(outcomes, sample=sample or outcomes.sample), predictions)
+def two_classes(is_case, clusters=None, positive=1):
+    return Outcomes.of(Classes(("well", "ill")), is_case.astype(int), clusters, positive)
+
+
+def measure(is_case, risks, clusters=None, positive=1, **fields):
+    outcomes = replace(two_classes(is_case, clusters, positive), **fields)
+    return validation.measure(outcomes, Predictions(np.column_stack([1 - risks, risks])))
 
 
 def noisy_probabilities(random, y, classes, strength):
@@ -86,7 +87,7 @@ def test_rates_match_a_count():
 def test_a_weight_counts_as_repeating_the_row():
     is_case, risks = miscalibrated(150)
     weights = np.random.default_rng(1).integers(1, 5, 150)
-    weighted = measure(is_case, risks, Sample(weights.astype(float), np.arange(150)))
+    weighted = measure(is_case, risks, weights=weights.astype(float))
     repeated = measure(is_case.repeat(weights), risks.repeat(weights))
     for key in ("accuracy", "auc", "brier", "log_loss", "observed"):
         assert weighted[key] == pytest.approx(repeated[key])
@@ -102,7 +103,7 @@ def test_a_weight_counts_as_repeating_the_row():
 def test_copies_in_a_cluster_do_not_narrow_the_intervals():
     is_case, risks = miscalibrated(200)
     once = measure(is_case, risks)
-    copied = measure(is_case.repeat(4), risks.repeat(4), Sample.of(800, np.arange(200).repeat(4)))
+    copied = measure(is_case.repeat(4), risks.repeat(4), np.arange(200).repeat(4))
     assert vars(copied["auc_interval"]) == pytest.approx(vars(once["auc_interval"]), abs=1e-3)
     for key, value in vars(once["calibration"]).items():
         assert ends(getattr(copied["calibration"], key)) == pytest.approx(ends(value), abs=1e-5)
@@ -113,7 +114,7 @@ def test_the_interval_of_the_auc_covers_it(cases, others, auc):
     random, y, covered = np.random.default_rng(0), np.repeat([1, 0], [cases, others]), []
     for _ in range(400):
         scores = random.normal(size=len(y)) + y * ndtri(auc) * 2**0.5
-        interval = estimate_auc(y, np.column_stack([-scores, scores]), Sample.of(len(y)))[1]
+        interval = two_classes(y).auc(np.column_stack([-scores, scores]))[1]
         covered.append(interval.low <= auc <= interval.high)
     assert 0.91 < np.mean(covered) < 0.985
 
@@ -140,19 +141,19 @@ def test_figures_that_cannot_be_estimated_are_none():
 def test_a_few_risks_of_exactly_zero_do_not_ruin_the_slope():
     is_case, risks = miscalibrated(2000, intercept=0, slope=1)
     rounded = (risks * 20).round() / 20
-    assert count_certain_errors(is_case, rounded) > 0
-    assert calibrate(is_case, rounded, Sample.of(2000)).slope.estimate == pytest.approx(1, abs=0.15)
+    assert count_certain_errors(two_classes(is_case), rounded) > 0
+    assert calibrate(two_classes(is_case), rounded).slope.estimate == pytest.approx(1, abs=0.15)
 
 
 def test_the_points_of_the_charts():
     is_case, risks = miscalibrated(5000)
-    false, true = np.array(roc_points(is_case, risks, Sample.of(5000))).T
+    false, true = np.array(roc_points(two_classes(is_case), risks)).T
     assert len(false) < 210
     assert np.trapezoid(true, false) == pytest.approx(metrics.roc_auc_score(is_case, risks), abs=0.002)
     tenths = np.argsort(risks).reshape(10, 500)
-    found = [point[:2] for point in calibration_points(is_case, risks, Sample.of(5000))]
+    found = [point[:2] for point in calibration_points(two_classes(is_case), risks)]
     assert np.allclose(found, np.column_stack([risks[tenths].mean(axis=1), is_case[tenths].mean(axis=1)]))
-    assert [risk for risk, *_ in calibration_points(is_case, risks.round(), Sample.of(5000))] == [0, 1]
+    assert [risk for risk, *_ in calibration_points(two_classes(is_case), risks.round())] == [0, 1]
 
 
 def test_a_cut_chooses_the_positive_class_or_the_best_of_the_rest():

@@ -156,7 +156,7 @@ def test_a_folds_predictions_do_not_depend_on_its_labels(method, params, monkeyp
         predictions.append(held_out(*arguments))
         return predictions[-1]
 
-    monkeypatch.setattr(evidence, "deal_folds", lambda y, seed: folds)
+    monkeypatch.setattr(evidence, "deal_folds", lambda *_: folds)
     monkeypatch.setattr(evidence, "cross_predict", recording)
     given = replace(arrange(TASK)[0], groups=None)  # in the order in which the folds are dealt
     flipped = replace(given, y=np.where(folds == 4, 1 - given.y, given.y))

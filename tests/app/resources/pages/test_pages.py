@@ -9,8 +9,7 @@ from scipy.special import expit
 from app.resources.pages.rendering import shorten
 from app.resources.pages.report import state_verdict
 from core.evaluation.estimates import Estimate
-from core.evaluation.evidence import Evidence
-from core.evaluation.scores import Scores
+from core.evaluation.evidence import Evidence, Scores
 from tests.app.resources.pages import gallery
 from tests.promises.test_stored_data import restored
 from tests.support.keys import holder, share

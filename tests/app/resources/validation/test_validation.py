@@ -150,6 +150,21 @@ def test_training_rows_are_left_out_for_keys_that_may_read_them(keyed):
         assert found["warnings"] == without["warnings"] != []
 
 
+def test_a_models_owner_is_not_told_who_is_in_another_owners_task(keyed):
+    owner, admin, secret = holder(keyed, "train"), holder(keyed, "admin"), patients(30, seed=5)
+    source = add_source(owner, model=score())
+    model = train(owner, add_task(owner, patients(20)), [source])
+    train(admin, add_task(admin, secret), [source], name=model)
+    found = answer(evaluate(owner, "models", model, secret[:3] + NEW))
+    assert (found["rows"], found["left_out"]) == (603, None)
+
+
+def test_a_class_under_another_name_is_refused_for_a_model_too(server, model):
+    renamed = [row | {"y": row["y"].replace("well", "healthy")} for row in NEW]
+    assert "label_map" in refusal(evaluate(server, "models", model, renamed), 422)
+    assert evaluate(server, "models", model, renamed, label_map={"healthy": "well"}).is_success
+
+
 def test_rows_that_are_equal_by_chance_are_kept(server):
     def coarse(rows):
         return [{"x": int(row["x"] > 0), "sex": row["sex"], "y": row["y"]} for row in rows]
