@@ -77,16 +77,15 @@ class Explainer:
 
     def explain(self, x: Floats) -> list[Explanation]:
         """A row's explanation does not depend on the rows that come with it."""
-        rules = {origin: finder.follow(x) for origin, finder in self._finders.items()}
         explanations = []
-        for index, (row, outputs) in enumerate(zip(x, self._model.predict(x), strict=True)):
+        for row, outputs in zip(x, self._model.predict(x), strict=True):
             pairs, _ = self._cost.plan(int(differing(self._baseline, row).sum()), len(row))
             features, feature_error = shapley(self._merged, self._baseline, row, pairs)
             (board,) = switchboards(self._part, self._baseline, row[None], len(self._on))
             origins, origin_error = shapley(board, self._off, self._on, self._origin_pairs)
-            followed = {origin: found[index] for origin, found in rules.items()}
+            rules = {origin: finder.follow(row) for origin, finder in self._finders.items()}
             error = max(feature_error, origin_error)
-            explanations.append(Explanation(outputs, features, origins, error, followed))
+            explanations.append(Explanation(outputs, features, origins, error, rules))
         return explanations
 
 

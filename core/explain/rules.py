@@ -9,10 +9,9 @@ from core.data.schema import Feature, Value, name_key
 from core.explain.profile import SourceTree
 from core.explain.spelling import spell, spell_split
 from core.numerics.arrays import Floats
-from core.numerics.threads import chunks
 from core.trees.graft import graft, map_schema
-from core.trees.nodes import ABSENT, LEAF
-from core.trees.walk import ROWS_PER_REACH, reach_leaves
+from core.trees.nodes import ABSENT, LEAF, Nodes
+from core.trees.walk import goes_left
 
 
 @dataclass
@@ -47,45 +46,37 @@ class RuleFinder:
     """Finds the rule that each row follows in one tree. `dates` names the features that are dates."""
 
     def __init__(self, tree: SourceTree, features: Sequence[Feature], dates: Collection[str] = ()) -> None:
-        self._dates = set(map(name_key, dates))
-        self._tree, nodes = tree, tree.ensemble.nodes
+        self._tree, self._dates = tree, set(map(name_key, dates))
         mapping = map_schema(tree.model.features, features, np.ones(len(features), bool))
         mapping.columns[~tree.usable] = ABSENT
         self.grafted = graft(tree.ensemble.exact_nodes, mapping)
-        splits = np.flatnonzero(nodes.feature != LEAF)
-        self._parents = np.zeros(len(nodes.feature), np.int32)
-        self._parents[nodes.left[splits]] = self._parents[nodes.right[splits]] = splits
 
-    def follow(self, x: Floats) -> list[LeafRule]:
-        """Return the rule of each row of `x`, which has the model's features."""
-        rules = []
-        for rows in chunks(len(x), ROWS_PER_REACH):
-            start, leaves, shares = reach_leaves(self.grafted, np.int32(0), x[rows], np.empty(0))
-            for row, first, stop in zip(x[rows], start, start[1:], strict=False):
-                rules.append(self._rule(row, int(leaves[first + shares[first:stop].argmax()])))
-        return rules
-
-    def _rule(self, row: Floats, leaf: int) -> LeafRule:
-        model, nodes = self._tree.model, self._tree.ensemble.nodes
-        path = [leaf]
-        while path[-1]:
-            path.append(int(self._parents[path[-1]]))
-        by_name: dict[str, Condition] = {}
-        for node, child in zip(path[:0:-1], path[-2::-1], strict=False):
-            feature, column = model.features[nodes.feature[node]], self.grafted.feature[node]
-            assumed = bool(column == ABSENT)
+    def follow(self, row: Floats) -> LeafRule:
+        """Return the rule of a row that has the model's features."""
+        nodes, node, by_name = self._tree.ensemble.nodes, 0, dict[str, Condition]()
+        while nodes.feature[node] != LEAF:
+            feature, column = self._tree.model.features[nodes.feature[node]], self.grafted.feature[node]
+            assumed, threshold = bool(column == ABSENT), float(nodes.threshold[node])
+            went_left = _goes_left(self.grafted, node, row)
             condition = by_name.setdefault(feature.name, Condition(feature.name, assumed=assumed))
-            went_left, threshold = bool(child == nodes.left[node]), float(nodes.threshold[node])
             if not assumed and np.isnan(row[column]):
                 condition.missing = True
             elif feature.type == "category" and not np.isinf(threshold):
                 _narrow_categories(condition, [feature.categories[c] for c in nodes.codes(node)], went_left)
             else:
                 _narrow_range(condition, threshold, went_left)
+            node = nodes.left[node] if went_left else nodes.right[node]
         conditions, precision = list(by_name.values()), self._tree.ensemble.precision
         clauses = [_in_words(one, precision, name_key(one.feature) in self._dates) for one in conditions]
         text = " and ".join(clauses) or "always"
-        return LeafRule(text, conditions, *self._tree.prediction_at(leaf), self._tree.out_of)
+        return LeafRule(text, conditions, *self._tree.prediction_at(node), self._tree.out_of)
+
+
+def _goes_left(nodes: Nodes, node: int, row: Floats) -> bool:
+    if (column := nodes.feature[node]) == ABSENT:
+        return bool(nodes.cover[nodes.left[node]] >= nodes.cover[nodes.right[node]])
+    is_listed = row[column] in nodes.codes(node)
+    return goes_left(row[column], nodes.threshold[node], nodes.missing_left[node], is_listed)
 
 
 def _narrow_range(condition: Condition, threshold: float, went_left: bool) -> None:

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.numerics.arrays import Ints
+from core.numerics.arrays import Floats, Ints
 from core.numerics.threads import chunks
 from core.sources.alignment import AlignedSource
 from core.sources.pairing import Pairing
 from core.trees.graft import graft
 from core.trees.nodes import Forest, join_forests
+from core.trees.walk import predict_forests
 
 MOST_SOURCES = 256
 """In one pass. So many small trees stay in the processor's cache."""
@@ -41,6 +42,12 @@ class Bundle(NamedTuple):
             trees = np.array([len(forest.nodes.roots) for forest in forests])
             known[key] = Forest(graft(nodes, self.pairing.mapping), values), trees
         return known[key]
+
+    def predict(self, x: Floats) -> Floats:
+        """(sources, outputs, rows), of the sources' own classes."""
+        if joined := self.joined():
+            return predict_forests(*joined, x)
+        return np.array([one.predict(x).T for one in self.sources], order="C")
 
 
 def bundle_sources(sources: Sequence[AlignedSource], rows: int) -> Iterator[Bundle]:

@@ -6,7 +6,7 @@ which the model is then judged.
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,21 +15,13 @@ from scipy.special import ndtri
 from core.data.rows import Rows
 from core.data.schema import UNMATCHED, Value, listed, loose_key, name_key
 from core.notice import Notice, notice
-from core.numerics.arrays import Floats, Ints
+from core.numerics.arrays import Flags, Floats, Ints
 from core.sources.alignment import AlignedSource
-from core.sources.bundles import Bundle, bundle_sources
+from core.sources.bundles import bundle_sources
 from core.sources.magnitudes import roughly
-from core.sources.performance import (
-    ClassPerformance,
-    Performance,
-    QuantityPerformance,
-    find_reversals,
-    measure_classes,
-    measure_quantity,
-)
+from core.sources.performance import Performance, measure_classes, measure_quantity
 from core.sources.ranks import as_predictions
 from core.sources.source import DEFAULT_REQUEST, Skipped, Source, SourceRequest
-from core.trees.walk import predict_forests
 
 MOST_LABELS = 10_000
 """Beyond this many, sources are measured on a sample of the labelled rows."""
@@ -52,6 +44,7 @@ _UNIT_DEVIATIONS, _UNIT_FACTORS = 3.0, (2.0, 10.0)
 
 _FEWEST_LABELS = 5  # to show another unit, or another name for a class
 
+_FALLS = "its predictions fall where the task's labels rise; check what it predicts, or `exclude` it"
 _CODE_WORDS = frozenset({"true", "false", "yes", "no", "positive", "negative", "pos", "neg"})
 
 
@@ -136,57 +129,64 @@ def _is_code(value: Value) -> bool:
     return len(key) == 1 or key in _CODE_WORDS or not any(map(str.isalpha, key))
 
 
-def _test(
-    sources: Sequence[AlignedSource], rows: Rows, rescales: bool, significance: float
-) -> list[_Finding]:
-    findings = [_Finding()] * len(sources)
-    if not len(rows):
-        return findings
-    for bundle in bundle_sources(sources, len(rows)):
-        predictions = _predict(bundle, rows.x)
-        found = (
-            _test_classes(predictions, bundle.sources[0], rows, significance)
-            if rows.classes
-            else _test_quantity(predictions, rows.y, rescales, significance)
-        )
-        for place, finding in zip(bundle.places, found, strict=True):
-            findings[place] = finding
+def _test(sources: Sequence[AlignedSource], rows: Rows, rescales: bool, level: float) -> list[_Finding]:
+    """`level` is the significance level."""
+    findings, y = [_Finding()] * len(sources), rows.imputed().y
+    for bundle in bundle_sources(sources, len(rows)) if len(rows) else ():
+        predictions, like = bundle.predict(rows.x), bundle.sources[0]
+        performances: Sequence[Performance]
+        if rows.classes:
+            performances, z = measure_classes(predictions, like.outputs, rows)
+            is_useful = np.array([(one.auc or 0) >= _USEFUL_AUC for one in performances])
+            reasons = _other_names(predictions, like, y) | _reversals(predictions, like, y, is_useful, level)
+        else:
+            performances, correlations = measure_quantity(predictions, y)
+            z = correlations * math.sqrt(len(y) - 1)
+            falls = np.flatnonzero((correlations <= -_LEAST_ANTICORRELATION) & (z <= ndtri(level)))
+            reasons = ({} if rescales else _other_units(predictions, y)) | dict.fromkeys(
+                falls.tolist(), _FALLS
+            )
+        for own, is_predictive in enumerate((z >= -ndtri(level)).tolist()):
+            findings[bundle.places[own]] = _Finding(performances[own], reasons.get(own), is_predictive)
     return findings
 
 
-def _predict(bundle: Bundle, x: Floats) -> Floats:
-    """(sources, outputs, rows), of the sources' own classes."""
-    if joined := bundle.joined():
-        return predict_forests(*joined, x)
-    return np.array([one.predict(x).T for one in bundle.sources], order="C")
+def _reversals(
+    predictions: Floats, like: AlignedSource, y: Ints, is_useful: Flags, level: float
+) -> dict[int, str]:
+    """Find the sources that have two classes, a and b, the wrong way round. All have the classes of `like`.
 
+    The lead p(a) − p(b) should be higher in the rows of a than in those of b. The `effect` is that
+    difference in standard deviations, and z is under a permutation of the labels.
+    """
+    columns = np.flatnonzero((like.outputs[:, None] == y).any(axis=1))
+    classes, names = like.outputs[columns], like.pairing.target.classes
+    own, rows = np.nonzero(classes[:, None] == y)  # the rows of those classes, class by class
+    counts, known = np.bincount(own), predictions.take(columns, 1).take(rows, 2)
+    leads = known[:, own, np.arange(len(rows))][:, None] - known
+    # At [b, a], over the rows of class a, the sums of p(a) − p(b) and of its square.
+    sums, squares = (np.add.reduceat(terms, np.cumsum(counts) - counts, 2) for terms in (leads, leads**2))
+    a, b = np.nonzero(classes[:, None] < classes)
+    both, lead_a, lead_b = counts[a] + counts[b], sums[:, b, a] / counts[a], sums[:, a, b] / counts[b]
+    variance = (squares[:, b, a] + squares[:, a, b]) / both - ((sums[:, b, a] - sums[:, a, b]) / both) ** 2
+    effect = (lead_a + lead_b) / np.sqrt(np.where(variance > 1e-12, variance, np.inf))
+    z = effect * np.sqrt(counts[a] * counts[b] * (both - 1)) / both
 
-def _test_classes(
-    predictions: Floats, like: AlignedSource, rows: Rows, significance: float
-) -> Iterator[_Finding]:
-    """The predictions are of sources with the classes of `like`."""
-    aucs, z, briers = measure_classes(predictions, like.outputs, rows)
-    (outcomes, weights), y = rows.at_horizon(), rows.imputed().y
-    reversals, reasons = find_reversals(predictions, like.outputs, y), _other_names(predictions, like, y)
-    critical = _critical_z(significance, len(reversals.pairs))
-    is_clear = (reversals.effect <= -_LEAST_REVERSAL) & (reversals.z <= -critical)
-    is_reversed = is_clear & ((aucs[:, None] < _USEFUL_AUC) | (reversals.lead <= -_SWAPPED_LEAD))
-    if len(like.outputs) == rows.target.width == 2 and len(rows) >= _MANY_LABELS:
-        is_reversed |= (reversals.mean_lead <= -_WRONG_LEAD) & (reversals.z <= -_WRONG_Z)
+    is_reversed = (effect <= -_LEAST_REVERSAL) & (z <= ndtri(level / max(len(a), 1)))  # Bonferroni's level
+    is_reversed &= ~is_useful[:, None] | (np.maximum(lead_a, lead_b) <= -_SWAPPED_LEAD)
+    if len(like.outputs) == len(names) == 2 and len(y) >= _MANY_LABELS:
+        is_reversed |= (sums[:, b, a] + sums[:, a, b] <= -_WRONG_LEAD * both) & (z <= -_WRONG_Z)
+    reasons = {}
     for place in np.flatnonzero(is_reversed.any(axis=1)).tolist():
-        pair = reversals.pairs[(reversals.z[place] * is_reversed[place]).argmin()]
-        classes = " and ".join(listed([rows.classes[k]]) for k in pair)
+        worst = (z[place] * is_reversed[place]).argmin()
+        pair = " and ".join(listed([names[classes[side[worst]]]]) for side in (a, b))
         reasons[place] = (
-            f"the task's labels show that it has {classes} the other way round; use `label_map` to swap them"
+            f"the task's labels show that it has {pair} the other way round; use `label_map` to swap them"
         )
-    has_auc = len(np.unique(outcomes.y[weights > 0])) > 1
-    performances = map(
-        ClassPerformance, aucs.clip(0, 1).tolist() if has_auc else [None] * len(z), briers.tolist()
-    )
-    return map(_Finding, performances, reasons, (z >= _critical_z(significance)).tolist())
+    return reasons
 
 
-def _other_names(predictions: Floats, like: AlignedSource, y: Ints) -> list[str | None]:
+def _other_names(predictions: Floats, like: AlignedSource, y: Ints) -> dict[int, str]:
     """Find the sources that have one of the task's classes under another name.
 
     Each side then has a class that the other lacks. With more than two, the source must also predict it.
@@ -199,39 +199,21 @@ def _other_names(predictions: Floats, like: AlignedSource, y: Ints) -> list[str 
         f"its classes are {listed(theirs)}, and the task's labels are {listed(ours)}; "
         "use `label_map` to pair them"
     )
-    return [reason if found else None for found in is_misnamed.tolist()]
+    return dict.fromkeys(np.flatnonzero(is_misnamed).tolist(), reason)
 
 
-def _test_quantity(predictions: Floats, y: Floats, rescales: bool, significance: float) -> Iterator[_Finding]:
-    rmses, correlations, sizes = measure_quantity(predictions, y)
-    z, critical = correlations * math.sqrt(len(y) - 1), _critical_z(significance)
-    reasons = [None] * len(z) if rescales else _other_units(sizes, y)
-    is_reversed = (correlations <= -_LEAST_ANTICORRELATION) & (z <= -critical)
-    falls = "its predictions fall where the task's labels rise; check what it predicts, or `exclude` it"
-    for rmse, reason, reverses, agrees in zip(
-        rmses.tolist(), reasons, is_reversed, z >= critical, strict=True
-    ):
-        yield _Finding(QuantityPerformance(rmse), falls if reverses else reason, agrees)
-
-
-def _critical_z(significance: float, tests: int = 1) -> float:
-    """One-sided, with Bonferroni's correction."""
-    return -float(ndtri(significance / max(tests, 1)))
-
-
-def _other_units(sizes: Floats, y: Floats) -> Sequence[str | None]:
-    """`sizes` has each source's mean absolute prediction."""
+def _other_units(predictions: Floats, y: Floats) -> dict[int, str]:
+    """Find the sources whose predictions of a quantity have another size than the labels."""
     if len(y) < _FEWEST_LABELS or not np.ptp(y):
-        return [None] * len(sizes)
-    ours = float(np.abs(y).mean())
+        return {}
+    ours, sizes = float(np.abs(y).mean()), np.abs(predictions / len(y)).sum(axis=(1, 2))
     least = float(np.clip(_UNIT_DEVIATIONS * (y / ours).std(), *np.log(_UNIT_FACTORS)))
-    return [
-        f"it seems to predict in another unit, as the task's labels are about {roughly(ours / size)} "
+    return {
+        place: f"it seems to predict in another unit, as the task's labels are about {roughly(ours / size)} "
         "times its predictions; convert its label with `units`, or use auto, which rescales"
+        for place, size in enumerate(sizes.tolist())
         if size and abs(math.log(ours) - math.log(size)) >= least
-        else None
-        for size in sizes.tolist()
-    ]
+    }
 
 
 def _with_common_classes(sources: list[AlignedSource]) -> tuple[list[AlignedSource], list[Skipped]]:

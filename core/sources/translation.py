@@ -20,7 +20,6 @@ from core.sources.model import SourceModel
 from core.sources.recoding import Lookup, Recoding
 from core.sources.source import Source
 from core.sources.spelling import restore_names, restore_values, words_of
-from core.trees.nodes import threshold_ranges
 
 _MISSING_DUMMIES = ("nan", "<na>")  # pandas' dummy_na, and scikit-learn's OneHotEncoder
 
@@ -121,9 +120,10 @@ def _for_events(model: SourceModel, rows: Rows | None, target: Events) -> tuple[
 
 def binary_inputs(model: SourceModel) -> Flags:
     """The features of which nothing in the model says that they go below 0 or above 1."""
+    features, numbers = model.landmarks
+    beyond = features[(np.abs(numbers - 0.5) > 0.501) & (np.abs(numbers) < 1e30)]
     ends = np.array([[f.min for f in model.features], [f.max for f in model.features]], float)
-    landmarks = threshold_ranges(*model.landmarks, len(model.features))
-    return np.asarray(~(np.abs(np.concatenate([ends, landmarks]) - 0.5) > 0.501).any(axis=0))
+    return np.asarray(~(np.abs(ends - 0.5) > 0.501).any(axis=0) & ~np.isin(range(ends.shape[1]), beyond))
 
 
 def _lookups(features: Sequence[Feature], binary: Flags, wanted: Sequence[Feature]) -> dict[int, Lookup]:

@@ -102,14 +102,6 @@ def average_leaves_upward(nodes: Nodes, values: Floats) -> Floats:
     return np.where((nodes.feature == LEAF)[:, None], values, sums / nodes.cover[:, None])
 
 
-def threshold_ranges(feature: Ints, threshold: Floats, width: int) -> Floats:
-    """Return (2, width): each feature's least and greatest finite threshold, or NaN."""
-    ranges, splits = np.full((2, width), np.nan), (feature >= 0) & (np.abs(threshold) < 1e30)
-    np.fmin.at(ranges[0], feature[splits], threshold[splits])
-    np.fmax.at(ranges[1], feature[splits], threshold[splits])
-    return ranges
-
-
 def copy_nodes(nodes: Nodes, originals: Ints, roots: Ints, left: Ints, right: Ints) -> Nodes:
     """Build trees of a given shape, in which node i has the test and the cover of node `originals[i]`."""
     first_codes = nodes.set_start[originals]

@@ -32,7 +32,7 @@ def test_a_row_meets_its_rule_and_all_that_meet_it_share_its_leaf(seed):
     rows = random_rows(rng, 30)
     forest = forest_of(rows.features, rows.classes, random_tree(rng, rows.features, len(rows.classes), 5))
     said = forest.predict(rows.x)
-    for index, rule in enumerate(finder(forest, rows.features).follow(rows.x)):
+    for index, rule in enumerate(map(finder(forest, rows.features).follow, rows.x)):
         meets = np.array([all(holds(test, rows, row) for test in rule.conditions) for row in rows.x])
         assert meets[index]
         assert (said[meets] == said[index]).all()
@@ -43,14 +43,14 @@ def test_rules_in_words():
     older = split("age", 70.0, split("pain", {"mild", "severe"}, [9, 1], [2, 3]), [1, 0])
     forest = forest_of((AGE, PAIN), ("ill", "well"), split("age", 54.5, [1, 7], older, missing_left=True))
     x = np.array([[30, 0], [60, 2], [60, -1], [np.nan, 0], [80, 0]])
-    assert [rule.text for rule in finder(forest, (AGE, PAIN)).follow(x)] == [
+    assert [rule.text for rule in map(finder(forest, (AGE, PAIN)).follow, x)] == [
         "age ≤ 54.5",
         "54.5 < age ≤ 70 and pain is mild or severe",
         "54.5 < age ≤ 70 and pain is not mild or severe",
         "age is missing",
         "age > 70",
     ]
-    (rule,) = finder(forest, (AGE,)).follow(np.array([[60.0]]))
+    rule = finder(forest, (AGE,)).follow(np.array([60.0]))
     assert rule.text == "54.5 < age ≤ 70 and pain is mild or severe (assumed)"
     assert (rule.label, rule.agreeing, rule.rows) == ("ill", 0.9, 10)
 
@@ -59,5 +59,5 @@ def test_a_deep_chain_gives_a_short_rule():
     tree = [1, 0]
     for threshold in range(5000, 0, -1):
         tree = split("age", float(threshold), [0, 1], tree)
-    (rule,) = finder(forest_of((AGE,), (0, 1), tree), (AGE,)).follow(np.array([[4000.5]]))
+    rule = finder(forest_of((AGE,), (0, 1), tree), (AGE,)).follow(np.array([4000.5]))
     assert rule.text == "4000 < age ≤ 4001"
