@@ -16,15 +16,15 @@ from treegraft_models.fitted import as_table, predict
 from treegraft_models.floats import widen
 
 _ROWS, _FEWEST_ROWS, _MOST_CELLS = 300, 30, 300_000
-_GROUPS = 30  # The last ones each have missing values in their own features.
-_COMPLETE_GROUPS = 15
+# The object is asked about groups of rows. Only some have missing values, in case it rejects those.
+_GROUPS, _COMPLETE_GROUPS = 30, 15
 _FAR = 1e30
 
 
 def check_rows(fitted: Any, model: Model, missing: Sequence[Cell] = ()) -> list[Json]:
     """Rows that the object rejects are left out, so there may be none.
 
-    The source is told that the values in `missing` are missing, and the object is not, so no row has them.
+    No row has a value in `missing`, since only the source would treat it as missing.
     """
     random, inputs, document = np.random.default_rng(0), model.inputs, model.document
     times = [point["time"] for point in document.get("baseline", ())]

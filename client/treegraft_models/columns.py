@@ -50,7 +50,7 @@ class Column:
     rounds: bool = False
     """Whether the raw value is rounded to float32 before anything else."""
     non_monotonic: bool = False
-    """Whether it may not be monotonic within an interval after all, as x − x² is not."""
+    """Whether it may both rise and fall between two cuts, as x − x² does."""
     fill: Cell = None
     """The raw number that replaces a missing value."""
 
@@ -116,7 +116,7 @@ class Column:
 
     @cached_property
     def formula(self) -> Formula:
-        """The column as terms. If it is missing where its input is, they do not say what stands in."""
+        """The column as terms. They give a value for a missing input only if the column has one."""
         if self.input is None:
             return self.near(None)
         name, if_missing = self.input.name, self.at(None)
@@ -227,7 +227,7 @@ class Columns:
                 self._tests[key] = self._raw_tests(*key)
             tests, passes_left = self._tests[key]
             passed, failed = (node.left, node.right) if passes_left else (node.right, node.left)
-            # Intervals go to each child in turn, so every test but the last hands the rest to the next.
+            # Successive intervals alternate between the children, so several tests form a chain.
             last = len(tests) - 1
             for place in range(last, -1, -1):
                 own, other = (failed, passed) if place % 2 else (passed, failed)

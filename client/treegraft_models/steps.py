@@ -30,7 +30,7 @@ def derive(
     cuts: Iterable[float] = (),
     **known: Any,
 ) -> Column:
-    """A column that is made from `inputs`, and whose intervals are no longer than theirs."""
+    """A column that is computed from `inputs`. It has their cuts, and any further `cuts`."""
     sources = inputs_of(inputs)
     if len(sources) > 1:
         raise unreadable(f"a test or choice on {show(sources[0].name)} together with", sources[1].name)

@@ -93,7 +93,7 @@ def surrogate_of_table(
         document = fit_surrogate(features, classes or None, *parts, len(table.rows), target == "event")
     except ModelError as error:
         raise InputError(str(error)) from None
-    # These rows need no labels.
+    # Rows without a label were used, so that warning does not apply.
     warnings = [one for one in table.warnings if one.code != "unlabelled_left_out"]
     mapped = apply_options(read_document(document, limits), TableOptions(label_map=options.label_map))
     return mapped, replace(table, warnings=warnings)

@@ -150,7 +150,7 @@ def _from_model(upload: NewSource, limits: Limits) -> SourceDraft:
     _check_target(upload, read.target.kind, "model")
     model = apply_options(read, by_position(read, classes=upload.classes))
     model, reading = settle_questions(model, notices, options)
-    # Beside a table, the option is about the table's cells, unless the model is one that can have met them.
+    # With a table, `missing_values` is about its cells. Only a booster can have been fitted on those codes.
     if not upload.has_table or model.kind == "boosted":
         model = mark_missing(model, options)
     checked = (

@@ -90,13 +90,13 @@ class XGBoost(Booster):
                 self.notes.append(("categories_by_position", subject))
         elif math.isnan(self.missing) and not self.sparse and _only_ones(splits):
             self.notes.append(("zeros_were_missing", subject))
-        # One raw number is centred to exactly 0, and setting it apart multiplies the trees' size. That is
-        # spared if no split has learnt a direction for missing values, since then no training row had it.
+        # In a centred column, the raw number that becomes 0 needs its own splits, which multiply the trees'
+        # size. They are skipped if no split sends missing values left, since then no training row had it.
         if self.sparse:
             centred = column.line is not None and column.at(0.0) != 0
             zeros = steps.number_missing(column, 0)
-            spared = centred and not any(split.missing_left for split in splits)
-            column = steps.if_missing(column, zeros.at(None)) if spared else zeros
+            skipped = centred and not any(split.missing_left for split in splits)
+            column = steps.if_missing(column, zeros.at(None)) if skipped else zeros
         if math.isfinite(self.missing):
             column = steps.number_missing(column, self.missing)
         return steps.as_float32(column)

@@ -6,7 +6,6 @@ from functools import partial, reduce
 from itertools import pairwise
 from xml.etree.ElementTree import Element
 
-from app.formats.models.pmml.elements import parts
 from app.formats.models.pmml.functions import NUMERIC, apply, cast, compare, parse_cell, read_cell
 from app.platform.limits import Limits
 from treegraft_models import formulas, steps
@@ -149,6 +148,11 @@ class Scope:
             value = _as_column(value)
             value = steps.fill(value, read_cell(value, item.attrib["missingValueReplacement"]))
         return value
+
+
+def parts(element: Element) -> list[Element]:
+    """The children that bear on a prediction."""
+    return [child for child in element if child.tag not in ("Extension", "Decisions")]
 
 
 def as_formula(value: Value) -> Formula:

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from xml.etree.ElementTree import Element
 
-from app.formats.models.pmml.elements import parts, refuse_attributes
-from app.formats.models.pmml.fields import Scope, Value, as_formula
+from app.formats.models.pmml.fields import Scope, Value, as_formula, parts
 from app.formats.models.pmml.functions import read_cell
 from app.formats.models.pmml.trees import read_tree
 from core.data.schema import value_key
@@ -44,7 +43,7 @@ def read_model(model: Element, scope: Scope, combined: str = "") -> Prediction:
         raise unreadable("segments that do not fit the functionName", function)
     if isinstance(prediction, Formula):
         for target in model.findall("Targets/Target")[:1]:
-            refuse_attributes(target, "min", "max", "castInteger")
+            _refuse_attributes(target, "min", "max", "castInteger")
             by, plus = float(target.get("rescaleFactor", 1)), float(target.get("rescaleConstant", 0))
             prediction = prediction.scaled(by, plus)
     for item in model.iterfind("Output/OutputField"):
@@ -53,6 +52,11 @@ def read_model(model: Element, scope: Scope, combined: str = "") -> Prediction:
         except ModelError as error:  # it matters only if something uses this output
             scope.known[item.attrib["name"]] = error
     return prediction
+
+
+def _refuse_attributes(element: Element, *names: str) -> None:
+    for name in element.attrib.keys() & names:
+        raise unreadable(f"a {element.tag} with", name)
 
 
 def _output(item: Element, prediction: Prediction, scope: Scope) -> Value:
@@ -187,13 +191,13 @@ def _general(model: Element, scope: Scope, classifies: bool) -> Prediction:
     kind = model.attrib["modelType"]
     if kind not in ("regression", "generalLinear", "generalizedLinear", "multinomialLogistic"):
         raise unreadable("the modelType", kind)
-    refuse_attributes(model, "trialsVariable", "trialsValue")
+    _refuse_attributes(model, "trialsVariable", "trialsValue")
     if model.find("FactorList/Predictor/Matrix") is not None:
         raise unreadable("a contrast matrix")
     categorical = {item.attrib["name"] for item in model.iterfind("FactorList/Predictor")}
     factors: dict[str, list[Formula]] = {item.attrib["name"]: [] for item in model.iterfind("*/Parameter")}
     for cell in model.iterfind("PPMatrix/PPCell"):
-        refuse_attributes(cell, "targetCategory")
+        _refuse_attributes(cell, "targetCategory")
         name = cell.attrib["predictorName"]
         read = _indicator if name in categorical else _power
         factors[cell.attrib["parameterName"]].append(read(scope, name, cell.attrib["value"]))

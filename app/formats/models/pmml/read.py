@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from xml.etree.ElementTree import Element
+from dataclasses import replace
+from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser, fromstring
 
-from app.formats.models.pmml.elements import parse, parts
-from app.formats.models.pmml.fields import File, Scope, as_formula
+from app.formats.models.pmml.fields import File, Scope, as_formula, parts
 from app.formats.models.pmml.functions import parse_cell
 from app.formats.models.pmml.models import Classes, declared_classes, read_model, target_field
 from app.platform.limits import Limits
@@ -25,12 +25,15 @@ _REFERENCES = ("field", "name", "predictorName", "offsetVariable")
 
 
 def read_pmml(content: bytes, limits: Limits) -> Model:
-    root = parse(content, limits)
+    limits.check("nodes", content.count(b"<") - content.count(b"</"), "The model")
+    root = _parse(content)
     models = [item for item in parts(root) if item.tag not in _NOT_MODELS]
     if len(models) != 1:
         raise ModelError(f"The PMML file must hold one model, and has {len(models)}.")
     model, file, notes = models[0], File(root, limits), list[Note]()
-    refuse_defects(root, model)
+    exporter = "".join(item.get("name", "") for item in root.iterfind("Header/Application"))
+    for defect in (*_lost_terms(root, model, exporter), *_lost_links(model), *_broken_trees(model, exporter)):
+        raise ModelError(f"The PMML file does not hold the model that was fitted: {defect}.")
     scope = Scope(file).enter(model, *root.iterfind("TransformationDictionary/DerivedField"))
     prediction = read_model(model, scope)
     if isinstance(prediction, Formula):
@@ -38,17 +41,33 @@ def read_pmml(content: bytes, limits: Limits) -> Model:
     else:
         classes, scores = _classes(prediction, model, scope)
 
-    inputs = [file.inputs[name] for name in file.declared if name in file.inputs]
-    described = write_model(inputs, classes, scores, notes)
     if model.tag == "TreeModel" and (rows := float(model.findall("Node")[0].get("recordCount", 0))) > 1:
-        described.document["rows"] = rows
+        scores = [replace(score, header={"rows": rows}) for score in scores]
     if file.unanswered:
         notes.append(("pmml_no_prediction", {"features": list(file.unanswered)}))
     for source, length in file.shortened:
         # A category as long as the cut stands for longer texts too, which the file does not list.
         if any(len(str(category)) >= length for category in source.categories or ()):
             raise unreadable(f"a test on only the first {length} characters of", source.name)
-    return described
+    inputs = [file.inputs[name] for name in file.declared if name in file.inputs]
+    return write_model(inputs, classes, scores, notes)
+
+
+class _WithoutEntities(TreeBuilder):
+    def doctype(self, *_: object) -> None:
+        raise ModelError("The XML has a DOCTYPE, which PMML does not need. Delete it.")
+
+
+def _parse(content: bytes) -> Element:
+    try:
+        root = fromstring(content, XMLParser(target=_WithoutEntities()))
+    except ParseError as error:
+        raise ModelError(f"The XML is not valid: {error}.") from None
+    for item in root.iter():  # The namespace differs with the version of PMML.
+        item.tag = item.tag.rpartition("}")[2]
+    if root.tag != "PMML":
+        raise ModelError(f"The model is XML, but not PMML: it opens with {show(root.tag)}.")
+    return root
 
 
 def _classes(prediction: Classes, model: Element, scope: Scope) -> tuple[list[Cell], list[Score]]:
@@ -82,13 +101,6 @@ def _quantity(
         notes.append(("pmml_probability", {}))
         return [0, 1], class_scores([formula.scaled(-1, 1), formula])
     return None, quantity_scores(formula)
-
-
-def refuse_defects(root: Element, model: Element) -> None:
-    exporter = "".join(item.get("name", "") for item in root.iterfind("Header/Application"))
-    for found in (_lost_terms(root, model, exporter), _lost_links(model), _broken_trees(model, exporter)):
-        for defect in found:
-            raise ModelError(f"The PMML file does not hold the model that was fitted: {defect}.")
 
 
 def _lost_terms(root: Element, model: Element, exporter: str) -> Iterator[str]:

@@ -4,14 +4,14 @@ A node may have any number of children, each with any predicate. So its rules ar
 interval of the fields that they name, and on a missing one, and the splits are made from where those go.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from app.formats.models.pmml.elements import array, parts
-from app.formats.models.pmml.fields import File, Scope
+from app.formats.models.pmml.fields import File, Scope, parts
 from app.formats.models.pmml.functions import apply, compare, read_cell
 from treegraft_models import steps
 from treegraft_models.columns import UNSEEN, Column, Invalid
@@ -21,7 +21,9 @@ from treegraft_models.floats import LARGEST
 
 _STRATEGIES = ("none", "defaultChild", "lastPrediction", "nullPrediction")
 _SIDES = {True: "left", False: "right"}
-_SETTLING = {"and": (False,), "or": (True,), "surrogate": (False, True), "xor": ()}
+_ARRAY_ITEM = re.compile(r'"((?:\\"|[^"])*+)"|(\S+)')
+# The values of one part that decide a compound predicate.
+_DECISIVE = {"and": (False,), "or": (True,), "surrogate": (False, True), "xor": ()}
 
 
 @dataclass(eq=False, slots=True)
@@ -77,8 +79,9 @@ def read_tree(model: Element, scope: Scope, value: Callable[[Element], Sequence[
         default = next((built[c] for c in children if c.get("id") == node.get("defaultChild", "")), None)
         unknown = {"defaultChild": default, "lastPrediction": own}.get(strategy)
         target = own if stops or not children else None
-        for run in reversed(_runs([(_predicate(parts(c)[0], scope), built.pop(c)) for c in children])):
-            target = _Router(nodes, target, unknown, strategy != "none", scope.file).tree(run)
+        rules = [(_predicate(parts(child)[0], scope), built.pop(child)) for child in children]
+        for group in reversed(_grouped(rules)):
+            target = _Router(nodes, target, unknown, strategy != "none", scope.file).tree(group)
         built[node] = target
     if parts(elements[0])[0].tag != "True":
         raise unreadable("a condition on the root of a tree")
@@ -111,7 +114,8 @@ def _predicate(item: Element, scope: Scope) -> _Predicate:
         case "SimpleSetPredicate":
             column = scope.column(item.attrib["field"])
             inside = {"isIn": True, "isNotIn": False}[item.attrib["booleanOperator"]]
-            table = {read_cell(column, text): inside for text in array(item)}
+            items = _ARRAY_ITEM.findall(item.findtext("Array", ""))
+            table = {read_cell(column, bare or quoted.replace('\\"', '"')): inside for quoted, bare in items}
             return _given(steps.lookup(column, table, not inside, None, "boolean"), None, None)
     raise unreadable("the predicate", item.get("operator", item.tag))
 
@@ -132,11 +136,11 @@ def _given(predicate: _Predicate, source: Input | None, cell: Cell) -> _Predicat
     operator, found = predicate.operator, list[_Predicate]()
     for part in predicate.parts:
         found.append(_given(part, source, cell))
-        if found[-1] in _SETTLING[operator]:
-            if operator != "surrogate" or not any(map(_is_open, found)):
+        if found[-1] in _DECISIVE[operator]:
+            if operator != "surrogate" or not any(map(_is_undecided, found)):
                 return found[-1]
             break
-    if not any(map(_is_open, found)):
+    if not any(map(_is_undecided, found)):
         return None if None in found else found.count(True) % 2 == 1 if operator == "xor" else found[-1]
     # Parts that no longer matter are dropped, so that equal remainders are explored only once.
     if operator in ("and", "or"):
@@ -144,25 +148,28 @@ def _given(predicate: _Predicate, source: Input | None, cell: Cell) -> _Predicat
     return found[0] if len(found) == 1 else _Compound(operator, tuple(found))
 
 
-def _is_open(predicate: _Predicate) -> bool:
+def _is_undecided(predicate: _Predicate) -> bool:
     return isinstance(predicate, Column | _Compound)
 
 
-def _runs(rules: list[_Rule]) -> list[list[_Rule]]:
+def _grouped(rules: list[_Rule]) -> list[list[_Rule]]:
     """Group consecutive rules that use only the fields of the first rule in their group."""
-    runs: list[list[_Rule]] = []
+    groups: list[list[_Rule]] = []
     fields: set[Input | None] = set()
     for rule in rules:
         asked = {None, *(test.input for test in _tests(rule[0]))}
         if not asked <= fields:
-            runs.append([])
+            groups.append([])
             fields = asked
-        runs[-1].append(rule)
-    return runs
+        groups[-1].append(rule)
+    return groups
 
 
 class _Router:
-    """The first rule that holds takes a row. If it `halts`, an unknown one sends the row to `unknown`."""
+    """Turns a node's rules into splits. A row follows the first rule that is true, or else goes to `rest`.
+
+    With `halts`, it goes to `unknown` as soon as a missing value leaves a rule undecided.
+    """
 
     def __init__(self, nodes: list[Json], rest: Target, unknown: Target, halts: bool, file: File) -> None:
         self.nodes, self.rest, self.unknown, self.halts, self.file = nodes, rest, unknown, halts, file
@@ -170,7 +177,7 @@ class _Router:
         self.made: dict[_Switch, Target] = {}
 
     def tree(self, rules: Sequence[_Rule]) -> Target:
-        return self._settle(self._explore(tuple(rules)))
+        return self._build(self._explore(tuple(rules)))
 
     def _explore(self, rules: tuple[_Rule, ...]) -> Target | _Switch:
         for place, (predicate, target) in enumerate(rules):
@@ -195,9 +202,9 @@ class _Router:
         tests = (test for predicate, _ in rules for test in _tests(predicate) if test.input is source)
         cuts = {cut for test in tests for cut in test.cuts}
         points = (*sorted(cuts), LARGEST) if source.categories is None else (*source.categories, UNSEEN)
-        return _Switch(source, points, tuple(self._settle(follow(point)) for point in points), follow(None))
+        return _Switch(source, points, tuple(self._build(follow(point)) for point in points), follow(None))
 
-    def _settle(self, found: Target | _Switch) -> Target:
+    def _build(self, found: Target | _Switch) -> Target:
         if not isinstance(found, _Switch):
             return found
         if found not in self.made:
@@ -206,7 +213,7 @@ class _Router:
                 chain.append(last)
                 last = last.missing
             # Surrogates spare a copy of the subtrees, unless a missing value goes where some value does.
-            missing = self._settle(found.missing)
+            missing = self._build(found.missing)
             tree = None if missing in found.targets else self._splits(chain, last)
             self.made[found] = tree or self._splits([found], missing)
         return self.made[found]

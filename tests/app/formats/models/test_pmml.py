@@ -91,7 +91,7 @@ def test_text_as_sas_normalises_it():
         ("gbm-bernoulli", 'function="exp"', 'function="erf"', "erf"),
         ("gbm-multinomial", "softmax", "logit", "more than two classes"),
         ("glm-log", "<PMML", '<!DOCTYPE PMML [<!ENTITY a "b">]><PMML', "DOCTYPE"),
-        ("glm-log", "</PMML>", "", "not valid at line"),
+        ("glm-log", "</PMML>", "", "not valid: .* line"),
         ("glm-log", "PMML", "html", "not PMML"),
     ],
 )
