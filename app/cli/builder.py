@@ -5,6 +5,7 @@ The text in an `Annotated` type is its help. A first parameter for the client be
 """
 
 import inspect
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
@@ -114,7 +115,17 @@ class _Input:
             if len(given) > 1:
                 raise BadArgument(f"With JSON, give --{self.name.replace('_', '-')} only once.")
             return given[0]
-        return [item for text in given for item in split_list(text)]
+        # An object, such as a source with its mapping, is one item.
+        lists = ([one] if isinstance(one := from_json(text), dict) else split_list(text) for text in given)
+        return [item for items in lists for item in items]
+
+
+def from_json(text: str) -> Any:
+    """Parse JSON, and leave any other text as it is."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
 
 
 def add_commands(cli: typer.Typer, commands: Mapping[str, Command], panel: str | None = None) -> typer.Typer:

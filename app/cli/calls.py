@@ -1,6 +1,5 @@
 """The commands that need more than one of the client's methods, or other arguments than it takes."""
 
-import json
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -8,15 +7,11 @@ from pathlib import Path
 from typing import Annotated, Any, Unpack
 
 from app.cli import local, output, views
-from app.cli.builder import AsJson, Key, Url
+from app.cli.builder import AsJson, Key, Url, from_json
 from treegraft_client import BadArgument, Client, arguments
 from treegraft_client.answers import Job, Json
 from treegraft_client.client import JobId, Name, Reference, Timeout
 
-Mappings = Annotated[
-    list[str] | None,
-    'A source to use and map, as JSON or a file: {"name": "bern", "rename": {"Alter": "age"}}. Repeatable.',
-]
 Report = Annotated[Path | None, "Also save the validation report, in HTML, to this file."]
 
 
@@ -52,15 +47,8 @@ def label(
         """A whole number is a number, as it would be in a CSV file."""
         return int(text) if re.fullmatch(r"-?(0|[1-9][0-9]{0,17})", text) else text or None
 
-    times = _pairs(time, "ID=TIME", _from_json) if time else None
+    times = _pairs(time, "ID=TIME", from_json) if time else None
     return client.set_labels(task, _pairs(labels, "ID=LABEL", typed), times=times, extrapolate=extrapolate)
-
-
-def score(
-    client: Client, task: Name, *, mapping: Mappings = None, **options: Unpack[arguments.ScoreOptions]
-) -> Any:
-    """Rank the sources by their similarity to a task. Without --sources or --tags, it ranks them all."""
-    return client.score(task, **_with_mappings(options, mapping))
 
 
 def train(
@@ -68,7 +56,6 @@ def train(
     name: Name,
     *,
     task: Annotated[str, "The task to train for."],
-    mapping: Mappings = None,
     param: Annotated[list[str] | None, "One of the method's parameters, as NAME=VALUE. Repeatable."] = None,
     wait: Annotated[bool, "Wait for the job to end."] = True,
     timeout: Timeout = None,
@@ -76,11 +63,11 @@ def train(
     **options: Unpack[arguments.TrainOptions],
 ) -> None:
     """Train a model for a task. Without --sources or --tags, it uses every source."""
-    params = _from_json(str(options.get("params", "{}")))
+    params = from_json(str(options.get("params", "{}")))
     if not isinstance(params, dict):
         raise BadArgument('--params must be a JSON object, such as {"theta": 0.1}.')
-    options["params"] = params | _pairs(param or [], "NAME=VALUE", _from_json)
-    job = client.submit(name, task, **_with_mappings(options, mapping))
+    options["params"] = params | _pairs(param or [], "NAME=VALUE", from_json)
+    job = client.submit(name, task, **options)
     if wait:
         output.show(follow(client, job["id"], timeout=timeout), views.model, as_json)
     else:
@@ -222,21 +209,3 @@ def _pairs(pairs: list[str], form: str, read: Callable[[str], Any]) -> Json:
     if wrong := [pair for pair in pairs if "=" not in pair]:
         raise BadArgument(f"{wrong[0]!r} is not {form}.")
     return {name: read(value) for name, value in (pair.split("=", 1) for pair in pairs)}
-
-
-def _from_json(text: str) -> Any:
-    """Parse JSON, and leave any other text as it is."""
-    try:
-        return json.loads(text)
-    except ValueError:
-        return text
-
-
-def _with_mappings(options: Any, mappings: list[str] | None) -> Any:
-    for text in mappings or ():
-        try:
-            entry = json.loads(text if text.lstrip().startswith(("{", "[")) else Path(text).read_bytes())
-        except (OSError, ValueError) as error:
-            raise BadArgument(f"--mapping must be JSON, or a file of JSON: {error}") from None
-        options["sources"] = [*options.get("sources", ()), *(entry if isinstance(entry, list) else [entry])]
-    return options

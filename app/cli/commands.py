@@ -10,7 +10,7 @@ RUNNING, _REGISTRY = "Run the service", "Registry"
 
 _MAIN = {
     "fit": Command(local.fit, saves=True),
-    "score": Command(calls.score, views.scores),
+    "score": Command(Client.score, views.scores),
     "train": Command(calls.train),
     "predict": Command(calls.predict, saves=True),
     "evaluate": Command(calls.evaluating(Client.evaluate, Client.validation_report), views.evaluation),

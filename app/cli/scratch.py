@@ -34,9 +34,10 @@ def run_demo(port: int, report: Path | None, *, once: bool) -> None:
 
         def tour() -> None:
             try:
-                take_tour(server.url, console, report or folder / "validation.html")
+                scratch_report = None if once else folder / "validation.html"
+                take_tour(server.url, console, report or scratch_report, keeps_serving=not once)
                 if report is None:
-                    console.print("That file is deleted with the scratch registry. `--report FILE` keeps it.")
+                    console.print("To keep the validation report, add `--report FILE`.")
             except Exception as error:
                 failure.set_exception(error)
             if once or failure.done():

@@ -220,7 +220,7 @@ class Client:
         self._call("DELETE", "tasks", name)
 
     def score(self, task: Name, **selection: Unpack[arguments.ScoreOptions]) -> answers.Scores:
-        """Rank the sources by their similarity to a task."""
+        """Rank the sources by their similarity to a task. With neither `sources` nor `tags`, it ranks all."""
         return self._call("POST", "tasks", task, "scores", reads=True, **body(selection))
 
     # Training

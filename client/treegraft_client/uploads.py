@@ -165,6 +165,8 @@ def _scalar(cell: Any) -> Value | None:
         return None
     if isinstance(cell, datetime.date | datetime.time):
         return cell.isoformat()
-    if getattr(cell, "shape", None) == () and cell.dtype.kind in "biufM":  # a NumPy scalar
-        return _scalar((cell.astype("datetime64[us]") if cell.dtype.kind == "M" else cell).item())
-    raise BadArgument(f"a {type(cell).__name__} is not text, a number, a boolean or a date.")
+    if isinstance(cell, datetime.timedelta):  # in days, as the service counts dates
+        return cell.total_seconds() / 86_400
+    if getattr(cell, "shape", None) == () and (kind := cell.dtype.kind) in "biufmM":  # a NumPy scalar
+        return _scalar((cell.astype(f"{kind}8[us]") if kind in "mM" else cell).item())
+    raise BadArgument(f"a {type(cell).__name__} is not text, a number, a boolean, a date or a duration.")

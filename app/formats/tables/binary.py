@@ -96,6 +96,8 @@ def _plain_column(cells: Any) -> Column:
         return ArrowColumn(cells)
     if kind == pa.bool_():
         return Column(cells.to_pylist())
+    if pa.types.is_duration(kind):  # In days, whichever unit the file counts in.
+        return ArrowColumn(pa.array(np.asarray(cells) / np.timedelta64(1, "D"), from_pandas=True))
     if pa.types.is_timestamp(kind):
         cells = cells.cast(pa.timestamp("us"), safe=False)  # In UTC.
     text = (cells.cast(pa.float32()) if kind == pa.float16() else cells).cast(pa.string())

@@ -25,7 +25,7 @@ from core.sources.alignment import AlignedSource, model_schema
 from core.sources.source import Skipped
 
 _MAX_QP_ROWS, _QP_ROWS_BY_DEFAULT = 5000, 1500
-_TOLERABLE_GAP = 0.1  # The objective is then within a tenth of its minimum.
+_TOLERABLE_GAP = 0.01  # In trials, at most 1% of labels then differed from the optimum's; at 0.04, 3% did.
 _FOLD_TOL = 0.02  # A solution this rough ranks held-out rows as well as an exact one.
 _CORE_SET_TOL, _REFIT_GAP = 0.01, 1e-4  # A core set that leaves a larger violation is refitted to this gap.
 

@@ -25,6 +25,14 @@ def test_the_demo_compares_with_and_without_partners_and_leaves_only_its_report(
     assert len(aucs) == 5
     assert min(aucs["Budapest with its partners"], aucs["Budapest alone"]) > 0.7
     assert "On Budapest's other 264 patients" in done.stdout
+    findings = re.findall(r"its (AUC|Brier score) is (.*) \(by (\S+) to (\S+)\)", done.stdout)
+    assert len(findings) == 4
+    for figure, verdict, low, high in findings:
+        gains = [float(end) * (1 if figure == "AUC" else -1) for end in (low, high)]
+        assert {"better": min(gains) >= 0, "worse": max(gains) <= 0}.get(
+            verdict, min(gains) <= 0 <= max(gains)
+        )
+    assert "http://" not in done.stdout  # The server has ended.
     assert done.stdout.rstrip().endswith(report.as_uri())
     page = report.read_text(encoding="utf-8")
     assert all(words in page for words in ("264 rows", "cleveland", "long-beach", "switzerland"))

@@ -93,7 +93,7 @@ def test_tables_for_people_and_json_for_scripts(run, server, name):
     assert "Decision: " in run("score", name, "--tags", name).stdout
     assert json.loads(run("score", name, "--sources", name, "--json").stdout)["sources"][0]["weight"] == 1
     renamed = json.dumps({"name": name, "rename": {"stamp": "other"}})
-    (mapped,) = json.loads(run("score", name, "--mapping", renamed, "--json").stdout)["sources"]
+    (mapped,) = json.loads(run("score", name, "--sources", renamed, "--json").stdout)["sources"]
     assert mapped["alignment"]["missing"] == ["other"]
 
 

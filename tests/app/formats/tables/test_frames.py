@@ -12,7 +12,7 @@ from app.formats.tables.plan import Plan
 from app.platform.errors import TooLarge
 from app.platform.limits import Limits
 from core.errors import InputError
-from treegraft_client.uploads import as_rows, body
+from treegraft_client.uploads import Columns, as_rows, body
 
 DAY = datetime.date(2024, 1, 31)
 CELLS = {
@@ -53,6 +53,18 @@ def test_a_packed_frame_reads_as_its_rows_do(library):
     ours, plain = map(RowReader(plain.rows.features, plain.options, Limits()).read, tables)
     np.testing.assert_array_equal(ours.x, plain.x)
     assert (ours.roles, ours.warnings) == (plain.roles, plain.warnings)
+
+
+@pytest.mark.parametrize("repeats", [1, 20], ids=["JSON", "packed"])
+def test_durations_are_days_in_every_kind_of_table(repeats):
+    spans = [datetime.timedelta(hours=36), None, datetime.timedelta(-2)] * repeats
+    cells = {"stay": spans, "y": [0, 1, 1] * repeats}
+    frames = [pd.DataFrame(cells).astype({"stay": f"m8[{unit}]"}) for unit in ("s", "ns")]
+    frames += [pl.DataFrame(cells), Columns(cells | {"stay": np.array(spans, "m8[m]")})]
+    tables = [packed(frame) if repeats > 1 else as_rows(frame) for frame in frames]
+    for table in (*tables, frames[0].to_parquet(), frames[1].to_parquet()):
+        days = read_training(table, "y", Plan(), Limits()).rows.x[:, 0]
+        np.testing.assert_array_equal(days, [1.5, np.nan, -2] * repeats)
 
 
 def test_a_damaged_or_oversized_frame_is_refused():
