@@ -103,13 +103,15 @@ def find_time_copies(x: Floats, y: Floats) -> Ints:
 
     Pairs with a tie do not count, so a rounded copy is found too, if it tells most pairs apart.
     """
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(y)))[:200]
+    # The date of entry may decide how long censored rows were followed, so a quarter must be events.
+    shuffled = np.random.default_rng(0).permutation
+    events = shuffled(np.flatnonzero(y > 0))[:100]
+    rows = shuffled(np.append(events, shuffled(np.flatnonzero(y < 0))[: 3 * len(events)]))
     cells, times = x[rows], np.abs(y[rows, None])
     same, opposite = np.zeros((2, x.shape[1]))
     for shift in range(1, _FEWEST_ROWS):  # Each row is paired with its next few.
         order = np.sign(cells - np.roll(cells, shift, axis=0)) * np.sign(times - np.roll(times, shift))
         same, opposite = same + (order > 0).sum(axis=0), opposite + (order < 0).sum(axis=0)
     is_ordered = np.minimum(same, opposite) <= 0.01 * (same + opposite)
-    # Until there are events, the date of entry alone decides how long a row has been followed.
-    is_judged = len(rows) >= _FEWEST_ROWS and (y[rows] > 0).mean() >= 0.1
-    return np.flatnonzero(is_judged & is_ordered & (same + opposite > 0.6 * len(rows) * (_FEWEST_ROWS - 1)))
+    tells_apart = same + opposite > 0.6 * len(rows) * (_FEWEST_ROWS - 1)
+    return np.flatnonzero(is_ordered & tells_apart & (len(rows) >= _FEWEST_ROWS))

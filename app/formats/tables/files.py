@@ -48,7 +48,7 @@ _NEXT_OBJECT = re.compile(r"\}[ \t\r]*\n\s*\{")
 _NOT_WESTERN = re.compile(
     r"""(?ix) (?=[^\0-\x7f]) (?!
         # Punctuation, and symbols that do not stand in for a letter.
-        [€«»–—‘’“”„…•™‰\xa0\xad] | [°µ§©®±×÷·´²](?![¡-ÿ]) | (?-i:[¿¡][A-ZÀ-Ý])
+        [€«»–—‘’“”„‚‹›†‡…•™‰\xa0\xad] | [°µ§©®±×÷·´²](?![¡-ÿ]) | (?-i:[¿¡][A-ZÀ-Ý])
       | (?<![a-z¡-ÿ])[£¥¢¼½¾](?![a-z¡-ÿ]) | (?<![a-lp-z¡-ÿ])[¹³ºª](?!\w)
         # Letters that may stand anywhere in a Latin word, and words of one letter.
       | (?: (?<=[a-z]) | (?<=[a-z]\w) | (?=\w\w?[a-z]) ) [àáâäåçéíîóôöúüßšž]
@@ -58,7 +58,7 @@ _NOT_WESTERN = re.compile(
         # French, Italian and Catalan.
       | œ[dius] | û[clnrt] | (?<=[aeiou])[ëï] | ê[lmnqv] | (?<![ijkwz])ê[crstuxz] | (?<=[bc])ê\b
       | (?<=[iou])è(?:[b-df-hl-tvz]{1,2}e|s\b) | (?<=[ou])è\b | (?<=[dlrs])ì\b | (?<=[iorst])ù\b
-      | (?<=[^\Waeiouy])(?!è[jk]|èn[^ce])[èò](?![aeiouáí]) | (?<=i)ò\b
+      | (?<=[^\Waeiouy])(?!è[jk]|èn[^ce])[èò](?![aeiouáí]) | (?<=[iu])ò\b
         # Danish and Norwegian.
       | (?![æø]\w*[áíúšž]) (?: (?<![aouyáéí])[æø][b-df-hj-np-z] | (?<=[b-df-hj-np-z])[æø](?![aiu]|e[^nrs]) )
       | (?<=j)ø

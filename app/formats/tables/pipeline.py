@@ -137,10 +137,8 @@ def append_labels(
     columns = {
         role: Column(cells[role], name=renamed([roles[role]], plan)[0], warnings=warnings) for role in roles
     }
-    selection = Selection(len(cells["label"]), [], columns, warnings)
-    return read_table(
-        selection, replace(earlier, features=()), plan, limits, learn=True, extrapolate=extrapolate
-    )
+    selection, earlier = Selection(len(cells["label"]), [], columns, warnings), replace(earlier, features=())
+    return read_table(selection, earlier, plan, limits, learn=True, extrapolate=extrapolate)
 
 
 def for_training(rows: Rows, plan: Plan) -> Rows:

@@ -86,3 +86,14 @@ def test_a_copy_of_the_times_is_refused_as_a_feature(copy, count):
     with pytest.raises(InputError, match=r"'seen'.*`ignore`"):
         events(cohort(count, seen=copy))
     assert list(columns(events(cohort(count, seen=copy), ignore="seen").rows)) == ["risk"]
+
+
+def test_with_rare_events_a_copy_is_refused_and_a_date_of_entry_is_not():
+    random = np.random.default_rng(0)
+    entry, onset = random.uniform(2010, 2020, 3000), random.exponential(500, 3000)
+    frame = pd.DataFrame(
+        {"entry": entry, "years": np.minimum(onset, 2020 - entry), "died": onset < 2020 - entry}
+    )
+    assert list(columns(events(frame.to_csv(index=False)).rows)) == ["entry"]
+    with pytest.raises(InputError, match="Column 'days' orders"):
+        events(frame.assign(days=365 * frame["years"]).to_csv(index=False))
