@@ -42,10 +42,11 @@ class ColumnCounts:
 
 
 @dataclass(frozen=True)
-class FeatureDrift:
-    """`p_value` allows for the number of columns. `change` is what was seen, if the column has drifted.
-
-    `distance` is the largest difference between the batch's share and the task's, over all questions.
+class ColumnDrift:
+    """
+    `p_value` is adjusted for the number of columns. `distance` is the largest difference between a share of
+    the table's rows and the same share of the task's. `change` is what was seen, if the column has drifted.
+    The last three count the rows that lie outside the task's range, are empty, or have a new category.
     """
 
     name: str
@@ -53,6 +54,9 @@ class FeatureDrift:
     p_value: float
     distance: float
     change: Change | None
+    out_of_range: int
+    missing: int
+    unseen: int
 
 
 class UnusualCells:
@@ -90,7 +94,7 @@ def find_drift(
     x: Floats,
     dates: Sequence[bool] = (),
     site: int | None = None,
-) -> list[FeatureDrift]:
+) -> list[ColumnDrift]:
     """`x` has at least one row, under the features that the task was counted by.
 
     `dates` marks the features that hold dates. Dates advance at any site, so later ones are not drift.
@@ -112,12 +116,11 @@ def find_drift(
     p[more] = hypergeom.sf(new[more] - 1, (old_rows + new_rows)[more], (old + new)[more], new_rows[more])
     # The rare categories count too: each had its chance to seem common.
     p_values = _holm(p.min(axis=1) * (counts.sum(axis=1) + task.rare).clip(1))
-    found = []
-    for place, (feature, p_value) in enumerate(zip(features, p_values.tolist(), strict=True)):
-        change = _change(feature, int(p[place].argmin())) if p_value <= FALSE_ALARMS else None
-        found.append(
-            FeatureDrift(feature.name, change is not None, p_value, float(excess[place].max()), change)
-        )
+    found, distances = [], excess.max(axis=1).tolist()
+    unusual = np.sum(UnusualCells(features)(x), axis=1).T.tolist()
+    for at, (feature, p_value) in enumerate(zip(features, p_values.tolist(), strict=True)):
+        change = _change(feature, int(p[at].argmin())) if p_value <= FALSE_ALARMS else None
+        found.append(ColumnDrift(feature.name, bool(change), p_value, distances[at], change, *unusual[at]))
     return found
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from core.data.rows import Rows
-from core.evaluation.calibration import fit_intervals
+from core.predictors.intervals import fit_intervals
 from core.predictors.model import Model
 from core.predictors.parts import Credit, Sum
 from core.sources.alignment import AlignedSource, model_schema

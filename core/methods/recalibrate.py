@@ -16,7 +16,6 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from core.data.rows import Rows
-from core.evaluation.calibration import fit_intervals
 from core.evaluation.estimates import Sample
 from core.evaluation.folds import deal_folds
 from core.evaluation.held_out import cross_predict
@@ -27,6 +26,7 @@ from core.methods.params import RecalibrateParams
 from core.methods.results import Method, Needs, SourceUse, Trained
 from core.numerics.arrays import Floats
 from core.numerics.progress import Progress
+from core.predictors.intervals import fit_intervals
 from core.predictors.model import Model
 from core.predictors.parts import Chain, Clip, Linear, Link, softmax
 from core.sources.alignment import AlignedSource

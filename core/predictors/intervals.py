@@ -9,6 +9,9 @@ from core.numerics.arrays import Floats
 from core.predictors.parts import Part
 from core.predictors.scores import Curve
 
+_OUTLIER = 5  # Errors are clipped at this many times a large one before their growth is fitted.
+_GROWTH_SPREAD = 0.3  # the prior deviation of the errors' log size, per deviation of the predictions
+
 
 @dataclass(frozen=True, eq=False)
 class Intervals:
@@ -64,3 +67,27 @@ class Intervals:
 
 def labels_needed(level: float) -> int:
     return max(math.ceil(level / (1 - level) - 1e-9), 1)
+
+
+def fit_intervals(y: Floats, held_out: Floats, scales: Floats | float = 1.0) -> Intervals:
+    """Fit prediction intervals. Errors may grow with the prediction, as they do for a skewed label.
+
+    `scales` are the sizes that the rows' errors are expected to have for other reasons.
+    """
+    from scipy.optimize import minimize_scalar  # Predicting needs none of it, and it is slow to import.
+
+    errors = np.abs(y - held_out) / scales
+    if len(y) < 3 or not held_out.std() or not errors.any():
+        return Intervals(np.sort(errors), Curve(np.zeros(1), np.ones(1)))
+    usual = errors.clip(max=_OUTLIER * np.quantile(errors, 0.8) or np.inf)
+    places = ((held_out - held_out.mean()) / held_out.std()).clip(-3, 3)
+
+    def cost(rate: float) -> float:
+        """The negative log posterior of Laplace errors whose size is proportional to exp(rate · place)."""
+        size = np.mean(usual * np.exp(-rate * places))
+        return float(len(y) * np.log(size) + rate * places.sum() + (rate / _GROWTH_SPREAD) ** 2 / 2)
+
+    grid = np.linspace(places.min(), places.max(), 9)
+    rate = minimize_scalar(cost, bounds=(-1, 1)).x
+    growth = Curve(held_out.mean() + grid * held_out.std(), np.exp(rate * grid))
+    return Intervals(np.sort(errors / np.interp(held_out, *growth)), growth)

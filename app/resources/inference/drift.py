@@ -1,8 +1,6 @@
 """The route that compares a table with the rows of a model's task."""
 
-from typing import Annotated, cast
-
-import numpy as np
+from typing import Annotated
 
 from app.access.caller import Caller
 from app.access.policy import PREDICT
@@ -14,13 +12,13 @@ from app.registry.model_loader import LoadedModel
 from app.registry.service import Service
 from app.registry.task_summary import RowSummary, load_summary
 from app.resources.inference.predicting import reader_for
-from app.resources.inference.schemas import ColumnDrift, Drift, SiteDrift
+from app.resources.inference.schemas import Drift, SiteDrift
 from app.web.openapi import Accepts
 from app.web.parameters import ModelReference
 from app.web.routing import Router
 from app.web.uploads import TableUpload
 from core.data.rows import site_codes
-from core.evaluation.drift import FALSE_ALARMS, UnusualCells, find_drift
+from core.evaluation.drift import FALSE_ALARMS, find_drift
 from core.evaluation.sites import split_by_site
 from core.notice import notice
 from core.numerics.arrays import Floats
@@ -48,7 +46,6 @@ def check_for_drift(service: Service, caller: Caller, name: ModelReference, requ
     if column is not None and summary.sites:
         counts = summary.sites.in_mix_of(counts, site_codes(x, column))
     found = find_drift(served.model.features, counts, x, dates, column)
-    unusual = np.sum(UnusualCells(served.model.features)(x), axis=1).T.tolist()
     if (fewer := min(len(x), counts.rows)) < _FEW_ROWS:
         side = "table" if fewer == len(x) else "task"
         warnings = [*warnings, notice("few_rows_for_drift", side=side, rows=fewer)]
@@ -59,10 +56,7 @@ def check_for_drift(service: Service, caller: Caller, name: ModelReference, requ
         task_rows=summary.columns.rows,
         false_alarms=FALSE_ALARMS,
         drifted=[feature.name for feature in found if feature.drifted],
-        features=[
-            cast(ColumnDrift, vars(feature) | {"out_of_range": outside, "missing": missing, "unseen": unseen})
-            for feature, (outside, missing, unseen) in zip(found, unusual, strict=True)
-        ],
+        features=found,
         warnings=sentences(warnings),
     )
     if column is not None:

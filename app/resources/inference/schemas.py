@@ -9,7 +9,7 @@ from app.formats.options import Scalar
 from app.web.answers import ModelAnswer
 from app.web.uploads import Horizon, TableUpload
 from core.data.schema import Value
-from core.evaluation.drift import Change
+from core.evaluation.drift import ColumnDrift
 from core.evaluation.operating_point import OperatingPoint
 
 DEFAULT_LEVEL = 0.9
@@ -77,17 +77,6 @@ class SourcePrediction(ModelAnswer):
     labels: NotRequired[list[Value]]
     probabilities: NotRequired[Matrix]
     values: NotRequired[list[float]]
-
-
-class ColumnDrift(TypedDict):
-    name: str
-    drifted: bool
-    p_value: Annotated[float, Field(description="Adjusted for the number of columns.")]
-    distance: Annotated[float, Field(description="The largest difference in share of rows from the task.")]
-    change: Annotated[Change | None, Field(description="The kind of change, if the column has drifted.")]
-    out_of_range: Annotated[int, Field(description="The number of rows outside the task's range.")]
-    missing: int
-    unseen: Annotated[int, Field(description="The number of rows with a category new to the model.")]
 
 
 class SiteDrift(TypedDict):

@@ -8,7 +8,6 @@ import numpy as np
 from core.data.rows import Rows
 from core.data.schema import Feature
 from core.data.target import Target
-from core.evaluation.calibration import fit_intervals
 from core.methods.auto.outliers import fenced
 from core.methods.auto.priors import PRIORS
 from core.methods.auto.selection import SHORTLIST, Selection, drop_duplicates, select
@@ -17,6 +16,7 @@ from core.methods.auto.views import Views, read_sources
 from core.methods.params import AutoParams
 from core.methods.results import Method, Needs, SourceUse, Trained
 from core.numerics.progress import Progress
+from core.predictors.intervals import fit_intervals
 from core.predictors.model import Model
 from core.predictors.parts import Sum
 from core.sources.alignment import AlignedSource, model_schema

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from core.data.encoding import fit_encoder
 from core.data.rows import Rows, sample_indices
-from core.evaluation.calibration import fit_slope
 from core.evaluation.folds import deal_folds, deal_labels
 from core.evaluation.metrics import auc_terms
 from core.evaluation.outcomes import Outcomes
@@ -111,9 +111,18 @@ class Tuner:
     def calibrate(self, y: Ints, scores: Floats) -> Chain:
         """Return softmax(slope · scores) as a function of the margins, with the most probable slope.
 
+        The prior is log-normal around the usual slope, and there may be no held-out `scores` at all.
         Platt scaling's intercept and signed slope would often shift or reverse the decision on a few rows.
         """
-        slope = fit_slope(y, scores, self._usual_slope, _LOG_SLOPE_SPREAD)
+        leads = scores - scores.max(axis=1, keepdims=True)
+        true_lead = leads[np.arange(len(y)), y].sum()
+
+        def cost(shift: float) -> float:
+            slope = self._usual_slope * np.exp(shift)
+            loss = np.log(np.exp(slope * leads).sum(axis=1)).sum() - slope * true_lead
+            return float(loss + (shift / _LOG_SLOPE_SPREAD) ** 2 / 2)
+
+        slope = self._usual_slope * np.exp(minimize_scalar(cost, bounds=(-4, 3), options={"xatol": 1e-3}).x)
         return Chain((Linear(slope * self._to_classes, np.zeros(scores.shape[1])), Link("softmax")))
 
     def held_out_scores(self, rows: Rows, folds: Ints, setting: Setting) -> Floats:

@@ -16,7 +16,6 @@ from scipy.optimize import minimize
 from core.data.rows import Rows, sample_indices
 from core.data.schema import Feature
 from core.data.target import Target
-from core.evaluation.calibration import fit_intervals
 from core.evaluation.folds import deal_folds
 from core.evaluation.sites import split_by_site
 from core.methods.auto.learners import forest
@@ -26,6 +25,7 @@ from core.methods.auto.priors import for_target
 from core.methods.auto.stack import fit_stack
 from core.methods.fleet.effects import Fit, MixedModel
 from core.numerics.arrays import Flags, Floats
+from core.predictors.intervals import fit_intervals
 from core.predictors.model import Model
 from core.predictors.parts import TARGET, Chain, Credit, Link, Part, Sum, softmax
 from core.predictors.sites import site_lookup

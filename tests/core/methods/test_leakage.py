@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from core.evaluation.memorisation import MemorisationProbe
-from core.evaluation.metrics import log_loss
+from core.evaluation.outcomes import Outcomes
 from core.methods.params import AutoParams
 from core.methods.screened import ScreenedSources
 from core.methods.table import METHODS
@@ -70,7 +70,8 @@ def test_auto_uses_a_leaking_source_but_gives_it_no_credit():
     assert [(use.name, use.weight > 0, use.performance) for use in trained.sources] == [
         ("vendor", True, None)
     ]
-    ours, theirs = (log_loss(TEST.y, each.model.predict(TEST.x)) for each in (trained, alone))
+    log_loss = Outcomes.of(TEST.target, TEST.y).log_loss
+    ours, theirs = (log_loss(each.model.predict(TEST.x)) for each in (trained, alone))
     assert ours < theirs + 0.01
 
 
