@@ -14,9 +14,8 @@ from typing import Any, TypeVar, cast
 import sqlalchemy as sa
 
 from app.access.caller import Caller
-from app.platform.database import Record, now
+from app.platform.database import Record, lock_too, now
 from app.platform.errors import Conflict, Refusal
-from app.platform.locks import lock_too
 from app.platform.tables import receipt_subjects, receipts
 from core.errors import InputError
 

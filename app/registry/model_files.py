@@ -13,8 +13,7 @@ from typing import Literal
 import orjson
 import sqlalchemy as sa
 
-from app.platform.database import batches
-from app.platform.locks import lock_too
+from app.platform.database import batches, lock_too
 from app.platform.tables import chunks, model_chunks
 
 File = Literal["predictor", "profile", "row_numbers"]

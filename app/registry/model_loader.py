@@ -1,16 +1,13 @@
 """Resolve a model's name, and decode and cache the model for serving."""
 
-import asyncio
 import re
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
 import sqlalchemy as sa
-from starlette.concurrency import run_in_threadpool
 
 from app.access import policy
 from app.access.caller import Caller
@@ -28,6 +25,7 @@ from app.registry.in_use import jobs_of
 from app.registry.job_states import ACTIVE, IS_ACTIVE
 from app.registry.model_files import read_file
 from app.registry.names import REFERENCE_PATTERN
+from app.registry.queues import Queues
 from app.registry.versions import MODELS
 from core.data.schema import Value
 from core.evaluation.held_out import HeldOut
@@ -36,10 +34,6 @@ from core.evaluation.suggested import caveats_of
 from core.notice import Notice
 from core.predictors.model import Model
 from core.storage import load_model, load_profile
-
-_MAX_REFERENCES = 100_000
-_DECODERS = 4
-_GONE = -1  # in place of an id
 
 
 @dataclass(frozen=True)
@@ -113,43 +107,15 @@ class ModelLoader:
         self._settings = settings
         self._cache: SizedCache[int, LoadedModel] = SizedCache(settings.model_cache_bytes)
         self._resolved: dict[str, tuple[int, int]] = {}
-        self._decoders = ThreadPoolExecutor(_DECODERS, "decoder")
-        self._decoding: dict[int, Future[LoadedModel]] = {}
-        self._lock = threading.Lock()
+        self._queues = Queues()
+        self._decoding: dict[int, threading.Lock] = {}
 
     async def get(self, caller: Caller, reference: str) -> LoadedModel:
-        """Use no query or thread unless something has changed, and hold neither while a model is decoded."""
-        if served := self._cached(caller, reference, since=self._db.generation):
-            return served
-        found = await run_in_threadpool(self._find, caller, reference)
-        # The shield keeps a caller who disconnects from cancelling what others are waiting for.
-        return found if isinstance(found, LoadedModel) else await asyncio.shield(asyncio.wrap_future(found))
+        """Use no query or thread unless something has changed. Requests for one reference take turns."""
+        cached = self._cached(caller, reference, self._db.generation)
+        return cached or await self._queues.run(reference, partial(self.load, caller, reference))
 
     def load(self, caller: Caller, reference: str) -> LoadedModel:
-        found = self._find(caller, reference)
-        return found if isinstance(found, LoadedModel) else found.result()
-
-    def sweep(self, connection: sa.Connection) -> None:
-        """Forget deleted models, and resolve each known reference again, before a request needs it."""
-        query = sa.select(models.c.name, models.c.version, models.c.id).order_by(models.c.version)
-        ids: dict[str, int] = {}
-        for name, version, model_id in connection.execute(query):
-            ids[name] = ids[f"{name}@{version}"] = model_id
-        self._cache.keep_only(ids.values())
-        known, generation = self._resolved.copy(), generation_of(connection)
-        names = list({reference.partition("@")[0] for reference in known})
-        for name, aliases in MODELS.aliases(connection, names).items():
-            ids |= {f"{name}@{alias}": ids.get(f"{name}@{to}", _GONE) for alias, to in aliases.items()}
-        for reference, (seen, _) in known.items():
-            if seen < generation:
-                self._resolved[reference] = (generation, ids.get(reference, _GONE))
-
-    def _cached(self, caller: Caller, reference: str, since: int) -> LoadedModel | None:
-        generation, model_id = self._resolved.get(reference, (0, _GONE))
-        served = self._cache.get(model_id) if generation >= since else None
-        return served if served and policy.may_change(caller, served.owner) else None
-
-    def _find(self, caller: Caller, reference: str) -> LoadedModel | Future[LoadedModel]:
         """While the database is unreachable, a reference resolves as it last did."""
         generation = self._db.generation  # before the query, so that it is never too new
         try:
@@ -159,24 +125,33 @@ class ModelLoader:
             if served := self._cached(caller, reference, since=0):
                 return served
             raise
-        if len(self._resolved) >= _MAX_REFERENCES:
-            self._resolved = {}
         self._resolved[reference] = generation, record.id
-        with self._lock:
-            if served := self._cache.get(record.id):
-                return served
-            if record.id not in self._decoding:
-                self._decoding[record.id] = self._decoders.submit(self._decode_once, record)
-            return self._decoding[record.id]
+        with self._decoding.setdefault(record.id, threading.Lock()):
+            if (served := self._cache.get(record.id)) is None:
+                model = (served := self._decode(record)).model
+                self._cache.put(record.id, served, model.nbytes + 2 * schema_bytes(model.features))
+        return served
 
-    def _decode_once(self, record: Record) -> LoadedModel:
-        try:
-            served = self._decode(record)
-            self._cache.put(record.id, served, served.model.nbytes + 2 * schema_bytes(served.model.features))
-            return served
-        finally:
-            with self._lock:
-                del self._decoding[record.id]
+    def sweep(self, connection: sa.Connection) -> None:
+        """Forget deleted models, and resolve each known reference again, before a request needs it."""
+        query = sa.select(models.c.name, models.c.version, models.c.id).order_by(models.c.version)
+        ids: dict[str, int] = {}
+        for name, version, model_id in connection.execute(query):
+            ids[name] = ids[f"{name}@{version}"] = model_id
+        self._cache.keep_only(ids.values())
+        known, generation = self._resolved.copy(), generation_of(connection)
+        for name, aliases in MODELS.aliases(connection, [one.partition("@")[0] for one in known]).items():
+            ids |= {f"{name}@{alias}": ids[f"{name}@{version}"] for alias, version in aliases.items()}
+        for reference, (seen, _) in known.items():  # in place, since requests are adding to it
+            if seen < generation and reference in ids:
+                self._resolved[reference] = generation, ids[reference]
+            elif seen < generation:
+                del self._resolved[reference]
+
+    def _cached(self, caller: Caller, reference: str, since: int) -> LoadedModel | None:
+        generation, model_id = self._resolved.get(reference, (-1, 0))
+        served = self._cache.get(model_id) if generation >= since else None
+        return served if served and policy.may_change(caller, served.owner) else None
 
     def _held_out(self, model_id: int) -> HeldOut | None:
         with self._db.read() as connection:

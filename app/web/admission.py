@@ -37,9 +37,7 @@ async def refuse_cross_site(service: Service, method: str, headers: dict[str, st
 async def admit(request: Request) -> None:
     """Check the key and the query parameters, and put the authenticated caller in the request's scope."""
     scope = request.scope
-    route = f"{scope['method']} {scope['route'].path_format}"
-    if (rule := ROUTES.get(route)) is None:
-        raise Forbidden(f"{route} was declared without roles, so nobody may call it.")
+    rule = ROUTES[f"{scope['method']} {scope['route'].path_format}"]
     if rule.roles:
         scope["caller"] = await _authenticate(scope, rule)
     if scope["query_string"]:

@@ -12,10 +12,9 @@ from app.access.policy import UPLOAD, may_change
 from app.demo import examples
 from app.formats.warnings import sentences
 from app.platform import tables
-from app.platform.database import Record, announce_change
+from app.platform.database import Record, Scope, announce_change
 from app.platform.errors import NotFound
 from app.platform.json import pick
-from app.platform.locks import Scope
 from app.platform.tables import lineage, source_contents, sources
 from app.registry.idempotency import idempotent, remember
 from app.registry.in_use import end_jobs_without_access, lock_sources, settle_models

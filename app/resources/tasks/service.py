@@ -13,9 +13,8 @@ from app.formats.tables import Plan
 from app.formats.tables.plan import renamed, without_findings
 from app.formats.tree_document import write_feature
 from app.formats.warnings import load_notices, sentences
-from app.platform.database import Record, now
+from app.platform.database import Record, Scope, now
 from app.platform.errors import NotFound
-from app.platform.locks import Scope
 from app.platform.tables import tasks
 from app.registry.idempotency import idempotent, remember, rewrite_receipts
 from app.registry.in_use import settle_models_of_row

@@ -8,8 +8,7 @@ import sqlalchemy as sa
 from typer.testing import CliRunner
 
 from app.access.hosts import check_binding, is_own_host
-from app.access.keyring import Keyring
-from app.access.keys import create_key, revoke_keys
+from app.access.keys import Keyring, create_key, revoke_keys
 from app.cli import cli
 from app.platform.errors import SetupError
 from app.platform.migrate import open_database

@@ -4,7 +4,9 @@ import asyncio
 import gc
 import threading
 import weakref
+from functools import partial
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import sqlalchemy as sa
@@ -76,6 +78,14 @@ def test_after_a_change_references_are_looked_up_before_any_request_needs_them(s
     assert all(asyncio.run(loader.get(LOCAL, reference)) is first for reference in references[1:])
     assert not statements
     assert asyncio.run(loader.get(LOCAL, model)).version == 2
+
+
+def test_a_reference_that_is_resolved_during_a_sweep_is_kept_for_an_outage(db, loader, model, monkeypatch):
+    load = partial(loader.load, LOCAL, model)
+    monkeypatch.setattr(model_loader, "generation_of", lambda _: load() and db.generation)
+    sweep(db, loader)
+    monkeypatch.setattr(db, "read", Mock(side_effect=sa.exc.TimeoutError))
+    assert load().name == model
 
 
 def test_a_deleted_model_is_freed_at_once_with_all_that_requests_prepared(server, db, loader, model):
