@@ -71,7 +71,7 @@ _NOT_READ = {
         'with skops.io.dump(model, "model.skops").'
     ),
 }
-_TABLE = rb"PAR1|PK(?s:.*)(xl/|content\.xml)|\xd0\xcf\x11\xe0|\$FL[23]|[^\n\0]*[,;\t][^\n\0]*\n|\s*\["
+_TABLE = rb"PAR1|PK(?s:.*)(xl/|content\.xml)|\xd0\xcf\x11\xe0|\$FL[23]|[^\n\0,;\t]*[,;\t][^\n\0]*\n|\s*\["
 
 
 def model_format(content: bytes) -> str | None:

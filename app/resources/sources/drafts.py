@@ -57,7 +57,7 @@ def draft_sources(upload: NewSource, limits: Limits) -> list[SourceDraft]:
     if upload.model is not None:
         return [_from_model(upload, limits)]
     data, label, options = upload.table(), upload.label, upload.options()
-    if column := upload.prediction:
+    if (column := upload.prediction) is not None:
         model, table = surrogate_of_table(data, column, upload.classes, upload.target, label, options, limits)
         return [SourceDraft(upload.name, model, table.options, table_warnings=table.warnings)]
     most_bytes, target = limits.max_stored_bytes // 2, upload.target or "classes"  # Half is for the rows.
@@ -153,9 +153,9 @@ def _from_model(upload: NewSource, limits: Limits) -> SourceDraft:
     # With a table, `missing_values` is about its cells. Only a booster can have been fitted on those codes.
     if not upload.has_table or model.kind == "boosted":
         model = mark_missing(model, options)
-    checked = (
-        None if upload.check is None else check_model(model, upload.check, reading, limits, read.classes)
-    )
+    checked = None
+    if upload.check is not None:
+        checked = check_model(model, upload.check, reading, limits, read.classes)
     warnings = [one for one in notices if one.code not in OPEN_QUESTIONS]
     if not upload.has_table:
         check_options(model, options, upload.label)

@@ -166,13 +166,14 @@ def _ensemble(
     # With two classes, one weight may stand alone. It is the second class's, whichever id it carries.
     lone = outputs == 2 and len(named) == 1
 
-    def is_frequencies(weights: Weights) -> bool:
+    def is_frequencies(weights: tuple[float, ...]) -> bool:
         """Whether the leaf holds the classes' frequencies, divided by the number of trees in a forest."""
-        shares = [weight * scale * len(trees) for weight in weights.values()]
+        shares = [weight * scale * len(trees) for weight in weights]
         rest = 1 - sum(shares)
         return min([*shares, rest]) > -_TOLERANCE and (lone or rest < _TOLERANCE)
 
-    is_forest = outputs > 1 and transform == "NONE" and not any(base) and all(map(is_frequencies, leaves))
+    is_plain = outputs > 1 and transform == "NONE" and not any(base)
+    is_forest = is_plain and all(map(is_frequencies, {tuple(weights.values()) for weights in leaves}))
     sums: list[dict[Any, float]] = [{} for _ in range(outputs)]
     for tree in trees:  # As a rule, a boosted tree adds to one class alone.
         own = sorted(named if is_forest else {k for node in tree if isinstance(node, dict) for k in node})

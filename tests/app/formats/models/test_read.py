@@ -73,6 +73,11 @@ def test_other_files(content):
         read_model(content, None, Limits())
 
 
+def test_a_long_line_of_commas_is_no_model():
+    with pytest.raises(UnknownFormat, match="not a model document"):
+        read_model(b"1," * 1_000_000, None, Limits())
+
+
 def test_an_array_of_pickled_objects_is_not_loaded(members):
     file = io.BytesIO()
     np.save(file, np.array([{}], dtype=object), allow_pickle=True)
