@@ -20,14 +20,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 ROWS_PER_CHUNK = 2048  # What a model computes from this many rows stays in a core's cache.
 
 
-def compiled(function: Function, *, fastmath: bool = False) -> Function:
+def compiled(function: Function, **options: bool) -> Function:
     """Compile on first use, keep the machine code on disk, and release the GIL while it runs.
 
     Keep the function to scalar code. Sorting, or assigning to a slice, takes a second or two to compile.
     """
-    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, fastmath=fastmath)(
-        function
-    )
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     dispatcher._cache = CodeCache(function)  # `cache=True` sets this to numba's own class.
     return cast(Function, dispatcher)
 
@@ -35,6 +33,11 @@ def compiled(function: Function, *, fastmath: bool = False) -> Function:
 def vectorised(function: Function) -> Function:
     """Like `compiled`, but free to reorder sums. The arguments must contain no NaN or infinity."""
     return compiled(function, fastmath=True)
+
+
+def without_allocation(function: Function) -> Function:
+    """Like `compiled`, for a loop that makes no array. It can pass arrays on without counting references."""
+    return compiled(function, _nrt=False)
 
 
 def inlined(function: Function) -> Function:

@@ -29,7 +29,7 @@ class Part(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Trees:
-    """The sum over the trees of `values` (nodes, outputs) at a row's leaves; see `reach_leaves`.
+    """The sum over the trees of `values` (nodes, outputs) at a row's leaves; see `sum_leaf_values`.
 
     Only `auto` models from before 0.3.0 have `widths`.
     """

@@ -6,9 +6,6 @@ from numpy.typing import NDArray
 from core.numerics.arrays import Flags, Floats, Ints, compiled, map_rows
 from core.trees.nodes import ABSENT, LEAF, Forest, Nodes
 
-ROWS_PER_REACH = 256
-"""Give `reach_leaves` this many rows at a time, since each may be divided among most of a tree's leaves."""
-
 _WALKS = 256  # that advance together
 
 _Indices = NDArray[np.uint32]  # numba does not check an unsigned index for being negative.
@@ -40,47 +37,6 @@ def left_share(value: float, threshold: float, missing_left: bool, is_listed: bo
 
 
 @compiled
-def reach_leaves(nodes: Nodes, root: np.int32, x: Floats, widths: Floats) -> tuple[Ints, Ints, Floats]:
-    """Return (start, leaves, shares) for one tree: row i has entries start[i]:start[i + 1] of the other two.
-
-    A row is divided at an ABSENT split, and within `widths[node]` of a threshold. Empty `widths` mean 0.
-    """
-    _, feature, threshold, left, right, missing_left, set_start, set_codes, cover = nodes
-    start = np.zeros(len(x) + 1, np.int64)
-    leaves, shares = np.empty(len(x) + 16, np.int32), np.empty(len(x) + 16)
-    waiting, waiting_shares = np.empty(len(feature), np.int32), np.empty(len(feature))
-    row = 0
-    while row < len(x):
-        # The arrays grow only in this outer loop, which keeps reference counting out of the inner ones.
-        size = start[row]
-        while row < len(x) and size < len(leaves):
-            waiting[0], waiting_shares[0], depth = root, 1.0, 1
-            while depth > 0 and size < len(leaves):
-                depth -= 1
-                node, share = waiting[depth], waiting_shares[depth]
-                while feature[node] != LEAF:
-                    if feature[node] == ABSENT:
-                        to_left = cover[left[node]] / cover[node]
-                    else:
-                        value, width = x[row, feature[node]], widths[node] if len(widths) else 0.0
-                        is_listed = lists_category(set_start, set_codes, node, value)
-                        to_left = left_share(value, threshold[node], missing_left[node], is_listed, width)
-                    if 0 < to_left < 1:
-                        waiting[depth], waiting_shares[depth] = right[node], share * (1 - to_left)
-                        depth += 1
-                        share *= to_left
-                    node = left[node] if to_left > 0 else right[node]
-                leaves[size], shares[size] = node, share
-                size += 1
-            if depth == 0:
-                row += 1
-                start[row] = size
-        if row < len(x):
-            leaves, shares = np.concatenate((leaves, leaves)), np.concatenate((shares, shares))
-    return start, leaves[: start[-1]], shares[: start[-1]]
-
-
-@compiled
 def _walk_down(nodes: Nodes, x: Floats, rows: _Indices, at: _Indices) -> None:
     """Move each node in `at` to the leaf that its row of x reaches. No split may be ABSENT.
 
@@ -107,14 +63,6 @@ def _walk_down(nodes: Nodes, x: Floats, rows: _Indices, at: _Indices) -> None:
 
 
 @compiled
-def reach_whole(nodes: Nodes, root: np.int32, x: Floats) -> tuple[Ints, Ints, Floats]:
-    """Do what `reach_leaves` does, but faster, for a tree that divides no row."""
-    leaves = np.full(len(x), root, np.uint32)
-    _walk_down(nodes, x, np.arange(len(x)).astype(np.uint32), leaves)
-    return np.arange(len(x) + 1), leaves.astype(np.int32), np.ones(len(x))
-
-
-@compiled
 def _sum_whole(nodes: Nodes, values: Floats, firsts: Ints, x: Floats) -> Floats:
     """Return (groups, rows, outputs), the sum over each group of trees, firsts[i]:firsts[i + 1]."""
     out, together = np.zeros((len(firsts) - 1, len(x), values.shape[1])), max(_WALKS // max(len(x), 1), 1)
@@ -135,23 +83,43 @@ def _sum_whole(nodes: Nodes, values: Floats, firsts: Ints, x: Floats) -> Floats:
 
 @compiled
 def _sum_divided(nodes: Nodes, values: Floats, firsts: Ints, x: Floats, widths: Floats) -> Floats:
-    """Do what `_sum_whole` does, for any trees."""
+    """Do what `_sum_whole` does, for any trees.
+
+    A row is divided at an ABSENT split, and within `widths[node]` of a threshold. Empty `widths` mean 0.
+    """
+    roots, feature, threshold, left, right, missing_left, set_start, set_codes, cover = nodes
     out = np.zeros((len(firsts) - 1, len(x), values.shape[1]))
-    for group, sums in enumerate(out):
-        for root in nodes.roots[firsts[group] : firsts[group + 1]]:
-            for first in range(0, len(x), ROWS_PER_REACH):
-                start, leaves, shares = reach_leaves(nodes, root, x[first : first + ROWS_PER_REACH], widths)
-                for row in range(len(start) - 1):
-                    for entry in range(start[row], start[row + 1]):
-                        for k in range(values.shape[1]):
-                            sums[first + row, k] += shares[entry] * values[leaves[entry], k]
+    waiting, shares = np.empty(len(feature), np.int32), np.empty(len(feature))  # a stack
+    for group in range(len(out)):
+        for root in roots[firsts[group] : firsts[group + 1]]:
+            for row in range(len(x)):
+                waiting[0], shares[0], top = root, 1.0, 0
+                while top >= 0:
+                    node, share, top = waiting[top], shares[top], top - 1
+                    while feature[node] != LEAF:
+                        if feature[node] == ABSENT:
+                            to_left = cover[left[node]] / cover[node]
+                        else:
+                            value, width = x[row, feature[node]], widths[node] if len(widths) else 0.0
+                            is_listed = lists_category(set_start, set_codes, node, value)
+                            to_left = left_share(value, threshold[node], missing_left[node], is_listed, width)
+                        if 0 < to_left < 1:
+                            top += 1
+                            waiting[top], shares[top], share = (
+                                right[node],
+                                share * (1 - to_left),
+                                share * to_left,
+                            )
+                        node = left[node] if to_left > 0 else right[node]
+                    for k in range(values.shape[1]):
+                        out[group, row, k] += share * values[node, k]
     return out
 
 
 def sum_leaf_values(nodes: Nodes, values: Floats, x: Floats, widths: Floats | None) -> Floats:
     """Return (rows, outputs): the sum over the trees of `values` (nodes, outputs) at each row's leaves.
 
-    `widths` is as for `reach_leaves`. Pass None if no split is ABSENT either, to take the faster loop.
+    `widths` is as for `_sum_divided`. Pass None if no split is ABSENT either, to take the faster loop.
     """
     trees = nodes, values, np.array((0, len(nodes.roots)))
     if widths is None:

@@ -100,7 +100,7 @@ def _ensemble(nodes: Nodes, x: Tensor, values: Floats) -> Tensor:
 
 
 def _walk(part: Trees, x: Tensor) -> Tensor:
-    """Like `reach_leaves`. A walk is a share of a row at a node, and each iteration moves every walk down."""
+    """Like `sum_leaf_values`. A walk is a share of a row at a node, and each iteration moves all down."""
     graph, nodes = x.graph, part.nodes
     numbers, values = np.cumsum(nodes.feature == LEAF) - 1, part.values[nodes.feature == LEAF]
     # A leaf is written as −1 less its number, and the tables have only the splits.

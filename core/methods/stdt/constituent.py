@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from core.methods.stdt.path import affinity
-from core.numerics.arrays import Floats, Ints, compiled
+from core.numerics.arrays import Floats, Ints, compiled, inlined, without_allocation
 from core.trees.graft import Mapping, graft
-from core.trees.nodes import ABSENT, Nodes
-from core.trees.walk import ROWS_PER_REACH, reach_leaves, reach_whole
+from core.trees.nodes import ABSENT, LEAF, Nodes
+from core.trees.walk import goes_left, lists_category
 
-Reach = tuple[Ints, Ints, Floats]
-Regions = tuple[Ints, Ints]  # linked lists: each source leaf's first region, and (task leaf, next region)
+_TASK, _SOURCE = 0, 1
 
 
 class Side(NamedTuple):
@@ -29,74 +28,84 @@ class Side(NamedTuple):
     task_tree: Nodes
 
 
+_Sent = tuple[Side, tuple[Nodes, Nodes], Ints]  # a side, both trees in its columns, and an order of its rows
+
+
 @compiled
 def constituent_similarity(source: Nodes, ours: Side, theirs: Side, bandwidth: float) -> tuple[float, float]:
     """Return S, and S with the classes ignored, each averaged over the source's trees."""
-    for_ours, for_theirs = graft(source, ours.source_mapping), graft(source, theirs.source_mapping)
-    divides_ours, divides_theirs, root = _divides(for_ours), _divides(for_theirs), np.int32(0)
-    ours_in_task = _reach(ours.task_tree, _divides(ours.task_tree), root, ours.x)
-    theirs_in_task = _reach(theirs.task_tree, _divides(theirs.task_tree), root, theirs.x)
-    classes, by_class, class_blind = len(ours.classes), 0.0, 0.0
-    first_region, all_pairs = np.full(len(source.feature), -1), len(source.feature) * len(ours.task_tree.left)
-    for root in source.roots:
-        ours_in_source, pairs = _reach(for_ours, divides_ours, root, ours.x), 0
-        source_start, task_start = ours_in_source[0], ours_in_task[0]
-        for row in range(len(ours.y)):
-            pairs += (source_start[row + 1] - source_start[row]) * (task_start[row + 1] - task_start[row])
-        regions = first_region, np.empty((min(pairs, all_pairs), 2), np.int64)
-        # The last two columns are for classes that the task lacks, and for the sum of the amounts.
-        mass = np.zeros((2, len(regions[1]), classes + 2))
-        count = _tally(ours, 0, ours_in_source, ours_in_task, regions, mass[0], True)
-        for first in range(0, len(theirs.y), ROWS_PER_REACH):
-            in_source = _reach(for_theirs, divides_theirs, root, theirs.x[first : first + ROWS_PER_REACH])
-            _tally(theirs, first, in_source, theirs_in_task, regions, mass[1], False)
-        for r in range(count):
-            our_total, their_total = 0.0, mass[1, r, classes]
-            for k in range(classes):
-                p, q = mass[0, r, k], mass[1, r, k]
-                a, b = mass[0, r, -1] / p, mass[1, r, -1] / q
-                by_class += np.sqrt(p * q) * (affinity(a, b, bandwidth) if bandwidth and p * q else 1.0)
-                our_total, their_total = our_total + p, their_total + q
-            class_blind += np.sqrt(our_total * their_total)
-    scale = len(source.roots) * np.sqrt(len(ours.y) * len(theirs.y))
-    return min(by_class / scale, 1.0), min(class_blind / scale, 1.0)
+    most, scale = len(source.left) + len(ours.task_tree.left), np.sqrt(len(ours.y) * len(theirs.y))
+    return _sum_regions(
+        (ours, (ours.task_tree, graft(source, ours.source_mapping)), np.arange(len(ours.y))),
+        (theirs, (theirs.task_tree, graft(source, theirs.source_mapping)), np.arange(len(theirs.y))),
+        (np.empty((most, 6), np.intp), np.full(most, 1 / scale / len(source.roots))),
+        np.empty((2, len(ours.classes) + 1, 2)),
+        bandwidth,
+    )
 
 
-@compiled
-def _divides(nodes: Nodes) -> bool:
-    found = False
-    for feature in nodes.feature:
-        found |= feature == ABSENT
-    return found
+@without_allocation
+def _sum_regions(
+    ours: _Sent, theirs: _Sent, stack: tuple[Ints, Floats], sums: Floats, bandwidth: float
+) -> tuple[float, float]:
+    """Send both sides' rows down the task's tree, and from each of its leaves down the source's trees.
 
-
-@compiled
-def _reach(nodes: Nodes, divides: bool, root: np.int32, x: Floats) -> Reach:
-    return reach_leaves(nodes, root, x, np.empty(0)) if divides else reach_whole(nodes, root, x)
-
-
-@compiled
-def _tally(
-    side: Side, first: int, in_source: Reach, in_task: Reach, regions: Regions, mass: Floats, adds: bool
-) -> int:
-    """Add the rows of `in_source`, which begin at the side's row `first`, to the mass of their regions.
-
-    Only regions that hold a row of the task can add to S, so only its side `adds` them. Return their number.
+    A node has our rows a:b and their rows c:d, each of which counts as `share`. It needs some of both.
     """
-    (source_start, source_leaves, source_shares), (task_start, task_leaves, task_shares) = in_source, in_task
-    (first_region, entries), y, amounts, classes, count = regions, side.y, side.amounts, side.classes, 0
-    for row in range(first, first + len(source_start) - 1):
-        k = classes[y[row]] if classes[y[row]] >= 0 else mass.shape[1] - 2
-        for s in range(source_start[row - first], source_start[row - first + 1]):
-            for t in range(task_start[row], task_start[row + 1]):
-                region = first_region[source_leaves[s]]
-                while region >= 0 and entries[region, 0] != task_leaves[t]:
-                    region = entries[region, 1]
-                if region < 0 and adds:
-                    entries[count, 0], entries[count, 1] = task_leaves[t], first_region[source_leaves[s]]
-                    region = first_region[source_leaves[s]] = count
-                    count += 1
-                if region >= 0:
-                    mass[region, k] += source_shares[s] * task_shares[t]
-                    mass[region, -1] += source_shares[s] * task_shares[t] * amounts[row]
-    return count
+    (waiting, shares), (_, trees, _), by_class, class_blind = stack, ours, 0.0, 0.0
+
+    def push(top: int, share: float, which: int, node: int, a: int, b: int, c: int, d: int) -> int:
+        entry, shares[top] = waiting[top], share
+        entry[0], entry[1], entry[2], entry[3], entry[4], entry[5] = which, node, a, b, c, d
+        return top + ((a < b) & (c < d))
+
+    top = push(0, shares[0], _TASK, 0, 0, len(ours[0].y), 0, len(theirs[0].y))
+    while top:
+        top -= 1
+        (which, node, a, b, c, d), share = waiting[top], shares[top]
+        tree = trees[which]
+        if tree.feature[node] == ABSENT:
+            for child in (tree.left[node], tree.right[node]):
+                top = push(top, share * tree.cover[child] / tree.cover[node], which, child, a, b, c, d)
+        elif tree.feature[node] != LEAF:
+            m, n = _partition(ours, which, node, a, b), _partition(theirs, which, node, c, d)
+            top = push(top, share, which, tree.left[node], a, m, c, n)
+            top = push(top, share, which, tree.right[node], m, b, n, d)
+        elif which == _TASK:
+            for root in trees[_SOURCE].roots:
+                top = push(top, share, _SOURCE, root, a, b, c, d)
+        else:
+            _tally(ours, a, b, sums[0])
+            _tally(theirs, c, d, sums[1])
+            for k in range(len(ours[0].classes)):
+                p, q = sums[0, k, 0], sums[1, k, 0]
+                if p * q:
+                    by_class += (
+                        share * np.sqrt(p * q) * affinity(sums[0, k, 1] / p, sums[1, k, 1] / q, bandwidth)
+                    )
+            class_blind += share * np.sqrt((b - a) * (d - c))
+    return min(by_class, 1.0), min(class_blind, 1.0)
+
+
+@inlined
+def _partition(sent: _Sent, which: int, node: int, first: int, stop: int) -> int:
+    """Move those of the rows first:stop that go left to the front, and return where the others begin."""
+    side, trees, rows = sent
+    _, feature, threshold, _, _, missing_left, set_start, set_codes, _ = trees[which]
+    column, cut, takes_missing = feature[node], threshold[node], missing_left[node]
+    for place in range(first, stop):
+        row, value = rows[place], side.x[rows[place], column]
+        rows[place], rows[first] = rows[first], row
+        is_listed = np.isnan(cut) and lists_category(set_start, set_codes, node, value)
+        first += goes_left(value, cut, takes_missing, is_listed)
+    return first
+
+
+@inlined
+def _tally(sent: _Sent, first: int, stop: int, sums: Floats) -> None:
+    """Count the rows of each class, and sum their amounts. Classes that the task lacks come last."""
+    side, _, rows = sent
+    sums.fill(0)
+    for place in range(first, stop):
+        sums[side.classes[side.y[rows[place]]], 0] += 1
+        sums[side.classes[side.y[rows[place]]], 1] += side.amounts[rows[place]]
