@@ -5,6 +5,7 @@ An estimate of the time that this takes chooses between exact and sampled Shaple
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from core.explain.profile import Profile
 from core.explain.rules import LeafRule, RuleFinder
 from core.explain.shapley import differing, shapley
 from core.numerics.arrays import Floats
+from core.numerics.threads import chunks
 from core.predictors.model import Model
 from core.predictors.parts import Chain, Clip, Kernel, Linear, Part, Trees, within
 from core.predictors.scores import Blank, Factors, Products
@@ -30,6 +32,7 @@ _PER_TEST, _PER_CALL = 10_000, 20_000  # for each test in a rule, and each call 
 _BUDGET = 20e6  # nanoseconds for one row
 _MOST_EXACT = 12  # inputs that differ from the baseline
 _FEWEST_PAIRS, _MOST_PAIRS = 2, 64
+_BOARDS = 32  # rows whose switchboards are made together
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,11 +80,11 @@ class Explainer:
 
     def explain(self, x: Floats) -> list[Explanation]:
         """A row's explanation does not depend on the rows that come with it."""
-        explanations = []
-        for row, outputs in zip(x, self._model.predict(x), strict=True):
+        explanations, groups = [], chunks(len(x), _BOARDS)
+        boards = (switchboards(self._part, self._baseline, x[some], len(self._on)) for some in groups)
+        for row, outputs, board in zip(x, self._model.predict(x), chain.from_iterable(boards), strict=True):
             pairs, _ = self._cost.plan(int(differing(self._baseline, row).sum()), len(row))
             features, feature_error = shapley(self._merged, self._baseline, row, pairs)
-            (board,) = switchboards(self._part, self._baseline, row[None], len(self._on))
             origins, origin_error = shapley(board, self._off, self._on, self._origin_pairs)
             rules = {origin: finder.follow(row) for origin, finder in self._finders.items()}
             error = max(feature_error, origin_error)

@@ -49,7 +49,7 @@ CODECS: list[Codec[Any]] = [
     plain_codec("Chain", Chain, "parts"),
     plain_codec("Sum", Sum, "parts", "weights", "bias"),
     plain_codec("Credit", Credit, "part", "origins", "shares"),
-    plain_codec("Factors", Factors, "columns", "kinds", "numbers", "set_start", "set_codes", "gaps"),
+    plain_codec("Factors", Factors, "columns", "kinds", "numbers", "set_start", "set_codes", gaps="fill"),
     plain_codec("Products", Products, "starts"),
     plain_codec("Blank", Blank, "missing_values"),
     plain_codec("Curve", Curve, "x", "y"),

@@ -29,7 +29,7 @@ class Factors:
         CATEGORY    1 if v is in set_codes[set_start[j]:set_start[j + 1]], else 0
         CONSTANT    a
 
-    Where v is missing or the function is undefined, it is `gaps[j]`.
+    Where v is missing or the function is undefined, it is `fill[j]`.
     """
 
     columns: Ints
@@ -37,16 +37,16 @@ class Factors:
     numbers: Floats
     set_start: Ints
     set_codes: Ints
-    gaps: Floats
+    fill: Floats
 
     def __call__(self, x: Floats) -> Floats:
         x = np.ascontiguousarray(x)
-        return _factors(x, self.columns, self.kinds, self.numbers, self.set_start, self.set_codes, self.gaps)
+        return _factors(x, self.columns, self.kinds, self.numbers, self.set_start, self.set_codes, self.fill)
 
 
 @compiled
 def _factors(
-    x: Floats, columns: Ints, kinds: Ints, numbers: Floats, set_start: Ints, set_codes: Ints, gaps: Floats
+    x: Floats, columns: Ints, kinds: Ints, numbers: Floats, set_start: Ints, set_codes: Ints, fill: Floats
 ) -> Floats:
     out = np.empty((len(x), len(columns)))
     for row in range(len(x)):
@@ -67,7 +67,7 @@ def _factors(
                 result = (value if kinds[j] == NUMBER else np.log(value) if value > 0 else np.nan) - b
                 if c != 1:
                     result = result**c
-            out[row, j] = gaps[j] if np.isnan(result) else min(max(result, -LARGEST), LARGEST)
+            out[row, j] = fill[j] if np.isnan(result) else min(max(result, -LARGEST), LARGEST)
     return out
 
 

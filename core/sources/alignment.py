@@ -212,11 +212,11 @@ class Aligner:
                 groups[source.layout, source.task_id].append(source)
         for group in groups.values():
             magnitudes = np.array([source.magnitudes for source in group])
-            is_usual = self.takes_trees(group[0], magnitudes, np.array([one.importance for one in group]))
+            is_usual = self.sure_to_keep(group[0], magnitudes, np.array([one.importance for one in group]))
             usual |= dict.fromkeys(compress(group, is_usual.tolist()), self.pairing(group[0]))
         return [AlignedSource(s, usual[s]) if s in usual else self._align(s) for s in sources]
 
-    def takes_trees(self, like: Source, magnitudes: Floats, importance: Floats) -> Flags:
+    def sure_to_keep(self, like: Source, magnitudes: Floats, importance: Floats) -> Flags:
         """Which of many tree models like this one are sure to be kept, with the pairing of their layout."""
         pairing = self.pairing(like)
         if self._other_task(like) or self._other_classes(like, pairing):

@@ -86,9 +86,9 @@ class LinearScore(Member):
     def imputed_features(self, x: Floats) -> Ints:
         """The features that take a typical value in some row, where it has none or one with no logarithm."""
         own, lows = self._own_factors, np.fmin.reduce(x, initial=np.nan)
-        at_lowest = replace(own, gaps=own.gaps + np.nan)(lows[None])[0]
+        at_lowest = replace(own, fill=own.fill + np.nan)(lows[None])[0]
         undefined = np.isnan(at_lowest) & ~np.isnan(lows[own.columns])
-        unstated = np.isnan(x[:, own.columns]).any(axis=0) & np.isnan(own.gaps)
+        unstated = np.isnan(x[:, own.columns]).any(axis=0) & np.isnan(own.fill)
         return np.intersect1d(own.columns[unstated | undefined], self.used_features)
 
     def scorer(self, features: Sequence[Feature], mapping: Mapping, typical: Floats) -> Chain:
@@ -106,7 +106,7 @@ class LinearScore(Member):
             np.where(absent[:, None], usual[:, None], own.numbers),
             own.set_start,
             mapping.codes[mapping.code_start[owners] + own.set_codes],
-            np.where(absent | np.isnan(own.gaps), usual, own.gaps),
+            np.where(absent | np.isnan(own.fill), usual, own.fill),
         )
         total = Linear(self.coefficients, self.intercept)
         if len(self.factors) == len(self.terms):
@@ -145,11 +145,11 @@ def as_part(factors: Sequence[Factor]) -> Factors:
     sets = pack_sets([factor.categories or () for factor in factors])
     each = Factors(places, kinds, numbers, *sets, np.full(len(factors), np.nan))
     filled = each(np.array([[factor.missing for factor in factors]], np.float64))[0].tolist()
-    gaps = [
+    fill = [
         f.if_missing if f.if_missing is not None else value if f.reads_number else float(f.is_missing)
         for f, value in zip(factors, filled, strict=True)
     ]
-    return replace(each, columns=np.array([f.feature for f in factors], np.int32), gaps=np.array(gaps, float))
+    return replace(each, columns=np.array([f.feature for f in factors], np.int32), fill=np.array(fill, float))
 
 
 def _describe(factor: Factor) -> tuple[int, tuple[float, float, float]]:

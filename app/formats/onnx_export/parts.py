@@ -91,7 +91,7 @@ def _factors(part: Factors, x: Tensor) -> Tensor:
     codes = (of_kind(scores.CATEGORY) & ~missing).where(value, 0.0).cast(INT)
     is_listed = code_keys(np.arange(len(a)), codes).is_among(listed_keys(part.set_start, part.set_codes))
     result = of_kind(scores.CONSTANT).where(a, of_kind(scores.CATEGORY).where(is_listed, result))
-    return (missing | result.is_nan()).where(part.gaps, result.clip(-LARGEST, LARGEST))
+    return (missing | result.is_nan()).where(part.fill, result.clip(-LARGEST, LARGEST))
 
 
 def _products(part: Products, x: Tensor, width: int) -> Tensor:

@@ -117,7 +117,7 @@ def _compare(aligner: Aligner, comparer: Comparer, like: Source, sources: Sequen
     trees, pairing = np.diff(np.searchsorted(roots, ends), prepend=0), aligner.pairing(like)
     found = comparer.paths(Forest(graft(nodes, pairing.mapping), records["values"]), trees, pairing)
     features = np.frombuffer(b"".join(feature_bytes), "<f8").reshape(len(sources), -1, MAGNITUDES + 1)
-    return np.where(aligner.takes_trees(like, features[..., :-1], features[..., -1]), found, np.nan)
+    return np.where(aligner.sure_to_keep(like, features[..., :-1], features[..., -1]), found, np.nan)
 
 
 def _node_type(outputs: int) -> np.dtype[Any]:
