@@ -1,6 +1,6 @@
 """Measure what a model relies on, while its task and sources are still at hand."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,12 +12,11 @@ from core.evaluation.held_out import HeldOut
 from core.explain.explainer import whole
 from core.explain.importance import measure_importance, pick_rows
 from core.explain.origins import switchboards, tree_origins
-from core.explain.profile import Profile, Similarity, SourceTree
+from core.explain.profile import Profile, SourceTree
 from core.explain.shapley import shapley
 from core.methods.results import Trained
-from core.methods.stdt.scoring import rank
+from core.methods.stdt.scoring import Comparer, rank
 from core.numerics.arrays import Floats
-from core.numerics.threads import meanwhile
 from core.sources.alignment import AlignedSource
 from core.sources.ensemble import TreeEnsemble
 from core.sources.model import SourceModel
@@ -49,28 +48,31 @@ def with_weights(trained: Trained, task: Rows) -> Trained:
     return replace(trained, sources=sources, target_weight=own)
 
 
+def fit_comparer(task: Rows, seed: int) -> Comparer:
+    return Comparer(task, task.labelled().sample(_TASK_ROWS, seed=0), seed)
+
+
 def make_profile(
-    trained: Trained, task: Rows, used: Sequence[AlignedSource], held_out: HeldOut | None
+    trained: Trained,
+    task: Rows,
+    used: Sequence[AlignedSource],
+    held_out: HeldOut | None,
+    comparer: Callable[[], Comparer],
 ) -> Profile:
     """Collect what reports and explanations need. `used` is the model's sources, in its order."""
     model, weights = trained.model, [use.weight for use in trained.sources]
     by_weight = sorted(np.flatnonzero(weights).tolist(), key=lambda place: -weights[place])
     with_forests = [place for place in by_weight if used[place].model.forest is not None]
     with_trees, shown = tree_origins(model.predictor) | set(with_forests[:1]), by_weight[:SHOWN_SOURCES]
-    rows, compared = task.labelled().sample(_TASK_ROWS, seed=0), trained.compared or []
-
-    def compare() -> list[Similarity]:
-        if compared or not shown or not len(rows):
-            return compared
-        return rank(task, rows, [used[place] for place in shown], seed=trained.params["seed"]).similarities
-
-    comparing = meanwhile(compare)
+    compared = trained.compared or []
+    if not compared and shown and len(task.labelled()):
+        compared = rank(comparer(), [used[place] for place in shown]).similarities
     x = task.take(pick_rows(task.x, _TASK_ROWS)).under(model.features).x
     baseline = np.where(is_sparse(x), np.nan, baseline_row(model.features, x))
     return Profile(
         baseline,
         measure_importance(model, baseline, x),
-        comparing(),
+        compared,
         {place: _first_tree(used[place]) for place in with_forests if place in with_trees},
         {place: used[place].model for place in shown if used[place].model.linear},
         held_out,

@@ -1,8 +1,8 @@
 """The table of methods, and the steps around every one of them: checks, evidence and the profile."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -23,14 +23,15 @@ from core.methods.events import HazardFitter
 from core.methods.fleet.method import FleetFitter
 from core.methods.mixture import average
 from core.methods.params import Params
-from core.methods.profiling import make_profile, with_weights
+from core.methods.profiling import fit_comparer, make_profile, with_weights
 from core.methods.recalibrate import RECALIBRATE
 from core.methods.results import Method, Trained
 from core.methods.screened import ScreenedSources, train_separately
 from core.methods.stdt.method import STDT
-from core.methods.stdt.scoring import require_labels
+from core.methods.stdt.scoring import Comparer, require_labels
 from core.numerics.arrays import Flags, Floats
 from core.numerics.progress import Progress, within
+from core.numerics.threads import meanwhile
 from core.predictors.model import Model
 from core.predictors.parts import Chain, Clip
 from core.sources.alignment import AlignedSource
@@ -129,6 +130,9 @@ def train(
     labelled = positions[task.target.known(task.y)]
     suggested = np.zeros(len(labelled), bool) if suggested is None else suggested[labelled]
     fitting = 0.3 if params.evaluate else 1.0  # its share of the progress
+    comparer: Callable[[], Comparer] = partial(fit_comparer, task, params.seed)
+    if sources and len(labelled) and not METHODS[method].needs(params).theta_rule:
+        comparer = meanwhile(comparer)  # The profile will need it, and the next steps use only one core.
     screened = check(method, task, sources, params, request)
     trained, used, honest, leaking = train_separately(screened, within(progress, 0, fitting))
     if trained.model.intervals and not (task.y < 0).any() and not any(_goes_negative(s, task) for s in used):
@@ -152,7 +156,7 @@ def train(
         model=replace(trained.model, features=with_vague_ranges(trained.model.features, task)),
         warnings=trained.warnings + sampling_warnings(rows.y, suggested),
         evidence=evidence,
-        profile=make_profile(trained, task, used, held_out),
+        profile=make_profile(trained, task, used, held_out, comparer),
         hold_out=lambda: assess()[1],
     )
 

@@ -48,9 +48,9 @@ class Points(NamedTuple):
 
 def pack(points: Singles, gamma: float) -> Points:
     norms, rate = np.einsum("ij,ij->i", points, points), -gamma / math.log(2)
-    if gamma * float(norms.max(initial=0)) > _SAFE_EXPONENT:
-        return Points(_tiled(points, 1.0), _tiled(norms[:, None], 0.0), rate, subtract=True)
-    return Points(_tiled(points, -2 * rate), _tiled(norms[:, None], rate), rate, subtract=False)
+    subtract = gamma * float(norms.max(initial=0)) > _SAFE_EXPONENT
+    tiles = _tiled(np.ascontiguousarray(points), 1.0 if subtract else -2 * rate, WIDE_LANES)
+    return Points(tiles, _tiled(norms.reshape(-1, 1), rate, WIDE_LANES), rate, subtract)
 
 
 def kernel_matrix(x: Singles, points: Points) -> Singles:
@@ -63,7 +63,7 @@ def kernel_matrix(x: Singles, points: Points) -> Singles:
 def kernel_sums(x: Singles, points: Points, coefficients: Floats) -> Floats:
     """Return (rows, outputs): Σ_p k(x, p) · coefficients[p], without the kernel matrix."""
     x, out = np.ascontiguousarray(x), np.zeros((len(x), coefficients.shape[1]))
-    weights = _tiled(coefficients.astype(np.float32), 1.0, LANES)
+    weights = _tiled(coefficients.astype(np.float32, order="C"), 1.0, LANES)
     spread(lambda rows: _sum(x[rows], points, weights, out[rows]), _shares(len(x), points.tiles))
     return out
 
@@ -78,11 +78,15 @@ def _shares(rows: int, tiles: Singles) -> list[slice]:
     return chunks(rows, rows_per_share(rows, tiles.size))
 
 
-def _tiled(points: Singles, factor: float, lanes: int = WIDE_LANES) -> Singles:
+@compiled
+def _tiled(points: Singles, factor: float, lanes: int) -> Singles:
     """Return `factor · points` as (tiles, features, lanes), padded with zeros."""
-    padded = np.zeros((-(-len(points) // lanes), lanes, points.shape[1]), np.float32)
-    padded.reshape(len(padded) * lanes, points.shape[1])[: len(points)] = np.float64(factor) * points
-    return padded.transpose(0, 2, 1).copy()
+    tiles = np.zeros((-(-len(points) // lanes), points.shape[1], lanes), np.float32)
+    for i in range(len(points)):
+        tile, lane = divmod(i, lanes)
+        for f in range(points.shape[1]):
+            tiles[tile, f, lane] = factor * points[i, f]
+    return tiles
 
 
 @compiled

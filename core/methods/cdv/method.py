@@ -15,7 +15,7 @@ from core.methods.cdv.refit import Basis, affordable_core_set, refit
 from core.methods.cdv.tuning import Setting, Tuner
 from core.methods.params import CdvParams, CvmParams
 from core.methods.results import Method, Needs, SolverState, SourceUse, Trained
-from core.methods.stdt.scoring import Ranking, rank
+from core.methods.stdt.scoring import Comparer, Ranking, rank
 from core.notice import notice
 from core.numerics.arrays import Floats, Ints
 from core.numerics.progress import Progress, quietly, within
@@ -38,7 +38,7 @@ def train_svm(
     def choose(rows: Rows) -> tuple[tuple[AlignedSource, ...], Ranking | None]:
         if params.theta is None or not sources:
             return tuple(sources), None
-        weights = (ranking := rank(task, rows, sources, params.theta, seed=params.seed)).weights
+        weights = (ranking := rank(Comparer(task, rows, params.seed), sources, params.theta)).weights
         return tuple(source for source in sources if source in weights), ranking
 
     progress(0.0, "preparing the rows")

@@ -6,14 +6,14 @@ from core.data.rows import Rows
 from core.methods.mixture import mixture
 from core.methods.params import StdtParams
 from core.methods.results import Method, Needs, SourceUse, Trained
-from core.methods.stdt.scoring import Ranking, rank
+from core.methods.stdt.scoring import Comparer, Ranking, rank
 from core.numerics.progress import Progress
 from core.sources.alignment import AlignedSource
 
 
 def _train(task: Rows, sources: Sequence[AlignedSource], params: StdtParams, progress: Progress) -> Trained:
     def rank_by(rows: Rows) -> Ranking:
-        return rank(task, rows, sources, params.theta, params.basis, params.top, params.seed)
+        return rank(Comparer(task, rows, params.seed), sources, params.theta, params.basis, params.top)
 
     progress(0.0, "scoring the sources")
     ranking = rank_by(task)

@@ -77,7 +77,8 @@ def score(
     aligned, unaligned = align(task, sources, request, need_rows=basis == "constituent")
     screened, unrelated = screen(task, aligned, request)
     require_some(screened, unaligned + unrelated)
-    return replace(rank(task, task, screened, theta, basis, top), skipped=unaligned + unrelated)
+    ranking = rank(Comparer(task, task, seed=0), screened, theta, basis, top)
+    return replace(ranking, skipped=unaligned + unrelated)
 
 
 def require_labels(task: Rows) -> None:
@@ -86,18 +87,16 @@ def require_labels(task: Rows) -> None:
 
 
 def rank(
-    task: Rows,
-    rows: Rows,
+    comparer: "Comparer",
     sources: Sequence[AlignedSource],
     theta: float = DEFAULT_THETA,
     basis: Basis = "auto",
     top: int = DEFAULT_TOP,
-    seed: int = 0,
 ) -> Ranking:
-    """Rank screened sources by the labels of `rows`, which are some or all of the task's."""
+    """Rank screened sources by their similarity, and apply the θ rule."""
     if basis == "auto":  # The two bases have different scales, so one decision uses only one of them.
         basis = "constituent" if all(one.source.rows is not None for one in sources) else "path"
-    scored = Comparer(task, rows, seed).compare(sources, basis)
+    scored = comparer.compare(sources, basis)
     scored.sort(key=lambda item: -round(item.similarity, 12))  # It is stable, so ties go to the first name.
     barred = {place for place, item in enumerate(scored) if item.source.contradiction}
     rule, weights = apply_rule([item.similarity for item in scored], theta, top, barred)
