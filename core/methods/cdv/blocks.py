@@ -58,10 +58,10 @@ def solve_blocks(
 
 
 def _step(dual: Dual, alpha: Floats, outputs: Floats, worst: float, tol: float, rng: Generator) -> None:
-    free = (alpha > 0) & (alpha < dual.upper)
-    for group in _groups(dual, free[:, free.sum(axis=0).argmax()]):  # for the class that is the hardest
+    free = np.asarray(((alpha > 0) & (alpha < dual.upper)).any(axis=1))
+    for group in _groups(dual, free):
         if (violations := dual.violations(alpha[group], outputs[group], group)).max() > tol / 2:
-            rows = group[_choose_block(np.flatnonzero(free[group].any(axis=1)), violations, rng)]
+            rows = group[_choose_block(np.flatnonzero(free[group]), violations, rng)]
             # A block is worth solving exactly only if no row outside it will undo the work.
             exactly = len(rows) == len(dual) and worst < 100 * tol
             goal = tol / 2 if exactly else max(tol / 2, worst / _BLOCK_REDUCTION)
