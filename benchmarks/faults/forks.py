@@ -10,10 +10,12 @@ import multiprocessing
 import os
 import runpy
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -21,6 +23,7 @@ from app.platform import processes
 from app.platform.processes import start_helper as start_afresh
 from core.numerics.threads import limit_threads, usable_cores
 
+_SPARE_DESCRIPTOR = 1023  # above all that a forked helper inherits
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(["benchmarks.faults.template"])
 
@@ -72,12 +75,18 @@ def _fork_first_helper() -> None:
     """Now, since neither a thread nor an open SQLite file survives a fork. It waits for its command."""
     from app.worker import pool
 
-    spares = [start_afresh([sys.executable], stdout=subprocess.PIPE, preexec_fn=_await_command)]
+    sender, receiver = socket.socketpair()
+    with receiver:
+        awaiting = partial(_await_command, receiver.fileno())
+        spares = [start_afresh([sys.executable], stdout=subprocess.PIPE, preexec_fn=awaiting)]
 
     def start_helper(command: list[str], **options: Any) -> "subprocess.Popen[bytes]":
         if not spares:
             return start_afresh(command, **options)
-        order = command[command.index("-m") + 1 :], options.get("env", dict(os.environ))
+        passed = options.get("pass_fds", ())
+        order = command[command.index("-m") + 1 :], options.get("env", dict(os.environ)), passed
+        with sender:
+            socket.send_fds(sender, [b"."], passed)
         assert spares[0].stdin
         spares[0].stdin.write(json.dumps(order).encode() + b"\n")
         return spares.pop()
@@ -86,14 +95,23 @@ def _fork_first_helper() -> None:
         vars(module)["start_helper"] = start_helper
 
 
-def _await_command() -> None:
+def _await_command(receiver: int) -> None:
     """Takes the place of the program that Popen is about to execute, and so never returns."""
     try:
-        os.closerange(3, 1024)
+        os.dup2(receiver, _SPARE_DESCRIPTOR)
+        os.closerange(3, _SPARE_DESCRIPTOR)
         gc.enable()
         sys.stdin = os.fdopen(0, "rb", buffering=0, closefd=False)
         if order := sys.stdin.readline():
-            (module, *arguments), environment = json.loads(order)
+            (module, *arguments), environment, passed = json.loads(order)
+            with socket.socket(fileno=_SPARE_DESCRIPTOR) as channel:
+                received = socket.recv_fds(channel, 1, 1)[
+                    1
+                ]  # A worker gets one, and a training process none.
+            for descriptor, number in zip(received, passed, strict=True):
+                if descriptor != number:
+                    os.dup2(descriptor, number)
+                    os.close(descriptor)
             _run(module, arguments, environment)
     except Exception:
         sys.excepthook(*sys.exc_info())
