@@ -116,7 +116,7 @@ class Keyring:
         return self._known.is_open and (await self._current()).is_open
 
     async def identify(self, key: bytes) -> Caller | None:
-        known, hashed = await self._current(), key and _digest(key)
+        known, hashed = await self._current(), _digest(key) if key else b""
         if key.startswith(_PREFIX.encode()) and hashed not in known.callers and self._lookups.admits():
             # It may have been created a moment ago.
             await run_in_threadpool(self._db.refresh)

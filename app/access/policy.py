@@ -45,7 +45,7 @@ def page(rule: RoutePolicy) -> RoutePolicy:
     return RoutePolicy(rule.roles, page=True)
 
 
-# `Router` adds each route, as "GET /path". A route that is not listed refuses everyone.
+# `Router` adds each route, as "GET /path". A route that is not listed fails for everyone.
 ROUTES: dict[str, RoutePolicy] = {}
 
 

@@ -74,6 +74,11 @@ class LoadedModel:
     def reader(self) -> RowReader:
         return RowReader(self.model.features, self.options, self.limits)
 
+    @cached_property
+    def reader_of_own_names(self) -> RowReader:
+        """For columns that already have the names of the model's features."""
+        return RowReader(self.model.features, self.options, self.limits, renamed=True)
+
 
 def find_model(connection: sa.Connection, caller: Caller, reference: str) -> Record:
     if not re.fullmatch(REFERENCE_PATTERN, reference):

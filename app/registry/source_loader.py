@@ -50,13 +50,10 @@ class SourceLoader:
         """Return those that can be read: see `unreadable`. All must exist in the connection's snapshot."""
         # Every hit is taken before any miss is stored, so a selection larger than the cache still gains.
         found = {one.key: hit for one in chosen if (hit := self._cache.get(one.key))}
-        missing = [one for one in chosen if one.key not in found and one.key not in self._faults]
-        for with_rows in (False, True):
-            wanted = {one.id: one for one in missing if one.with_rows == with_rows}
-            query = _contents(connection, with_rows)
-            for batch in batches(list(wanted)):
-                for stored in connection.execute(query.where(sources.c.id.in_(batch))):
-                    found[stored.id, with_rows] = self._decode(wanted[stored.id], stored)
+        for batch in batches([one for one in chosen if one.key not in found and one.key not in self._faults]):
+            wanted = {one.id: one for one in batch}
+            for stored in connection.execute(_contents(connection, batch)):
+                found[wanted[stored.id].key] = self._decode(wanted[stored.id], stored)
         return [found[one.key] for one in chosen if one.key not in self._faults]
 
     def stored_trees(
@@ -137,14 +134,15 @@ class SourceLoader:
         return source
 
 
-def _contents(connection: sa.Connection, with_rows: bool) -> Query:
+def _contents(connection: sa.Connection, chosen: Sequence[SelectedSource]) -> Query:
     """A file that is larger than PostgreSQL can send is selected as null, so that the others still load."""
-    files: list[Any] = [source_contents.c.forest, source_contents.c.rows if with_rows else sa.null()]
+    with_rows = sources.c.id.in_([one.id for one in chosen if one.with_rows])
+    files: list[Any] = [source_contents.c.forest, sa.case((with_rows, source_contents.c.rows))]
     if connection.dialect.name == "postgresql":
-        sent = files if with_rows else files[:1]
-        size = sum((sa.func.coalesce(sa.func.length(file), 0) for file in sent), sa.literal(0))
-        files[: len(sent)] = [sa.case((size <= READABLE_BYTES, file)) for file in sent]
-    return sa.select(sources.c.id, sources.c.task_id, source_contents.c.details, *files).join(source_contents)
+        size = sa.func.length(files[0]) + sa.func.coalesce(sa.func.length(files[1]), 0)
+        files = [sa.case((size <= READABLE_BYTES, file)) for file in files]
+    query = sa.select(sources.c.id, sources.c.task_id, source_contents.c.details, *files)
+    return query.join(source_contents).where(sources.c.id.in_([one.id for one in chosen]))
 
 
 def _size(source: Source) -> int:

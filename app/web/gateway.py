@@ -35,6 +35,8 @@ class Gateway:
     """
     Gives each request an id, times and logs it, and serves it under TREEGRAFT_PUBLIC_URL if that is set.
 
+    It puts the `service` and a dictionary of `header_values` in the request's scope.
+
     The handlers of `fast_routes` are called directly, since FastAPI's routing costs more than a prediction.
     """
 

@@ -31,7 +31,7 @@ from app.web.problems import declared, route_path
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 Writer = Annotated[Caller, "with its idempotency key"]
 
-_IN_SCOPE: dict[Any, str] = {Service: "service", Caller: "caller", Writer: "caller", Request: ""}
+_SCOPE_KEYS: dict[Any, str] = {Service: "service", Caller: "caller", Writer: "caller"}
 _KEY_HEADER = Header(
     alias="Idempotency-Key",
     pattern=IDEMPOTENCY_PATTERN,
@@ -103,7 +103,7 @@ def _endpoint(
     handler: Callable[..., Any], status: int, erases: bool
 ) -> tuple[Callable[..., Awaitable[Response]], dict[str, Any]]:
     """Wrap a handler for FastAPI. Also return the OpenAPI description of its body."""
-    filled: dict[str, str] = {}  # the parameters that are filled here, with their keys in the request's scope
+    filled: dict[str, str | None] = {}  # each parameter's key in the request's scope, or None for the request
     schema: Any = None
     others, body_name, described, is_write = [], None, {}, False
     for name, parameter in inspect.signature(handler).parameters.items():
@@ -111,7 +111,7 @@ def _endpoint(
         if isinstance(accepts := getattr(kind, "__metadata__", [None])[0], Accepts):
             body_name, schema, described = name, kind.__origin__, accepts.describe(kind.__origin__)
         elif kind in (Service, Caller, Writer, Request):
-            filled[name], is_write = _IN_SCOPE[kind], is_write or kind == Writer
+            filled[name], is_write = _SCOPE_KEYS.get(kind), is_write or kind == Writer
         else:
             others.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
     is_async = inspect.iscoroutinefunction(handler)

@@ -80,7 +80,7 @@ class Prepared:
         model, decision = served.model, decision_for(served, request)
         self._model, self._decision, self._limits = model, decision, served.limits
         self._counter, self._unusual_cells = served.counter, UnusualCells(model.features)
-        self._reader = reader_for(served, request, renamed=renamed)
+        self._reader = served.reader_of_own_names if renamed else reader_for(served, request)
         self._extrapolate, self._with_margins = request.extrapolate, request.margins and model.has_margins
         self._cells_per_row = cells_per_row(model) * (2 if self._with_margins else 1)
         self._classes, self._warnings = np.array(model.classes, object), list(decision.warnings)
@@ -145,11 +145,11 @@ def interval_warnings(served: LoadedModel, level: float) -> list[str]:
     return ([shortfall] if shortfall else []) + sentences(served.caveats)
 
 
-def reader_for(served: LoadedModel, request: TableUpload, *, renamed: bool = False) -> RowReader:
+def reader_for(served: LoadedModel, request: TableUpload) -> RowReader:
     options = request.options(served.options)
-    if options is served.options and not renamed:
+    if options is served.options:
         return served.reader
-    return RowReader(served.model.features, options, served.limits, renamed=renamed)
+    return RowReader(served.model.features, options, served.limits)
 
 
 def as_csv(answer: Answer) -> bytes:

@@ -95,5 +95,5 @@ class Drift(ModelAnswer):
     drifted: list[str]
     features: list[ColumnDrift]
     sites: NotRequired[
-        Annotated[list[SiteDrift], Field(description="A fleet's sites that had 10 rows, drifted ones first.")]
+        Annotated[list[SiteDrift], Field(description="A fleet's sites with 10 rows or more, drifted first.")]
     ]

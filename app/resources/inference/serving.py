@@ -33,7 +33,7 @@ _waiting: dict[Predict, list[tuple[Floats, asyncio.Future[Answer]]]] = {}
 class Call(Protocol):
     """A request to predict. Each protocol's subclass parses it, and writes its response."""
 
-    rows: Any  # These three are the fields of a `PredictRequest`, not yet validated.
+    rows: Any  # With `data` and `options`, it makes a `PredictRequest`. None of them is validated yet.
     data: Any = None
     options: dict[str, Any]
     key: str  # equal for calls that can share one `Prepared`
@@ -67,9 +67,8 @@ async def serve(served: LoadedModel, body: Body, parse: Callable[[LoadedModel, B
 
 def _serve_alone(served: LoadedModel, call: Call) -> Response:
     """This runs in a thread, since there may be many rows, and an operating point reads the database."""
-    request = validate(
-        PredictRequest, call.options | {"rows": call.rows, "data": call.data}, within=call.within
-    )
+    fields = call.options | {"rows": call.rows, "data": call.data}
+    request = validate(PredictRequest, fields, within=call.within)
     prepared = remember(served, call.key, lambda: Prepared(served, request, renamed=call.renamed))
     return call.respond(prepared.run(request.table()))
 

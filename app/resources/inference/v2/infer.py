@@ -34,6 +34,7 @@ from core.errors import InputError
 from core.predictors.model import Model
 
 _JSON_LENGTH = "inference-header-content-length"
+_NO_BYTES = memoryview(b"")
 # Each output, with the field of a v1 answer that holds it.
 _FIELDS = {"label": "labels", "probabilities": "probabilities", "value": "values", "interval": "intervals"}
 
@@ -68,7 +69,7 @@ class Inference(Call):
         try:
             data = [tensor.pop("data", None) for tensor in request["inputs"]]
             self._id = request.pop("id") if isinstance(request.get("id"), str) else None
-            key = orjson.dumps(request) if is_strict else repr(request)
+            key = orjson.dumps(request) if is_strict else repr(request).encode()
         except (AttributeError, KeyError, TypeError):
             validate(InferenceRequest, request)
             raise InputError("The JSON is nested too deeply.") from None
@@ -105,14 +106,14 @@ class Inference(Call):
         return Response(b"".join([text, *blobs]), 200, headers, "application/octet-stream")
 
 
-def _split(body: Body) -> tuple[bytes, bytes]:
+def _split(body: Body) -> tuple[bytes, memoryview]:
     """Return the request's JSON, and the binary data after it."""
     content = body.content()
     if (length := body.headers.get(_JSON_LENGTH)) is None:
-        return content, b""
+        return content, _NO_BYTES
     if not length.isdecimal() or len(length) > 18 or (end := int(length)) > len(content):
         raise InputError("Inference-Header-Content-Length must be the length of the JSON within the body.")
-    return content[:end], content[end:]
+    return content[:end], memoryview(content)[end:]
 
 
 def _load_json(text: bytes, limits: Limits) -> tuple[Any, bool]:
@@ -161,7 +162,7 @@ class _Layout:
                 raise InputError(f"The model has no output {name!r}. It has {listed}.")
             self.outputs.append((described[name], (parameters or {}).get("binary_data", all_binary)))
 
-    def rows(self, data: list[Any], binary: bytes) -> list[dict[str, Any]]:
+    def rows(self, data: list[Any], binary: memoryview) -> list[dict[str, Any]]:
         cells, names = read_tensors(self._inputs, self._counts, data, binary), self._columns
         width = len(names)
         for column, datatype, known in self._narrow:

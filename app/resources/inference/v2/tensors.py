@@ -39,15 +39,17 @@ def as_datatype(labels: Sequence[Value], datatype: Datatype) -> Sequence[Value]:
     return [label if isinstance(label, str) else dump_json(label).decode() for label in labels]
 
 
-def read_tensors(inputs: list[RequestInput], counts: list[int], data: list[Any], after: bytes) -> list[Any]:
-    """Return the table's cells row by row, from each input's `data` or the bytes `after` the JSON."""
+def read_tensors(
+    inputs: list[RequestInput], counts: list[int], data: list[Any], binary: memoryview
+) -> list[Any]:
+    """Return the table's cells row by row, from each input's `data` or the `binary` after the JSON."""
     try:  # Most requests have only flat lists of the right lengths. A nested list cannot be hashed.
-        is_flat = not after and list(map(list.__len__, data)) == counts
+        is_flat = not binary and list(map(list.__len__, data)) == counts
         if is_flat and _INFINITIES.isdisjoint(cells := _row_by_row(data)):
             return cells
     except TypeError:
         pass
-    tensors, binary = [], memoryview(after)
+    tensors = []
     for tensor, count, given in zip(inputs, counts, data, strict=True):
         name, size = tensor["name"], (tensor.get("parameters") or {}).get("binary_data_size")
         if size is None:

@@ -104,6 +104,19 @@ def test_requests_of_one_layout_get_their_own_answers_and_are_still_checked(serv
     assert "id" in answer(infer(good, 7), 400)["error"]
 
 
+def test_several_rows_by_feature_and_as_a_matrix_are_answered_in_order(server, model):
+    """The second request of each layout is answered on the event loop."""
+    columns = {name: [row[name] for row in ROWS] for name in ROWS[0]}
+    by_feature = [{"name": name, "shape": [3], "data": data} for name, data in columns.items()]
+    matrix = [{"name": "all", "shape": [3, 3], "data": [cell for row in ROWS for cell in row.values()]}]
+    expected = np.ravel(predict(server, model, ROWS)["probabilities"]).tolist()
+    for inputs in [by_feature, matrix] * 2:
+        body = {"inputs": [tensor | {"datatype": "BYTES"} for tensor in inputs]}
+        assert (
+            answer(server.http.post(f"/v2/models/{model}/infer", json=body))["outputs"][1]["data"] == expected
+        )
+
+
 @pytest.mark.parametrize("body", ["[]", "7", "{}", '{"inputs": [1]}', '{"inputs": "ab"}', '{"inputs": {}}'])
 def test_a_body_that_is_not_a_request(server, model, body):
     assert answer(server.http.post(f"/v2/models/{model}/infer", content=body), 400)["error"]
