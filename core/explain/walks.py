@@ -60,9 +60,8 @@ def outputs_along(part: Part, walks: Walks) -> Floats:
             return outputs_along(Chain((*steps, *rest)), walks)
         case [Encoder() | Factors() | Blank() | Clip() as first, *rest] if rest:
             encoded, turns = first(np.vstack([start, ends])), walks.turns.take(first.columns, axis=2)
-            return outputs_along(
-                Chain(tuple(rest)), replace(walks, start=encoded[0], ends=encoded[1:], turns=turns)
-            )
+            walks = replace(walks, start=encoded[0], ends=encoded[1:], turns=turns)
+            return outputs_along(Chain(tuple(rest)), walks)
         case [Sum(parts=[_, *_]) as first, *rest]:
             terms = zip(first.weights, first.parts, strict=True)
             x = sum((weight * outputs_along(term, walks) for weight, term in terms), first.bias)
@@ -107,11 +106,12 @@ def _tree_changes(
     """Send all of one row's walks down the trees together. `turns` is (columns, walks).
 
     A node is reached by one stretch of each walk's steps, first[walk]:stop[walk]. The stretches are cut only
-    at a split that sends the start to an `early` child, and the end to a `late` one.
+    at a split that sends the start to an `early` child, and the end to a `late` one. An ABSENT split
+    divides their share instead.
     """
     roots, feature, threshold, left, right, missing_left, set_start, set_codes, cover = nodes
     walks, steps, most = changes.shape[0], changes.shape[1] - 1, len(feature) // 2 + 2
-    waiting, shares = np.empty(most, np.int32), np.empty(most)  # a stack, with -1 where no step arrives
+    waiting, shares = np.empty(most, np.int32), np.empty(most)  # a stack, with a share of 0 for no step
     first, stop = np.empty((most, walks), np.int32), np.empty((most, walks), np.int32)
 
     def is_left(node: int, value: float) -> bool:
@@ -124,23 +124,17 @@ def _tree_changes(
             first[0, walk], stop[0, walk] = 0, steps
         while top >= 0:
             node, share = waiting[top], shares[top]
-            if node < 0 or feature[node] == LEAF:
-                for walk in range(walks if node >= 0 else 0):
+            if not share or feature[node] == LEAF:
+                for walk in range(walks if share else 0):
                     if first[top, walk] < stop[top, walk]:
                         for k in range(values.shape[1]):
                             changes[walk, first[top, walk], k] += share * values[node, k]
                             changes[walk, stop[top, walk], k] -= share * values[node, k]
                 top -= 1
                 continue
-            column, is_cut, early, late = (
-                max(feature[node], 0),
-                feature[node] != ABSENT,
-                left[node],
-                right[node],
-            )
-            if is_cut:
-                early = left[node] if is_left(node, start[column]) else right[node]
-                late = left[node] if is_left(node, end[column]) else right[node]
+            column, is_cut = max(feature[node], 0), feature[node] != ABSENT
+            early = left[node] if not is_cut or is_left(node, start[column]) else right[node]
+            late = left[node] if is_cut and is_left(node, end[column]) else right[node]
             if early == late:
                 waiting[top] = early
                 continue
@@ -151,6 +145,6 @@ def _tree_changes(
                 first[top + 1, walk], stop[top + 1, walk] = max(old_first, turn * is_cut), old_stop
                 has_early |= old_first < stop[top, walk]
                 has_late |= first[top + 1, walk] < old_stop
-            waiting[top], waiting[top + 1] = early if has_early else -1, late if has_late else -1
-            shares[top] = share if is_cut else share * cover[early] / cover[node]
-            shares[top + 1], top = share if is_cut else share - shares[top], top + 1
+            waiting[top], waiting[top + 1] = early, late
+            shares[top] = share * (has_early if is_cut else cover[early] / cover[node])
+            shares[top + 1], top = share * (has_late if is_cut else 1 - cover[early] / cover[node]), top + 1

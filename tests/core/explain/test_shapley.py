@@ -6,14 +6,18 @@ from itertools import permutations
 import numpy as np
 import pytest
 
+from app.formats.tree_document import read_document
+from app.platform.limits import Limits
 from core.data.encoding import fit_encoder
 from core.explain.origins import switchboards
 from core.explain.shapley import sample_values, shapley
 from core.explain.walks import Walks, outputs_along
 from core.predictors.merging import merged
 from core.predictors.parts import TARGET, Chain, Credit, Kernel, Linear, Link, Sum, Trees
+from core.trees.graft import map_schema
 from core.trees.nodes import ABSENT
 from tests.core.builders import draw, fit, random_forest, random_rows, source
+from tests.support.documents import DOCUMENTS, matrix, some_rows
 
 
 def by_definition(value, players):
@@ -125,6 +129,15 @@ def test_a_walk_gives_the_output_of_every_step(seed, wide):
     start = np.zeros(width) if wide and seed % 2 else rows.x[0]
     walks = Walks(start, rows.x, rng.integers(1, 9, (count, 3, width), np.int32), 9)
     np.testing.assert_allclose(outputs_along(merged(model), walks), model(every_step(walks)), atol=1e-5)
+
+
+def test_a_walk_through_surrogate_splits_whose_features_may_be_absent():
+    model = read_document(DOCUMENTS["surrogates"], Limits())
+    x, rng = matrix(model.features, some_rows(12)), np.random.default_rng(0)
+    for usable in ~np.eye(x.shape[1], dtype=bool):
+        part = model.predictor(map_schema(model.features, model.features, usable), x[0])
+        walks = Walks(x[0], x, rng.integers(1, 9, (12, 3, x.shape[1]), np.int32), 9)
+        np.testing.assert_allclose(outputs_along(part, walks), part(every_step(walks)), atol=1e-12)
 
 
 @pytest.mark.parametrize("width", [5, 100])
