@@ -223,17 +223,10 @@ class OperatingPoint(TypedDict):
     confidence: NotRequired[float]
 
 
-class Predictions(TypedDict):
-    model: str
-    version: int
-    warnings: list[str]
+class Predictions(SourcePredictions):
     ids: NotRequired[list[Value | None]]
-    classes: NotRequired[list[Value]]
-    labels: NotRequired[list[Value]]
-    probabilities: NotRequired[list[list[float]]]
     margins: NotRequired[list[list[float]]]
     operating_point: NotRequired[OperatingPoint]
-    values: NotRequired[list[float]]
     intervals: NotRequired[list[list[float]] | None]
     level: NotRequired[float]
 

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
@@ -32,26 +32,42 @@ def limit_threads(count: int) -> None:
 
 
 def thread_budget() -> int:
-    """Return how many threads the caller may use: one, if it is itself running in the pool."""
-    return 1 if hasattr(_this_thread, "pooled") else _budget
+    """Return how many threads the caller may use: one, if it is itself working on a `spread`."""
+    return 1 if getattr(_this_thread, "is_spread", False) else _budget
 
 
 @cache
 def _pool(size: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(size, "core", initializer=lambda: setattr(_this_thread, "pooled", True))
+    return ThreadPoolExecutor(size, "core")
 
 
 def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map a function over the items in parallel. This is only faster if the function releases the GIL.
 
-    If another caller is using the pool, work on this thread, so that a small prediction never has to queue.
+    The caller works too, so a short map does not wait for other threads to wake. If another caller is using
+    the pool, it works alone, so that a small prediction never has to queue.
     """
     items = list(items)
     if len(items) < 2 or thread_budget() == 1 or not _pool_in_use.acquire(blocking=False):
         return [function(item) for item in items]
+    results: list[Future[Result]] = [Future() for _ in items]
+    waiting = iter(list(zip(items, results, strict=True)))
+
+    def work() -> None:
+        _this_thread.is_spread = True
+        for item, result in waiting:
+            try:
+                result.set_result(function(item))
+            except Exception as error:
+                result.set_exception(error)
+
     try:
-        return list(_pool(_budget).map(function, items))
+        for _ in range(min(_budget, len(items)) - 1):
+            _pool(_budget - 1).submit(work)
+        work()
+        return [result.result() for result in results]
     finally:
+        _this_thread.is_spread = False
         _pool_in_use.release()
 
 

@@ -76,7 +76,10 @@ SHARED_ARGUMENTS = {
     "Decisions": ["PredictOptions", "EvaluateOptions"],
     "Selection": ["ScoreOptions", "TrainOptions"],
 }
-SHARED_ANSWERS = {"Performance": ["Evaluation", "Comparison"]}
+SHARED_ANSWERS = {
+    "Performance": ["Evaluation", "Comparison"],
+    "SourcePredictions": ["SourcePredictions", "Predictions"],
+}
 # Methods take these optional fields, and all required ones, as parameters of their own, or fill them in.
 OWN_FIELDS = {"body": {"rows", "model", "check", "split_by"}, "query": {"limit", "cursor"}}
 

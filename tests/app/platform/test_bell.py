@@ -34,3 +34,8 @@ def test_ringing_never_blocks_when_nobody_reads():
         for _ in range(10_000):
             bell.ring("a")
         assert deaf.recv(10) == b"a"
+
+
+def test_a_servers_own_worker_starts_with_its_end_of_the_bell(server):
+    server.wait_for_log("A worker is taking jobs")
+    assert not server.logged("The worker ended")

@@ -34,8 +34,16 @@ def test_no_caller_queues_behind_anothers_work(monkeypatch):
 def test_the_pool_is_free_again_after_an_error(monkeypatch):
     monkeypatch.setattr(threads, "_budget", 2)
     with pytest.raises(ValueError, match="invalid literal"):
-        threads.spread(int, ["1", "x"])
-    assert threading.get_ident() not in threads.spread(lambda _: threading.get_ident(), range(2))
+        threads.spread(int, ["1", "x", None])  # The first error is the one that is raised.
+    both = threading.Barrier(2)
+    assert sorted(threads.spread(both.wait, [10, 10])) == [0, 1]
+    assert threads.thread_budget() == 2
+
+
+@pytest.mark.parametrize("budget", [1, 2])
+def test_work_goes_on_meanwhile_only_if_the_budget_allows(budget, monkeypatch):
+    monkeypatch.setattr(threads, "_budget", budget)
+    assert (threads.meanwhile(threading.get_ident)() == threading.get_ident()) == (budget == 1)
 
 
 @pytest.mark.parametrize("method", METHODS)
