@@ -157,7 +157,9 @@ def test_units_apply_to_every_label_and_a_task_becomes_a_source(server):
     set_labels(server, task, {1: 3.25, 2: None, 3: "4.5"})
     items = answer(server.http.get(f"/v1/tasks/{task}/rows"))["items"]
     assert [item["label"] for item in items[:4]] == [3.25, None, 4.5, pytest.approx(amounts(12)[3]["y"])]
-    assert "far outside" in set_labels(server, task, {4: 1e7})["warnings"][0]
+    path, far = f"/v1/tasks/{task}/labels", {"labels": [{"id": 4, "label": 1e7}]}
+    assert "extrapolate" in refusal(server.http.patch(path, json=far), 422)
+    assert "far outside" in answer(server.http.patch(path, json=far | {"extrapolate": True}))["warnings"][0]
     made = answer(server.http.post("/v1/sources", json={"name": fresh_name(), "task": task}), 201)
     assert (made["target"], made["rows"]) == ("quantity", 11)
 
