@@ -139,14 +139,14 @@ def save_edit(
 
 def _with_totals(plan: Plan, label: str | None, layout: Layout) -> Plan:
     """Record what all the rows show about each column, which later tables are checked against."""
-    gaps = {c.name: round(1 - c.filled / layout.rows, 2) for c in layout.columns if c.filled < layout.rows}
-    distinct = plan.findings.distinct | {column.name: column.distinct for column in layout.columns}
+    totals = {column.name: column for column in layout.columns}
     if label:
-        distinct[renamed([label], plan)[0]] = layout.label.distinct
+        totals[renamed([label], plan)[0]] = layout.label
+    gaps = {n: round(1 - c.filled / layout.rows, 2) for n, c in totals.items() if c.filled < layout.rows}
+    distinct = plan.findings.distinct | {name: column.distinct for name, column in totals.items()}
     longest = max(-(layout.label.min or 0), layout.label.max or 0) if layout.kind == "event" else 0
-    return plan.with_findings(
-        rows=layout.rows, gaps=gaps, distinct=distinct, follow_up=float(f"{longest:.1g}")
-    )
+    follow_up = float(f"{longest:.1g}")
+    return plan.with_findings(rows=layout.rows, gaps=gaps, distinct=distinct, follow_up=follow_up)
 
 
 def summary_of(task: Record) -> dict[str, Any]:

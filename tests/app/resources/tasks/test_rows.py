@@ -275,6 +275,13 @@ def test_patched_labels_are_checked_as_a_table_s_are(server):
     answer(server.http.patch(path, json=body | {"extrapolate": True}))
 
 
+def test_the_first_few_labels_of_a_large_task_set_no_narrow_bound(server):
+    rows = [{"x": n, "y": [3, 8, None][min(n, 2)]} for n in range(100)]
+    task = {"name": fresh_name(), "label": "y", "target": "quantity", "rows": rows}
+    answer(server.http.post("/v1/tasks", json=task), 201)
+    answer(server.http.patch(f"/v1/tasks/{task['name']}/labels", json={"labels": [{"id": 3, "label": 2500}]}))
+
+
 def test_values_in_another_unit_need_extrapolate(server):
     rows = [row | {"x": 150 + 5 * number} for number, row in enumerate(make_rows(30))]
     task, source = add_task(server, rows), add_source(server, rows=rows)
