@@ -154,5 +154,6 @@ def crowd():
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_300_small_sources(method, crowd):
+def test_300_small_sources(method, crowd, monkeypatch):
+    monkeypatch.undo()  # This problem can be solved, so the solver gets its usual steps.
     assert_sound(fit(method, TASK, crowd, **({"max_core_set": 100} if method == "cdv-cvm" else {})))
