@@ -92,13 +92,14 @@ def _partition(sent: _Sent, which: int, node: int, first: int, stop: int) -> int
     """Move those of the rows first:stop that go left to the front, and return where the others begin."""
     side, trees, rows = sent
     _, feature, threshold, _, _, missing_left, set_start, set_codes, _ = trees[which]
-    column, cut, takes_missing = feature[node], threshold[node], missing_left[node]
-    for place in range(first, stop):
-        row, value = rows[place], side.x[rows[place], column]
-        rows[place], rows[first] = rows[first], row
+    # Indices are unsigned, which numba does not check for being negative.
+    column, cut, front = side.x[:, feature[node]], threshold[node], np.uintp(first)
+    for place in range(np.uintp(first), np.uintp(stop)):
+        row, value = rows[place], column[np.uintp(rows[place])]
+        rows[place], rows[front] = rows[front], row
         is_listed = np.isnan(cut) and lists_category(set_start, set_codes, node, value)
-        first += goes_left(value, cut, takes_missing, is_listed)
-    return first
+        front += np.uintp(goes_left(value, cut, missing_left[node], is_listed))
+    return np.intp(front)
 
 
 @inlined
