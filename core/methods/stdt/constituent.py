@@ -99,7 +99,7 @@ def _partition(sent: _Sent, which: int, node: int, first: int, stop: int) -> int
         rows[place], rows[front] = rows[front], row
         is_listed = np.isnan(cut) and lists_category(set_start, set_codes, node, value)
         front += np.uintp(goes_left(value, cut, missing_left[node], is_listed))
-    return np.intp(front)
+    return int(np.intp(front))
 
 
 @inlined
