@@ -143,9 +143,8 @@ def _test(sources: Sequence[AlignedSource], rows: Rows, rescales: bool, level: f
             performances, correlations = measure_quantity(predictions, y)
             z = correlations * math.sqrt(len(y) - 1)
             falls = np.flatnonzero((correlations <= -_LEAST_ANTICORRELATION) & (z <= ndtri(level)))
-            reasons = ({} if rescales else _other_units(predictions, y)) | dict.fromkeys(
-                falls.tolist(), _FALLS
-            )
+            reasons = {} if rescales else _other_units(predictions, y)
+            reasons |= dict.fromkeys(falls.tolist(), _FALLS)
         for own, is_predictive in enumerate((z >= -ndtri(level)).tolist()):
             findings[bundle.places[own]] = _Finding(performances[own], reasons.get(own), is_predictive)
     return findings

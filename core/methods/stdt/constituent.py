@@ -28,7 +28,7 @@ class Side(NamedTuple):
     task_tree: Nodes
 
 
-_Sent = tuple[Side, tuple[Nodes, Nodes], Ints]  # a side, both trees in its columns, and an order of its rows
+_Walker = tuple[Side, tuple[Nodes, Nodes], Ints]  # a side, both trees in its columns, and its rows' order
 
 
 @compiled
@@ -46,11 +46,11 @@ def constituent_similarity(source: Nodes, ours: Side, theirs: Side, bandwidth: f
 
 @without_allocation
 def _sum_regions(
-    ours: _Sent, theirs: _Sent, stack: tuple[Ints, Floats], sums: Floats, bandwidth: float
+    ours: _Walker, theirs: _Walker, stack: tuple[Ints, Floats], sums: Floats, bandwidth: float
 ) -> tuple[float, float]:
     """Send both sides' rows down the task's tree, and from each of its leaves down the source's trees.
 
-    A node has our rows a:b and their rows c:d, each of which counts as `share`. It needs some of both.
+    A node has our rows a:b and their rows c:d, each counting as `share`. Without both, it is skipped.
     """
     (waiting, shares), (_, trees, _), by_class, class_blind = stack, ours, 0.0, 0.0
 
@@ -80,17 +80,16 @@ def _sum_regions(
             for k in range(len(ours[0].classes)):
                 p, q = sums[0, k, 0], sums[1, k, 0]
                 if p * q:
-                    by_class += (
-                        share * np.sqrt(p * q) * affinity(sums[0, k, 1] / p, sums[1, k, 1] / q, bandwidth)
-                    )
+                    likeness = affinity(sums[0, k, 1] / p, sums[1, k, 1] / q, bandwidth)
+                    by_class += share * np.sqrt(p * q) * likeness
             class_blind += share * np.sqrt((b - a) * (d - c))
     return min(by_class, 1.0), min(class_blind, 1.0)
 
 
 @inlined
-def _partition(sent: _Sent, which: int, node: int, first: int, stop: int) -> int:
+def _partition(walker: _Walker, which: int, node: int, first: int, stop: int) -> int:
     """Move those of the rows first:stop that go left to the front, and return where the others begin."""
-    side, trees, rows = sent
+    side, trees, rows = walker
     _, feature, threshold, _, _, missing_left, set_start, set_codes, _ = trees[which]
     # Indices are unsigned, which numba does not check for being negative.
     column, cut, front = side.x[:, feature[node]], threshold[node], np.uintp(first)
@@ -103,9 +102,9 @@ def _partition(sent: _Sent, which: int, node: int, first: int, stop: int) -> int
 
 
 @inlined
-def _tally(sent: _Sent, first: int, stop: int, sums: Floats) -> None:
+def _tally(walker: _Walker, first: int, stop: int, sums: Floats) -> None:
     """Count the rows of each class, and sum their amounts. Classes that the task lacks come last."""
-    side, _, rows = sent
+    side, _, rows = walker
     sums.fill(0)
     for place in range(first, stop):
         sums[side.classes[side.y[rows[place]]], 0] += 1
