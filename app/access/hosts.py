@@ -22,14 +22,19 @@ def check_binding(settings: Settings, db: Database, host: str) -> None:
 
 def is_own_host(settings: Settings, header: str) -> bool:
     """Guard against DNS rebinding, in which a web page points its own host name at this machine."""
-    header = header.lower()
-    host = header[1:].partition("]")[0] if header.startswith("[") else header.partition(":")[0]
-    if _is_loopback(host) or host in settings.hosts or header in settings.hosts:
+    host, is_loopback = _parse_host(header)
+    if is_loopback or host in settings.hosts or header.lower() in settings.hosts:
         return True
     return settings.allow_open and _address(host) is not None
 
 
 @lru_cache(maxsize=64)
+def _parse_host(header: str) -> tuple[str, bool]:
+    """Return the host without its port, and whether it is loopback."""
+    host = (header[1:].partition("]") if header.startswith("[") else header.partition(":"))[0].lower()
+    return host, _is_loopback(host)
+
+
 def _is_loopback(host: str) -> bool:
     address = _address(host)
     return host == "localhost" if address is None else address.is_loopback

@@ -27,7 +27,10 @@ class SizedCache(Generic[Key, Item]):
 
     def get(self, key: Key) -> Item | None:
         with self._lock:
-            return self._items.get(key, (None, 0))[0]
+            try:
+                return self._items[key][0]
+            except KeyError:
+                return None
 
     def put(self, key: Key, item: Item, nbytes: int) -> None:
         with self._lock:

@@ -9,6 +9,8 @@ import re
 import secrets
 import time
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
 from urllib.parse import urlsplit
 
 from fastapi.routing import APIRoute
@@ -44,6 +46,7 @@ class Gateway:
         self._api = api
         self._service = service
         self._fast_routes = fast_routes
+        self._fast_route = lru_cache(maxsize=256)(self._find_fast_route)
         self._url = urlsplit(service.settings.public_url) if service.settings.public_url else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -78,9 +81,10 @@ class Gateway:
         try:
             await refuse_cross_site(self._service, method, headers)
             answer = self._api
-            if method == "POST" and (route := self._match_fast_route(scope)):
+            if method == "POST" and (found := self._fast_route(route_path(scope))):
+                scope.update(found)
                 await admit(request)
-                answer = await route.endpoint(request, **scope["path_params"])
+                answer = await found["route"].endpoint(request, **found["path_params"])
         except Exception as error:
             await (await answer_error(request, error))(scope, receive, respond)
             if not isinstance(error, EXPECTED):
@@ -90,12 +94,11 @@ class Gateway:
         finally:
             _record(method, scope, start, time.perf_counter() - began)
 
-    def _match_fast_route(self, scope: Scope) -> APIRoute | None:
-        path = route_path(scope)
+    def _find_fast_route(self, path: str) -> dict[str, Any] | None:
+        """Return what FastAPI's router would add to the request's scope."""
         for route in self._fast_routes:
             if match := route.path_regex.match(path):
-                scope["route"], scope["path_params"] = route, match.groupdict()
-                return route
+                return {"route": route, "path_params": match.groupdict()}
         return None
 
 
