@@ -1,7 +1,7 @@
 """The tasks that `auto`'s priors are tuned on, each prepared so that other priors are quick to try.
 
 They are drawn apart from the reported tasks, and vary more: in the sources' sizes, in the number of labels,
-and by rare outcomes that are made from the quantities.
+and by common and rare outcomes that are made from the quantities.
 """
 
 import zlib
@@ -30,7 +30,7 @@ KINDS = ("trees", "forests", "boosted", "linear", "rows", SHUFFLED)
 _LABELS, _SOURCE_ROWS = (*tasks.SIZES, *tasks.SIZES, 300), (150, 600, 600, 600)
 _SITES, _SOURCES, _TEST_ROWS, _SMALLEST_SITE = 7, 5, 500, 150
 _HARM_WEIGHT, _SHUFFLED_WEIGHT = 2, 2  # Doing no harm matters more than a gain.
-_LOG_LOSS_WEIGHT, _RARE_LOG_LOSS_WEIGHT = 0.1, 0.5
+_LOG_LOSS_WEIGHT, _RARE_LOG_LOSS_WEIGHT = 0.1, 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,9 +85,14 @@ def draw_trials(data: Path, draw: int, kinds: Sequence[str] = KINDS) -> Iterator
             real = [kind for kind in kinds if kind != SHUFFLED]
             yield from _trials(name, sites, real if folder == "uci" else [*kinds, None], rng, is_rare=False)
             if not rows.classes:
-                is_high = rows.y > np.quantile(rows.y, 0.85)
-                rows = replace(rows, target=Classes((False, True)), y=is_high.astype(np.int32))
+                halves = {site: _above(own, np.quantile(rows.y, 0.6)) for site, own in sites.items()}
+                yield from _trials(name, halves, kinds, rng, is_rare=False)
+                rows = _above(rows, np.quantile(rows.y, 0.85))
             yield from _trials(name, tasks.rare_sites(rows, rng), real, rng, is_rare=True)
+
+
+def _above(rows: Rows, threshold: float) -> Rows:
+    return replace(rows, target=Classes((False, True)), y=(rows.y > threshold).astype(np.int32))
 
 
 def _trials(
@@ -126,6 +131,12 @@ def _prepared(
         design = views.design(test.x)
         is_averaged = is_rare and len(design.views)
         reference = design.views[::2].mean(axis=0) if is_averaged else forest(rows, TREES, seed=1)(test.x)
-        regression = Regression(views.predictors, views.design(rows.x).with_views(unseen), rows)
+        # A fit lies in the span of the labelled rows, so projecting the bases onto it only saves time.
+        fitted = views.design(rows.x).with_views(unseen)
+        spans = [np.linalg.qr(basis.T).Q for basis in fitted.bases]
+        fitted, design = (
+            each._replace(bases=list(map(np.matmul, each.bases, spans))) for each in (fitted, design)
+        )
+        regression = Regression(views.predictors, fitted, rows)
         design = design.with_views(np.array([part(test.x) for part in own]))
         yield Trial(name, regression, test, design, error(test, reference), kind, is_rare)

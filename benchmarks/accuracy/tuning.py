@@ -17,8 +17,8 @@ from core.methods.auto.priors import PRIORS, Priors
 from core.numerics.arrays import Floats
 from core.numerics.threads import limit_threads
 
-_BATCH, _DIFFERENCE = 32, 0.15
-_RATE, _LONGEST_STEP, _DAMPING = 0.3, 0.4, 2e-4
+_BATCH, _DIFFERENCE = 128, 0.2
+_RATE, _LONGEST_STEP, _DAMPING = 0.5, 0.5, 3e-4
 _PULL_TO_ZEROS, _PULL_TO_EARLIER_FIT = 2e-5, 1e-3  # ridge penalties on the distance from the start
 _LARGEST_SLOPE = 0.1  # of one trial's loss, so that no trial decides a step
 
@@ -80,7 +80,7 @@ def cross_validate(trials: Sequence[Trial], start: Floats, folds: int, steps: in
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.accuracy.tuning")
     parser.add_argument("data", type=Path, help="a folder that holds domains/, uci/ and quantities/")
-    parser.add_argument("--draws", nargs="+", type=int, default=[1], help="the seeds of the tasks")
+    parser.add_argument("--draws", nargs="+", type=int, default=[1, 2], help="the seeds of the tasks")
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS, help="what the sources share")
     parser.add_argument("--folds", type=int, default=3)
     parser.add_argument("--steps", type=int, default=60)

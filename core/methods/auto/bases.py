@@ -11,7 +11,8 @@ from core.numerics.arrays import Floats, Ints
 from core.predictors.parts import Chain, Clip, Linear, Link
 
 _ONE_HOT_SCALE = 1.4  # gives a category about the variance of a standardised number
-_FARTHEST, _FARTHEST_AMOUNT = 4, 8  # in standard deviations; effects are flat beyond
+FARTHEST, _FARTHEST_AMOUNT = 4, 8  # in standard deviations; effects are flat beyond
+_FEWEST_COUNTS, _SAME_UNIT, _IDF_POWER = 20, 10, 0.4  # see `_with_counts`
 _PIECES, _MOST_COLUMNS = 5, 600  # of a spline at least, and of all the splines together
 
 
@@ -38,8 +39,21 @@ def standardizer(rows: Rows) -> Encoder:
     return replace(encoder, scale=np.where(encoder.codes < 0, encoder.scale, _ONE_HOT_SCALE))
 
 
-def make_bases(rows: Rows, encoder: Encoder) -> list[Basis]:
+def _with_counts(encoder: Encoder, x: Floats) -> Encoder:
+    """Weigh counts, such as those of words, by tf-idf. They are many columns, mostly 0, that share a unit."""
+    values = np.nan_to_num(x[:, encoder.columns])
+    counts = (encoder.knee > 0) & (values.min(axis=0, initial=1) == 0)
+    if (sparse := counts & (encoder.pivot == 0)).sum() < _FEWEST_COUNTS:
+        return encoder
+    unit, frequency = np.median(encoder.knee[sparse]), ((values > 0).sum(axis=0) + 1) / len(x)
+    counts &= (unit / _SAME_UNIT < encoder.knee) & (encoder.knee < unit * _SAME_UNIT)
+    changes = {"pivot": 0, "centre": 0, "fill": 0, "knee": unit, "scale": frequency**-_IDF_POWER}
+    return replace(encoder, **{k: np.where(counts, new, getattr(encoder, k)) for k, new in changes.items()})
+
+
+def make_bases(rows: Rows) -> list[Basis]:
     """A linear basis, and splines. For classes it has rows of unit length, which ignores a text's length."""
+    encoder = _with_counts(standardizer(rows), rows.x)
     curves = splines(encoder, value_ranges(encoder, rows.x), max(round(len(rows) ** 0.4), _PIECES))
     directions = Basis(Chain((encoder, Link("unit_length"))), encoder.columns, np.ones(len(encoder.columns)))
     return [directions if rows.classes else amounts(rows), curves]
@@ -49,7 +63,7 @@ def value_ranges(encoder: Encoder, x: Floats) -> Floats:
     """(2, outputs): the encoded values' ends, rounded outward to whole standard deviations."""
     z = encoder(x)
     ends = np.floor(z.min(axis=0, initial=-1)), np.ceil(z.max(axis=0, initial=1))
-    return np.array(ends).clip(-_FARTHEST, _FARTHEST)
+    return np.array(ends).clip(-FARTHEST, FARTHEST)
 
 
 def splines(encoder: Encoder, ends: Floats, pieces: int = _PIECES) -> Basis:

@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from core.data.encoding import Encoder
+from core.data.disclosure import is_sparse
+from core.data.encoding import Encoder, fit_encoder
 from core.data.rows import Rows
+from core.data.schema import Feature
 from core.data.target import move_outputs
 from core.methods.auto.bases import Basis, splines, value_ranges
 from core.numerics.arrays import Floats, Ints
-from core.predictors.parts import Chain, Clip, Linear, Part, Sum, Trees
+from core.predictors.parts import Chain, Clip, Linear, Part, Sum
 from core.sources.alignment import AlignedSource
 from core.trees.graft import graft
 from core.trees.nodes import Forest, Nodes, join_nodes
@@ -23,29 +25,22 @@ _SHRINKAGE_ROWS = 20
 class Smoother:
     """Its views share one basis, so that a model evaluates it once."""
 
-    def __init__(
-        self, encoder: Encoder, task: Rows, sources: Sequence[AlignedSource], copies: int, seed: int
-    ) -> None:
-        self._encoder, self._task, self._copies, self._seed = encoder, task, copies, seed
+    def __init__(self, encoder: Encoder, task: Rows, sources: Sequence[AlignedSource]) -> None:
+        self._task = task
         ends = value_ranges(encoder, task.x)
         if trees := [graft(s.model.trees.exact_nodes, s.mapping) for s in sources if s.model.trees]:
             encoder, ends = _with_thresholds(encoder, ends, join_nodes(trees))
         self._splines = splines(encoder, ends)
 
     def __call__(self, source: AlignedSource) -> Part:
-        """A sum of one effect for each feature, and for a lone tree also the tree with blurred thresholds."""
+        """For trees, a sum of one effect for each feature. For a linear score, a more robust one."""
         model, zeros = source.model, np.zeros(self._task.target.width)
-        if source.forest:
-            effects = additive(source.forest, model.node_rows, self._splines)
-            if model.kind != "tree":
-                return effects
-            blurred = _blurred(source.forest, self._encoder, self._copies, self._seed)
-            return Sum((effects, blurred), (0.75, 0.3), zeros)
-        if model.trees:
-            forest = Forest(graft(model.trees.exact_nodes, source.mapping), model.trees.values)
+        if trees := model.trees:
+            forest = Forest(graft(trees.exact_nodes, source.mapping), (model.forest or trees).values)
             scores = additive(forest, model.node_rows, self._splines)
         elif model.linear:
-            scores = model.linear.scorer(model.features, source.mapping, source.typical)
+            scorer = model.linear.scorer(model.features, source.mapping, source.typical)
+            scores = _compressed(scorer, self._task)
         else:
             return Sum((), (), zeros)
         # Scores go on ranking rows where probabilities saturate. They are scaled to move as far as those.
@@ -59,6 +54,15 @@ class Smoother:
         own = (Chain(tuple(basis))(self._task.x) @ weights).var(axis=0).sum()
         wanted = source.predictor(self._task.x).var(axis=0).sum()
         return Chain((*basis, Linear(weights * np.sqrt(wanted / own if own else 0), zeros)))
+
+
+def _compressed(score: Chain, task: Rows) -> Chain:
+    """A linear score with the long tails of its terms compressed. Each keeps its standard deviation."""
+    *first, last = score.parts
+    terms = Chain(tuple(first))(np.where(is_sparse(task.x), np.nan, task.x))
+    encoder = fit_encoder([Feature("", "number")] * terms.shape[1], terms, standardize=True)
+    scale = np.where(encoder.scale > 0, encoder.scale * terms.std(axis=0), 1)
+    return Chain((*first, replace(encoder, scale=scale), last))
 
 
 def _with_thresholds(encoder: Encoder, ends: Floats, nodes: Nodes) -> tuple[Encoder, Floats]:
@@ -107,18 +111,6 @@ def additive(forest: Forest, rows: Floats | None, basis: Basis) -> Chain:
     effects = gains[owners[listed]] / encoder.scale[outputs, None]
     np.add.at(slopes, np.searchsorted(clip.columns, outputs), effects)
     return basis.linear(slopes / basis.scale[:, None])
-
-
-def _blurred(tree: Forest, encoder: Encoder, copies: int, seed: int) -> Trees:
-    """The mean of copies of a tree, each with its thresholds moved by up to a standard deviation."""
-    splits, outputs, _ = _number_splits(tree.nodes, encoder)
-    knee, offset = encoder.knee[outputs], tree.nodes.threshold[splits] - encoder.pivot[outputs]
-    deviation = np.where(knee > 0, np.hypot(knee, offset) / encoder.scale[outputs], 0)
-    moves = np.tile(np.linspace(-1, 1, copies)[:, None] * 0.8, len(splits))
-    thresholds = np.tile(tree.nodes.threshold, (copies, 1))
-    thresholds[:, splits] += deviation * np.random.default_rng(seed).permuted(moves, axis=0)
-    nodes = join_nodes([tree.nodes._replace(threshold=threshold) for threshold in thresholds])
-    return Trees(nodes, np.tile(tree.values / copies, (copies, 1)))
 
 
 def _number_splits(nodes: Nodes, encoder: Encoder) -> tuple[Ints, Ints, Floats]:

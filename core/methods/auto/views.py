@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from core.data.encoding import Encoder
 from core.data.rows import Rows
-from core.methods.auto.bases import Basis, make_bases, standardizer
+from core.methods.auto.bases import FARTHEST, Basis, make_bases, standardizer
+from core.methods.auto.distance import Ruler
 from core.methods.auto.learners import fit_shared_rows
 from core.methods.auto.regression import Design
 from core.methods.auto.smoothing import Smoother
@@ -36,53 +38,64 @@ class Views(NamedTuple):
         return Design(views, [basis(x) for basis in self.bases])
 
 
+class _Predictor(NamedTuple):
+    """One entry of `Predictors`, with its two views."""
+
+    kind: Kind
+    size: float
+    portion: float
+    distance: float
+    views: list[Credit]
+
+
 def read_sources(task: Rows, lineage: Sequence[AlignedSource], weighed: Sequence[int], seed: int) -> Views:
     """The sources at the places `weighed` get views of their own. The rows of all are pooled."""
-    sample, encoder = task.sample(_SAMPLE_ROWS, seed), standardizer(task)
-    shortlist, trees = [lineage[j] for j in weighed], min(max(_SEPARATE_TREES // (len(weighed) or 1), 8), 40)
-    smooth = Smoother(encoder, sample, shortlist, trees, seed)
+    sample, shortlist = task.sample(_SAMPLE_ROWS, seed), [lineage[j] for j in weighed]
     shared = {j: s.rows.under(task.features, task.target).labelled() for j, s in enumerate(lineage) if s.rows}
     counts = np.array([len(shared.get(j, ())) for j in range(len(lineage))])
     sizes = np.maximum([source.model.rows or _USUAL_ROWS for source in lineage], counts)
     # Rows count by their part of the model's training set. With all of it, a lone tree adds nothing.
     by_rows = counts / sizes * [1 if source.model.kind == "tree" else 0.5 for source in lineage]
     pooled = np.flatnonzero(counts).tolist()
-    row_bases = _row_bases(sample, [shared[j] for j in pooled], seed) if pooled else []
+    bases = make_bases(_reference(task, [shared[j] for j in pooled], seed))
+    encoder, ruler = standardizer(task), Ruler(sample)
+    smooth = Smoother(encoder, sample, shortlist)
+    distances = [ruler.to_rows(shared[j]) if counts[j] else 0.0 for j in range(len(lineage))]
 
     def from_rows(places: list[int], trees: int) -> list[Credit]:
         shares = tuple((counts[places] / counts[places].sum()).tolist())
-        parts = fit_shared_rows([shared[j] for j in places], row_bases, trees, seed)
+        parts = fit_shared_rows([shared[j] for j in places], bases, trees, seed)
         return [Credit(part, tuple(places), shares) for part in parts]
 
-    found: list[tuple[Kind, float, float, list[Credit]]] = []
+    found: list[_Predictor] = []
     for j, source in zip(weighed, shortlist, strict=True):
         if by_rows[j] < 1:
             pair = [Credit(part, (j,)) for part in (source.predictor, smooth(source))]
-            found.append(("tree" if source.model.kind == "tree" else "model", sizes[j], 1 - by_rows[j], pair))
+            found.append(
+                _Predictor(source.model.kind, sizes[j], 1 - by_rows[j], ruler.to_model(source), pair)
+            )
         if by_rows[j] > 0:
-            found.append(("rows", sizes[j], by_rows[j], from_rows([j], trees)))
-    mixed = _mixed_rows(sample.x, seed)
-    agreement = _agreement([a(mixed) + b(mixed) for *_, (a, b) in found], [item[2] for item in found])
+            pair = from_rows([j], min(max(_SEPARATE_TREES // len(weighed), 8), 40))
+            found.append(_Predictor("rows", sizes[j], by_rows[j], distances[j], pair))
+    agreement = _agreement(found, _mixed_rows(sample.x, seed), encoder) if found else 0.0
     if pooled:
-        size = float(np.average(sizes, weights=by_rows))
-        found.append(("pool", size, by_rows.sum(), from_rows(pooled, _POOLED_TREES)))
+        size, distance = np.average([sizes, distances], axis=1, weights=by_rows)
+        found.append(_Predictor("pool", size, by_rows.sum(), distance, from_rows(pooled, _POOLED_TREES)))
 
-    bases = make_bases(task, encoder)
     if shortlist and not task.classes:
         importance = np.mean([_importance(source, sample) for source in shortlist], axis=0)
         scale = np.sqrt(1 - _GUIDANCE + _GUIDANCE * importance * len(importance))
-        bases.append(replace(bases[0], scale=bases[0].scale * scale[bases[0].features]))
-    kinds, numbers = tuple(item[0] for item in found), np.array([item[1:3] for item in found]).reshape(-1, 2)
-    predictors = Predictors(kinds, numbers[:, 0], numbers[:, 1], agreement, len(task.features) or 1)
-    return Views(sample, predictors, [part for *_, pair in found for part in pair], bases)
+        bases = [*bases, replace(bases[0], scale=bases[0].scale * scale[bases[0].features])]
+    numbers = np.array([(each.size, each.portion, each.distance) for each in found]).reshape(-1, 3).T
+    kinds, features = tuple(each.kind for each in found), len(task.features) or 1
+    predictors = Predictors(kinds, numbers[0], numbers[1], numbers[2], agreement, features)
+    return Views(sample, predictors, [view for each in found for view in each.views], bases)
 
 
-def _row_bases(sample: Rows, shared: list[Rows], seed: int) -> list[Basis]:
-    """Bases that span the task's rows and the sources'. All the models of rows share them."""
-    quota = -(-_REFERENCE_ROWS // len(shared))
-    x = np.vstack([sample.x, *(rows.sample(quota, seed).x for rows in shared)])
-    reference = Rows(sample.features, sample.target, x, sample.target.unlabelled(len(x)))
-    return make_bases(reference, standardizer(reference))
+def _reference(task: Rows, shared: list[Rows], seed: int) -> Rows:
+    """The task's rows and some of each source's, without labels. The bases span them all."""
+    x = np.vstack([task.x, *(rows.sample(-(-_REFERENCE_ROWS // len(shared)), seed).x for rows in shared)])
+    return Rows(task.features, task.target, x, task.target.unlabelled(len(x)))
 
 
 def _mixed_rows(x: Floats, seed: int) -> Floats:
@@ -92,16 +105,18 @@ def _mixed_rows(x: Floats, seed: int) -> Floats:
     return np.asarray(np.where(rng.random(first.shape) < 0.5, first, second))
 
 
-def _agreement(predictions: Sequence[Floats], portions: Sequence[float]) -> float:
+def _agreement(predictors: Sequence[_Predictor], x: Floats, encoder: Encoder) -> float:
     """Sources that have learned nothing disagree with one another, which takes no label to see.
 
-    A predictor's agreement with itself counts as a half, so a lone source is given the benefit of the doubt.
+    Even those change in the same way toward unusual rows, so the correlations are partial ones, given how
+    unusual a row is. A predictor's agreement with itself counts as a half, the benefit of the doubt.
     """
-    if not predictions:
-        return 0.0
-    centred = [(values - values.mean(axis=0)).ravel() for values in predictions]
-    units = np.array([values / (np.linalg.norm(values) or 1) for values in centred])
-    correlations = units @ units.T
+    given = np.column_stack([np.ones(len(x)), np.linalg.norm(encoder(x).clip(-FARTHEST, FARTHEST), axis=1)])
+    predictions = np.array([each.views[0](x) + each.views[1](x) for each in predictors])
+    predictions = predictions - predictions[:, :1]  # so that a constant is exactly 0
+    residuals = (predictions - given @ (np.linalg.pinv(given) @ predictions)).reshape(len(predictors), -1)
+    units = np.array([values / (np.linalg.norm(values) or 1) for values in residuals])
+    correlations, portions = units @ units.T, [each.portion for each in predictors]
     np.fill_diagonal(correlations, 0.5)
     return float(np.average(correlations, weights=np.outer(portions, portions)))
 

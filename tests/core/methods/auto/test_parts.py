@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 from sklearn.linear_model import Ridge
+from sklearn.preprocessing import normalize
 
 from core.data.rows import Rows
 from core.data.target import Quantity
@@ -13,9 +14,13 @@ from core.methods.auto.bases import make_bases, splines, standardizer, value_ran
 from core.methods.auto.learners import ridge
 from core.methods.auto.priors import PRIORS
 from core.methods.auto.regression import Design, Regression
-from core.methods.auto.smoothing import additive
+from core.methods.auto.smoothing import Smoother, additive
 from core.methods.auto.weighting import SHIFTS, Moments, Predictors
-from tests.core.builders import amounts, draw, source, three_bands
+from core.sources.alignment import align
+from core.sources.linear import Factor, LinearScore
+from core.sources.model import SourceModel
+from core.sources.source import Source
+from tests.core.builders import amounts, draw, numbers, source, three_bands
 
 
 def test_there_are_at_most_40_tuned_numbers():
@@ -25,7 +30,7 @@ def test_there_are_at_most_40_tuned_numbers():
 @pytest.mark.parametrize("count", [8, 60])
 def test_the_ridge_is_scikit_learns(count):
     rows = amounts(count, 0)
-    basis = make_bases(rows, standardizer(rows))[1]
+    basis = make_bases(rows)[1]
     x = basis(rows.x)
     expected = Ridge(0.3 * x.var(axis=0).sum()).fit(x, rows.y).predict(x) - rows.y.mean()
     assert ridge([rows], [basis])(rows.x)[:, 0] == pytest.approx(expected)
@@ -36,7 +41,7 @@ def test_the_posterior_is_a_mixture_of_dense_gaussian_processes(columns):
     rng, count = np.random.default_rng(1), 12
     x, views = rng.normal(size=(count, columns)), rng.normal(size=(4, count, 1))
     y, design = views[0, :, 0] + rng.normal(size=count), Design(views, [x])
-    predictors = Predictors(("tree",), np.ones(1), np.ones(1), 0.5, columns)
+    predictors = Predictors(("tree",), np.ones(1), np.ones(1), np.zeros(1), 0.5, columns)
     found = Regression(predictors, design, Rows((), Quantity(), x, y)).posterior(PRIORS)(design)[:, 0]
 
     series = np.column_stack([views[..., 0].T, y])
@@ -72,3 +77,26 @@ def test_the_additive_view_is_a_sum_of_smooth_steps_at_its_knots():
         expected += np.outer(step, contrast) * nodes.cover[node] / nodes.cover[root] / len(nodes.roots)
     found = linear(clip(knots))
     assert found - found[0] == pytest.approx(expected - expected[0])
+
+
+@pytest.mark.parametrize("unit", [1, 0.01])
+def test_many_sparse_counts_are_weighed_by_tf_idf_in_any_unit(unit):
+    counts = np.random.default_rng(0).poisson(np.linspace(0.05, 0.5, 40), (30, 40))
+    counts[0] = 1  # so that every word occurs
+    rows = numbers(counts * float(unit), ["a", "b"] * 15)
+    expected = np.arcsinh(counts) * (((counts > 0).sum(axis=0) + 1) / 30) ** -0.4
+    assert make_bases(rows)[0](rows.x) == pytest.approx(normalize(expected))
+
+
+def test_a_few_counts_are_standardised_like_any_number():
+    rows = numbers(np.random.default_rng(0).poisson(0.5, (30, 5)) * 1.0, ["a", "b"] * 15)
+    assert make_bases(rows)[0](rows.x) == pytest.approx(normalize(standardizer(rows)(rows.x)))
+
+
+def test_the_smoothed_view_of_a_linear_score_follows_it_but_not_into_a_long_tail():
+    task = amounts(200, 0)
+    score = LinearScore(((Factor(0),), (Factor(1),)), np.ones((2, 1)), np.zeros(1))
+    (aligned,), _ = align(task, [Source("s", 1, SourceModel.of(task.features, task.target, score))])
+    view, wild = Smoother(standardizer(task), task, [aligned])(aligned), np.array([[1000.0, 0, 0]])
+    assert np.corrcoef(view(task.x)[:, 0], aligned.predictor(task.x)[:, 0])[0, 1] > 0.97
+    assert view(task.x).max() < view(wild)[0, 0] < 10
