@@ -14,8 +14,10 @@ from core.data.schema import UNMATCHED, Feature, match_names
 from core.numerics.arrays import Flags, Floats, Ints
 
 _NINES = [10.0**digits - 1 for digits in range(2, 10)]
-_LARGE_CODES = [*_NINES, 888, 998, 999.9, 9998, 9999.9]
-MISSING_CODES = np.array([*_LARGE_CODES, *(-code for code in (1, 8, 9, 88, 99.9, *_LARGE_CODES))])
+_SURVEY_CODES = [777, 888, 997, 998, 7777, 8888, 9997, 9998, 77777, 88888]
+_LARGE_CODES = [*_NINES, *_SURVEY_CODES, 999.9, 9999.9, 2**15 - 1, 2**31 - 1]  # Instruments fill an integer.
+_NEGATED_CODES = [1, 8, 9, 88, 99.9, 2**15, 2**31, *_LARGE_CODES]
+MISSING_CODES = np.array([*_LARGE_CODES, 2**16 - 1, 2**32 - 1, *(-code for code in _NEGATED_CODES)])
 USUAL_VALUES = 15
 """How many different values a range is assumed to have, if they were not counted."""
 

@@ -11,6 +11,8 @@ from core.data import ranges
 from core.numerics.arrays import Floats
 
 _EPOCH_DAYS = 3650  # Other programs count days from 1960 or 1970, so their dates come out decades early.
+# The fill values of netCDF, SCPI and single precision lie in this range, and are written to any precision.
+_FILLS, _ORDINARY = (9e36, 3.5e38), 1e20
 _CHANCE = 1.01e-3  # A column that is less likely than this to be empty by chance gets a warning.
 
 
@@ -53,6 +55,8 @@ def check_numbers(
             if chance < _CHANCE and rule.role not in ("label", "time") and not rule.is_new:
                 column(index).warn("column_gone_empty")
         elif rule.kind == "number" and (rule.unit or low <= -1 or high >= 99):
+            if rule.feature.min is None and not rule.literal and max(-low, high) > _FILLS[0]:
+                _clear_fills(lines[index], column(index))
             _clear_codes(lines[index], low, high, column(index), rule)
     for index, row, is_wrong in bounds.find_outliers(lines):
         low, high = rules[index].feature.min, rules[index].feature.max
@@ -61,6 +65,14 @@ def check_numbers(
             advice = "If the column has another unit, convert it with `units`."
             column(index).doubt(np.arange(row + 1) == row, f"{problem} {advice}")
         column(index).warn("far_outside", low=low, high=high, value=float(lines[index, row]), row=row + 1)
+
+
+def _clear_fills(numbers: Floats, column: Column) -> None:
+    """This is for a column with no known range. Otherwise such a value is refused as far outside it."""
+    is_fill = (abs(numbers) > _FILLS[0]) & (abs(numbers) < _FILLS[1])
+    if is_fill.any() and not (abs(numbers[~is_fill]) > _ORDINARY).any():
+        column.warn("missing_code", code=float(numbers[is_fill][0]))
+        numbers[is_fill] = np.nan
 
 
 def _clear_codes(numbers: Floats, low: float, high: float, column: Column, rule: Rule) -> None:

@@ -77,7 +77,7 @@ def open_table(data: Data, hints: FileHints, limits: Limits) -> Sheet:
     """Return the table's rows of data, without any titles, repeated headers or totals."""
     sheet = _open_file(data, hints, limits) if isinstance(data, bytes) else _open_records(data, limits)
     check_names(sheet.names)
-    sheet = without_totals(replace(sheet, fetch=cache(sheet.fetch)))
+    sheet = without_totals(replace(sheet, fetch=cache(sheet.fetch)), hints)
     check_shape(sheet.rows, len(sheet.names), limits)
     return sheet
 

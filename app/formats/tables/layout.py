@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from statistics import median_low
 from typing import Any, NamedTuple
 
@@ -28,6 +29,18 @@ _SUMMARY = (
     r"|average|mean|median|mittelwert|moyenne)"
 )
 _NAMED, _BARE = re.compile(rf"{_SUMMARY}($|[ :(])"), re.compile(rf"{_SUMMARY}:?")
+_STATISTICS: dict[str, Callable[[Floats], Any]] = {
+    "max|maximum": np.max,
+    "min|minimum": np.min,
+    "count|n|anzahl": len,
+    "mean|average|avg|mittelwert|moyenne": np.mean,
+    "median": np.median,
+    "sd|std|stdev|standard deviation": partial(np.std, ddof=1),
+}
+# A row is a statistic if real data would match it less often than this: in that row if it has the
+# statistic's name, and otherwise in any row, since a full grid of settings has one with every maximum.
+_NAMED_CHANCE, _UNNAMED_CHANCE = 0.1, 0.03
+_FOOTER_ROWS = 6
 
 
 @dataclass(frozen=True)
@@ -177,16 +190,20 @@ def check_has_header(sheet: Sheet) -> None:
         raise InputError("The first row looks like data, not a header. Name the columns in `columns`.")
 
 
-def without_totals(sheet: Sheet) -> Sheet:
+def without_totals(sheet: Sheet, hints: FileHints) -> Sheet:
     """Leave out a last row of totals, and refuse the table if it has totals anywhere else."""
     total = None
     if sheet.rows > 2 and len(sheet.names) > 1:
         with suppress(InputError):  # A JSON cell may be a list or an object.
-            total = _find_total(list(_sample(sheet)), sheet.rows - 1)
+            total = _find_total(columns := list(_sample(sheet)), sheet.rows - 1)
+            if not hints.keep_empty_rows:  # Someone may well ask for a prediction at the means.
+                total = next(_find_statistics(columns, sheet.rows - 1, total), total)
     if total is None:
         return sheet
     if total < sheet.rows - 1:
-        raise InputError(f"The table's {sheet.place(total)} is a total. Remove every such row.")
+        raise InputError(
+            f"The table's {sheet.place(total)} is a total or another summary. Remove every such row."
+        )
     sheet.warnings.append(notice("total_left_out", row=sheet.rows))
     return sheet.take(np.arange(total))
 
@@ -220,6 +237,39 @@ def _find_total(columns: Sequence[Column], last: int) -> int | None:
     sums, _, numbers = _compare(columns, last, np.arange(last))
     enough = 3 if len(filled) == len(columns) else min(2, len(filled))
     return last if sums >= enough and 2 * sums >= numbers else None
+
+
+def _find_statistics(columns: Sequence[Column], last: int, total: int | None) -> Iterator[int]:
+    """Find the rows near the end, and above any `total`, that hold maxima, counts, rounded means or such."""
+    for row in range(max(last + 1 - _FOOTER_ROWS, 3), last + 1 if total is None else total):
+        cells = [column.cell(row) for column in columns]
+        texts = [cell for cell in cells if type(cell) is str and not parse_amount(cell)]
+        for names, statistic in _STATISTICS.items():
+            if len(texts) == 1 and re.match(rf"(?i)\s*({names})\.?($|[ :(])", texts[0]):
+                most = _NAMED_CHANCE * _occurs_once(columns[cells.index(texts[0])], row)
+            else:  # A real row may well be the least in every column, or the centre of an experiment.
+                most = _UNNAMED_CHANCE / row * (row == last and not texts and statistic in (np.max, len))
+            if most and _chance_of(statistic, columns, row) < most:
+                yield row
+
+
+@np.errstate(all="ignore")
+def _chance_of(statistic: Callable[[Floats], Any], columns: Sequence[Column], row: int) -> float:
+    """The chance that data would equal a statistic of the rows above in every number, or 1 if it does not."""
+    chances, is_copy = [], np.ones(row, bool)
+    for column in filter(lambda column: _size(column, row), columns):
+        for line in under_each_mark(column):
+            cell, rest = line[row], line[:row][~np.isnan(line[:row])]
+            digits = next((digits for digits in range(6) if round(cell, digits) == cell), 6)
+            if len(rest) > 2 and abs(statistic(rest) - cell) <= 0.501 / 10**digits:
+                ties = abs(line[:row] - cell) <= 0.501 / 10**digits
+                chances.append((ties.sum() + 1) / (len(rest) + 1))
+                is_copy &= ties
+                break
+        else:
+            return 1
+    # Columns that go together may have all their maxima in one row, which the data may then repeat.
+    return max(float(np.prod(chances)), float(is_copy.mean()))
 
 
 def _occurs_once(column: Column, row: int) -> bool:

@@ -1,6 +1,7 @@
 """Rows that are not data: totals and second headers."""
 
 import io
+from itertools import product
 
 import polars as pl
 import pytest
@@ -124,3 +125,40 @@ def test_refusals_name_the_option_that_helps():
     with pytest.raises(InputError, match="`ignore`"):
         train("note,x,note,y\na,1,b,p\n")
     assert columns(train("note,x,note,y\na,1,b,p\n", ignore="note").rows) == {"x": [1]}
+
+
+PATIENTS = "name,age,chol,dose,y\n" + "".join(
+    f"p{n},{30 + n * 7 % 41},{150 + n * 37 % 149},{1 + n * 13 % 29 / 10},{'ab'[n % 2]}\n" for n in range(30)
+)
+FRAME = pl.read_csv(io.StringIO(PATIENTS)).select("age", "chol", "dose")
+FOOTER = {
+    name: ",".join(f"{number:.{digits}f}" for number in row.row(0))
+    for name, row, digits in [
+        ("Max", FRAME.max(), 1),
+        ("Count", FRAME.count(), 0),
+        ("Mean", FRAME.mean(), 1),
+        ("SD", FRAME.std(), 2),
+        ("min.", FRAME.min(), 1),
+    ]
+}
+
+
+@pytest.mark.parametrize("name", FOOTER)
+def test_a_last_row_of_statistics_is_left_out(name):
+    for cell in (name, "") if name in ("Max", "Count") else (name,):
+        table = train(f"{PATIENTS}{cell},{FOOTER[name]},\n", ignore="name")
+        assert (len(table.rows), table.warnings) == (30, ["Left out row 31, which holds totals."])
+
+
+def test_several_rows_of_statistics_are_refused():
+    with pytest.raises(InputError, match=r"row 31 .* summary"):
+        train(PATIENTS + "".join(f"{name},{cells},\n" for name, cells in FOOTER.items()), ignore="name")
+
+
+def test_rows_that_only_look_like_statistics():
+    for last in ("Max,70,200,2.5,", f"Max,{FOOTER['Mean']},", f"p30,{FOOTER['Max']},a"):
+        assert len(train(PATIENTS + last, ignore="name").rows) == 31
+    grid = [dict(zip("abcd", row, strict=True)) for row in product(range(1, 8), repeat=4)]
+    assert len(train(grid, None).rows) == len(grid)
+    model = reader(train(PATIENTS, ignore="name"))
+    assert len(model.read(f"{PATIENTS},{FOOTER['Max']},\n")[0]) == 31

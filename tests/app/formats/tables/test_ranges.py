@@ -154,7 +154,9 @@ def test_skewed_columns_counts_and_zeros_are_never_refused():
         assert len(read(rows[size:])[0]) == sum(len(read([row])[0]) for row in rows[size:]) == 30
 
 
-@pytest.mark.parametrize("code", [-999, -99, -9999, 9999, -1, -9, -888, 9998, 999, 888])
+@pytest.mark.parametrize(
+    "code", [-999, -99, -9999, 9999, -1, -9, -888, 9998, 999, 888, 7777, 8888, -32768, 65535]
+)
 def test_a_code_for_a_missing_value(code):
     first = train([{"x": value, "y": value} for value in (code, *CHOLESTEROL)], target="quantity")
     assert (columns(first.rows)["x"][0], np.isnan(first.rows.y[0])) == (None, True)
@@ -180,6 +182,12 @@ def test_a_code_for_a_missing_value(code):
 )
 def test_nines_that_are_real(cells):
     assert columns(train(column_file(cells)).rows) == {"x": cells}
+
+
+@pytest.mark.parametrize("fill", [9.96921e36, 9.9e37, -3.4028235e38, 3.40282e38])
+def test_an_instruments_fill_value_in_a_first_table(fill):
+    assert columns(train(column_file([fill, *CHOLESTEROL])).rows)["x"] == [None, *CHOLESTEROL]
+    assert columns(train(column_file([fill, 1e30, 1e35])).rows)["x"][0] == fill
 
 
 def test_nines_among_measurements_are_missing_unless_other_values_lead_up_to_them():
