@@ -35,10 +35,12 @@ from core.numerics.threads import meanwhile
 from core.predictors.model import Model
 from core.predictors.parts import Chain, Clip
 from core.sources.alignment import AlignedSource
+from core.sources.linear import LinearScore
 from core.sources.source import DEFAULT_REQUEST, Source, SourceRequest, require_some
 
 _LARGEST_QUANTITY = 1e30  # A larger label would overflow float32.
 _FAR_EVENTS = 50  # Events that come this many horizons late suggest days for years.
+_MOST_GROWTH, _FEWEST_ROWS = 10, 10  # over the largest value at a task's rows, if it has so many
 _STRAY_SHARE = 0.25  # of a task's rows, on which a linear or boosted model of counts may dip below zero
 
 
@@ -135,9 +137,9 @@ def train(
         comparer = meanwhile(comparer)  # The profile will need it, and the next steps use only one core.
     screened = check(method, task, sources, params, request)
     trained, used, honest, leaking = train_separately(screened, within(progress, 0, fitting))
-    if trained.model.intervals and not (task.y < 0).any() and not any(_goes_negative(s, task) for s in used):
-        refit = trained.refit  # The label is a count, or something like one.
-        trained = replace(trained, model=_clipped(trained.model), refit=lambda rows: _clipped(refit(rows)))
+    if trained.model.intervals:
+        refit, clip = trained.refit, partial(_clipped, *_bounds(trained.model, task, used))
+        trained = replace(trained, model=clip(trained.model), refit=lambda rows: clip(refit(rows)))
     trained, rows = with_weights(trained, task), task.labelled().under(task.features, trained.model.target)
 
     @cache
@@ -173,6 +175,17 @@ def _rivals(method: str, trained: Trained, honest: ScreenedSources) -> Rivals:
     return Rivals(model, task_only, as_learner(lambda _: sources))
 
 
+def _bounds(model: Model, task: Rows, sources: Sequence[AlignedSource]) -> tuple[float, float]:
+    """Return the least and the greatest value that a regression may predict."""
+    high, members = np.inf, (member for source in sources for member in source.model.members)
+    # A linear score with a log link grows exponentially: six times a feature's range can give a million.
+    if len(task) >= _FEWEST_ROWS and any(isinstance(m, LinearScore) and m.link == "exp" for m in members):
+        sizes = np.abs(np.append(task.y, model.predict(task.under(model.features).x)))
+        high = float(f"{_MOST_GROWTH * np.nanmax(sizes):.1g}")  # One digit does not give a label away.
+    is_count = not (task.y < 0).any() and not any(_goes_negative(source, task) for source in sources)
+    return 0.0 if is_count else -high, high
+
+
 def _goes_negative(source: AlignedSource, task: Rows) -> bool:
     if source.rows is not None and (source.rows.y < 0).any():
         return True
@@ -181,7 +194,9 @@ def _goes_negative(source: AlignedSource, task: Rows) -> bool:
     return bool((source.predictor(task.sample(200, seed=0).x) < 0).mean() > _STRAY_SHARE)
 
 
-def _clipped(model: Model) -> Model:
-    at_least_zero = Clip(np.zeros(1, np.int32), np.zeros(1), np.full(1, np.inf))
-    intervals = model.intervals and replace(model.intervals, lowest=0.0)
-    return replace(model, predictor=Chain((model.predictor, at_least_zero)), intervals=intervals)
+def _clipped(low: float, high: float, model: Model) -> Model:
+    if low == -np.inf:
+        return model
+    clip = Clip(np.zeros(1, np.int32), np.full(1, low), np.full(1, high))
+    intervals = model.intervals if low else model.intervals and replace(model.intervals, lowest=0.0)
+    return replace(model, predictor=Chain((model.predictor, clip)), intervals=intervals)

@@ -171,3 +171,14 @@ def test_the_svms_and_sources_of_classes_are_refused_with_the_reason():
         fit("cdv", amounts(15, 10), [])
     (skipped,) = fit("auto", amounts(15, 10), [*GOOD, source("classes", draw(50, 0))]).skipped
     assert skipped.reason.startswith("it predicts classes, and the task's target is a quantity")
+
+
+@pytest.mark.parametrize("method", ["auto", "recalibrate", "stdt"])
+def test_a_log_link_does_not_blow_up_far_from_the_tasks_rows(method):
+    score = LinearScore(((Factor(0),),), np.ones((1, 1)), np.zeros(1), link="exp")
+    poisson = Source("poisson", 1, SourceModel.of(TEST.features, TEST.target, score))
+    task = amounts(40, 1)
+    task = replace(task, y=np.exp(task.x[:, 0]))
+    model = fit(method, task, [poisson]).model
+    assert model.predict(task.x)[:, 0] == pytest.approx(task.y, abs=0.1 * task.y.max())
+    assert task.y.max() < model.predict(np.full_like(task.x[:1], 50))[0, 0] < 15 * task.y.max()
