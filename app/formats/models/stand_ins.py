@@ -88,8 +88,10 @@ def surrogate_of_table(
         if place not in places
     ]
     try:
-        training, held_out = map(examples.take, hold_out(len(examples.y)))
-        parts = training, held_out, held_out
+        learning, held = hold_out(len(examples.y))
+        # The rows that choose among surrogates would understate the chosen one's error.
+        training, tuning, held_out = map(examples.take, (learning, held[::2], held[1::2]))
+        parts = training, tuning, held_out
         document = fit_surrogate(features, classes or None, *parts, len(table.rows), target == "event")
     except ModelError as error:
         raise InputError(str(error)) from None
