@@ -22,7 +22,6 @@ from core.numerics.progress import Progress, quietly
 from core.predictors.model import Model
 from core.predictors.parts import Chain, Credit, Linear, Part, Sum
 from core.sources.alignment import AlignedSource, align
-from core.sources.fitting import SOURCE_LEAF_ROWS, fit_source
 from core.sources.screening import merge_notices, screen, without_contradicted
 from core.sources.source import Skipped, Source, SourceRequest
 
@@ -104,7 +103,7 @@ class Separated(NamedTuple):
 
 def train_separately(screened: ScreenedSources, progress: Progress) -> Separated:
     task, needs, labelled = screened.task, screened.needs, len(screened.task.labelled())
-    cleaned = {source: rest for source in screened.usable if (rest := _without_task_rows(source, needs))}
+    cleaned = {s: rest for s in screened.usable if (rest := s.without_task_rows(needs.source_models))}
     notices = _notices("task_rows_left_out", list(cleaned))
     honest = screened = screened.replacing(cleaned)
     probe, leaking = MemorisationProbe(task.imputed()), list[AlignedSource]()
@@ -130,19 +129,6 @@ def train_separately(screened: ScreenedSources, progress: Progress) -> Separated
     trained.skipped.extend(Skipped(s.name, s.version, reason) for s in leaking if s not in added)
     trained.warnings.extend(notices + _notices("leaking_sources", added))
     return Separated(trained, used + added, honest, leaking)
-
-
-def _without_task_rows(source: AlignedSource, needs: Needs) -> Source | None:
-    """Return the source without the task's rows, if it has some and its model can be fitted again."""
-    rows, model, (count, shared) = source.source.rows, source.model, source.overlap
-    if rows is None or not count:
-        return None
-    rest = rows.take(np.delete(np.arange(len(rows)), shared))
-    is_reproducible = model.rows == len(rows) and (model.kind in ("tree", "forest") or model.baseline)
-    if len(rest) < SOURCE_LEAF_ROWS or (needs.source_models and not is_reproducible):
-        return None
-    refitted = fit_source(rest, "forest" if model.kind == "forest" else "tree")
-    return replace(source.source, rows=rest, model=refitted)
 
 
 def _has_seen(source: AlignedSource, probe: MemorisationProbe, labelled: int, needs: Needs) -> bool:

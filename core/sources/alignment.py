@@ -21,11 +21,12 @@ from core.notice import Notice, notice
 from core.numerics.arrays import Flags, Floats, Ints
 from core.predictors.parts import Chain, Linear, Part, Trees
 from core.sources.cox import TIME, other_time_unit
+from core.sources.fitting import SOURCE_LEAF_ROWS, fit_source
 from core.sources.importance import feature_importance
 from core.sources.linear import LinearScore
 from core.sources.magnitudes import roughly, task_magnitudes, unit_ratios
 from core.sources.model import SourceModel
-from core.sources.overlap import hash_rows, matches_beyond_chance
+from core.sources.overlap import hash_inputs, hash_rows, matches_beyond_chance
 from core.sources.pairing import Alignment, Pairing, pair
 from core.sources.performance import Performance
 from core.sources.source import DEFAULT_REQUEST, Skipped, Source, SourceRequest
@@ -126,7 +127,21 @@ class AlignedSource:
             return 0, ours[:0]
         theirs = hash_rows(rows, columns)
         found = ours[matches_beyond_chance(ours, theirs[originals(rows)])]
-        return len(found), np.flatnonzero(np.isin(theirs, found))
+        # Those with another label count too. Removing only the rows that agree would reverse the source.
+        is_shared = np.isin(hash_inputs(rows, columns), self.pairing.task_inputs if len(found) else ())
+        return len(found), np.flatnonzero(is_shared)
+
+    def without_task_rows(self, needs_model: bool = True) -> Source | None:
+        """The source without the task's rows, if it has some and its model can be fitted again."""
+        rows, model, (count, shared) = self.source.rows, self.model, self.overlap
+        if rows is None or not count:
+            return None
+        rest = rows.take(np.delete(np.arange(len(rows)), shared))
+        is_reproducible = model.rows == len(rows) and (model.kind in ("tree", "forest") or model.baseline)
+        if len(rest) < SOURCE_LEAF_ROWS or (needs_model and not is_reproducible):
+            return None
+        refitted = fit_source(rest, "forest" if model.kind == "forest" else "tree")
+        return replace(self.source, rows=rest, model=refitted)
 
     @property
     def notices(self) -> list[Notice]:
@@ -376,7 +391,8 @@ def _remedies(model: SourceModel, lost: Ints, mismatched: Flags, ratios: Floats)
     if recoded := names(mismatched & (ratios == 0)):
         yield (
             f"the task has {recoded} with other categories, or as a number for a category or the reverse "
-            "(pair them with `value_map`, or list codes under `categorical`)"
+            "(pair them with `value_map`, where null drops one that the task lacks, or list codes under "
+            "`categorical`)"
         )
     if missing := names(~mismatched):
         yield (

@@ -15,6 +15,11 @@ def hash_rows(rows: Rows, columns: Ints) -> Ints:
     return _hash_cells(np.ascontiguousarray(rows.x), rows.y.astype(np.float64), columns)
 
 
+def hash_inputs(rows: Rows, columns: Ints) -> Ints:
+    """Like `hash_rows`, without the labels."""
+    return _hash_cells(np.ascontiguousarray(rows.x), np.zeros(len(rows)), columns)
+
+
 @compiled
 def _hash_cells(x: Floats, y: Floats, columns: Ints) -> Ints:
     """Numbers are taken in single precision, since a file's last digits change when it is saved again."""

@@ -11,14 +11,14 @@ from core.data.rows import Rows, match_features
 from core.data.schema import UNMATCHED, Feature, Value, match_names, match_values, unmatched
 from core.data.target import Target
 from core.numerics.arrays import Flags, Floats, Ints
-from core.sources.overlap import hash_rows
+from core.sources.overlap import hash_inputs, hash_rows
 from core.sources.source import Source
 from core.sources.spelling import words_of
 from core.trees.graft import Mapping, map_schema
 from core.trees.nodes import Forest
 
 # Shares of a task's rows with categories that a source does not know: see `_compare_coding`.
-_MOSTLY_UNKNOWN, _PARTLY_UNKNOWN = 0.5, 0.2
+_MOSTLY_UNKNOWN, _PARTLY_UNKNOWN, _NOTICEABLE = 0.5, 0.2, 0.1
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ class Pairing:
     unknown_classes: list[Value]  # the task's, which the source cannot predict
     row_columns: Ints  # the shared features among the columns of the source's rows, if it has rows
     task_hashes: Ints  # of the task's labelled rows, as they would be among the source's
+    task_inputs: Ints  # the same, without the labels
     joined: dict[tuple[Source, ...], tuple[Forest, Ints]] = field(init=False, default_factory=dict)  # a cache
 
     def under(self, source: Source, features: tuple[Feature, ...], target: Target) -> "Pairing":
@@ -84,10 +85,12 @@ def pair(task: Rows, typical: Floats, source: Source, other_unit: Flags) -> Pair
     matched = present & ~mismatched
     shared = np.isin(np.arange(len(task.features)), columns[matched])
 
-    row_columns = task_hashes = np.empty(0, np.intp)
+    row_columns = task_hashes = task_inputs = np.empty(0, np.intp)
     if rows is not None:
         row_columns = np.sort(own[matched]).astype(np.intp)
-        task_hashes = np.sort(hash_rows(task.labelled().under(rows.features, rows.target), row_columns))
+        labelled = task.labelled().under(rows.features, rows.target)
+        task_hashes = np.sort(hash_rows(labelled, row_columns))
+        task_inputs = hash_inputs(labelled, row_columns)
     concerns = {
         "source_other_unit": other_unit,
         "source_other_coding": other_coding,
@@ -107,26 +110,30 @@ def pair(task: Rows, typical: Floats, source: Source, other_unit: Flags) -> Pair
         unmatched(task.classes, model.classes),
         row_columns,
         task_hashes,
+        task_inputs,
     )
 
 
 def _compare_coding(theirs: Feature, known: Feature, ours: Feature, values: Floats) -> tuple[bool, bool]:
     """Whether many of the task's rows have categories that the source lacks, and whether they are renamed.
 
-    They are renamed if each side has just two, or if most of each side's are unknown to the other. A task's
-    only category may well be new, such as its own site.
+    They are renamed if the task lacks one of the source's and has just one common category besides, or if
+    most of each side's are unknown to the other. A task's only category may well be new, such as its site.
     """
     if theirs.type != ours.type:
         return True, True
     spare = len(unmatched(theirs.categories, ours.categories))
-    if not spare or 2 * spare < len(theirs.categories):
+    if not spare:
         return False, False
     counts = category_counts(ours, values)
     unknown = counts[match_values(ours.categories, known.categories) == UNMATCHED]
     share = float(unknown.sum() / max(counts.sum(), 1))
-    if len(ours.categories) == len(known.categories) == 2:
-        return False, share > _PARTLY_UNKNOWN
-    return share > _PARTLY_UNKNOWN, bool(share > _MOSTLY_UNKNOWN and spare > 1 and (unknown > 0).sum() > 1)
+    new, is_pair = int(np.count_nonzero(unknown)), len(ours.categories) == len(known.categories) == 2
+    if is_pair or new == 1 < len(ours.categories):
+        return share > _NOTICEABLE, share > _PARTLY_UNKNOWN
+    if 2 * spare < len(theirs.categories):
+        return share > _PARTLY_UNKNOWN and new <= spare, False
+    return share > _PARTLY_UNKNOWN, share > _MOSTLY_UNKNOWN and spare > 1 and new > 1
 
 
 def _has_similar_name(names: Sequence[str], others: Sequence[str]) -> Flags:

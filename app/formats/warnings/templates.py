@@ -76,7 +76,7 @@ TEMPLATES: dict[str, str] = {
     ),
     "custom_loss": (
         "The model has a custom loss, so its file names no link function. It was read with the link {link}. "
-        "For two classes, send `classes` to use the logistic link."
+        "For two classes, send `classes` to use the logistic link. Send `check` to verify it."
     ),
     "no_leaf_counts": (
         "The {format} file does not record how many rows reached each leaf, so similarity is less exact."
@@ -128,6 +128,9 @@ TEMPLATES: dict[str, str] = {
     "source_shares_rows": (
         "{sources} had up to {rows:,} of the task's labelled rows in training, which inflates `similarity` "
         "and `performance`."
+    ),
+    "scored_without_task_rows": (
+        "This source had {rows:,} of the task's labelled rows in training, so it was refitted without them."
     ),
     "task_rows_left_out": (
         "Copies of the task's rows were found in {sources}, and were not used for training."

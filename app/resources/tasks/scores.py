@@ -54,9 +54,12 @@ def score_task(service: Service, caller: Caller, name: TaskName, request: ScoreB
 
 def _shown(item: scoring.Scored, written: dict[str, str]) -> Scored:
     """`written` caches the sentences, since thousands of sources may have the same warning."""
-    source, warnings = item.source, []
-    contradicted = notice("source_contradicted", reason=source.contradiction)
-    for one in (contradicted, *source.notices) if source.contradiction else source.notices:
+    source, notices, warnings = item.source, item.source.notices, []
+    if source.contradiction:
+        notices.insert(0, notice("source_contradicted", reason=source.contradiction))
+    if item.rows_left_out:
+        notices.append(notice("scored_without_task_rows", rows=item.rows_left_out))
+    for one in notices:
         unnamed = Notice(one.code, one.values | {"sources": "This source"})
         if (key := repr(unnamed)) not in written:
             written[key] = sentence(unnamed)

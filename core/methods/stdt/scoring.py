@@ -40,6 +40,7 @@ class Scored:
     constituent_similarity: float | None = None
     region_similarity: float | None = None
     weight: float = 0.0
+    rows_left_out: int = 0  # how many of the task's rows were taken out of the source
 
     @property
     def name(self) -> str:
@@ -75,9 +76,17 @@ def score(
     """Align, screen and rank the sources, as training with STDT does."""
     require_labels(task)
     aligned, unaligned = align(task, sources, request, need_rows=basis == "constituent")
+    cleaned = {one: rest for one in aligned if (rest := one.without_task_rows())}
+    left_out = {(one.name, one.version): one.overlap[0] for one in cleaned}
+    if cleaned:
+        rests = [cleaned.get(one, one.source) for one in aligned]
+        aligned, lost = align(task, rests, replace(request, unreadable=()))
+        unaligned += lost
     screened, unrelated = screen(task, aligned, request)
     require_some(screened, unaligned + unrelated)
     ranking = rank(Comparer(task, task, seed=0), screened, theta, basis, top)
+    for item in ranking.sources:
+        item.rows_left_out = left_out.get((item.name, item.source.version), 0)
     return replace(ranking, skipped=unaligned + unrelated)
 
 

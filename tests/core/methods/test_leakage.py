@@ -11,6 +11,7 @@ from core.evaluation.memorisation import MemorisationProbe
 from core.evaluation.outcomes import Outcomes
 from core.methods.params import AutoParams
 from core.methods.screened import ScreenedSources
+from core.methods.stdt.scoring import score
 from core.methods.table import METHODS
 from core.sources.fitting import fit_estimator
 from core.sources.source import DEFAULT_REQUEST, Source
@@ -109,6 +110,21 @@ def test_shared_rows_are_used_without_the_tasks(method):
         for rows in (POOLED, POOLED.take(slice(50, None)))
     )
     assert (trained.evidence, codes(trained)) == (honest.evidence, ["task_rows_left_out"])
+
+
+def test_a_source_is_scored_without_the_tasks_rows():
+    shared, honest = (
+        score(TASK, [source("s", r)]).sources[0] for r in (POOLED, POOLED.take(slice(50, None)))
+    )
+    assert (shared.similarity, shared.source.performance) == (honest.similarity, honest.source.performance)
+    assert (shared.rows_left_out, honest.rows_left_out) == (50, 0)
+
+
+def test_a_source_with_the_same_settings_is_not_left_with_only_those_that_it_labels_otherwise():
+    x = np.arange(100.0)[:, None]  # as in a designed experiment
+    task = numbers(x, x[:, 0] > 50)
+    model = fit("stdt", task, [source("s", numbers(x, x[:, 0] > 40))]).model
+    assert np.mean(model.predict(x).argmax(axis=1) == task.y) == 0.9
 
 
 @pytest.mark.parametrize(

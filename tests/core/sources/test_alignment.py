@@ -245,6 +245,16 @@ def test_routine_differences_give_no_warning(task, rows, expected):
     assert notices(task, source("s", rows)) == expected
 
 
+@pytest.mark.parametrize("withheld", [False, True])
+def test_one_category_of_three_under_another_name(withheld):
+    rows = table("a" * 20 + "b" * 10, smoking=["never"] * 10 + ["former"] * 10 + ["current"] * 10)
+    one = source("s", rows, withheld=withheld)
+    assert "`value_map`" in reason(table("aab" * 3, smoking=["never", "former", "smoker"] * 3), one)
+    # A category is new if the task has all of the source's too, and may well be if it is rare.
+    for cells in (["never", "former", "current", "pipe"] * 3, ["never", "former"] * 5 + ["never", "pipe"]):
+        assert aligned(table("ab" * 6, smoking=cells), one).alignment.matched == ["smoking"]
+
+
 def test_a_rare_category_is_named_nowhere():
     task, rows = table("ab", c=["p", "q"]), table(LABELS, c=["p"] * 10 + ["q"] * 9 + ["secret"])
     found = aligned(task, source("s", rows))

@@ -113,7 +113,9 @@ def test_the_model_is_the_weighted_mean_of_the_sources_leaves(seed):
     task, sources = random_rows(rng, 30), {}
     while len(sources) < 3:
         candidate = Source(f"s{len(sources)}", 1, random_forest(rng, random_rows(rng, 30)))
-        sources |= {item.name: item.source for item in align(task, [candidate])[0]}
+        sources |= {
+            item.name: item.source for item in align(task, [candidate])[0] if not item.alignment.mismatched
+        }
 
     trained = fit("stdt", task, list(sources.values()), theta=1)
 

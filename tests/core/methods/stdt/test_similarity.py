@@ -105,12 +105,8 @@ def test_both_similarities_match_brute_force(seed, monkeypatch):
         if len(sources) == 2:
             rows = sources[1].rows.take(rng.integers(40, size=600 if seed < 2 else 30))
         forest = random_forest(rng, rows) if sources else fit_source(rows)
-        sources += [
-            one.source
-            for one in align(task, [Source(f"s{len(sources)}", 1, forest, rows, same_unit=("u", "v", "w"))])[
-                0
-            ]
-        ]
+        found, _ = align(task, [Source(f"s{len(sources)}", 1, forest, rows, same_unit=("u", "v", "w"))])
+        sources += [one.source for one in found if not one.alignment.mismatched]
 
     scored = sorted(score(task, sources).sources, key=lambda item: item.name)
 
