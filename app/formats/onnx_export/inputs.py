@@ -67,7 +67,10 @@ def _number(given: Tensor, rule: Rule, plan: Plan, extrapolate: bool) -> Tensor:
     if rule.kind == "date" and not extrapolate:
         value = ((value < earliest_usual_day(rule)) & (given.op("Abs") < 1e5)).where(np.inf, value)
     mapped = [float(key) for key in map(number_key, rule.mapping) if is_numeric(key)]
-    special = dict.fromkeys([*known_codes(rule).tolist(), *sorted(rule.missing.numbers)], np.nan)
+    codes = known_codes(rule).tolist()
+    if rule.kind == "date" and codes:  # These are days, however the input writes them.
+        value, codes = (value.equals(codes).count() > 0.0).where(np.nan, value), []
+    special = dict.fromkeys([*codes, *sorted(rule.missing.numbers)], np.nan)
     special |= {number: _read([number], rule, plan)[0] for number in mapped}
     if not special:
         return value

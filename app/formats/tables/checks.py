@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from app.formats.tables.cells import Column
+from app.formats.tables.dates import iso_date, iso_day
 from app.formats.tables.plan import Rule
 from core.data import ranges
 from core.numerics.arrays import Floats
@@ -13,6 +14,9 @@ from core.numerics.arrays import Floats
 _EPOCH_DAYS = 3650  # Other programs count days from 1960 or 1970, so their dates come out decades early.
 # The fill values of netCDF, SCPI and single precision lie in this range, and are written to any precision.
 _FILLS, _ORDINARY = (9e36, 3.5e38), 1e20
+# What databases and spreadsheets write for no date: the first or the last that they can hold.
+_NO_DATES = ["0001-01-01", "1753-01-01", "1899-12-30", "1899-12-31", "1900-01-01", "9999-12-31"]
+_NO_DAYS = np.array(list(map(iso_day, [*_NO_DATES, "9999-12-31T23:59:59"])))
 _CHANCE = 1.01e-3  # A column that is less likely than this to be empty by chance gets a warning.
 
 
@@ -32,6 +36,11 @@ def size_bounds(rules: Sequence[Rule]) -> ranges.SizeBounds:
 
 def known_codes(rule: Rule, others: Floats | None = None) -> Floats:
     """Return the codes for a missing value, before any change of unit. `others` are the other values."""
+    if rule.kind == "date":
+        ends = np.array([rule.feature.min, rule.feature.max], float)
+        first, last = ranges.extremes(ends if others is None else np.append(ends, others))
+        is_apart = (first - _NO_DAYS > _EPOCH_DAYS) | (_NO_DAYS - last > _EPOCH_DAYS)
+        return np.empty(0) if rule.literal or rule.unit else _NO_DAYS[is_apart]
     known = _known_range(rule)
     if known and others is not None:  # 999 is no code if the table's other values lead up to it.
         known = known._replace(high=others.max(initial=known.high))
@@ -54,7 +63,7 @@ def check_numbers(
             chance = max(rule.plan.findings.gaps.get(rule.name, 0), 0.1) ** lines.shape[1]
             if chance < _CHANCE and rule.role not in ("label", "time") and not rule.is_new:
                 column(index).warn("column_gone_empty")
-        elif rule.kind == "number" and (rule.unit or low <= -1 or high >= 99):
+        elif rule.kind == "date" or (rule.kind == "number" and (rule.unit or low <= -1 or high >= 99)):
             if rule.feature.min is None and not rule.literal and max(-low, high) > _FILLS[0]:
                 _clear_fills(lines[index], column(index))
             _clear_codes(lines[index], low, high, column(index), rule)
@@ -71,17 +80,17 @@ def _clear_fills(numbers: Floats, column: Column) -> None:
     """This is for a column with no known range. Otherwise such a value is refused as far outside it."""
     is_fill = (abs(numbers) > _FILLS[0]) & (abs(numbers) < _FILLS[1])
     if is_fill.any() and not (abs(numbers[~is_fill]) > _ORDINARY).any():
-        column.warn("missing_code", code=float(numbers[is_fill][0]))
+        column.warn("missing_code", code=f"{numbers[is_fill][0]:g}")
         numbers[is_fill] = np.nan
 
 
 def _clear_codes(numbers: Floats, low: float, high: float, column: Column, rule: Rule) -> None:
-    suspects = rule.converted(ranges.MISSING_CODES)
+    suspects = _NO_DAYS if rule.kind == "date" else rule.converted(ranges.MISSING_CODES)
     if (is_suspect := np.isin(numbers, suspects[(low <= suspects) & (suspects <= high)])).any():
         for code in known_codes(rule, numbers[~is_suspect & ~np.isnan(numbers)]).tolist():
             if (is_code := numbers == rule.converted(code)).any():
                 numbers[is_code] = np.nan
-                column.warn("missing_code", code=code)
+                column.warn("missing_code", code=iso_date(code) if rule.kind == "date" else f"{code:.10g}")
 
 
 def earliest_usual_day(rule: Rule) -> float:

@@ -70,11 +70,21 @@ def _checked(labels: CodedValues, column: Column, rule: Rule) -> CodedValues:
         if (is_marker(value) or value in _NO_LABEL) and is_new[code] and str(value).lower() not in meant:
             problem = "may mean that there is no label. If so, list it in `missing_values` or `label_map`."
             column.refuse(labels.codes == code, f"{problem} {_IF_CLASS}")
-    for code, first in (moves := lookalikes(labels, known)).items():
+    moves = lookalikes(labels, known)
+    for code, first in (moves | _same_truths(labels.values)).items():
         if is_new[code] and is_new[first]:
             problem = f"looks like the label {quote(labels.values[first])}. Join them with `label_map`."
             column.refuse(labels.codes == code, f"{problem} {_IF_CLASS}")
     return labels.joined(moves)
+
+
+def _same_truths(values: Sequence[Value]) -> dict[int, int]:
+    """If all are ways to write yes and no, map each later spelling to the first of its meaning."""
+    truths = [_HAPPENED.get(loose_key(value)) for value in values]
+    # N and F may be the initials of classes, such as normal and faulty.
+    if set(truths) != {0, 1} or all(re.fullmatch("[A-Za-z]", str(value)) for value in values):
+        return {}
+    return {code: first for code, truth in enumerate(truths) if (first := truths.index(truth)) != code}
 
 
 def _resemblance(classes: Sequence[Value], rows: int) -> str | None:

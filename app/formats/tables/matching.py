@@ -26,7 +26,7 @@ _ID = re.compile(
 )
 # These may be ids or not: PATID is one, and paid is not.
 _PERHAPS_ID = re.compile(
-    r"(?i).*id\d*|id(no|nr|num)|(.*[-_ ])?n[or]\.?|#|serial|patient|subject|row|obs|record"
+    r"(?i).*id\d*|id(no|nr|num)|(.*[-_ ])?n[or]\.?|#|serial|patient|subject|row|obs|record|case|sample"
 )
 
 

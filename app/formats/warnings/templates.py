@@ -41,7 +41,7 @@ TEMPLATES: dict[str, str] = {
     ),
     # Values.
     "missing_code": (
-        "Column {column!r} has {code:.10g}, which was read as a missing value. "
+        "Column {column!r} has {code}, which was read as a missing value. "
         "If it is a real value, give the column an empty list in `missing_values`."
     ),
     "far_outside": (

@@ -180,3 +180,9 @@ def test_a_percentage_that_is_not_given_as_a_fraction():
     found, expected, labels = both_read(features, plan, rows, labels=labels)
     np.testing.assert_array_equal(found, expected)
     assert labels.tolist() == ["a", "a", ""]
+
+
+def test_a_date_that_stands_for_none_is_missing():
+    features, plan = [Feature("seen", "number", (), 45300, 45400)], Plan(findings=Findings(), dates=["seen"])
+    exported, served, _ = both_read(features, plan, [{"seen": day} for day in (99991231, 19000101, 20240115)])
+    assert exported.tolist() == served.tolist() == [MISSING, MISSING, 45306]

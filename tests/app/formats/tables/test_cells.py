@@ -167,6 +167,11 @@ def test_a_label_that_is_a_measurement(values, refused):
         assert len(table.rows.classes) == len(set(values))
 
 
+@pytest.mark.parametrize("labels", ["FN", "FNT", "0N"])
+def test_initials_are_not_taken_for_spellings_of_no(labels):
+    assert len(train("x,y\n" + "".join(f"1,{label}\n" for label in labels)).rows.classes) == len(labels)
+
+
 @pytest.mark.parametrize(
     ("cells", "option"),
     [
@@ -174,6 +179,8 @@ def test_a_label_that_is_a_measurement(values, refused):
         ([0, -999, 1], "missing_values"),
         (["ill", "?", "well"], "label_map"),
         (["Ill", "ill", "well"], "label_map"),
+        (["Y", "Yes", "No"], "label_map"),
+        (["1", "TRUE", "0"], "label_map"),
     ],
 )
 def test_labels_that_are_classes_only_if_the_caller_says_so(cells, option):

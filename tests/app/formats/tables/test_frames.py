@@ -58,7 +58,7 @@ def test_a_packed_frame_reads_as_its_rows_do(library):
 @pytest.mark.parametrize("repeats", [1, 20], ids=["JSON", "packed"])
 def test_durations_are_days_in_every_kind_of_table(repeats):
     spans = [datetime.timedelta(hours=36), None, datetime.timedelta(-2)] * repeats
-    cells = {"stay": spans, "y": [0, 1, 1] * repeats}
+    cells = {"stay": spans, "y": np.array([0, 1, 1] * repeats)}
     frames = [pd.DataFrame(cells).astype({"stay": f"m8[{unit}]"}) for unit in ("s", "ns")]
     frames += [pl.DataFrame(cells), Columns(cells | {"stay": np.array(spans, "m8[m]")})]
     tables = [packed(frame) if repeats > 1 else as_rows(frame) for frame in frames]

@@ -100,7 +100,7 @@ def test_a_mean_that_is_not_the_last_row_is_refused():
     [
         *(
             (name, range(101, 116), True)
-            for name in ("PATID", "subjid", "Nr", "obs", "study_no", "patient #", "Patienten-Nr")
+            for name in ("PATID", "subjid", "Nr", "Case", "obs", "study_no", "patient #", "Patienten-Nr")
         ),
         ("patient_id", [7, *range(7, 21)], True),
         ("paid", [n * 37 % 101 for n in range(15)], False),

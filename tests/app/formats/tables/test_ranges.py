@@ -190,6 +190,19 @@ def test_an_instruments_fill_value_in_a_first_table(fill):
     assert columns(train(column_file([fill, 1e30, 1e35])).rows)["x"][0] == fill
 
 
+@pytest.mark.parametrize("none", ["9999-12-31", "9999-12-31 23:59:59", "1900-01-01", "0001-01-01"])
+def test_a_date_that_stands_for_none(none):
+    first = train(column_file([none, *(f"2024-01-{day}" for day in range(10, 20))]))
+    assert columns(first.rows)["x"][:2] == [None, 45301]
+    assert f"'x' has {none[:10]}" in first.warnings[0]
+    for read in every_way(first, [none]):
+        assert read() == first.warnings
+
+
+def test_the_first_date_of_a_series_is_real():
+    assert columns(train(column_file([f"{1900 + 5 * n}-01-01" for n in range(9)])).rows)["x"][0] == 2
+
+
 def test_nines_among_measurements_are_missing_unless_other_values_lead_up_to_them():
     table = train(column_file([0, 999, 85, 603, *CHOLESTEROL]))
     assert columns(table.rows)["x"][:2] == [0, None]
