@@ -14,6 +14,7 @@ from app.formats.onnx_export.functions import day_from_number
 from app.formats.onnx_export.graph import DOUBLE, INT, ML, Graph, Tensor
 from app.formats.onnx_export.spellings import find_spellings
 from app.formats.tables import Plan, RowReader
+from app.formats.tables.categories import ANSWERS
 from app.formats.tables.cells import ALWAYS_MISSING, MARKERS
 from app.formats.tables.checks import earliest_usual_day, known_codes, size_bounds
 from app.formats.tables.dates import earliest_day_number
@@ -90,7 +91,7 @@ def _in_another_unit(x: Tensor, bounds: SizeBounds) -> Tensor:
 
 
 def _code(given: Tensor, rule: Rule, plan: Plan) -> Tensor:
-    usual = sorted(MARKERS)
+    usual = sorted({*MARKERS, *ANSWERS})
     markers = [text for text, code in zip(usual, _read(usual, rule, plan), strict=True) if code != UNMATCHED]
     known = (*rule.feature.categories, *rule.mapping, *rule.missing.keys, *markers, *ALWAYS_MISSING, *ERRORS)
     listed, bounds = find_spellings(known)

@@ -14,6 +14,7 @@ from core.data.schema import UNMATCHED, Value, is_numeric, loose_key, number_key
 from core.numerics.arrays import Floats, Ints
 
 EMPTY = -1
+ANSWERS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
 
 _WITH_COMMA = re.compile(r"-?(0|[1-9][0-9]{0,14}),[0-9]{1,2}")
 _GENOTYPE = re.compile(r"(([a-z])/?\2)+")  # In AA, Aa and aa, the letter case matters.
@@ -158,7 +159,8 @@ def match_categories(column: Column, rule: Rule) -> Floats:
 def extend(coded: CodedValues, column: Column, rule: Rule, *, learn: bool) -> CodedValues:
     """Return the same rows under the known values, followed by those that are new."""
     known, found = rule.feature.categories, schema.match_values(coded.values, rule.feature.categories)
-    _check_vocabulary(coded, found, column, rule)
+    answers = _match_answers(coded.values, rule)
+    _check_vocabulary(coded, np.where(found == UNMATCHED, answers, found), column, rule)
     exact_codes = rule.plan.findings.exact_codes and (learn or rule.role != "label")
     present = set(map(value_key, coded.values if learn or rule.role == "label" else ()))
     for place, (value, index) in enumerate(zip(coded.values, found.tolist(), strict=True)):
@@ -166,9 +168,20 @@ def extend(coded: CodedValues, column: Column, rule: Rule, *, learn: bool) -> Co
         is_loose = index != UNMATCHED and (key := value_key(known[index])) != value_key(value)
         if is_loose and (key in present or (exact_codes and differ_by_zeros(value, key))):
             found[place] = UNMATCHED
+    found = np.where(found == UNMATCHED, answers, found)
     new = np.flatnonzero(found == UNMATCHED)
     found[new] = len(known) + np.arange(len(new))
     return CodedValues((*known, *(coded.values[index] for index in new)), recode(coded.codes, found))
+
+
+def _match_answers(values: Sequence[Value], rule: Rule) -> Ints | int:
+    """Match other words for yes and no, if those are all that is known. 1 may be either, so it is not one."""
+    if rule.categorical or len(known := rule.feature.categories) != 2:
+        return UNMATCHED
+    codes = {ANSWERS.get(loose_key(value)): code for code, value in enumerate(known)}
+    if set(codes) != {False, True}:
+        return UNMATCHED
+    return np.array([codes.get(ANSWERS.get(loose_key(value)), UNMATCHED) for value in values], int)
 
 
 def _check_vocabulary(coded: CodedValues, found: Ints, column: Column, rule: Rule) -> None:

@@ -73,6 +73,7 @@ def respelled(text, rng):
         ((0, 3, 12, 0.05, -2.5, 100), {}),
         (("345.1", "345.10", "3E2", "V58", "007"), {"categorical": ["c"]}),
         ((False, True), {}),
+        (("No", "Yes"), {}),
     ],
 )
 def test_any_text_gets_the_services_category_or_no_answer(categories, options):
@@ -81,6 +82,8 @@ def test_any_text_gets_the_services_category_or_no_answer(categories, options):
         *map(str, categories),
         "m",
         "not asked",
+        "Y",
+        "false",
         "n/a",
         "#N/A",
         "#DIV/0!",

@@ -223,3 +223,13 @@ def test_two_digit_years_of_birth_lie_in_the_past():
     assert columns(train(column_file([f"{next_year:%d.%m.%y}"])).rows) == columns(
         train(column_file([next_year])).rows
     )
+
+
+def test_later_rows_may_have_other_words_for_yes_and_no():
+    table, later = train("x,y\nYes,Yes\nNo,No\n"), "x,y\nY,TRUE\nn,No\nYes,Yes\n"
+    grown = append(table, later)
+    assert (grown.rows.features, grown.rows.classes) == (table.rows.features, table.rows.classes)
+    assert grown.rows.x[2:, 0].tolist() == grown.rows.y[2:].tolist() == [1, 0, 1]
+    x, warnings = reader(table).read([{"x": True}, {"x": "N"}])
+    assert (x.tolist(), warnings) == ([[1], [0]], [])
+    assert "never seen" in reader(table).read([{"x": 1}])[1][0]
