@@ -10,7 +10,7 @@ from itertools import repeat
 import psutil
 import pytest
 
-from app.access import keyring
+from app.access import keys
 from app.platform.settings import Settings
 from tests.support.keys import holder
 from tests.support.registry import add_source, add_task, answer, make_rows, refusal, stump, submit
@@ -120,6 +120,6 @@ def test_one_caller_cannot_use_up_anothers_allowance(tmp_path):
 def test_the_rate_over_three_seconds(monkeypatch, per_second, sent, admitted):
     """A second's worth at once, and then the rate."""
     clock = (3 * index / sent for index in range(sent))
-    monkeypatch.setattr(keyring, "monotonic", lambda: next(clock))
-    limit = keyring.RateLimit(per_second)
+    monkeypatch.setattr(keys, "monotonic", lambda: next(clock))
+    limit = keys.RateLimit(per_second)
     assert sum(limit.admits("key") for _ in range(sent)) == admitted
