@@ -165,8 +165,8 @@ def _scalar(cell: Any) -> Value | None:
         return None
     if isinstance(cell, datetime.date | datetime.time):
         return cell.isoformat()
-    if isinstance(cell, datetime.timedelta):  # in days, as the service counts dates
-        return cell.total_seconds() / 86_400
+    if isinstance(cell, datetime.timedelta):  # With its unit, since a spreadsheet's are read as hours.
+        return f"{cell.total_seconds() / 86_400} days"
     if getattr(cell, "shape", None) == () and (kind := cell.dtype.kind) in "biufmM":  # a NumPy scalar
         return _scalar((cell.astype(f"{kind}8[us]") if kind in "mM" else cell).item())
     raise BadArgument(f"a {type(cell).__name__} is not text, a number, a boolean, a date or a duration.")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BaseModel, PositiveInt, ValidationError
 
 from app.formats import binary_tables as child
@@ -96,8 +97,9 @@ def _plain_column(cells: Any) -> Column:
         return ArrowColumn(cells)
     if kind == pa.bool_():
         return Column(cells.to_pylist())
-    if pa.types.is_duration(kind):  # In days, whichever unit the file counts in.
-        return ArrowColumn(pa.array(np.asarray(cells) / np.timedelta64(1, "D"), from_pandas=True))
+    if pa.types.is_duration(kind):  # With their unit, since a spreadsheet's are read as hours.
+        days = pa.array(np.asarray(cells) / np.timedelta64(1, "D"), from_pandas=True).cast(pa.string())
+        return ArrowColumn(pc.binary_join_element_wise(days, "days", " "))
     if pa.types.is_timestamp(kind):
         cells = cells.cast(pa.timestamp("us"), safe=False)  # In UTC.
     text = (cells.cast(pa.float32()) if kind == pa.float16() else cells).cast(pa.string())

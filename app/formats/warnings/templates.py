@@ -24,7 +24,7 @@ TEMPLATES: dict[str, str] = {
     ),
     "percentages": "In {columns!r}, percentages were read as fractions: 50% is 0.5.",
     "units_dropped": (
-        "In {columns!r}, amounts were read as numbers without their unit, and durations as hours. Later rows "
+        "In {columns!r}, amounts were read as numbers without their unit, and any 1:30 as hours. Later rows "
         "must have the same unit, or none."
     ),
     "short_years": "Column {column!r} has years of two digits, which were read as {first} to {last}.",

@@ -12,6 +12,7 @@ from app.formats.tables.plan import Plan
 from app.platform.errors import TooLarge
 from app.platform.limits import Limits
 from core.errors import InputError
+from tests.app.formats.tables.reading import reader, train, workbook
 from treegraft_client.uploads import Columns, as_rows, body
 
 DAY = datetime.date(2024, 1, 31)
@@ -57,14 +58,26 @@ def test_a_packed_frame_reads_as_its_rows_do(library):
 
 @pytest.mark.parametrize("repeats", [1, 20], ids=["JSON", "packed"])
 def test_durations_are_days_in_every_kind_of_table(repeats):
-    spans = [datetime.timedelta(hours=36), None, datetime.timedelta(-2)] * repeats
-    cells = {"stay": spans, "y": np.array([0, 1, 1] * repeats)}
+    spans = [datetime.timedelta(hours=27), None, datetime.timedelta(-2), datetime.timedelta(0, 1)] * repeats
+    cells = {"stay": spans, "y": np.array([0, 1, 1, 0] * repeats)}
     frames = [pd.DataFrame(cells).astype({"stay": f"m8[{unit}]"}) for unit in ("s", "ns")]
-    frames += [pl.DataFrame(cells), Columns(cells | {"stay": np.array(spans, "m8[m]")})]
+    frames += [pl.DataFrame(cells), Columns(cells | {"stay": np.array(spans, "m8[s]")})]
     tables = [packed(frame) if repeats > 1 else as_rows(frame) for frame in frames]
     for table in (*tables, frames[0].to_parquet(), frames[1].to_parquet()):
         days = read_training(table, "y", Plan(), Limits()).rows.x[:, 0]
-        np.testing.assert_array_equal(days, [1.5, np.nan, -2] * repeats)
+        np.testing.assert_array_equal(days, [1.125, np.nan, -2, 1 / 86_400] * repeats)
+
+
+def test_a_frames_days_are_not_taken_for_a_spreadsheets_hours():
+    frame = pd.DataFrame({"stay": pd.to_timedelta([1, 5, 27, 90], "h"), "y": [0, 1, 0, 1]})
+    in_hours, in_days = (
+        train(workbook(stays=[list(frame), *frame.to_numpy().tolist()])),
+        train(as_rows(frame)),
+    )
+    for row in (as_rows(frame[2:3]), frame[2:3].to_parquet()):
+        assert reader(in_days).read(row)[0].item() == 1.125
+        with pytest.raises(InputError, match="earlier rows have h"):
+            reader(in_hours).read(row)
 
 
 def test_a_damaged_or_oversized_frame_is_refused():
