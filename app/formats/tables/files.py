@@ -54,10 +54,10 @@ _NOT_WESTERN = re.compile(
       | (?: (?<=[a-z]) | (?<=[a-z]\w) | (?=\w\w?[a-z]) ) [àáâäåçéíîóôöúüßšž]
       | \b[àáåèéíóø][- ]\w | (?<=[a-z]\ )à
         # Portuguese and Spanish.
-      | ã[eio] | (?<=lh|nh|rm|aç)ã | õe | (?<=[aeiouáéíóú])ñ[aeiouáéíóú]
+      | ã[eio] | (?<=lh|nh|rm|em|aç)ã | õe | (?<![^\Waeiouáéíóú])ñ[aeiouáéíóú]
         # French, Italian and Catalan.
       | œ[dius] | û[clnrt] | (?<=[aeiou])[ëï] | ê[lmnqv] | (?<![ijkwz])ê[crstuxz] | (?<=[bc])ê\b
-      | (?<=[iou])è(?:[b-df-hl-tvz]{1,2}e|s\b) | (?<=[ou])è\b | (?<=[dlrs])ì\b | (?<=[iorst])ù\b
+      | (?<=[iouy])è(?:[b-df-hl-tvz]{1,2}e|s\b) | (?<=[ou])è\b | (?<=[dlrs])ì\b | (?<=[iorst])ù\b
       | (?<=[^\Waeiouy])(?!è[jk]|èn[^ce])[èò](?![aeiouáí]) | (?<=[iu])ò\b
         # Danish and Norwegian.
       | (?![æø]\w*[áíúšž]) (?: (?<![aouyáéí])[æø][b-df-hj-np-z] | (?<=[b-df-hj-np-z])[æø](?![aiu]|e[^nrs]) )

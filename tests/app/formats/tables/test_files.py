@@ -210,7 +210,7 @@ def test_another_code_page_must_be_named(text, saved):
 def test_western_languages_need_no_encoding():
     words = "Genève,fièvre,Forêt,août,sœur,Niño,A Coruña,São João,Camões,português,Forlì,più"
     words += ",Tromsø,København,Næstved,diæt,Åre,Història,Größe,n° 5,12 m³,Nº 3,là où,Jyväskylä"
-    words += ",Lévêque,créée,Suède,caffè,ingeniør,Farmacêutico,maçã,£5,¿Qué?,naïve,Pää"
+    words += ",Lévêque,créée,Suède,caffè,ingeniør,Farmacêutico,maçã,£5,¿Qué?,naïve,Pää,Gruyère,Ñuñoa,alemã"
     cells = words.split(",")
     table = train(("x,y\n" + "".join(f"{cell},a\n" for cell in cells)).encode("cp1252"))
     assert columns(table.rows)["x"] == cells
