@@ -44,8 +44,8 @@ def by_position(
     Classes 0, 1 and so on take their names by number, and classes that have the names already keep them.
     """
     inputs = [feature.name for feature in model.features]
-    if classes is not None and not model.classes:
-        raise InputError("The model predicts a quantity, so it takes no 'classes'.")
+    if classes is not None and model.target.kind != "classes":
+        raise InputError(f"The model has target={model.target.kind}, so it takes no 'classes'.")
     for option, names, own in (("columns", columns, inputs), ("classes", classes, model.classes)):
         if names is not None and not len(names) == len(set(map(value_key, names))) == len(own):
             raise InputError(

@@ -256,6 +256,8 @@ def test_a_group_with_no_event_is_named(server):
 def test_a_mapping_cannot_swap_events_and_censoring(server, task, sources):
     swapped = {"name": sources[0], "label_map": {"true": False, "false": True}}
     assert "is for classes" in refusal(submit(server, task, [swapped], "auto"), 422)
+    swapped = {"name": sources[0], "classes": ["died", "alive"]}
+    assert "takes no 'classes'" in refusal(submit(server, task, [swapped], "auto"), 422)
 
 
 def test_a_source_with_far_longer_follow_up_in_the_same_unit_is_used(server, sources):
