@@ -170,8 +170,9 @@ def align(
     """The sources that can be read in the task's terms and the rest, each in order of name."""
     aligned, skipped, ordered = [], [], sorted(sources, key=attrgetter("name", "version"))
     for source, result in zip(ordered, Aligner(task, request).align_all(ordered), strict=True):
-        if need_rows and source.rows is None and isinstance(result, AlignedSource):
-            result = "its rows are withheld; use a method or a basis that needs only its model"
+        if need_rows and isinstance(result, AlignedSource) and result.source.rows is None:
+            fault = "are withheld" if source.rows is None else "have no times in the task's unit"
+            result = f"its rows {fault}; use a method or a basis that needs only its model"
         if isinstance(result, AlignedSource):
             aligned.append(result)
         else:

@@ -67,6 +67,7 @@ def test_a_source_whose_unit_of_time_is_in_doubt_gives_only_its_hazard_ratios():
         for seed in range(3, 11):
             aligned = align(task := patients(40, seed), [source])[0]
             if aligned and [one.code for one in aligned[0].notices] == ["source_without_baseline"]:
+                assert "no times in the task's unit" in align(task, [source], need_rows=True)[1][0].reason
                 misses.append((risks("stdt", task, [source], NEW) - truth).mean())
     assert len(misses) >= 4
     assert np.abs(misses).mean() < 0.08
