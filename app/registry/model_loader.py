@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
 
@@ -113,7 +114,7 @@ class ModelLoader:
         self._cache: SizedCache[int, LoadedModel] = SizedCache(settings.model_cache_bytes)
         self._resolved: dict[str, tuple[int, int]] = {}
         self._queues = Queues()
-        self._decoding: dict[int, threading.Lock] = {}
+        self._decoding: WeakValueDictionary[int, threading.Lock] = WeakValueDictionary()
 
     async def get(self, caller: Caller, reference: str) -> LoadedModel:
         """Use no query or thread unless something has changed. Requests for one reference take turns."""

@@ -105,9 +105,8 @@ def _await_command(receiver: int) -> None:
         if order := sys.stdin.readline():
             (module, *arguments), environment, passed = json.loads(order)
             with socket.socket(fileno=_SPARE_DESCRIPTOR) as channel:
-                received = socket.recv_fds(channel, 1, 1)[
-                    1
-                ]  # A worker gets one, and a training process none.
+                # A worker gets one, and a training process none.
+                received = socket.recv_fds(channel, 1, 1)[1]
             for descriptor, number in zip(received, passed, strict=True):
                 if descriptor != number:
                     os.dup2(descriptor, number)

@@ -37,9 +37,8 @@ def sample_values(part: Part, baseline: Floats, x: Floats, pairs: int, *, rough:
     ranks = np.random.default_rng(0).permuted(np.tile(np.arange(len(moving)), (len(x), pairs, 1)), axis=2)
     turns, steps = np.ones((len(x), 2 * pairs, len(baseline)), np.int32), max(len(moving), 1) + 1
     turns[..., moving] = np.hstack([ranks + 1, len(moving) - ranks])
-    outputs = outputs_along(part, Walks(baseline, x, turns, steps, rough)).reshape(
-        *turns.shape[:2], steps, -1
-    )
+    walks = Walks(baseline, x, turns, steps, rough)
+    outputs = outputs_along(part, walks).reshape(len(x), 2 * pairs, steps, -1)
     if not rough:  # A walk rounds differently, and the values must add up to the prediction exactly.
         known = part(np.vstack([baseline, x]))
         outputs[:, :, 0], outputs[:, :, -1] = known[0], known[1:, None]

@@ -100,9 +100,8 @@ class Recoding:
         if lookup is None:
             return [(replace(factor, feature=column), 1.0)]
         inputs = np.array([feature.typical, lookup.other, lookup.missing, *lookup.values], float)
-        typical, other, missing, *values = as_part([replace(factor, feature=0)])(inputs[:, None])[
-            :, 0
-        ].tolist()
+        part = as_part([replace(factor, feature=0)])
+        typical, other, missing, *values = part(inputs[:, None])[:, 0].tolist()
         if math.isnan(inputs[0]) or math.isnan(typical):
             known = [value for value in values if not math.isnan(value)]
             typical = sum(known) / max(len(known), 1)
