@@ -41,6 +41,7 @@ _STATISTICS: dict[str, Callable[[Floats], Any]] = {
 # statistic's name, and otherwise in any row, since a full grid of settings has one with every maximum.
 _NAMED_CHANCE, _UNNAMED_CHANCE = 0.1, 0.03
 _FOOTER_ROWS = 6
+_LONGEST_SCALE = 12  # From 0 to 10, or blank.
 
 
 @dataclass(frozen=True)
@@ -249,15 +250,20 @@ def _find_statistics(columns: Sequence[Column], last: int, total: int | None) ->
                 most = _NAMED_CHANCE * _occurs_once(columns[cells.index(texts[0])], row)
             else:  # A real row may well be the least in every column, or the centre of an experiment.
                 most = _UNNAMED_CHANCE / row * (row == last and not texts and statistic in (np.max, len))
-            if most and _chance_of(statistic, columns, row) < most:
+            if most and _chance_of(statistic, columns, row) < most and (texts or _has_amounts(columns, row)):
                 yield row
+
+
+def _has_amounts(columns: Sequence[Column], row: int) -> bool:
+    """Whether a number of the row is not on a short scale, where someone may give every top answer."""
+    return any(_size(one, row) and len(one.distinct.values) > min(_LONGEST_SCALE, row / 2) for one in columns)
 
 
 @np.errstate(all="ignore")
 def _chance_of(statistic: Callable[[Floats], Any], columns: Sequence[Column], row: int) -> float:
     """The chance that data would equal a statistic of the rows above in every number, or 1 if it does not."""
     chances, is_copy = [], np.ones(row, bool)
-    for column in filter(lambda column: _size(column, row), columns):
+    for column in filter(lambda column: parse_amount(column.cell(row)), columns):
         for line in under_each_mark(column):
             cell, rest = line[row], line[:row][~np.isnan(line[:row])]
             digits = next((digits for digits in range(6) if round(cell, digits) == cell), 6)

@@ -3,6 +3,7 @@
 import io
 from itertools import product
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -162,3 +163,16 @@ def test_rows_that_only_look_like_statistics():
     assert len(train(grid, None).rows) == len(grid)
     model = reader(train(PATIENTS, ignore="name"))
     assert len(model.read(f"{PATIENTS},{FOOTER['Max']},\n")[0]) == 31
+
+
+@pytest.mark.parametrize(
+    ("scale", "last"), [(2, "p,1,0,1,1,1,0,1,1"), (2, "Max,1,0,1,1,1,0,1,1"), (5, ",4,4,4,4,4,4,4,4")]
+)
+def test_a_last_row_of_top_answers_is_data(scale, last):
+    answers = np.random.default_rng(0).integers(scale, size=(40, 8))
+    rows = [f"p{n}," + ",".join(map(str, row)) for n, row in enumerate(answers)]
+    for has_names in (True, False):
+        lines = [
+            line if has_names else line.partition(",")[2] for line in ("name,a,b,c,d,e,f,g,y", *rows, last)
+        ]
+        assert len(train("\n".join(lines)).rows) == 41
