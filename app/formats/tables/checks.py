@@ -51,13 +51,20 @@ def known_codes(rule: Rule, others: Floats | None = None) -> Floats:
     if rule.literal or not known:
         return np.empty(0)
     low, high, least = map(rule.unconverted, known[:3])
-    return ranges.missing_codes(low, high, least, known.distinct)
+    # A negative code that the stored rows had stays one, however high later values go.
+    lowest = low if others is None else rule.unconverted(others.min(initial=known.low))
+    found = [code for code in rule.plan.findings.codes.get(rule.name, ()) if code < 0 <= lowest]
+    return np.union1d(ranges.missing_codes(low, high, least, known.distinct), found)
 
 
 def check_numbers(
     lines: Floats, column: Callable[[int], Column], rules: Sequence[Rule], bounds: ranges.SizeBounds
-) -> None:
-    """Put NaN in place of codes such as -999, and refuse other units. `lines` has a line for each rule."""
+) -> dict[str, list[float]]:
+    """Put NaN in place of codes such as -999, and return each column's. Refuse other units.
+
+    `lines` has a line for each rule.
+    """
+    found = {}
     for index, (rule, low, high) in enumerate(zip(rules, *ranges.extremes(lines.T).tolist(), strict=True)):
         if math.isnan(low):
             chance = max(rule.plan.findings.gaps.get(rule.name, 0), 0.1) ** lines.shape[1]
@@ -66,7 +73,8 @@ def check_numbers(
         elif rule.kind == "date" or (rule.kind == "number" and (rule.unit or low <= -1 or high >= 99)):
             if rule.feature.min is None and not rule.literal and max(-low, high) > _FILLS[0]:
                 _clear_fills(lines[index], column(index))
-            _clear_codes(lines[index], low, high, column(index), rule)
+            if codes := _clear_codes(lines[index], low, high, column(index), rule):
+                found[rule.name] = sorted({*codes, *rule.plan.findings.codes.get(rule.name, ())})
     for index, row, is_wrong in bounds.find_outliers(lines):
         low, high = rules[index].feature.min, rules[index].feature.max
         if is_wrong:
@@ -74,6 +82,7 @@ def check_numbers(
             advice = "If the column has another unit, convert it with `units`."
             column(index).doubt(np.arange(row + 1) == row, f"{problem} {advice}")
         column(index).warn("far_outside", low=low, high=high, value=float(lines[index, row]), row=row + 1)
+    return found
 
 
 def _clear_fills(numbers: Floats, column: Column) -> None:
@@ -84,13 +93,16 @@ def _clear_fills(numbers: Floats, column: Column) -> None:
         numbers[is_fill] = np.nan
 
 
-def _clear_codes(numbers: Floats, low: float, high: float, column: Column, rule: Rule) -> None:
+def _clear_codes(numbers: Floats, low: float, high: float, column: Column, rule: Rule) -> list[float]:
+    found = []
     suspects = _NO_DAYS if rule.kind == "date" else rule.converted(ranges.MISSING_CODES)
     if (is_suspect := np.isin(numbers, suspects[(low <= suspects) & (suspects <= high)])).any():
         for code in known_codes(rule, numbers[~is_suspect & ~np.isnan(numbers)]).tolist():
             if (is_code := numbers == rule.converted(code)).any():
                 numbers[is_code] = np.nan
                 column.warn("missing_code", code=iso_date(code) if rule.kind == "date" else f"{code:.10g}")
+                found.append(code)
+    return found
 
 
 def earliest_usual_day(rule: Rule) -> float:

@@ -197,13 +197,14 @@ def read_table(
             lines[index], features[index] = coded.line, Feature(rule.name, "category", coded.values)
         else:
             lines[index] = match_categories(column, rule)
-    checks.check_numbers(lines, columns.__getitem__, rules, checks.size_bounds(rules))
+    codes = checks.check_numbers(lines, columns.__getitem__, rules, checks.size_bounds(rules))
     if learn:
         lines += 0.0  # This turns -0.0 into 0.0.
         for index in numbers.keys() & range(width):
             ends = [end for end in extremes(lines[index]).tolist() if not np.isnan(end)]
             features[index] = Feature(rules[index].name, "number", (), *ends)
         plan = _with_least(plan, earlier.features, features, lines)
+        plan = plan.with_findings(codes=plan.findings.codes | codes)
 
     y = lines[width] if len(rules) > width else np.full(selection.rows, np.nan)
     if "time" in selection.roles:

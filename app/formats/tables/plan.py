@@ -37,6 +37,7 @@ class Findings(BaseModel):
     gaps: dict[str, float] = {}  # The share of missing values, where there are any.
     distinct: dict[str, int] = {}  # How many different values the range was measured on.
     least: dict[str, float] = {}  # The least value above zero, where the range starts at zero.
+    codes: dict[str, list[float]] = {}  # The codes for a missing value that were found, such as -999.
     elsewhere: dict[str, tuple[float, float]] = {}  # For a model: the range that its sources have.
     follow_up: float = 0  # The longest time to an event, to one digit.
     left_out: list[str] = []  # Columns that were recognised as ids.

@@ -168,6 +168,14 @@ def test_a_code_for_a_missing_value(code):
     assert columns(literal.rows)["x"][0] == code
 
 
+def test_a_negative_code_stays_one_in_later_rows_that_have_a_wider_range():
+    first = train([{"x": days, "y": "a"} for days in (-1, 38, 90, 150, 200, 280, 364)])
+    assert columns(first.rows)["x"][0] is None
+    for read in every_way(first, [-1, 40, 850]):
+        assert read() == first.warnings
+    assert columns(append(first, column_file([-1, 40, 850], ",")).rows)["x"][-3:] == [None, 40, 850]
+
+
 @pytest.mark.parametrize(
     "cells",
     [
