@@ -29,7 +29,7 @@ from core.sources.source import Source
 KINDS = ("trees", "forests", "boosted", "linear", "rows", SHUFFLED)
 _LABELS, _SOURCE_ROWS = (*tasks.SIZES, *tasks.SIZES, 300), (150, 600, 600, 600)
 _SITES, _SOURCES, _TEST_ROWS, _SMALLEST_SITE = 7, 5, 500, 150
-_HARM_WEIGHT, _SHUFFLED_WEIGHT = 2, 2  # Doing no harm matters more than a gain.
+_HARM_WEIGHT, _SHUFFLED_WEIGHT = 3, 4  # Doing no harm matters more than a gain.
 _LOG_LOSS_WEIGHT, _RARE_LOG_LOSS_WEIGHT = 0.1, 1
 
 

@@ -91,19 +91,17 @@ class Moments:
         agreement = 2 * _log_ratio(predictors.agreement, _USUAL_AGREEMENT)
         disparity, information = np.log(level_variance) / 3 + 1, np.log(self.information)
 
-        own = expit(
+        beside_sources = (
             priors.own
-            + priors.own_by_labels * labels
             + priors.own_by_agreement * agreement
             + priors.own_by_distance * distance
             + priors.own_by_disparity * disparity
             + priors.own_by_information * information
         )
+        by_regime = np.array([beside_sources, beside_sources, priors.own_if_unrelated])
+        own = expit(by_regime + priors.own_by_labels * labels)[:, None]
         kinds = np.array(predictors.kinds, str)
-        forest = expit(
-            priors.forest_by_classes * np.log(target.freedom)
-            + priors.forest_by_linear_sources * (shares @ (kinds == "linear"))
-        )
+        forest = expit(priors.forest_by_linear_sources * (shares @ (kinds == "linear")))
         smoothing = expit(
             for_target(priors.smoothing, target)
             + priors.smoothing_of_tree * (kinds == "tree")
@@ -112,7 +110,7 @@ class Moments:
         )
         split, mass = np.column_stack([1 - smoothing, smoothing]).ravel(), shares.repeat(2)
         scales = np.array([self._largest_scale.clip(max=slope), self._rescaling, 0 * mass]) * split
-        means = np.hstack([(1 - own) * mass * scales, np.tile([own * forest, own * (1 - forest)], (3, 1))])
+        means = np.hstack([(1 - own) * mass * scales, own * [forest, 1 - forest]])
         covariances = _covariances(np.sqrt(mass) * scales, own, priors) * target.freedom / self.variance
 
         centres = np.array([priors.shift, priors.shift, for_target(priors.shift_if_unrelated, target)])
@@ -121,7 +119,7 @@ class Moments:
         density = -((SHIFTS / _SHIFT_DEVIATION - centres[:, None]) ** 2) / 2
         density -= np.logaddexp.reduce(density, axis=1, keepdims=True)
         unrelated = priors.unrelated + priors.unrelated_by_agreement * agreement
-        unrelated += priors.unrelated_by_z_score * (shares @ self._z)
+        unrelated += priors.unrelated_by_distance * distance + priors.unrelated_by_information * information
         odds = np.array([0, priors.rescaled, unrelated] if predictors.kinds else [-np.inf, -np.inf, 0])
         return Hypotheses(level, means, covariances, density + odds[:, None])
 
@@ -140,14 +138,14 @@ class Moments:
         return self.means[-1] + kept * gap, min((variance + beyond) / self.variance, 1)
 
 
-def _covariances(deviations: Floats, own: float, priors: Priors) -> Floats:
-    """From `deviations` (regimes, the sources' views). The two views of a predictor move together."""
+def _covariances(deviations: Floats, own: Floats, priors: Priors) -> Floats:
+    """`deviations` are the sources' in each regime. The two views of a predictor move together."""
     predictor = np.arange(deviations.shape[1]) // 2
     spread = deviations[:, :, None] * deviations[:, None] * np.equal.outer(predictor, predictor)
     # They vary more where the views miss more. The task's own weights always stay somewhat free.
     growth = np.exp(priors.spread_by_shift * SHIFTS)[:, None, None]
-    by_own = own * np.exp(priors.own_spread) * (growth + np.exp(priors.least_own_growth))
-    covariances = np.tile(by_own * np.eye(len(predictor) + 2), (3, 1, 1, 1))
+    by_own = np.exp(priors.own_spread) * (growth + np.exp(priors.least_own_growth))
+    covariances = own[..., None, None] * by_own * np.eye(len(predictor) + 2)
     covariances[..., :-2, :-2] = np.exp(priors.source_spread) * growth * spread[:, None]
     return np.asarray(covariances)
 
