@@ -29,8 +29,8 @@ def warm_training(methods: Iterable[str] = METHODS) -> None:
     """Train small models from a source with rows and one without, and predict many rows with them."""
     x = np.random.default_rng(0).normal(size=(300, 3))
     rows = Rows(_FEATURES, Classes((0, 1)), x, (x[:, 0] > 0).astype(np.int32))
-    shared = rows.take(np.arange(20, 80))
-    sources = [Source("rows", 1, fit_source(shared), shared), Source("tree", 1, fit_source(shared))]
+    shared, withheld = rows.take(np.arange(20, 80)), rows.take(np.arange(80, 140))
+    sources = [Source("rows", 1, fit_source(shared), shared), Source("tree", 1, fit_source(withheld))]
     gc.freeze()  # Compiling sets off many collections, which need not visit all that was imported.
     for method in methods:
         train(method, rows.take(np.arange(8)), sources, METHODS[method].params(), quietly).model.predict(x)
