@@ -14,6 +14,7 @@ from core.methods.auto.bases import Basis, splines, value_ranges
 from core.numerics.arrays import Floats, Ints
 from core.predictors.parts import Chain, Clip, Linear, Part, Sum
 from core.sources.alignment import AlignedSource
+from core.sources.linear import Term
 from core.trees.graft import graft
 from core.trees.nodes import Forest, Nodes, join_nodes
 
@@ -40,7 +41,7 @@ class Smoother:
             scores = additive(forest, model.node_rows, self._splines)
         elif model.linear:
             scorer = model.linear.scorer(model.features, source.mapping, source.typical)
-            scores = _compressed(scorer, self._task)
+            scores = _compressed(scorer, model.linear.terms, self._task)
         else:
             return Sum((), (), zeros)
         # Scores go on ranking rows where probabilities saturate. They are scaled to move as far as those.
@@ -56,13 +57,15 @@ class Smoother:
         return Chain((*basis, Linear(weights * np.sqrt(wanted / own if own else 0), zeros)))
 
 
-def _compressed(score: Chain, task: Rows) -> Chain:
+def _compressed(score: Chain, terms: Sequence[Term], task: Rows) -> Chain:
     """A linear score with the long tails of its terms compressed. Each keeps its standard deviation."""
     *first, last = score.parts
-    terms = Chain(tuple(first))(np.where(is_sparse(task.x), np.nan, task.x))
-    encoder = fit_encoder([Feature("", "number")] * terms.shape[1], terms, standardize=True)
-    scale = np.where(encoder.scale > 0, encoder.scale * terms.std(axis=0), 1)
-    return Chain((*first, replace(encoder, scale=scale), last))
+    values = Chain(tuple(first))(np.where(is_sparse(task.x), np.nan, task.x))
+    encoder = fit_encoder([Feature("", "number")] * len(terms), values, standardize=True)
+    # A category's indicator has no tail, and compressing it would only cost a logarithm in every prediction.
+    has_tail = np.array([any(factor.reads_number for factor in term) for term in terms], bool)
+    scale = np.where(has_tail & (encoder.scale > 0), encoder.scale * values.std(axis=0), 1)
+    return Chain((*first, replace(encoder, knee=encoder.knee * has_tail, scale=scale), last))
 
 
 def _with_thresholds(encoder: Encoder, ends: Floats, nodes: Nodes) -> tuple[Encoder, Floats]:
