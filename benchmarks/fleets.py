@@ -26,6 +26,7 @@ from core.data.rows import Rows
 from core.data.schema import Feature
 from core.data.target import Classes, Quantity, move_outputs
 from core.evaluation.folds import deal_folds
+from core.evaluation.held_out import predict_under
 from core.methods.params import AutoParams
 from core.methods.table import train
 from core.numerics.arrays import Flags, Floats, Ints
@@ -85,9 +86,7 @@ def fit_treegraft(rows: Rows, *, evaluate: bool = False) -> Model:
 
 
 def treegraft(rows: Rows, test: Rows, *, evaluate: bool = False) -> Floats:
-    model = fit_treegraft(rows, evaluate=evaluate)
-    outputs = model.predict(test.under(model.features).x)
-    return move_outputs(outputs, model.target.match(test.target), test.target.width)
+    return predict_under(fit_treegraft(rows, evaluate=evaluate), test)
 
 
 def catboost(rows: Rows, test: Rows) -> Floats:

@@ -18,8 +18,8 @@ USUAL_DISTANCE = 0.07  # which is assumed of a model that tells nothing of its r
 _TREES, _LEAST_VARIANCE = 25, 0.15
 
 
-class Ruler:
-    """Measures from some rows of a task."""
+class DistanceFromTask:
+    """Measures the covariate shift between a task's rows and each source."""
 
     def __init__(self, task: Rows) -> None:
         self._x, self._encoder = task.x, fit_encoder(task.features, task.x, standardize=False, centre=False)
@@ -43,6 +43,7 @@ class Ruler:
         return self._between(typical[self._encoder.columns])
 
     def _between(self, means: Floats) -> float:
+        """The distance to a site whose encoded features have these means. NaN marks an unknown one."""
         known = ~np.isnan(means) & (self._variances > 0)
         squares = (self._means - means)[known] ** 2
         shares = squares / (squares + self._variances[known])

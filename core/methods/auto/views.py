@@ -9,7 +9,7 @@ import numpy as np
 from core.data.encoding import Encoder
 from core.data.rows import Rows
 from core.methods.auto.bases import FARTHEST, Basis, make_bases, standardizer
-from core.methods.auto.distance import Ruler
+from core.methods.auto.distance import DistanceFromTask
 from core.methods.auto.learners import fit_shared_rows
 from core.methods.auto.regression import Design
 from core.methods.auto.smoothing import Smoother
@@ -58,9 +58,9 @@ def read_sources(task: Rows, lineage: Sequence[AlignedSource], weighed: Sequence
     by_rows = counts / sizes * [1 if source.model.kind == "tree" else 0.5 for source in lineage]
     pooled = np.flatnonzero(counts).tolist()
     bases = make_bases(_reference(task, [shared[j] for j in pooled], seed))
-    encoder, ruler = standardizer(task), Ruler(sample)
+    encoder, from_task = standardizer(task), DistanceFromTask(sample)
     smooth = Smoother(encoder, sample, shortlist)
-    distances = [ruler.to_rows(shared[j]) if counts[j] else 0.0 for j in range(len(lineage))]
+    distances = [from_task.to_rows(shared[j]) if counts[j] else 0.0 for j in range(len(lineage))]
 
     def from_rows(places: list[int], trees: int) -> list[Credit]:
         shares = tuple((counts[places] / counts[places].sum()).tolist())
@@ -72,7 +72,7 @@ def read_sources(task: Rows, lineage: Sequence[AlignedSource], weighed: Sequence
         if by_rows[j] < 1:
             pair = [Credit(part, (j,)) for part in (source.predictor, smooth(source))]
             found.append(
-                _Predictor(source.model.kind, sizes[j], 1 - by_rows[j], ruler.to_model(source), pair)
+                _Predictor(source.model.kind, sizes[j], 1 - by_rows[j], from_task.to_model(source), pair)
             )
         if by_rows[j] > 0:
             pair = from_rows([j], min(max(_SEPARATE_TREES // len(weighed), 8), 40))

@@ -129,8 +129,8 @@ class Moments:
         misfit = min(max(residual @ self.products @ residual / self.count, 0), self.variance)
         error, expected = (misfit + self.variance / self.count) / self.count, shares @ self._levels
         gap = expected - self.means[-1]
-        # It varies as the sources' levels do, and more if they are few. The labels may show it to be further
-        # off still, by what their gap has beyond two standard errors.
+        # The prior variance is that between the sources' levels, plus more if the sources are few. If the
+        # mean label is over two standard errors from their level, the excess is added to that variance.
         variance = shares @ ((self._levels - expected) ** 2).sum(axis=1)
         variance += (shares @ shares) ** 2 * np.exp(priors.level_spread) * self.variance
         beyond = max(gap @ gap - 4 * error, 0)
@@ -139,7 +139,10 @@ class Moments:
 
 
 def _covariances(deviations: Floats, own: Floats, priors: Priors) -> Floats:
-    """`deviations` are the sources' in each regime. The two views of a predictor move together."""
+    """The prior covariances of the weights, for each regime and shift.
+
+    `deviations` (regimes, views) scales the sources' weights. A predictor's two views are fully correlated.
+    """
     predictor = np.arange(deviations.shape[1]) // 2
     spread = deviations[:, :, None] * deviations[:, None] * np.equal.outer(predictor, predictor)
     # They vary more where the views miss more. The task's own weights always stay somewhat free.
@@ -151,6 +154,7 @@ def _covariances(deviations: Floats, own: Floats, priors: Priors) -> Floats:
 
 
 def _log_ratio(clue: Floats | float, usual: float) -> Floats:
+    """The logarithm of an agreement or a distance over its usual value. It stays finite at 0."""
     return np.asarray(np.log((np.maximum(clue, 0) + _NEGLIGIBLE) / (usual + _NEGLIGIBLE)))
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from core.methods.auto.distance import USUAL_DISTANCE, Ruler
+from core.methods.auto.distance import USUAL_DISTANCE, DistanceFromTask
 from core.sources.alignment import align
 from core.sources.linear import Factor, LinearScore
 from core.sources.model import SourceModel
@@ -27,9 +27,9 @@ def linear_source(rows, *, states_means=True):
 
 def distance(task, rows, shares):
     if shares == "rows":
-        return Ruler(task).to_rows(rows)
+        return DistanceFromTask(task).to_rows(rows)
     shared = linear_source(rows) if shares == "linear" else source("s", rows, withheld=True, learner=shares)
-    return Ruler(task).to_model(align(task, [shared])[0][0])
+    return DistanceFromTask(task).to_model(align(task, [shared])[0][0])
 
 
 @pytest.mark.parametrize("shares", ["rows", "tree", "forest", "linear"])
@@ -48,13 +48,13 @@ def test_between_rows_it_is_the_share_of_the_variance_that_lies_between_the_mean
         (a.mean() - b.mean()) ** 2 / np.mean((a - b.mean()) ** 2)
         for a, b in zip(task.x.T, rows.x.T, strict=True)
     ]
-    assert Ruler(task).to_rows(rows) == pytest.approx(np.mean(shares) - 1 / 40 - 1 / 200)
+    assert DistanceFromTask(task).to_rows(rows) == pytest.approx(np.mean(shares) - 1 / 40 - 1 / 200)
 
 
 def test_a_score_that_states_no_typical_value_is_at_the_usual_distance():
     task = site(30, 0, 0)
     (aligned,), _ = align(task, [linear_source(site(300, 1, 1), states_means=False)])
-    assert Ruler(task).to_model(aligned) == USUAL_DISTANCE
+    assert DistanceFromTask(task).to_model(aligned) == USUAL_DISTANCE
 
 
 def test_without_labels_the_nearer_source_counts_for_more():
